@@ -1,0 +1,1 @@
+"""Divides memory between Apache, PHP-FPM and their neighbours."""

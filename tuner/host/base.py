@@ -1,0 +1,122 @@
+"""What a host offers. Every reader reaches the machine through this, and only reads.
+
+Each method returns None for what does not exist and `Unknown` for what could not be read.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Optional
+
+from tuner.model.units import MIB
+from tuner.model.unknown import Fact
+
+MAX_FILE_BYTES = 64 * MIB
+
+Kind = Literal["file", "directory", "link", "other"]
+
+
+class Entry(NamedTuple):
+    name: str
+    kind: Kind  # Of the entry itself: links are not followed.
+
+
+class Stat(NamedTuple):
+    kind: Kind
+    size_bytes: int
+    mode: int  # Permission bits.
+    uid: int
+    gid: int
+    modified_at: float
+    identity: tuple[int, int]  # Device and inode.
+    links: int
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    parent_pid: int
+    name: str
+    argv: tuple[str, ...]
+    uid: int
+    started_at: float
+    cpu_s: float
+    rss_bytes: int
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """For systems without Linux's /proc."""
+
+    os: str
+    kernel: str
+    memory_bytes: int
+    cpus: int
+    swap_bytes: int
+    swap_used_bytes: int
+
+
+@dataclass(frozen=True)
+class Output:
+    status: int
+    stdout: str
+    stderr: str
+
+
+def decode(data: bytes) -> str:
+    """Bytes as text, losslessly: what is not UTF-8 comes back through `encode`."""
+    return data.decode("utf-8", "surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+class Host(ABC):
+    live: bool  # Whether it has processes and a kernel, rather than only files.
+
+    @abstractmethod
+    def read_bytes(
+        self, path: str, *, limit_bytes: int = MAX_FILE_BYTES, follow: bool = True
+    ) -> Fact[Optional[bytes]]:
+        """A regular file, or /dev/null. With `follow=False`, no part of the path may be a link."""
+
+    @abstractmethod
+    def list_dir(self, path: str) -> Fact[Optional[tuple[Entry, ...]]]:
+        """Entries in bytewise order of name."""
+
+    @abstractmethod
+    def stat(self, path: str, *, follow: bool = True) -> Fact[Optional[Stat]]: ...
+
+    @abstractmethod
+    def read_link(self, path: str) -> Fact[Optional[str]]:
+        """A link's own text; None if the path is not a link."""
+
+    @abstractmethod
+    def real_path(self, path: str) -> str:
+        """The path on this host with every link and `..` resolved, as far as it exists."""
+
+    @abstractmethod
+    def processes(self) -> Fact[tuple[Process, ...]]:
+        """Every process but tuner's own."""
+
+    @abstractmethod
+    def hardware(self) -> Fact[Hardware]: ...
+
+    @abstractmethod
+    def query(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Fact[Output]:
+        """Run an inspection command, such as `httpd -v`, without a shell."""
+
+    def read_text(self, path: str, *, limit_bytes: int = MAX_FILE_BYTES) -> Fact[Optional[str]]:
+        data = self.read_bytes(path, limit_bytes=limit_bytes)
+        return decode(data) if isinstance(data, bytes) else data
+
+    def is_file(self, path: str) -> bool:
+        found = self.stat(path)
+        return isinstance(found, Stat) and found.kind == "file"
+
+    def is_dir(self, path: str) -> bool:
+        found = self.stat(path)
+        return isinstance(found, Stat) and found.kind == "directory"

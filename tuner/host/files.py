@@ -1,0 +1,145 @@
+"""File access that never blocks on a FIFO, opens a device or reads without bound."""
+
+from __future__ import annotations
+
+import errno
+import logging
+import os
+import stat
+from abc import abstractmethod
+from typing import Optional
+
+from tuner.host.base import MAX_FILE_BYTES, Entry, Host, Kind, Stat
+from tuner.model.units import format_size
+from tuner.model.unknown import Fact, Unknown
+
+log = logging.getLogger("tuner")
+
+_OPEN_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | os.O_CLOEXEC
+_WALK_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_CLOEXEC
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ESRCH)
+_CHUNK_BYTES = 65536
+
+# Begins the reason of every file refused for its kind or size, rather than for permissions.
+REFUSED = "refusing to read"
+
+
+class FileHost(Host):
+    """A host whose files are somewhere in this machine's filesystem."""
+
+    @abstractmethod
+    def locate(self, path: str, *, follow: bool = True) -> str:
+        """Where this machine finds the host's `path`. May raise OSError."""
+
+    def read_bytes(
+        self, path: str, *, limit_bytes: int = MAX_FILE_BYTES, follow: bool = True
+    ) -> Fact[Optional[bytes]]:
+        log.debug("reading %s", path)
+        try:
+            local = self.locate(path, follow=follow)
+            found = os.stat(local, follow_symlinks=follow)
+            if not stat.S_ISREG(found.st_mode):
+                return self._irregular(path, found.st_mode)
+            if found.st_size > limit_bytes:
+                return _too_large(path, limit_bytes)
+            descriptor = os.open(local, _OPEN_FLAGS) if follow else self._open_plainly(path)
+            try:
+                data = _read_up_to(descriptor, limit_bytes, found.st_size)
+            finally:
+                os.close(descriptor)
+        except (OSError, ValueError) as error:
+            return b"" if follow and self.real_path(path) == os.devnull else _failure(path, error)
+        return data if len(data) <= limit_bytes else _too_large(path, limit_bytes)
+
+    def _irregular(self, path: str, mode: int) -> Fact[bytes]:
+        if stat.S_ISCHR(mode) and self.real_path(path) == os.devnull:
+            return b""
+        what = {stat.S_IFDIR: "a directory", stat.S_IFIFO: "a FIFO", stat.S_IFLNK: "a link"}
+        return Unknown(
+            f"{REFUSED} {path}: it is {what.get(stat.S_IFMT(mode), 'a device or socket')}"
+        )
+
+    def _open_plainly(self, path: str) -> int:
+        """Open one component at a time, so that nobody can swap a link in on the way."""
+        *directories, name = [part for part in path.split("/") if part]
+        if ".." in directories:
+            raise OSError(errno.EINVAL, "the path holds `..`")
+        descriptor = os.open(self.locate("/"), _WALK_FLAGS)
+        try:
+            for directory in directories:
+                try:
+                    inner = os.open(directory, _WALK_FLAGS | os.O_NOFOLLOW, dir_fd=descriptor)
+                except NotADirectoryError:
+                    raise OSError(errno.ELOOP, f"{directory} is a link") from None
+                os.close(descriptor)
+                descriptor = inner
+            return os.open(name, _OPEN_FLAGS | os.O_NOFOLLOW, dir_fd=descriptor)
+        finally:
+            os.close(descriptor)
+
+    def list_dir(self, path: str) -> Fact[Optional[tuple[Entry, ...]]]:
+        try:
+            with os.scandir(self.locate(path)) as found:
+                entries = [Entry(entry.name, _entry_kind(entry)) for entry in found]
+        except (OSError, ValueError) as error:
+            return _failure(path, error)
+        return tuple(sorted(entries, key=lambda entry: os.fsencode(entry.name)))
+
+    def stat(self, path: str, *, follow: bool = True) -> Fact[Optional[Stat]]:
+        try:
+            found = os.stat(self.locate(path, follow=follow), follow_symlinks=follow)
+        except (OSError, ValueError) as error:
+            return _failure(path, error)
+        return Stat(
+            _KINDS.get(stat.S_IFMT(found.st_mode), "other"),
+            found.st_size,
+            stat.S_IMODE(found.st_mode),
+            found.st_uid,
+            found.st_gid,
+            found.st_mtime,
+            (found.st_dev, found.st_ino),
+            found.st_nlink,
+        )
+
+    def read_link(self, path: str) -> Fact[Optional[str]]:
+        try:
+            return os.readlink(self.locate(path, follow=False))
+        except OSError as error:
+            return None if error.errno == errno.EINVAL else _failure(path, error)
+        except ValueError as error:
+            return _failure(path, error)
+
+
+_KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
+
+
+def _entry_kind(entry: os.DirEntry[str]) -> Kind:
+    if entry.is_file(follow_symlinks=False):
+        return "file"
+    if entry.is_dir(follow_symlinks=False):
+        return "directory"
+    return "link" if entry.is_symlink() else "other"
+
+
+def _read_up_to(descriptor: int, limit_bytes: int, expected_bytes: int) -> bytes:
+    # Files in /proc claim to be empty, so the size is only a hint.
+    chunks: list[bytes] = []
+    total = 0
+    while total <= limit_bytes and (chunk := os.read(descriptor, expected_bytes or _CHUNK_BYTES)):
+        chunks.append(chunk)
+        total += len(chunk)
+    return b"".join(chunks)
+
+
+def _too_large(path: str, limit_bytes: int) -> Unknown:
+    return Unknown(f"{REFUSED} {path}: it is larger than the limit of {format_size(limit_bytes)}")
+
+
+def _failure(path: str, error: OSError | ValueError) -> Unknown | None:
+    if not isinstance(error, OSError):
+        return Unknown(f"cannot read {path!r}: {error}")
+    if error.errno in _ABSENT:
+        return None
+    denied = error.errno in (errno.EACCES, errno.EPERM) and os.geteuid() != 0
+    cause = (error.strerror or "unknown error").lower()
+    return Unknown(f"cannot read {path}: {cause}", "run as root" if denied else "")

@@ -1,0 +1,1 @@
+"""Reads Apache's configuration language as httpd does."""

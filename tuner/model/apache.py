@@ -1,0 +1,61 @@
+"""The Apache instance under advice."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Optional
+
+from tuner.model.config import Config
+from tuner.model.layout import Layout
+from tuner.model.process import Service, Unit
+from tuner.model.setting import Setting
+from tuner.model.unknown import NOT_PROBED, Fact
+
+
+class State(str, Enum):
+    RUNNING = "running"
+    STOPPED = "stopped"
+    COPIED = "copied"  # Read through --root: whether it runs is not known.
+    ABSENT = "absent"  # Not installed: the configuration is that of a fresh install.
+
+
+@dataclass(frozen=True)
+class Instance:
+    """A running Apache, as listed for `--pid`."""
+
+    pid: int
+    binary: str
+    main_file: Optional[str] = None
+    in_container: bool = False
+
+
+@dataclass(frozen=True)
+class OpenFiles:
+    """The descriptor limit that the next start would get, and what decides it."""
+
+    # `effective` is the soft limit, or "unlimited". `name` and `value` are the setter's own:
+    # APACHE_ULIMIT_MAX_FILES for "envvars", LimitNOFILE for "systemd".
+    setting: Setting
+    set_by: str  # "envvars", "systemd", or "parent" where the starting process hands it down.
+    file: Optional[str] = None  # The envvars file.
+
+
+@dataclass(frozen=True)
+class Apache:
+    state: State
+    layout: Layout
+    config: Config
+    binary: Optional[str] = None
+    version_assumed: bool = False
+    service: Optional[Service] = None
+    unit: Optional[Unit] = None
+    open_files: Fact[OpenFiles] = NOT_PROBED
+    # What the live server shows of its settings, by directive name ("MPM" for the MPM).
+    running: dict[str, str] = field(default_factory=dict)
+    changed_since_start: tuple[str, ...] = ()  # Files newer than the running configuration.
+    others: tuple[Instance, ...] = ()
+    front_proxy: Optional[str] = None  # "nginx", "varnish" or "haproxy" on the public ports.
+    php_ini: dict[str, Setting] = field(default_factory=dict)  # For mod_php; as `Fpm.ini`.
+    # Set when its files were read from outside its mount namespace: the PID to enter.
+    entered_through: Optional[int] = None

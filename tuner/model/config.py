@@ -1,0 +1,86 @@
+"""Apache's configuration once httpd has read it: includes, conditionals and macros are gone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple, Optional
+
+from tuner.model.setting import Origin
+from tuner.model.unknown import Fact
+
+Version = tuple[int, ...]  # (2, 4, 62), or (2, 4) where the patch level is not known.
+
+
+class Directive(NamedTuple):
+    """A directive or a section. A tuple, because a large server has a million of them."""
+
+    name: str  # Lower case, without `<`, under its 2.4 name: `MaxClients` is "maxrequestworkers".
+    args: tuple[str, ...]  # Variables expanded, split and unquoted as httpd does.
+    file: str
+    line: int  # The line that httpd reports: the last of a continued directive.
+    first_line: int
+    last_line: int  # For a section, the line of its closing tag.
+    order: int  # Position in httpd's reading order, over the whole configuration.
+    children: Optional[tuple[Directive, ...]] = None  # None unless this is a section.
+    via: tuple[Origin, ...] = ()  # See `Origin.via`.
+    doubt: Optional[str] = None  # Why its arguments, or its presence, cannot be known.
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.file, self.first_line, self.last_line, self.via)
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.args)
+
+
+@dataclass(frozen=True)
+class IncludePoint:
+    """An Include at server level that is not inside a macro: a place for a drop-in."""
+
+    pattern: str  # Absolute. A directory is written `/path/*`.
+    origin: Origin
+    files: tuple[tuple[str, int], ...]  # Each file read, with the next `order` as it was opened.
+    end_order: int  # The next `order` once all of them were read.
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Configuration that httpd reads and tuner could not, such as an unreadable include."""
+
+    reason: str
+    origin: Origin
+    order: int
+    section: Optional[int] = None  # The `order` of the section around it; None at server level.
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that httpd would refuse or warn about, past which tuner could read on."""
+
+    cause: str
+    origin: Origin
+    fatal: bool  # Whether httpd would refuse to start.
+
+
+@dataclass(frozen=True)
+class Config:
+    main_file: str
+    server_root: str
+    version: Version
+    mpm: Fact[str]  # "prefork", "worker", "event", "winnt", or another module's short name.
+    modules: tuple[str, ...]  # Identifiers, static and loaded, such as "ssl_module".
+    directives: tuple[Directive, ...]
+    files: tuple[str, ...]  # Every file read, once each, in reading order.
+    includes: tuple[IncludePoint, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    mpm_assumed: bool = False  # No file, option or binary named the MPM; the layout did.
+
+    def has_module(self, *names: str) -> bool:
+        """Whether any of these modules, named like "ssl" or "proxy_fcgi", is present."""
+        return any(f"{name}_module" in self.modules for name in names)
+
+    @property
+    def has_mod_php(self) -> bool:
+        return self.has_module("php", "php4", "php5", "php7", "php8")

@@ -1,0 +1,33 @@
+"""Everything observed about one host. Advice is a pure function of this and a profile.
+
+A snapshot is these values as JSON, so a field's name is part of a stored format: add fields
+with a default, and rename none without a migration. No field may hold a secret, except the
+arguments of Apache directives, which the snapshot writer redacts.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from tuner.model.apache import Apache
+from tuner.model.htaccess import AccessScan
+from tuner.model.php import Fpm
+from tuner.model.process import Neighbour
+from tuner.model.system import Mount, Sysctls, System
+from tuner.model.unknown import NOT_PROBED, Fact, Unknown
+
+
+@dataclass(frozen=True)
+class Facts:
+    system: System
+    apache: Apache
+    sysctls: Sysctls = field(default_factory=Sysctls)
+    mounts: Fact[tuple[Mount, ...]] = NOT_PROBED
+    fpms: tuple[Fpm, ...] = ()
+    neighbours: Fact[tuple[Neighbour, ...]] = NOT_PROBED
+    access_scans: Fact[tuple[AccessScan, ...]] = NOT_PROBED
+    # Files that must not be patched, each with its owner: "Puppet", "cPanel", "the package".
+    managed: dict[str, str] = field(default_factory=dict)
+    # Busy worker sizes that an earlier run measured and left in a comment, by consumer key.
+    remembered_bytes: dict[str, int] = field(default_factory=dict)
+    unread: tuple[Unknown, ...] = ()  # What could not be read, and why.

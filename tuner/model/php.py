@@ -1,0 +1,45 @@
+"""PHP-FPM and the php.ini values that matter for memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Optional
+
+from tuner.model.config import Problem
+from tuner.model.process import ProcessMemory, Service, Unit
+from tuner.model.setting import Origin, Setting
+from tuner.model.unknown import Fact, Unknown
+
+
+@dataclass(frozen=True)
+class Pool:
+    name: str
+    origin: Origin  # Its first `[name]` line.
+    # By lower-case key, with PHP-FPM's defaults as `effective`: pm, pm.*, listen, listen.backlog,
+    # user, request_*_timeout, rlimit_files. Under "memory_limit" stands the value that wins
+    # between php_admin_value, php_value and php.ini, with `effective` in bytes or "-1".
+    settings: dict[str, Setting]
+    workers: tuple[ProcessMemory, ...] = ()
+
+    def setting(self, key: str) -> Setting:
+        return self.settings.get(key) or Setting(key)
+
+
+@dataclass(frozen=True)
+class Fpm:
+    """One PHP-FPM master: a host has one for each PHP version."""
+
+    name: str  # Unique on the host, and the name of its service: "php8.2-fpm".
+    main_file: str
+    pools: Fact[tuple[Pool, ...]]
+    version: Optional[str] = None
+    binary: Optional[str] = None
+    files: tuple[str, ...] = ()  # In reading order.
+    include_patterns: tuple[str, ...] = ()  # Absolute, in reading order.
+    settings: dict[str, Setting] = field(default_factory=dict)  # [global]: pid, error_log, ...
+    ini: dict[str, Setting] = field(default_factory=dict)  # memory_limit, opcache.*, ...
+    service: Fact[Optional[Service]] = None  # None if stopped; unknown in a copied tree.
+    unit: Optional[Unit] = None
+    problems: tuple[Problem, ...] = ()
+    unread: tuple[Unknown, ...] = ()
+    changed_since_start: tuple[str, ...] = ()  # Files newer than the running configuration.

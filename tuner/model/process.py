@@ -1,0 +1,86 @@
+"""Running services: their processes, limits and cgroups."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Optional
+
+from tuner.model.setting import Setting
+from tuner.model.unknown import NOT_PROBED, Fact
+
+
+@dataclass(frozen=True)
+class ProcessMemory:
+    pid: int
+    rss_bytes: int
+    # Private_Clean + Private_Dirty + SwapPss. Unknown without the right to read smaps.
+    private_bytes: Fact[int]
+    pss_bytes: Fact[int]
+    peak_rss_bytes: int  # VmHWM, which counts shared pages too.
+    anon_bytes: int = 0  # RssAnon + VmSwap, which any user may read.
+    page_table_bytes: int = 0
+    threads: int = 1
+    cpu_s: float = 0.0
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Resource limits of a process. None is unlimited."""
+
+    open_files: Optional[int]
+    open_files_hard: Optional[int]
+    processes: Optional[int]
+
+
+@dataclass(frozen=True)
+class CgroupLimit:
+    path: str  # The cgroup that sets it: the process's own or an ancestor.
+    value: int
+
+
+@dataclass(frozen=True)
+class Cgroup:
+    version: int  # Of the memory controller.
+    path: str  # In the memory hierarchy.
+    # Every limited cgroup from the process's own upwards; on v2, the lesser of max and high.
+    # Two processes share a limit exactly when they list the same path.
+    memory_limits: tuple[CgroupLimit, ...] = ()
+    cpus: Optional[float] = None  # The least of quota and cpuset; None if neither limits.
+    tasks: Optional[CgroupLimit] = None  # The tightest pids.max.
+
+
+@dataclass(frozen=True)
+class Service:
+    """A running parent process and its children."""
+
+    parent: ProcessMemory
+    children: tuple[ProcessMemory, ...]  # Workers only: no piped logger, CGI daemon or script.
+    started_at: float  # Seconds since the epoch.
+    limits: Fact[Limits] = NOT_PROBED
+    cgroup: Fact[Optional[Cgroup]] = NOT_PROBED  # None on a system without cgroups.
+    cpus_allowed: Optional[int] = None  # The CPUs in its affinity mask.
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A systemd service with its drop-ins applied."""
+
+    name: str  # "apache2.service"
+    files: tuple[str, ...]  # The unit, then its drop-ins, in the order applied.
+    # LimitNOFILE, LimitNPROC, TasksMax, MemoryMax, MemoryHigh and CPUQuota, where set.
+    settings: dict[str, Setting] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    """Another large user of memory: a known service, or any big process."""
+
+    name: str  # For people: "MariaDB", or the process's own name.
+    kind: str  # "mysql", "postgresql", "mongodb", "redis", "memcached", ... or "other".
+    used_bytes: int  # Memory that the kernel cannot reclaim, over all its processes.
+    configured_bytes: Fact[Optional[int]] = None  # What it may grow to; None if unbounded.
+    configured_by: str = ""  # The arithmetic: "innodb_buffer_pool_size 1 GiB + ...".
+    max_connections: Optional[Setting] = None
+    memory_limits: tuple[CgroupLimit, ...] = ()
+    cpu_s: float = 0.0
+    running: bool = True

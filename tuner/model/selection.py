@@ -1,0 +1,22 @@
+"""Which server to read: the options that every command shares."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from tuner.model.config import Version
+
+
+@dataclass(frozen=True)
+class Selection:
+    pid: int | None = None
+    config: str | None = None
+    server_root: str | None = None
+    defines: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    before: tuple[str, ...] = ()  # httpd's -C
+    after: tuple[str, ...] = ()  # httpd's -c
+    mpm: str | None = None
+    version: Version | None = None
+    root: str | None = None
+    snapshot: str | None = None

@@ -1,0 +1,41 @@
+"""Sizes and counts, as people write and read them."""
+
+from __future__ import annotations
+
+import re
+from decimal import Decimal
+
+KIB = 1024
+MIB = 1024 * KIB
+GIB = 1024 * MIB
+TIB = 1024 * GIB
+
+_SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,9})?|\.\d{1,9})\s*(?:([kmgt])i?b?|(b))?", re.I | re.A)
+_FACTORS = {"k": KIB, "m": MIB, "g": GIB, "t": TIB}
+
+
+def parse_size(text: str) -> int:
+    """Read `2G`, `2GB`, `2 GiB`, `1.5g` or `2048m` as bytes. Every unit is binary."""
+    match = _SIZE.fullmatch(" ".join(text.split()))
+    if match is None:
+        raise ValueError(f"{text!r} is not a size; write it like 512M, 2G or 1.5GiB")
+    number, prefix, in_bytes = match.groups()
+    size = int(Decimal(number) * (_FACTORS[prefix.lower()] if prefix else 1))
+    if not prefix and not in_bytes and 0 < Decimal(number) < MIB:
+        raise ValueError(f"{text!r} needs a unit, such as {number}M or {number}G")
+    return size
+
+
+def format_size(size_bytes: float) -> str:
+    """Write bytes with at most one decimal: `22.1 MiB`, `512 MiB`, `2 GiB`."""
+    for unit, factor in (("TiB", TIB), ("GiB", GIB), ("MiB", MIB), ("KiB", KIB)):
+        if size_bytes >= factor:
+            amount = size_bytes / factor
+            digits = f"{amount:.0f}" if amount >= 100 else f"{amount:.1f}".removesuffix(".0")
+            return f"{digits} {unit}"
+    return f"{size_bytes:.0f} B"
+
+
+def counted(number: float, singular: str, plural: str = "") -> str:
+    """Write `1 worker`, `2 children`, `0.5 CPUs`."""
+    return f"{number:.10g} {singular if number == 1 else plural or singular + 's'}"

@@ -1,0 +1,1 @@
+"""Merges findings into one consistent set of changes."""

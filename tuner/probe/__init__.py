@@ -1,0 +1,1 @@
+"""Turns what a host shows into facts. Gives no advice."""

@@ -1,0 +1,1 @@
+"""The advice: one module per topic, one page per rule."""
