@@ -1,0 +1,17 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The reference material that may lie beside the checkout."""
+    if not (SHARED / "corpus").is_dir():
+        pytest.skip("the reference corpus is not beside the checkout, in ../shared")
+    return SHARED
