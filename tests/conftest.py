@@ -1,7 +1,10 @@
+import contextlib
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.support.sandbox import Sandbox
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -15,3 +18,10 @@ def shared():
     if not (SHARED / "corpus").is_dir():
         pytest.skip("the reference corpus is not beside the checkout, in ../shared")
     return SHARED
+
+
+@pytest.fixture
+def sandbox():
+    """Makes sandboxes that end with the test: `box = sandbox(mpm="event", php="fpm")`."""
+    with contextlib.ExitStack() as boxes:
+        yield lambda *args, **options: boxes.enter_context(Sandbox(*args, **options))
