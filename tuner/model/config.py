@@ -11,6 +11,11 @@ from tuner.model.unknown import Fact
 Version = tuple[int, ...]  # (2, 4, 62), or (2, 4) where the patch level is not known.
 
 
+def at_least(version: Version, wanted: Version) -> bool:
+    """Compare versions, taking an unknown patch level for the newest."""
+    return version[: len(wanted)] >= wanted[: len(version)]
+
+
 class Directive(NamedTuple):
     """A directive or a section. A tuple, because a large server has a million of them."""
 
@@ -76,6 +81,7 @@ class Config:
     gaps: tuple[Gap, ...] = ()
     problems: tuple[Problem, ...] = ()
     mpm_assumed: bool = False  # No file, option or binary named the MPM; the layout did.
+    windows: bool = False  # Paths take backslashes and ignore case.
 
     def has_module(self, *names: str) -> bool:
         """Whether any of these modules, named like "ssl" or "proxy_fcgi", is present."""

@@ -1,0 +1,81 @@
+"""httpd's paths, wildcards and regular expressions."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import warnings
+from functools import lru_cache
+
+_DRIVE = re.compile(r"[A-Za-z]:(?=[\\/]|$)")
+_WILDCARD_PART = re.compile(r"\\(.)|\[([!^]?)(\]?(?:\\.|[^\]/])*)\]|(\*+)|(.)", re.S)
+_POSIX_CLASSES = {
+    "alnum": "A-Za-z0-9",
+    "alpha": "A-Za-z",
+    "blank": r" \t",
+    "digit": "0-9",
+    "lower": "a-z",
+    "space": r"\s",
+    "upper": "A-Z",
+    "word": r"\w",
+    "xdigit": "0-9A-Fa-f",
+}
+
+
+def resolve_path(base: str, text: str, windows: bool = False) -> str:
+    """An absolute path, with `..` removed as text. A drive is the top of the root."""
+    if text[1:2] == ":" and _DRIVE.match(text):
+        text, windows = "/" + text[2:], True
+    if windows:
+        text = text.replace("\\", "/")
+    if not text.startswith("/"):
+        text = f"{base}/{text}"
+    if "//" in text or "/." in text or text.endswith("/"):
+        return posixpath.normpath("/" + text.lstrip("/"))
+    return text
+
+
+def has_wildcard(text: str) -> bool:
+    if "\\" in text:
+        text = re.sub(r"\\.", "", text)
+    return "*" in text or "?" in text or "]" in text.partition("[")[2]
+
+
+@lru_cache(maxsize=1024)
+def wildcard(pattern: str, ignore_case: bool = False) -> re.Pattern[str]:
+    """`*`, `?` and `[]` as an expression for `fullmatch`. None of them matches a slash."""
+    pieces = [""]
+    for escaped, negated, members, star, other in _WILDCARD_PART.findall(pattern):
+        if star:
+            pieces.append("")
+        elif members:
+            pieces[-1] += _member_class(members, bool(negated))
+        else:
+            pieces[-1] += "[^/]" if other == "?" else re.escape(escaped or other or f"[{negated}]")
+    # Each inner piece takes its first match and keeps it, or many stars would take forever.
+    inner = "".join(f"(?=(?P<p{n}>[^/]*?{p}))(?P=p{n})" for n, p in enumerate(pieces[1:-1]))
+    tail = f"[^/]*{pieces[-1]}" if len(pieces) > 1 else ""
+    return re.compile(pieces[0] + inner + tail, re.I if ignore_case else 0)
+
+
+def _member_class(members: str, negated: bool) -> str:
+    ranges = re.findall(r"\\?(.)(?:-\\?(.))?", members, re.S)
+    body = "".join(
+        f"{re.escape(low)}-{re.escape(high or low)}" for low, high in ranges if low <= (high or low)
+    )
+    if negated:
+        return f"[^/{body}]"
+    return f"[{body}]" if body else "(?!)"
+
+
+@lru_cache(maxsize=1024)
+def regex(pattern: str, ignore_case: bool = False) -> re.Pattern[str] | None:
+    """A PCRE expression, or None if it uses syntax that Python reads differently or not at all."""
+    pattern = re.sub(r"\(\?<(?=[A-Za-z_])", "(?P<", pattern)
+    pattern = re.sub(r"\[:(\w+):\]", lambda m: _POSIX_CLASSES.get(m[1], m[0]), pattern)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        try:
+            return re.compile(pattern, re.I if ignore_case else 0)
+        except (re.error, Warning, OverflowError, RecursionError):
+            return None
