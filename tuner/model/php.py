@@ -43,3 +43,4 @@ class Fpm:
     problems: tuple[Problem, ...] = ()
     unread: tuple[Unknown, ...] = ()
     changed_since_start: tuple[str, ...] = ()  # Files newer than the running configuration.
+    ini_directory: Optional[str] = None  # Where PHP scans for further *.ini files.

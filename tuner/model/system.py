@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Optional
 
+from tuner.model.config import Problem
 from tuner.model.setting import Origin, Setting
 from tuner.model.unknown import NOT_PROBED, Fact, Unknown
 
@@ -39,6 +40,7 @@ class Sysctls:
     persisted: dict[str, Setting] = field(default_factory=dict)  # What a boot would set.
     files: tuple[str, ...] = ()  # Every sysctl.d file, sysctl.conf and tuned profile, in order.
     unread: tuple[Unknown, ...] = ()  # Files that could hold more.
+    problems: tuple[Problem, ...] = ()  # Lines that a boot ignores.
 
     def running(self, key: str) -> Fact[Optional[str]]:
         """The live value, or None if this kernel has no such key."""
@@ -52,6 +54,7 @@ class FstabEntry:
     type: str
     options: tuple[str, ...]
     origin: Origin
+    redacted: bool = False  # Something was left out, so the line cannot be rebuilt from this.
 
 
 @dataclass(frozen=True)

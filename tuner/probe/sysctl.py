@@ -1,0 +1,175 @@
+"""Kernel settings: as they are now, and as the next boot would set them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Optional
+
+from tuner.host.base import Host
+from tuner.model.config import Problem
+from tuner.model.setting import Origin, Setting, Shadowed
+from tuner.model.system import Sysctls
+from tuner.model.unknown import Fact, Unknown, known
+from tuner.probe import tuned
+from tuner.probe.sysctl_keys import dotted, is_active, is_private, kept_value, proc_path
+from tuner.probe.system import runs_systemd
+from tuner.probe.textfiles import (
+    BOM,
+    drop_ins,
+    has_wildcard,
+    last_wins,
+    read_config,
+    split_lines,
+    whole_number,
+)
+
+_DIRECTORIES = tuple(
+    f"{prefix}/sysctl.d" for prefix in ("/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib")
+)
+_MAIN_FILE = "/etc/sysctl.conf"
+_FREEBSD_LOCAL_FILE = "/etc/sysctl.conf.local"
+_GROUPS = ("vm", "fs", "fs.epoll", "fs.inotify", "net.core", "net.ipv4")
+_CONNTRACK_WORDS = ("_max", "_buckets", "_count", "_timeout")
+_SINGLE_KEYS = ("kernel.pid_max", "kernel.threads-max")
+
+
+@dataclass
+class _Boot:
+    """What the files assign, in the order that a boot applies them."""
+
+    assignments: list[tuple[str, Shadowed]] = field(default_factory=list)
+    not_globbed: set[str] = field(default_factory=set)
+    files: list[str] = field(default_factory=list)
+    unread: list[Unknown] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def read_sysctls(host: Host) -> Sysctls:
+    boot = _read_boot(host)
+    live = _read_live(host, (key for key, _ in boot.assignments if not has_wildcard(key)))
+    return Sysctls(
+        live=live,
+        persisted=_persisted(boot, known(live) or {}),
+        files=tuple(dict.fromkeys(reversed(boot.files)))[::-1],
+        unread=tuple(dict.fromkeys(boot.unread)),
+        problems=tuple(dict.fromkeys(boot.problems)),
+    )
+
+
+def _read_live(host: Host, persisted: Iterable[str]) -> Fact[dict[str, Fact[str]]]:
+    keys = [key for group in _GROUPS for key in _keys_in(host, group)]
+    if not keys:
+        if host.live:
+            return Unknown("this system has no /proc/sys")
+        return Unknown("a copied tree has no running kernel", "run tuner on the host")
+    keys += (k for k in _keys_in(host, "net.netfilter") if any(w in k for w in _CONNTRACK_WORDS))
+    live: dict[str, Fact[str]] = {}
+    for key in sorted({*keys, *_SINGLE_KEYS, *persisted}):
+        if not is_private(key) and (value := _read_key(host, key)) is not None:
+            live[key] = value
+    return live
+
+
+def _keys_in(host: Host, group: str) -> Iterator[str]:
+    entries = known(host.list_dir(proc_path(group))) or ()
+    return (f"{group}.{entry.name}" for entry in entries if entry.kind == "file")
+
+
+def _read_key(host: Host, key: str) -> Fact[Optional[str]]:
+    if is_active(key):
+        directory, _, name = proc_path(key).rpartition("/")
+        exists = any(entry.name == name for entry in known(host.list_dir(directory)) or ())
+        return Unknown(f"{key} is an action, not a setting") if exists else None
+    text = host.read_text(proc_path(key))
+    if not isinstance(text, str):
+        return text
+    value = kept_value(key, text.removeprefix(BOM))
+    return Unknown(f"{key} is not a number") if value is None else value
+
+
+def _read_boot(host: Host) -> _Boot:
+    boot = _Boot()
+    paths = drop_ins(host, _DIRECTORIES, boot.unread)
+    # systemd reads sysctl.conf only through a link; other init systems read it last.
+    if host.real_path(_MAIN_FILE) not in map(host.real_path, paths):
+        if known(runs_systemd(host)) and paths:
+            _note_if_ignored(host, boot)
+        else:
+            paths += (_MAIN_FILE, _FREEBSD_LOCAL_FILE)
+    for path in paths:
+        _read_file(host, path, boot)
+    profile = tuned.read_profile(host, boot.unread)
+    if profile is not None:
+        boot.files += profile.files
+        boot.assignments += profile.assignments
+        if profile.reapplies:
+            for path in (*drop_ins(host, _DIRECTORIES[:2], boot.unread), _MAIN_FILE):
+                _read_file(host, path, boot)
+    return boot
+
+
+def _note_if_ignored(host: Host, boot: _Boot) -> None:
+    ignored = _Boot()
+    _read_file(host, _MAIN_FILE, ignored)
+    if ignored.assignments:
+        cause = "systemd does not read this file at boot: nothing in sysctl.d links to it"
+        boot.problems.append(Problem(cause, ignored.assignments[0][1].origin, fatal=False))
+
+
+def _read_file(host: Host, path: str, boot: _Boot) -> None:
+    text = read_config(host, path, boot.unread)
+    if text is None:
+        return
+    boot.files.append(path)
+    for number, line in enumerate(map(str.strip, split_lines(text)), 1):
+        if not line or line[0] in "#;":
+            continue
+        origin = Origin(path, number)
+        name, equals, written = line.partition("=")
+        key = dotted(name.removeprefix("-").strip())
+        if number == 1 and text.startswith(BOM):
+            cause = "this line is ignored: a byte-order mark stands before the name"
+            boot.problems.append(Problem(cause, origin, fatal=False))
+        elif key is None or not (equals or name.startswith("-")):
+            boot.problems.append(Problem("this line is not `name = value`", origin, fatal=False))
+        elif not equals:
+            boot.not_globbed.add(key)
+        elif not is_private(key) and (value := kept_value(key, written.strip())) is not None:
+            boot.assignments.append((key, Shadowed(value, origin)))
+
+
+def _persisted(boot: _Boot, live: dict[str, Fact[str]]) -> dict[str, Setting]:
+    explicit = boot.not_globbed | {key for key, _ in boot.assignments}
+    by_key: dict[str, list[Shadowed]] = {}
+    # tuned applies some files a second time, and a line does not shadow itself.
+    for name, assignment in tuple(dict.fromkeys(reversed(boot.assignments)))[::-1]:
+        keys = [name]
+        if has_wildcard(name):
+            keys = [key for key in live if key not in explicit and _matches(key, name)]
+        for key in keys:
+            by_key.setdefault(key, []).append(assignment)
+    return {
+        key: last_wins(key, assignments, _outcome(key, assignments, known(live.get(key))))
+        for key, assignments in sorted(by_key.items())
+    }
+
+
+def _matches(key: str, pattern: str) -> bool:
+    return key.count(".") == pattern.count(".") and fnmatchcase(key, pattern)
+
+
+def _outcome(key: str, assignments: list[Shadowed], running: Optional[str]) -> Fact[Optional[str]]:
+    """Apply tuned's `>N` and `<N`; the running value stands in for the kernel's default."""
+    value = running
+    for assignment in assignments:
+        choose = {">": max, "<": min}.get(assignment.value[:1])
+        if choose is None:
+            value = assignment.value
+            continue
+        before, bound = whole_number(value or ""), whole_number(assignment.value[1:])
+        value = None if before is None or bound is None else str(choose(before, bound))
+    if value is None:
+        return Unknown(f"tuned only bounds {key}", "run tuner on the host")
+    return value

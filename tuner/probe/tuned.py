@@ -1,0 +1,124 @@
+"""The kernel settings of tuned's active profile."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Optional
+
+from tuner.host.base import Host
+from tuner.model.setting import Origin, Shadowed
+from tuner.model.unknown import Unknown, known
+from tuner.probe.sysctl_keys import dotted, is_private, kept_value
+from tuner.probe.textfiles import read_config, split_lines, text_of, unquote
+
+_DIRECTORIES = ("/etc/tuned/profiles", "/etc/tuned", "/usr/lib/tuned/profiles", "/usr/lib/tuned")
+_ENABLED_LINK = "/etc/systemd/system/multi-user.target.wants/tuned.service"
+_MAX_PROFILES = 64  # Real chains hold three or four.
+_TRUE = ("1", "true", "yes", "y", "t")
+_SECTION_OPTIONS = ("type", "replace", "enabled", "priority", "devices", "drop")
+_CONDITIONS = ("uname_regex", "cpuinfo_regex")
+
+_Sections = dict[str, list[tuple[str, Shadowed]]]
+
+
+@dataclass
+class Profile:
+    reapplies: bool  # Whether tuned then applies the administrator's sysctl files again.
+    files: list[str] = field(default_factory=list)
+    # A value such as ">2048" is a bound on whatever is there.
+    assignments: list[tuple[str, Shadowed]] = field(default_factory=list)
+
+
+def read_profile(host: Host, unread: list[Unknown]) -> Optional[Profile]:
+    """None if tuned has no active profile, or neither runs nor starts at boot."""
+    names = "".join(split_lines(read_config(host, "/etc/tuned/active_profile", unread) or ""))
+    if not names.strip() or not _in_use(host):
+        return None
+    main = text_of(host, "/etc/tuned/tuned-main.conf")
+    reapply = re.search(r"^reapply_sysctl\s*=\s*(\w+)", main, re.M)
+    profile = Profile(reapplies=reapply is None or reapply[1].lower() in _TRUE)
+    sections: _Sections = {}
+    for name in names.split():
+        _load(host, name, sections, profile, [], unread)
+    variables = {name: line.value for name, line in sections.get("variables", ())}
+    for name, lines in sections.items():
+        options = {key: line.value for key, line in lines}
+        if (
+            options.get("type", name) != "sysctl"
+            or options.get("enabled", "1").lower() not in _TRUE
+        ):
+            continue
+        if any(condition in options for condition in _CONDITIONS):
+            unread.append(Unknown(f"{lines[0][1].origin}: tuned applies this on some CPUs only"))
+        else:
+            profile.assignments += _assignments(lines, variables, unread)
+    return profile
+
+
+def _in_use(host: Host) -> bool:
+    processes = known(host.processes())
+    if processes is None or host.stat(_ENABLED_LINK, follow=False) is not None:
+        return True
+    return any(process.name == "tuned" for process in processes)
+
+
+def _load(
+    host: Host,
+    name: str,
+    merged: _Sections,
+    profile: Profile,
+    seen: list[str],
+    unread: list[Unknown],
+) -> None:
+    # A profile that includes its own name gets the next one on the search path.
+    candidates = (f"{directory}/{name.removeprefix('-')}/tuned.conf" for directory in _DIRECTORIES)
+    path = next((path for path in candidates if path not in seen and host.is_file(path)), None)
+    if path is None or len(seen) >= _MAX_PROFILES:
+        if not name.startswith("-") and not any(f"/{name}/" in path for path in seen):
+            unread.append(Unknown(f"cannot find the tuned profile {name!r}"))
+        return
+    seen.append(path)
+    sections = _parse(read_config(host, path, unread) or "", path)
+    for key, line in sections.pop("main", ()):
+        if key == "include" and "${" in line.value:
+            unread.append(Unknown(f"{line.origin}: tuned computes which profile to include"))
+        elif key == "include":
+            for included in filter(None, re.split(r"[,;\s]+", line.value)):
+                _load(host, included, merged, profile, seen, unread)
+    profile.files.append(path)
+    for section, lines in sections.items():
+        options = {key: line.value for key, line in lines}
+        dropped = re.split(r"[,;\s]+", options.get("drop", ""))
+        inherited = [] if options.get("replace", "").lower() in _TRUE else merged.get(section, [])
+        merged[section] = [*(line for line in inherited if line[0] not in dropped), *lines]
+
+
+def _parse(text: str, path: str) -> _Sections:
+    sections: _Sections = {}
+    lines: list[tuple[str, Shadowed]] = []
+    for number, line in enumerate(split_lines(text), 1):
+        line = line.partition("#")[0].strip()
+        name, equals, value = line.partition("=")
+        if line.startswith("[") and line.endswith("]"):
+            lines = sections.setdefault(line[1:-1].strip(), [])
+        elif equals and not line.startswith(";"):
+            lines.append((name.strip(), Shadowed(unquote(value.strip()), Origin(path, number))))
+    return sections
+
+
+def _assignments(
+    lines: list[tuple[str, Shadowed]], variables: dict[str, str], unread: list[Unknown]
+) -> list[tuple[str, Shadowed]]:
+    assignments = []
+    for name, line in lines:
+        key = dotted(name)
+        if key is None or name in _SECTION_OPTIONS or is_private(key):
+            continue
+        text = re.sub(r"\$\{(\w+)\}", lambda match: variables.get(match[1], match[0]), line.value)
+        bound = text[0] if text.startswith(("<", ">")) else ""
+        if "${" in text:
+            unread.append(Unknown(f"{line.origin}: tuned computes {key}"))
+        elif (value := kept_value(key, text.removeprefix(bound))) is not None:
+            assignments.append((key, Shadowed(bound + value, line.origin)))
+    return assignments
