@@ -25,7 +25,7 @@ from tuner.model.tunables import (
 )
 from tuner.model.unknown import Fact, Unknown
 
-__all__ = ["Found", "Server", "Servers", "setting_of", "spelling"]
+__all__ = ["GLOBAL_ONLY", "Found", "Server", "Servers", "obscured", "setting_of", "spelling"]
 
 _ALWAYS_TUNABLE = (
     "MaxConnectionsPerChild",
@@ -38,7 +38,7 @@ _ALWAYS_TUNABLE = (
     "EnableSendfile",
     "EnableMMAP",
 )
-_GLOBAL_ONLY = SIZING | {"MaxConnectionsPerChild", "ListenBacklog", "AsyncRequestWorkerFactor"}
+GLOBAL_ONLY = SIZING | {"MaxConnectionsPerChild", "ListenBacklog", "AsyncRequestWorkerFactor"}
 # httpd marks these as unset with a value that a virtual host can also write.
 _MEANS_INHERIT = {"Timeout": "0", "KeepAliveTimeout": "0", "MaxKeepAliveRequests": "-1"}
 _ANY_ADDRESS = ("*", "_default_", "0.0.0.0", "[::]")
@@ -106,7 +106,7 @@ class Server:
     def _setting(self, name: str) -> Setting:
         if self.section is None:
             return self.servers._sized(name) if name in SIZING else self._inherited(name)
-        if name in _GLOBAL_ONLY:
+        if name in GLOBAL_ONLY:
             return Setting(name, effective=self.servers.main.setting(name).effective)
         setting = self._inherited(name)
         return self._keep_alive_timeout(setting) if name == "KeepAliveTimeout" else setting
@@ -175,6 +175,10 @@ class Servers:
             for directive, (server, sections) in zip(*self._index.get(key, ((), ())))
         ]
         return tuple(sorted(found, key=lambda each: each.directive.order))
+
+    def names(self) -> tuple[str, ...]:
+        """The name of every directive and section that occurs."""
+        return tuple(self._index)
 
     def path(self, text: str) -> str:
         """A path as httpd resolves it, against ServerRoot."""

@@ -115,7 +115,7 @@ def _seconds(text: str) -> str | None:
     found = _LEADING_NUMBER.match(text)
     if not found or len(found[2]) > 12 or int(found[1] + found[2]) < 0:
         return None
-    rest = text[found.end() :].lower()
+    rest = text[found.end() :]
     unit = _SECONDS_IN.get(rest[:2] if rest.startswith("m") else rest[:1])
     return None if unit is None else f"{(Decimal(found[2]) * unit).normalize():f}"
 

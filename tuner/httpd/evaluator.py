@@ -1,0 +1,268 @@
+"""httpd's first pass: follow includes, decide conditionals and expand macros, in text order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tuner.host.base import Host
+from tuner.host.files import REFUSED
+from tuner.httpd import limits
+from tuner.httpd.globs import Missing
+from tuner.httpd.invocation import Invocation
+from tuner.httpd.limits import Allowance, LimitError, RefusedError
+from tuner.httpd.lines import Line, Stream, decode_file, split_lines
+from tuner.httpd.macros import Macros
+from tuner.httpd.state import CONDITIONALS, Hindsight, State
+from tuner.httpd.tree import Tag, Tree, opening_tag, skip_section
+from tuner.httpd.words import split_words
+from tuner.model.config import Gap, IncludePoint, Problem, at_least
+from tuner.model.errors import InputError
+from tuner.model.patterns import has_wildcard
+from tuner.model.setting import Origin
+from tuner.model.tunables import RENAMED
+from tuner.model.unknown import Unknown
+
+COMMAND_LINE = "-c/-C directives"  # The file name that httpd gives those lines.
+
+# The directives that act while reading: their spelling, and the least and most arguments.
+_READ_TIME = {
+    "include": ("Include", 1, 1),
+    "includeoptional": ("IncludeOptional", 1, 1),
+    "loadmodule": ("LoadModule", 2, 2),
+    "serverroot": ("ServerRoot", 1, 1),
+    "define": ("Define", 1, 2),
+    "undefine": ("UnDefine", 1, 1),
+    "undefmacro": ("UndefMacro", 1, 1),
+}
+_NEW_IN_2_4 = {"includeoptional", *RENAMED.values()}
+_SPECIAL = {*_READ_TIME, *_NEW_IN_2_4, *RENAMED, "use", ""}
+
+
+class Evaluator:
+    def __init__(self, host: Host, invocation: Invocation, hindsight: Hindsight) -> None:
+        self._host = host
+        self._invocation = invocation
+        self._hindsight = hindsight
+        self._modern = at_least(invocation.version, (2, 4))
+        self.state = State(host, invocation, hindsight)
+        self.main_file = self.state.finder.spelled(self.state.path(invocation.main_file))
+        self.tree = Tree()
+        self.files: dict[str, None] = {}
+        self.includes: list[IncludePoint] = []
+        self.gaps: list[Gap] = []
+        self.problems: list[Problem] = []
+        self.presumed: dict[str, Origin] = {}  # Modules used before any line loaded them.
+        self._macros = Macros(self.state.text)
+        self._chain: list[tuple[str, Line]] = []  # The open includes, and the line of each.
+        self._repeated: dict[str, list[Line]] = {}
+        self._names: dict[str, str] = {}
+        self._reads = Allowance(limits.MAX_FILES, "files read")
+        self._lines = Allowance(limits.MAX_LINES, "lines")
+
+    def run(self) -> None:
+        self._read_lines(split_lines("\n".join(self._invocation.before), COMMAND_LINE))
+        try:
+            lines = self._load(self.main_file)
+        except LimitError as error:
+            raise InputError(str(error), self.main_file) from None
+        if isinstance(lines, Missing):
+            raise InputError("no such file", self.main_file)
+        if isinstance(lines, Unknown):
+            raise InputError(str(lines))
+        self._read_lines(lines)
+        self._read_lines(split_lines("\n".join(self._invocation.after), COMMAND_LINE))
+
+    def _load(self, path: str) -> list[Line] | Missing | Unknown:
+        lines = self._repeated.get(path)
+        if lines is None:
+            data = self._host.read_bytes(path)
+            if data is None:
+                return Missing(f"there is no file {path}")
+            if isinstance(data, Unknown):
+                if data.reason.startswith(REFUSED):
+                    raise LimitError(data.reason)
+                return data
+            self.state.text.spend(len(data))
+            lines = self._decode(data, path)
+            if path in self.files:
+                self._repeated[path] = lines
+            self.files[path] = None
+        else:
+            self.state.text.spend(sum(len(line.text) for line in lines))
+        self._lines.spend(len(lines))
+        return lines
+
+    def _decode(self, data: bytes, path: str) -> list[Line]:
+        text, refusal = decode_file(data, self._invocation.windows)
+        if refusal and text is None and path == self.main_file:
+            raise InputError(refusal, path)
+        if refusal:
+            self._refuse(refusal, Line("", path, 1, 1))
+        return split_lines(text or "", path)
+
+    def _read_lines(self, lines: list[Line]) -> None:
+        stream, floor = Stream(lines), len(self.tree.frames)
+        names, add = self._names, self.tree.add
+        for line in stream.lines:
+            try:
+                if "${" in line.text:
+                    is_macro = line.text[:6].lower() == "<macro"  # It names its parameters so.
+                    line = self.state.variables.expand(line, report=not is_macro)
+                word, *args = split_words(line.text) or ("",)
+                if name := names.get(word):
+                    add(name, args, line)
+                elif word.startswith("</"):
+                    self._close(word, line, floor)
+                elif word.startswith("<"):
+                    self._open(opening_tag(line.text, line), stream)
+                elif (name := word.lower()) in _SPECIAL:
+                    self._special(name, word, args, line, stream)
+                else:
+                    add(names.setdefault(word, name), args, line)
+            except RefusedError as error:
+                self._refuse(str(error), line)
+            except LimitError as error:
+                raise line.error(str(error)) from None
+        self._end_file(floor)
+
+    def _end_file(self, floor: int) -> None:
+        """httpd lets the end of a file close a true conditional, and all that is open in it."""
+        unclosed = self.tree.frames[floor:]
+        if not unclosed:
+            return
+        tag = unclosed[0].tag
+        if unclosed[0].order is not None:
+            raise tag.unclosed()
+        cause = f"<{tag.name}> is not closed; httpd accepts that only while the condition holds"
+        self.problems.append(Problem(cause, tag.line.origin, fatal=False))
+        for frame in reversed(unclosed):
+            self.tree.pop(frame.tag.line.last)
+
+    def _close(self, word: str, line: Line, floor: int) -> None:
+        frame = self.tree.close(word, line, floor)
+        if frame.order is None and line.text != word:
+            raise RefusedError(f"nothing may follow {word}, not even a comment")
+
+    def _open(self, tag: Tag, stream: Stream) -> None:
+        name = tag.name.lower()
+        if name == "macro" and self._has_module("macro_module", tag.line):
+            self._macros.define(tag, stream.lines, self.tree.doubt or tag.line.doubt)
+        elif name == "macro" or (
+            name == "ifversion" and not self._has_module("version_module", tag.line)
+        ):
+            skip_section(tag, stream.lines)
+        elif name in CONDITIONALS:
+            self._conditional(tag, stream)
+        else:
+            self.tree.open(tag, stream.lines)
+
+    def _conditional(self, tag: Tag, stream: Stream) -> None:
+        line = tag.line
+        holds: bool | None = None
+        try:
+            if not self._is_unsure(line):
+                holds = self.state.holds(tag)
+        except RefusedError as error:
+            self._refuse(str(error), line)
+        if holds is False:
+            skip_section(tag, stream.lines)
+        elif holds:
+            self.tree.open_conditional(tag, None)
+        else:
+            why = f": {line.doubt}" if line.doubt else ""
+            self.tree.open_conditional(tag, f"cannot decide <{tag.name}> at {line.origin}{why}")
+
+    def _special(self, name: str, word: str, args: list[str], line: Line, stream: Stream) -> None:
+        if name in _NEW_IN_2_4 and not self._modern:
+            self._refuse(f"Apache 2.2 has no {word}", line)
+        if name in ("use", "undefmacro") and not self._has_module("macro_module", line):
+            return
+        if name == "use":
+            if self.gaps and args and args[0] not in self._macros:
+                self._gap(f"macro {args[0]} may be defined in what could not be read", line)
+            else:
+                self._macros.use(args, line, stream)
+        elif name in _READ_TIME:
+            self._act(name, self._counted(name, args, line), line)
+        elif name:
+            self.tree.add(RENAMED.get(name, name), args, line)
+
+    def _counted(self, name: str, args: list[str], line: Line) -> Sequence[str]:
+        spelled, least, most = _READ_TIME[name]
+        cause = f"{spelled} takes {least if least == most else f'{least} or {most}'} argument"
+        cause += "s" * (most > 1)
+        if len(args) < least or not all(args[:least]):
+            raise RefusedError(cause)
+        if any(args[most : most + 1]):
+            self._refuse(f"{cause}; quote spaces, and give a comment a line of its own", line)
+        return args[:most]
+
+    def _act(self, name: str, args: Sequence[str], line: Line) -> None:
+        maybe = self.tree.doubt
+        if name.startswith("include"):
+            self._include(args[0], name == "includeoptional", line)
+            return
+        if name == "undefmacro":
+            self._macros.forget(args[0], maybe)
+            return
+        self.tree.add(name, args, line)
+        if name == "loadmodule":
+            self.state.load_module(args[0], args[1], certain=not maybe)
+        elif name == "define":
+            self.state.variables.define(args[0], "".join(args[1:]), maybe, line.doubt)
+        elif name == "undefine":
+            self.state.variables.undefine(args[0], maybe)
+        elif not self._is_unsure(line):
+            self.state.set_server_root(args[0])
+
+    def _include(self, text: str, optional: bool, line: Line) -> None:
+        tree, pattern = self.tree, self.state.path(text)
+        if self._is_unsure(line):
+            self._gap(f"cannot tell what {text} names: {line.doubt}", line)
+            return
+        if len(self._chain) >= limits.MAX_INCLUDE_DEPTH:
+            raise LimitError(f"includes nest deeper than the limit of {limits.MAX_INCLUDE_DEPTH}")
+        position = len(self.includes)
+        files = []
+        for found in self.state.finder.expand(pattern):
+            lines = self._open_included(found) if isinstance(found, str) else found
+            if isinstance(lines, Unknown):
+                self._gap(str(lines), line)
+            elif isinstance(lines, Missing):
+                if not optional and (self._modern or not lines.no_match):
+                    self._refuse(lines.cause, line)
+            elif isinstance(found, str):
+                files.append((found, tree.order))
+                self._chain.append((found, line))
+                self._read_lines(lines)
+                self._chain.pop()
+        in_macro = line.via or any(outer.via for _, outer in self._chain)
+        if tree.section is None and not (in_macro or tree.doubt or line.doubt):
+            if not has_wildcard(pattern) and self._host.is_dir(pattern):
+                pattern = f"{pattern.rstrip('/')}/*"
+            point = IncludePoint(pattern, line.origin, tuple(files), tree.order)
+            self.includes.insert(position, point)
+
+    def _open_included(self, path: str) -> list[Line] | Missing | Unknown:
+        self._reads.spend(1)
+        if sum(path == outer for outer, _ in self._chain) >= limits.MAX_SELF_INCLUDES:
+            raise LimitError(f"include loop: {path} includes itself")
+        return self._load(path)
+
+    def _has_module(self, identifier: str, line: Line) -> bool:
+        """Take a module that no line has loaded for compiled in, unless one loads it later."""
+        if identifier in self.state.modules.certain:
+            return True
+        self.presumed.setdefault(identifier, line.origin)
+        return identifier not in self._hindsight.late_modules
+
+    def _is_unsure(self, line: Line) -> bool:
+        """Whether httpd may see other text. With its whole environment, it sees the same."""
+        return bool(line.doubt) and not (self._invocation.env_complete and "${" in line.text)
+
+    def _refuse(self, cause: str, line: Line) -> None:
+        if not self.tree.doubt and not self._is_unsure(line):
+            self.problems.append(Problem(cause, line.origin, fatal=True))
+
+    def _gap(self, reason: str, line: Line) -> None:
+        self.gaps.append(Gap(reason, line.origin, self.tree.order, self.tree.section))

@@ -1,0 +1,75 @@
+"""Define, `-D` and the environment."""
+
+from __future__ import annotations
+
+import re
+
+from tuner.httpd.invocation import Invocation
+from tuner.httpd.limits import MAX_LINE_BYTES, Allowance, LimitError, RefusedError
+from tuner.httpd.lines import Line
+from tuner.model.setting import Origin
+
+_REFERENCE = re.compile(r"\$\{([^}]*)\}")
+
+
+class Variables:
+    def __init__(self, invocation: Invocation, text: Allowance) -> None:
+        self._text = text
+        self._fold = str.upper if invocation.windows else str
+        self._env = {self._fold(name): value for name, value in invocation.env.items()}
+        # IfDefine minds the case of a name; `${name}` does not. None is "cannot be known".
+        self._defined: dict[str, bool | None] = dict.fromkeys(invocation.defines, True)
+        self._values: dict[str, str] = {}
+        self._doubts: dict[str, str] = {}
+        self.undefined: dict[str, Origin] = {}  # The first use of each.
+
+    def is_defined(self, name: str) -> bool | None:
+        return self._defined.get(name, False)
+
+    def define(self, name: str, value: str | None, maybe: str | None, doubt: str | None) -> None:
+        """`maybe` says why httpd may skip the line, and `doubt` why its value may differ."""
+        self._mark(name, True, maybe)
+        if value:
+            self._values[name.lower()] = value
+            self._set_doubt(name, maybe or doubt)
+
+    def undefine(self, name: str, maybe: str | None) -> None:
+        self._mark(name, False, maybe)
+        self._set_doubt(name, maybe)
+        if not maybe:
+            self._values.pop(name.lower(), None)
+
+    def expand(self, line: Line, report: bool = True) -> Line:
+        """Replace each `${name}` once. One that has no value stays, and casts doubt on the line."""
+        end = line.text.rfind("}") + 1
+        pieces = _REFERENCE.split(line.text[:end])
+        doubt = line.doubt
+        for index in range(1, len(pieces), 2):
+            name = pieces[index]
+            value = self._values.get(name.lower())
+            if value is None:
+                value = self._env.get(self._fold(name))
+            if value is None:
+                value = f"${{{name}}}"
+                if report and ":" not in name:  # With a colon, it is a RewriteMap look-up.
+                    doubt = doubt or f"{value} is not defined"
+                    if name not in self.undefined:
+                        self.undefined[name] = line.origin
+            pieces[index] = value
+            doubt = doubt or self._doubts.get(name.lower())
+        size = sum(map(len, pieces))
+        if size > MAX_LINE_BYTES:
+            raise LimitError(f"the expanded line passes the limit of {MAX_LINE_BYTES:,} bytes")
+        self._text.spend(size)
+        return Line("".join(pieces) + line.text[end:], *line[1:5], doubt)
+
+    def _mark(self, name: str, defined: bool, maybe: str | None) -> None:
+        if ":" in name:
+            raise RefusedError("a variable's name may not hold a colon")
+        self._defined[name] = None if maybe and self.is_defined(name) != defined else defined
+
+    def _set_doubt(self, name: str, doubt: str | None) -> None:
+        if doubt:
+            self._doubts[name.lower()] = doubt
+        else:
+            self._doubts.pop(name.lower(), None)
