@@ -21,9 +21,10 @@ DURATION_S = 8
 STOCK_WORKERS = 150
 SWEEP = (12, 16, 20, 22, 24, 28)  # Either side of 512 MiB / 22 MiB a busy worker.
 BODY = "done"
-# In pieces, as an application allocates. PHP would map and unmap one large string every time.
+# In pieces, as an application allocates: PHP would map and unmap one large string every time.
+# The pieces differ, or opcache would fold them into one constant.
 PAGE = f"""<?php
-for ($piece = 0; $piece < 320; $piece++) $held[] = str_repeat('x', 65500);
+for ($piece = 0; $piece < 320; $piece++) $held[] = str_repeat(chr($piece), 65500);
 usleep(50000);
 echo '{BODY}';
 """
