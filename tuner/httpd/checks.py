@@ -60,7 +60,7 @@ class _Checker:
     def __init__(self, config: Config, mpm_certain: bool) -> None:
         self._config = config
         self._modern = at_least(config.version, (2, 4))
-        self._mpm = config.mpm if mpm_certain and isinstance(config.mpm, str) else None
+        self._mpm = config.mpm if mpm_certain and isinstance(config.mpm, str) else ""
 
     def bad_name(self, name: str, modules_complete: bool) -> str | None:
         if not _NAME.fullmatch(name):

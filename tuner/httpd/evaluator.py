@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tuner.host.base import Host
-from tuner.host.files import REFUSED
 from tuner.httpd import limits
+from tuner.httpd.files import Files
 from tuner.httpd.globs import Missing
 from tuner.httpd.invocation import Invocation
 from tuner.httpd.limits import Allowance, LimitError, RefusedError
-from tuner.httpd.lines import Line, Stream, decode_file, split_lines
+from tuner.httpd.lines import Line, Stream, split_lines
 from tuner.httpd.macros import Macros
 from tuner.httpd.state import CONDITIONALS, Hindsight, State
 from tuner.httpd.tree import Tag, Tree, opening_tag, skip_section
@@ -47,58 +47,32 @@ class Evaluator:
         self.state = State(host, invocation, hindsight)
         self.main_file = self.state.finder.spelled(self.state.path(invocation.main_file))
         self.tree = Tree()
-        self.files: dict[str, None] = {}
+        self.files = Files(host, invocation.windows, self.state.text)
         self.includes: list[IncludePoint] = []
         self.gaps: list[Gap] = []
         self.problems: list[Problem] = []
         self.presumed: dict[str, Origin] = {}  # Modules used before any line loaded them.
         self._macros = Macros(self.state.text)
         self._chain: list[tuple[str, Line]] = []  # The open includes, and the line of each.
-        self._repeated: dict[str, list[Line]] = {}
         self._names: dict[str, str] = {}
         self._reads = Allowance(limits.MAX_FILES, "files read")
-        self._lines = Allowance(limits.MAX_LINES, "lines")
 
     def run(self) -> None:
         self._read_lines(split_lines("\n".join(self._invocation.before), COMMAND_LINE))
         try:
-            lines = self._load(self.main_file)
+            lines = self.files.load(self.main_file)
         except LimitError as error:
             raise InputError(str(error), self.main_file) from None
         if isinstance(lines, Missing):
             raise InputError("no such file", self.main_file)
         if isinstance(lines, Unknown):
             raise InputError(str(lines))
+        if cause := self.files.bad_encoding.get(self.main_file):
+            if self.main_file in self.files.binary:
+                raise InputError(cause, self.main_file)
+            self._refuse(cause, Line("", self.main_file, 1, 1))
         self._read_lines(lines)
         self._read_lines(split_lines("\n".join(self._invocation.after), COMMAND_LINE))
-
-    def _load(self, path: str) -> list[Line] | Missing | Unknown:
-        lines = self._repeated.get(path)
-        if lines is None:
-            data = self._host.read_bytes(path)
-            if data is None:
-                return Missing(f"there is no file {path}")
-            if isinstance(data, Unknown):
-                if data.reason.startswith(REFUSED):
-                    raise LimitError(data.reason)
-                return data
-            self.state.text.spend(len(data))
-            lines = self._decode(data, path)
-            if path in self.files:
-                self._repeated[path] = lines
-            self.files[path] = None
-        else:
-            self.state.text.spend(sum(len(line.text) for line in lines))
-        self._lines.spend(len(lines))
-        return lines
-
-    def _decode(self, data: bytes, path: str) -> list[Line]:
-        text, refusal = decode_file(data, self._invocation.windows)
-        if refusal and text is None and path == self.main_file:
-            raise InputError(refusal, path)
-        if refusal:
-            self._refuse(refusal, Line("", path, 1, 1))
-        return split_lines(text or "", path)
 
     def _read_lines(self, lines: list[Line]) -> None:
         stream, floor = Stream(lines), len(self.tree.frames)
@@ -247,7 +221,10 @@ class Evaluator:
         self._reads.spend(1)
         if sum(path == outer for outer, _ in self._chain) >= limits.MAX_SELF_INCLUDES:
             raise LimitError(f"include loop: {path} includes itself")
-        return self._load(path)
+        lines = self.files.load(path)
+        if cause := self.files.bad_encoding.get(path):
+            self._refuse(cause, Line("", path, 1, 1))
+        return lines
 
     def _has_module(self, identifier: str, line: Line) -> bool:
         """Take a module that no line has loaded for compiled in, unless one loads it later."""

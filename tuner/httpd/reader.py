@@ -79,11 +79,12 @@ def _config(reading: Evaluator, invocation: Invocation) -> Config:
         mpm=mpm or _NO_MPM,
         modules=tuple(dict.fromkeys(modules)),
         directives=tuple(reading.tree.children),
-        files=tuple(reading.files),
+        files=tuple(reading.files.read),
         includes=tuple(reading.includes),
         gaps=tuple(reading.gaps),
         mpm_assumed=state.mpm is None and mpm is not None,
         windows=invocation.windows,
+        flattened_links=tuple(reading.files.flattened_links.items()),
     )
 
 

@@ -82,6 +82,8 @@ class Config:
     problems: tuple[Problem, ...] = ()
     mpm_assumed: bool = False  # No file, option or binary named the MPM; the layout did.
     windows: bool = False  # Paths take backslashes and ignore case.
+    # Links that a copy turned into files holding their target: each path, and the file read for it.
+    flattened_links: tuple[tuple[str, str], ...] = ()
 
     def has_module(self, *names: str) -> bool:
         """Whether any of these modules, named like "ssl" or "proxy_fcgi", is present."""

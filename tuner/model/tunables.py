@@ -53,7 +53,7 @@ _CANONICAL = {name.lower(): name for name in (*SIZING, *_DEFAULTS_2_2)}
 
 _LEADING_NUMBER = re.compile(r"\s*([-+]?)0*([0-9]+)", re.A)
 _FLAGS = {"on": "On", "off": "Off"}
-_SECONDS_IN = {"": 1, "s": 1, "h": 3600, "ms": Decimal("0.001"), "mi": 60}
+_SECONDS_IN: Mapping[str, int | Decimal] = {"": 1, "s": 1, "h": 3600, "ms": Decimal("0.001"), "mi": 60}
 
 
 def key_of(name: str) -> str:

@@ -1,0 +1,63 @@
+"""Load configuration files, within the limits."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+
+from tuner.host.base import Host, decode
+from tuner.host.files import REFUSED
+from tuner.httpd.globs import Missing
+from tuner.httpd.limits import MAX_LINES, Allowance, LimitError
+from tuner.httpd.lines import Line, decode_file, split_lines
+from tuner.model.unknown import Unknown
+
+# Git without symlink support, and some archivers, store a link as a file that holds its target.
+# No directive looks like this.
+_LINK_TEXT = re.compile(rb"\.{0,2}/[^\n\r\0]{1,1024}")
+
+
+class Files:
+    def __init__(self, host: Host, windows: bool, text: Allowance) -> None:
+        self._host = host
+        self._windows = windows
+        self._text = text
+        self._lines = Allowance(MAX_LINES, "lines")
+        self._repeated: dict[str, list[Line]] = {}  # Thousands of sites may include one file.
+        self.read: dict[str, None] = {}
+        self.flattened_links: dict[str, str] = {}
+        self.binary: set[str] = set()
+        self.bad_encoding: dict[str, str] = {}  # Why httpd would refuse each.
+
+    def load(self, path: str) -> list[Line] | Missing | Unknown:
+        lines = self._repeated.get(path)
+        if lines is None:
+            data = self._bytes(path)
+            if not isinstance(data, bytes):
+                return data
+            self._text.spend(len(data))
+            text, refusal = decode_file(data, self._windows)
+            if refusal:
+                self.bad_encoding[path] = refusal
+            if text is None:
+                self.binary.add(path)
+            lines = split_lines(text or "", path)
+            if path in self.read:
+                self._repeated[path] = lines
+            self.read[path] = None
+        else:
+            self._text.spend(sum(len(line.text) for line in lines))
+        self._lines.spend(len(lines))
+        return lines
+
+    def _bytes(self, path: str) -> bytes | Missing | Unknown:
+        data = self._host.read_bytes(path)
+        if isinstance(data, bytes) and not self._host.live and _LINK_TEXT.fullmatch(data):
+            target = self._host.real_path(posixpath.join(posixpath.dirname(path), decode(data)))
+            self.flattened_links[path] = target
+            data = self._host.read_bytes(target)
+        if data is None:
+            return Missing(f"there is no file {path}")
+        if isinstance(data, Unknown) and data.reason.startswith(REFUSED):
+            raise LimitError(data.reason)
+        return data
