@@ -111,6 +111,12 @@ def executable(host: Host, pid: int) -> Optional[str]:
     return target.removesuffix(" (deleted)") if isinstance(target, str) else None
 
 
+def unit_of(host: Host, pid: int) -> Optional[str]:
+    """The systemd service that a process runs in, without `.service`."""
+    match = re.search(r"/([^/\n]+)\.service$", text_of(host, f"/proc/{pid}/cgroup"), re.M)
+    return match[1] if match else None
+
+
 def _root_mount(host: Host, pid: Pid) -> Optional[tuple[str, str]]:
     mounts = parse_mountinfo(text_of(host, f"/proc/{pid}/mountinfo"))
     return next(((m.device, m.root) for m in reversed(mounts) if m.target == "/"), None)

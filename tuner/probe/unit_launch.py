@@ -29,6 +29,7 @@ class Launch:
     environment: dict[str, str] = field(repr=False)
     exec_start: tuple[str, ...] = field(repr=False)
     unread: tuple[Unknown, ...] = ()  # Files that could change either.
+    user: str = ""  # Empty for root.
 
 
 def read_unit_launch(host: Host, name: str) -> Optional[Launch]:
@@ -47,7 +48,9 @@ def read_unit_launch(host: Host, name: str) -> Optional[Launch]:
         for path in glob(host, pattern.removeprefix("-"), unread):
             environment.update(_parse_environment(read_config(host, path, unread) or ""))
     commands = _since_reset(unit, "ExecStart")
-    return Launch(environment, _argv(commands[0], environment) if commands else (), tuple(unread))
+    argv = _argv(commands[0], environment) if commands else ()
+    user = "".join(_since_reset(unit, "User")[-1:])
+    return Launch(environment, argv, tuple(unread), "" if user in ("root", "0") else user)
 
 
 def _since_reset(unit: UnitFiles, key: str) -> list[str]:
