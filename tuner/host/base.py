@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Optional
 
 from tuner.model.units import MIB
-from tuner.model.unknown import Fact
+from tuner.model.unknown import Fact, Unknown
 
 MAX_FILE_BYTES = 64 * MIB
 
@@ -32,6 +32,15 @@ class Stat(NamedTuple):
     modified_at: float
     identity: tuple[int, int]  # Device and inode.
     links: int
+
+
+class Listener(NamedTuple):
+    """A listening TCP socket."""
+
+    port: int
+    backlog: int  # After the kernel capped it at somaxconn.
+    waiting: int  # Connections in the accept queue now.
+    inode: int
 
 
 @dataclass(frozen=True)
@@ -76,6 +85,7 @@ def encode(text: str) -> bytes:
 
 class Host(ABC):
     live: bool  # Whether it has processes and a kernel, rather than only files.
+    entered_through: int | None = None  # For a container, the process whose files these are.
 
     @abstractmethod
     def read_bytes(
@@ -108,6 +118,9 @@ class Host(ABC):
     @abstractmethod
     def query(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Fact[Output]:
         """Run an inspection command, such as `httpd -v`, without a shell."""
+
+    def listeners(self) -> Fact[tuple[Listener, ...]]:
+        return Unknown("this host does not show its sockets")
 
     def read_text(self, path: str, *, limit_bytes: int = MAX_FILE_BYTES) -> Fact[Optional[str]]:
         data = self.read_bytes(path, limit_bytes=limit_bytes)

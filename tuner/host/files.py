@@ -42,7 +42,7 @@ class FileHost(Host):
                 return self._irregular(path, found.st_mode)
             if found.st_size > limit_bytes:
                 return _too_large(path, limit_bytes)
-            descriptor = os.open(local, _OPEN_FLAGS) if follow else self._open_plainly(path)
+            descriptor = self._open(path, local) if follow else self._open_plainly(path)
             try:
                 data = _read_up_to(descriptor, limit_bytes, found.st_size)
             finally:
@@ -58,6 +58,9 @@ class FileHost(Host):
         return Unknown(
             f"{REFUSED} {path}: it is {what.get(stat.S_IFMT(mode), 'a device or socket')}"
         )
+
+    def _open(self, path: str, local: str) -> int:
+        return os.open(local, _OPEN_FLAGS)
 
     def _open_plainly(self, path: str) -> int:
         """Open one component at a time, so that nobody can swap a link in on the way."""

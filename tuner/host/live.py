@@ -8,8 +8,9 @@ import shlex
 import subprocess
 from collections.abc import Mapping, Sequence
 
-from tuner.host.base import Hardware, Output, Process, decode
+from tuner.host.base import Hardware, Listener, Output, Process, decode
 from tuner.host.files import FileHost, log
+from tuner.host.sockets import list_listeners
 from tuner.model.unknown import Fact, Unknown
 
 QUERY_TIMEOUT_S = 20
@@ -36,6 +37,9 @@ class LiveHost(FileHost):
         if self._processes is None:
             self._processes = _list_processes()
         return self._processes
+
+    def listeners(self) -> Fact[tuple[Listener, ...]]:
+        return list_listeners()
 
     def hardware(self) -> Fact[Hardware]:
         import psutil

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Optional
 
-from tuner.host.base import MAX_FILE_BYTES, Entry, Hardware, Host, Output, Process, Stat, encode
+from tuner.host.base import MAX_FILE_BYTES, Entry, Host, Stat, encode
+from tuner.host.view import HostView
 from tuner.model.unknown import Fact, Unknown
 
 
-class OverlayHost(Host):
+class OverlayHost(HostView):
     def __init__(self, below: Host, files: Mapping[str, bytes]) -> None:
-        self.live = below.live
-        self._below = below
+        super().__init__(below)
         self._files = {below.real_path(path): data for path, data in files.items()}
         self._entries: dict[str, dict[str, Entry]] = {}
         for path in self._files:
@@ -49,18 +49,3 @@ class OverlayHost(Host):
         if real in self._entries:
             return Stat("directory", 0, 0o755, 0, 0, 0.0, (0, hash(real)), 1)
         return None
-
-    def read_link(self, path: str) -> Fact[Optional[str]]:
-        return self._below.read_link(path)
-
-    def real_path(self, path: str) -> str:
-        return self._below.real_path(path)
-
-    def processes(self) -> Fact[tuple[Process, ...]]:
-        return self._below.processes()
-
-    def hardware(self) -> Fact[Hardware]:
-        return self._below.hardware()
-
-    def query(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Fact[Output]:
-        return self._below.query(argv, env)

@@ -8,7 +8,7 @@ from typing import Optional
 
 from tuner.model.config import Config
 from tuner.model.layout import Layout
-from tuner.model.process import Service, Unit
+from tuner.model.process import Cgroup, Service, Unit
 from tuner.model.setting import Setting
 from tuner.model.unknown import NOT_PROBED, Fact
 
@@ -59,3 +59,8 @@ class Apache:
     php_ini: dict[str, Setting] = field(default_factory=dict)  # For mod_php; as `Fpm.ini`.
     # Set when its files were read from outside its mount namespace: the PID to enter.
     entered_through: Optional[int] = None
+    # Where Apache is not running and would start in tuner's own cgroup: that cgroup.
+    starting_cgroup: Fact[Optional[Cgroup]] = None
+    # False where another user could have planted the binary or the main file. The layout then
+    # has no commands, and nothing may run the binary or have httpd load this configuration.
+    trusted: bool = True

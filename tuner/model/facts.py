@@ -8,11 +8,13 @@ arguments of Apache directives, which the snapshot writer redacts.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from tuner.model.apache import Apache
 from tuner.model.htaccess import AccessScan
 from tuner.model.php import Fpm
 from tuner.model.process import Neighbour
+from tuner.model.servers import Servers
 from tuner.model.system import Mount, Sysctls, System
 from tuner.model.unknown import NOT_PROBED, Fact, Unknown
 
@@ -31,3 +33,13 @@ class Facts:
     # Busy worker sizes that an earlier run measured and left in a comment, by consumer key.
     remembered_bytes: dict[str, int] = field(default_factory=dict)
     unread: tuple[Unknown, ...] = ()  # What could not be read, and why.
+
+    @cached_property
+    def servers(self) -> Servers:
+        """The main server and the virtual hosts, indexed once for all rules."""
+        return Servers(self.apache.config)
+
+    def sharing(self, servers: Servers) -> Facts:
+        """Adopt an index of this configuration that was built already."""
+        vars(self)["servers"] = servers
+        return self

@@ -1,0 +1,244 @@
+"""Finds the .htaccess files in and above the trees that Apache serves.
+
+Tenants can write in these trees while root reads them. No link inside one is followed, and a
+file is read only if it is small and its owner could have read it anyway.
+"""
+
+from __future__ import annotations
+
+import posixpath
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tuner.host.base import Host, Stat
+from tuner.httpd.htaccess import parse_access_file
+from tuner.model.config import Directive
+from tuner.model.directories import directory_config
+from tuner.model.errors import InputError
+from tuner.model.htaccess import AccessFile, AccessScan
+from tuner.model.patterns import has_wildcard, wildcard
+from tuner.model.servers import Server, Servers
+from tuner.model.units import MIB
+from tuner.model.unknown import Fact, Unknown, known
+
+# Every tree's own directory and those above it are always looked at. Below them, all trees
+# share these bounds, which keep a run under a third of a second.
+MAX_DIRECTORIES = 3000
+MAX_ENTRIES = 60_000
+MAX_ACCESS_FILE_BYTES = MIB  # A long list of blocked addresses has some 100 kB.
+MAX_ACCESS_BYTES = 16 * MIB  # All such files together.
+_MAX_REASONS = 5  # For one tree.
+
+
+class _Directory(NamedTuple):
+    files: tuple[AccessFile, ...] = ()
+    below: tuple[str, ...] = ()  # The names of its subdirectories.
+    incomplete: tuple[Unknown, ...] = ()
+    writable: bool = False
+
+
+@dataclass
+class _Walk:
+    root: str
+    pending: deque[tuple[str, str]] = field(default_factory=deque)  # As served, and real.
+    seen: list[_Directory] = field(default_factory=list)
+
+
+def scan_access_files(host: Host, servers: Servers) -> tuple[AccessScan, ...]:
+    names = {name for found in servers.find("accessfilename") for name in found.directive.args}
+    if not servers.main.own("accessfilename"):
+        names.add(".htaccess")
+    scanner = _Scanner(host, sorted(name for name in names if "/" not in name))
+    walks = [scanner.begin(root) for root in _served_trees(host, servers)]
+    turns = deque(walk for walk in walks if walk.pending)
+    while turns:
+        walk = turns.popleft()
+        path, real = walk.pending[0]
+        if scanner.may_visit(path):
+            walk.pending.popleft()
+            scanner.enter(walk, path, real)
+            if walk.pending:
+                turns.append(walk)
+    return tuple(map(_result, walks))
+
+
+def _result(walk: _Walk) -> AccessScan:
+    reasons = [reason for directory in walk.seen for reason in directory.incomplete][:_MAX_REASONS]
+    if walk.pending:
+        bounds = f"{MAX_DIRECTORIES} directories or {MAX_ENTRIES} entries"
+        reasons.append(Unknown(f"the search under {walk.root} stopped at the limit of {bounds}"))
+    return AccessScan(
+        walk.root,
+        tuple(file for directory in walk.seen for file in directory.files),
+        tuple(reasons),
+        any(directory.writable for directory in walk.seen),
+    )
+
+
+def _served_trees(host: Host, servers: Servers) -> list[str]:
+    roots = dict.fromkeys(filter(None, (server.document_root for server in servers.all)))
+    for server in servers.all:
+        for text in _other_trees(server):
+            path = servers.path(text)
+            if path not in roots and path != "/" and "${" not in path:
+                for directory in _matching_directories(host, path):
+                    if (
+                        directory not in roots
+                        and directory_config(server, directory).reads_htaccess
+                    ):
+                        roots[directory] = None
+    return list(roots)
+
+
+def _other_trees(server: Server) -> Iterator[str]:
+    for line in server.directives:
+        if not line.args:
+            continue
+        if line.name in ("alias", "scriptalias") and len(line.args) == 2:
+            yield line.args[1]
+        elif line.name == "directory" and line.args[0] != "~":
+            yield line.args[0]
+        elif line.name == "virtualdocumentroot" and "%" in line.args[0]:
+            yield posixpath.dirname(line.args[0].partition("%")[0])
+
+
+def _matching_directories(host: Host, pattern: str) -> list[str]:
+    if not has_wildcard(pattern):
+        return [pattern] if host.is_dir(pattern) else []
+    paths = [""]
+    for part in pattern.split("/")[1:]:
+        if has_wildcard(part):
+            paths = [
+                f"{path}/{entry.name}"
+                for path in paths
+                for entry in known(host.list_dir(path or "/")) or ()
+                if wildcard(part)(entry.name)
+            ][:MAX_DIRECTORIES]
+        else:
+            paths = [f"{path}/{part}" for path in paths]
+    return list(filter(host.is_dir, paths))
+
+
+class _Scanner:
+    """Looks at each directory once, however many trees hold it."""
+
+    def __init__(self, host: Host, names: list[str]) -> None:
+        self._host = host
+        self._names = names
+        self._visited: dict[str, _Directory] = {}
+        self._above: dict[str, _Directory] = {}
+        self._places: dict[str, Fact[tuple[str, Stat]]] = {}
+        self._directories_left = MAX_DIRECTORIES
+        self._entries_left = MAX_ENTRIES
+        self._bytes_left = MAX_ACCESS_BYTES
+
+    def begin(self, root: str) -> _Walk:
+        walk = _Walk(root)
+        if root != "/":
+            walk.seen.append(self._ancestors(posixpath.dirname(root)))
+        place = self._place(root)
+        if isinstance(place, Unknown):
+            walk.seen.append(_Directory(incomplete=(place,)))
+        else:
+            if root not in self._visited:
+                self._visited[root] = self._visit(root, *place)[0]
+            self.enter(walk, root, place[0])
+        return walk
+
+    def may_visit(self, path: str) -> bool:
+        return path in self._visited or min(self._directories_left, self._entries_left) > 0
+
+    def enter(self, walk: _Walk, path: str, real: str) -> None:
+        if path not in self._visited:
+            self._visited[path], entries = self._visit(path, real, self._host.stat(real))
+            self._directories_left -= 1
+            self._entries_left -= entries
+        directory = self._visited[path]
+        walk.seen.append(directory)
+        path, real = path.rstrip("/"), real.rstrip("/")
+        walk.pending += ((f"{path}/{name}", f"{real}/{name}") for name in directory.below)
+
+    def _place(self, path: str) -> Fact[tuple[str, Stat]]:
+        if path not in self._places:
+            self._places[path] = self._resolve(path)
+        return self._places[path]
+
+    def _resolve(self, path: str) -> Fact[tuple[str, Stat]]:
+        """A configured path may hold a link of root's, or one to its owner's own directory."""
+        real = "/"
+        if path != "/":
+            directory, _, name = path.rpartition("/")
+            parent = self._place(directory or "/")
+            if isinstance(parent, Unknown):
+                return parent
+            real = f"{parent[0].rstrip('/')}/{name}"
+        found = link = self._host.stat(real, follow=False)
+        if isinstance(link, Stat) and link.kind == "link":
+            real = self._host.real_path(real)
+            found = self._host.stat(real)
+            if isinstance(found, Stat) and link.uid not in (0, found.uid):
+                return Unknown(f"{path} is a user's link to somebody else's directory")
+        if isinstance(found, Stat) and found.kind == "directory":
+            return real, found
+        return found if isinstance(found, Unknown) else Unknown(f"there is no directory {path}")
+
+    def _ancestors(self, path: str) -> _Directory:
+        """The files of a directory and all above it, which httpd reads on its way down."""
+        if path not in self._above:
+            above = self._ancestors(posixpath.dirname(path)) if path != "/" else _Directory()
+            place = self._place(path)
+            if not isinstance(place, Unknown):
+                own = (self._file(path, *place, name) for name in self._names)
+                above = _Directory((*above.files, *filter(None, own)))
+            self._above[path] = above
+        return self._above[path]
+
+    def _visit(self, path: str, real: str, own: Fact[Stat | None]) -> tuple[_Directory, int]:
+        entries = self._host.list_dir(real)
+        if not isinstance(own, Stat) or not isinstance(entries, tuple):
+            gone = Unknown(f"cannot look into {path}")
+            return _Directory(incomplete=(entries if isinstance(entries, Unknown) else gone,)), 0
+        files, below, links = [], [], []
+        for name, kind in entries:
+            if name in self._names:
+                files.append(self._file(path, real, own, name))
+            elif kind == "directory":
+                below.append(name)
+            elif kind == "link" and self._host.is_dir(f"{real}/{name}"):
+                links.append(
+                    Unknown(f"{posixpath.join(path, name)} is a link, and was not followed")
+                )
+        found = tuple(filter(None, files))
+        return _Directory(found, tuple(below), tuple(links), _is_writable(own)), len(entries)
+
+    def _file(self, directory: str, real: str, parent: Stat, name: str) -> AccessFile | None:
+        path, real = posixpath.join(directory, name), posixpath.join(real, name)
+        found = self._host.stat(real, follow=False)
+        if not isinstance(found, Stat):
+            return None if found is None else AccessFile(path, found, _is_writable(parent))
+        data: Fact[bytes | None]
+        if found.kind == "file" and found.links > 1 and found.uid != parent.uid:
+            data = Unknown(f"refusing to read {path}: it is a hard link to another user's file")
+        elif self._bytes_left <= 0:
+            data = Unknown(f"{path} is past the limit on all such files together")
+        else:
+            data = self._host.read_bytes(real, limit_bytes=MAX_ACCESS_FILE_BYTES, follow=False)
+        if data is None:
+            return None
+        self._bytes_left -= len(data) if isinstance(data, bytes) else 0
+        directives = _parse(data, path) if isinstance(data, bytes) else data
+        return AccessFile(path, directives, _is_writable(found) or _is_writable(parent))
+
+
+def _parse(data: bytes, path: str) -> Fact[tuple[Directive, ...]]:
+    try:
+        return parse_access_file(data, path)
+    except InputError as error:
+        return Unknown(f"httpd would refuse {error}")
+
+
+def _is_writable(found: Stat) -> bool:
+    """Whether anybody but root may write it."""
+    return bool(found.uid or found.mode & 0o002 or (found.mode & 0o020 and found.gid))

@@ -1,0 +1,87 @@
+"""The configuration that installing the distribution's package would give, as far as it matters."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tuner.probe.sites import Site
+
+
+class _Package(NamedTuple):
+    mpm: str
+    sizing_file: str  # Where the package sizes the MPM, if it does.
+    sizing: str
+    settings: str
+    document_root: str
+    includes: tuple[str, ...]
+
+
+_PREFORK = "StartServers 5;MinSpareServers 5;MaxSpareServers 10;MaxRequestWorkers {}"
+_THREADED = (
+    "StartServers {};MinSpareThreads {};MaxSpareThreads {};ThreadLimit 64;ThreadsPerChild 25;"
+    "MaxRequestWorkers {}"
+)
+_PACKAGES = {
+    "debian": _Package(
+        "event",
+        "{conf}/mods-enabled/mpm_event.conf",
+        _THREADED.format(2, 25, 75, 150),
+        "User www-data;Timeout 300",
+        "/var/www/html",
+        ("{conf}/conf-enabled", "{conf}/sites-enabled"),
+    ),
+    "rhel": _Package(
+        "event", "", "", "User apache;EnableSendfile on", "/var/www/html", ("{prefix}/conf.d",)
+    ),
+    "suse": _Package(
+        "prefork",
+        "{conf}/server-tuning.conf",
+        _PREFORK.format(150) + ";ServerLimit 150;MaxConnectionsPerChild 10000",
+        "User wwwrun;KeepAliveTimeout 15",
+        "/srv/www/htdocs",
+        ("{conf}/conf.d", "{conf}/vhosts.d"),
+    ),
+    "alpine": _Package(
+        "prefork",
+        "{conf}/conf.d/mpm.conf",
+        _PREFORK.format(250),
+        "User apache",
+        "/var/www/localhost/htdocs",
+        ("{conf}/conf.d",),
+    ),
+    "arch": _Package("event", "", "", "User http", "/srv/http", ("{conf}/conf.d",)),
+    "gentoo": _Package(
+        "prefork",
+        "{conf}/modules.d/00_mpm.conf",
+        _PREFORK.format(150) + ";MaxConnectionsPerChild 10000",
+        "User apache;Timeout 300;KeepAliveTimeout 15",
+        "/var/www/localhost/htdocs",
+        ("{conf}/modules.d", "{conf}/vhosts.d"),
+    ),
+    "freebsd": _Package(
+        "prefork", "", "", "User www", "/usr/local/www/apache24/data", ("{conf}/Includes",)
+    ),
+}
+
+
+def stock_files(site: Site) -> dict[str, bytes]:
+    package = _PACKAGES[site.scheme.name]
+    directories = [site.fill(directory) for directory in package.includes]
+    lines = [
+        f"LoadModule mpm_{package.mpm}_module modules/mod_mpm_{package.mpm}.so",
+        "LoadModule authz_core_module modules/mod_authz_core.so",
+        "Listen 80",
+        *package.settings.split(";"),
+        f"DocumentRoot {package.document_root}",
+        "<Directory />",
+        "    AllowOverride None",
+        "</Directory>",
+    ]
+    files = {}
+    if package.sizing_file:
+        path = site.fill(package.sizing_file)
+        files[path] = package.sizing.split(";")
+        if path.rpartition("/")[0] not in directories:
+            lines.append(f"Include {path}")
+    files[site.main_file] = lines + [f"IncludeOptional {each}/*.conf" for each in directories]
+    return {path: "".join(f"{line}\n" for line in text).encode() for path, text in files.items()}

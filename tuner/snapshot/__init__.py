@@ -1,0 +1,1 @@
+"""The facts about a host as a file that holds no secret."""
