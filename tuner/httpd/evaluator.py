@@ -116,15 +116,15 @@ class Evaluator:
         frame = self.tree.close(word, line, floor)
         if frame.order is None and line.text != word:
             raise RefusedError(f"nothing may follow {word}, not even a comment")
+        if frame.order is not None and frame.tag.name.lower() in ("macro", "ifversion"):
+            self.tree.children.pop()  # Read before its module was loaded, so never acted on.
 
     def _open(self, tag: Tag, stream: Stream) -> None:
         name = tag.name.lower()
         if name == "macro" and self._has_module("macro_module", tag.line):
             self._macros.define(tag, stream.lines, self.tree.doubt or tag.line.doubt)
-        elif name == "macro" or (
-            name == "ifversion" and not self._has_module("version_module", tag.line)
-        ):
-            skip_section(tag, stream.lines)
+        elif name == "ifversion" and not self._has_module("version_module", tag.line):
+            self.tree.open(tag, stream.lines)
         elif name in CONDITIONALS:
             self._conditional(tag, stream)
         else:
@@ -152,14 +152,23 @@ class Evaluator:
         if name in ("use", "undefmacro") and not self._has_module("macro_module", line):
             return
         if name == "use":
-            if self.gaps and args and args[0] not in self._macros:
-                self._gap(f"macro {args[0]} may be defined in what could not be read", line)
-            else:
-                self._macros.use(args, line, stream)
+            self._use(args, line, stream)
         elif name in _READ_TIME:
             self._act(name, self._counted(name, args, line), line)
         elif name:
             self.tree.add(RENAMED.get(name, name), args, line)
+
+    def _use(self, args: list[str], line: Line, stream: Stream) -> None:
+        if self.gaps and args and args[0] not in self._macros:
+            self._gap(f"macro {args[0]} may be defined in what could not be read", line)
+            return
+        self._macros.use(args, line, stream)
+        # mod_macro fetches the line after a Use itself, and drops one that has no line end.
+        last, kept = self.files.unended.get(line.file, (None, []))
+        if last and last.first == line.last + 1 and not line.via:
+            stream.replace_rest(kept)
+            cause = "httpd loses this line, because it follows a Use and has no final newline"
+            self.problems.append(Problem(cause, last.origin, fatal=False))
 
     def _counted(self, name: str, args: list[str], line: Line) -> Sequence[str]:
         spelled, least, most = _READ_TIME[name]

@@ -28,6 +28,8 @@ class Files:
         self.flattened_links: dict[str, str] = {}
         self.binary: set[str] = set()
         self.bad_encoding: dict[str, str] = {}  # Why httpd would refuse each.
+        # For a file without a final newline: its last line, and what there is of it before that.
+        self.unended: dict[str, tuple[Line, list[Line]]] = {}
 
     def load(self, path: str) -> list[Line] | Missing | Unknown:
         lines = self._repeated.get(path)
@@ -36,18 +38,28 @@ class Files:
             if not isinstance(data, bytes):
                 return data
             self._text.spend(len(data))
-            text, refusal = decode_file(data, self._windows)
-            if refusal:
-                self.bad_encoding[path] = refusal
-            if text is None:
-                self.binary.add(path)
-            lines = split_lines(text or "", path)
+            lines = self._split(data, path)
             if path in self.read:
                 self._repeated[path] = lines
             self.read[path] = None
         else:
             self._text.spend(sum(len(line.text) for line in lines))
         self._lines.spend(len(lines))
+        return lines
+
+    def _split(self, data: bytes, path: str) -> list[Line]:
+        text, refusal = decode_file(data, self._windows)
+        if refusal:
+            self.bad_encoding[path] = refusal
+        if text is None:
+            self.binary.add(path)
+            return []
+        lines = split_lines(text, path)
+        if lines and not text.endswith("\n") and (last := lines[-1]).last > text.count("\n"):
+            ended = (
+                split_lines(text[: text.rfind("\n") + 1], path) if last.first < last.last else []
+            )
+            self.unended[path] = last, [line for line in ended if line.first == last.first]
         return lines
 
     def _bytes(self, path: str) -> bytes | Missing | Unknown:

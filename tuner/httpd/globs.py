@@ -63,7 +63,7 @@ class Finder:
             yield entries
             return
         part, rest = parts[at], parts[at + 1 :]
-        matches = wildcard(part, self._ignore_case).fullmatch
+        matches = wildcard(part, self._ignore_case)
         dotted = part.startswith((".", "\\."))
         chosen = [
             entry

@@ -102,6 +102,10 @@ class Stream:
         self._sources.append(iter(lines))
         self.macros.append(macro)
 
+    def replace_rest(self, lines: Iterable[Line]) -> None:
+        """Change what remains of the file itself."""
+        self._sources[0] = iter(lines)
+
     def _drain(self) -> Iterator[Line]:
         sources = self._sources
         while sources:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 import warnings
+from collections.abc import Callable
 from functools import lru_cache
 
 _DRIVE = re.compile(r"[A-Za-z]:(?=[\\/]|$)")
@@ -41,9 +42,18 @@ def has_wildcard(text: str) -> bool:
     return "*" in text or "?" in text or "]" in text.partition("[")[2]
 
 
+def wildcard(pattern: str, ignore_case: bool = False) -> Callable[[str], object]:
+    """A test for `*`, `?` and `[]`. They match bytes, not characters, and never a slash."""
+    matches = _wildcard(_bytewise(pattern), ignore_case).fullmatch
+    return lambda text: matches(_bytewise(text))
+
+
+def _bytewise(text: str) -> str:
+    return text if text.isascii() else text.encode("utf-8", "surrogateescape").decode("latin-1")
+
+
 @lru_cache(maxsize=1024)
-def wildcard(pattern: str, ignore_case: bool = False) -> re.Pattern[str]:
-    """`*`, `?` and `[]` as an expression for `fullmatch`. None of them matches a slash."""
+def _wildcard(pattern: str, ignore_case: bool) -> re.Pattern[str]:
     pieces = [""]
     for escaped, negated, members, star, other in _WILDCARD_PART.findall(pattern):
         if star:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Optional
 
 from tuner.model.config import Directive
@@ -27,7 +27,7 @@ class DirectorySections:
     def __init__(self, sections: Iterable[Directive], windows: bool) -> None:
         self._windows = windows
         self._plain: dict[str, list[Match]] = {}
-        self._patterns: list[tuple[re.Pattern[str], Match]] = []
+        self._patterns: list[tuple[Callable[[str], object], Match]] = []
         for section in sections:
             if section.args:
                 self._add(section)
@@ -38,7 +38,7 @@ class DirectorySections:
             compiled = None if "${" in text else regex(text, self._windows)
             doubt = None if compiled else f"tuner cannot evaluate the pattern at {section.origin}"
             match = Match(True, text.count("/"), section, doubt)
-            self._patterns.append((compiled or re.compile(""), match))
+            self._patterns.append((compiled.search if compiled else bool, match))
             return
         text = section.args[0]
         path = self._folded(resolve_path("", text, self._windows))
@@ -46,7 +46,7 @@ class DirectorySections:
         if "${" in text:
             parts = _VARIABLE.split(path[1:] if text.startswith("${") else path)
             compiled = re.compile(".*".join(map(re.escape, parts)))
-            self._patterns.append((compiled, match._replace(doubt=section.doubt)))
+            self._patterns.append((compiled.fullmatch, match._replace(doubt=section.doubt)))
         elif has_wildcard(path):
             self._patterns.append((wildcard(path), match))
         else:
@@ -58,15 +58,15 @@ class DirectorySections:
             return []
         lineage = _lineage(self._folded(path))
         found = [match for step in lineage for match in self._plain.get(step, ())]
-        for pattern, match in self._patterns:
+        for test, match in self._patterns:
             if match.is_regex:
                 # httpd tests the whole file name, which for a directory ends in a slash.
-                if pattern.search(path.rstrip("/") + "/"):
+                if test(path.rstrip("/") + "/"):
                     found.append(match)
             elif match.doubt:
-                depths = [n for n, step in enumerate(lineage) if pattern.fullmatch(step)]
+                depths = [n for n, step in enumerate(lineage) if test(step)]
                 found.extend(match._replace(depth=depth) for depth in depths[-1:])
-            elif match.depth < len(lineage) and pattern.fullmatch(lineage[match.depth]):
+            elif match.depth < len(lineage) and test(lineage[match.depth]):
                 found.append(match)
         return found
 
