@@ -7,6 +7,11 @@ from pathlib import Path
 from tests.httpd.standard_table import MODULES, MPMS
 from tuner.model.mpm import MPM_DIRECTIVES
 
+
+def load(module):
+    return f"LoadModule {module}_module {MODULES}/mod_{module}.so"
+
+
 NAMES = ("A", "a", "B", "Site")
 NUMBERS = ("N", "n", "M", "FROM_ENV", "from_env")
 OPTIONAL_MODULES = ("headers", "expires", "alias", "ldap", "rewrite")
@@ -55,20 +60,17 @@ FAULTS = (
     *("ListenBacklog 0", "MinSpareServers 3", "ThreadsPerChild 8", "AsyncRequestWorkerFactor 0"),
     *("AsyncRequestWorkerFactor 1.5", "Options Indexes +ExecCGI", "Options +All", "Options Fast"),
     *("Options Indexes None", "AllowOverride All", "AllowOverride Some", "Include nothing.conf"),
-    *("Include none/*.conf", "Include", "Define a:b c", "Define A b c", "Use Nothing", "LockFile x"),
+    *("Include none/*.conf", "Include", "Define a:b c", "Define A b c", "Use Nothing"),
     *("</Directory>", "<Directory /x>", "<IfDefine A>", "<IfModule !nothing>", "</IfModule>"),
     *("<Location /x\n</Location>", "<Files x>\n</Files >", "<Files x>\n</Files> # end", "Error no"),
     *("<IfDefine !Z>\n</IfDefine> # end", "<IfDefine Z>\n</IfDefine> # end", "Header set a b"),
-    *("<IfDefine>\n</IfDefine>", "<IfVersion >= two>\n</IfVersion>", "<IfVersion <> 2>\n</IfVersion>"),
+    *("<IfDefine>\n</IfDefine>", "<IfVersion >= two>\n</IfVersion>", "LockFile x"),
+    *("<IfVersion <> 2>\n</IfVersion>", "KeepAliveTimeout never", "<Files x>\nTimeout 1\n</Files>"),
     *("<Directory /a b>\n</Directory>", "<VirtualHost>\n</VirtualHost>", "KeepAlive\xa0On"),
     *("<VirtualHost *:80>\n</VirtualHost>", "ServerName a # b", "Include httpd.conf", "Timeout 9"),
     *("UndefMacro nothing", "<Macro Loop>\nUse Loop\n</Macro>\nUse Loop", "MaxClients 50"),
-    *("<IfDefine Z>\n<Files x>\n</IfDefine>", f"LoadModule mpm_worker_module {MODULES}/mod_mpm_worker.so"),
+    *("<IfDefine Z>\n<Files x>\n</IfDefine>", load("mpm_worker")),
 )  # fmt: skip
-
-
-def load(module):
-    return f"LoadModule {module}_module {MODULES}/mod_{module}.so"
 
 
 @dataclass

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from tuner.host.base import Host
 from tuner.httpd import limits
 from tuner.httpd.files import Files
@@ -13,8 +11,9 @@ from tuner.httpd.limits import Allowance, LimitError, RefusedError
 from tuner.httpd.lines import Line, Stream, split_lines
 from tuner.httpd.macros import Macros
 from tuner.httpd.state import CONDITIONALS, Hindsight, State
-from tuner.httpd.tree import Tag, Tree, opening_tag, skip_section
-from tuner.httpd.words import split_words
+from tuner.httpd.statements import CLOSING, DIRECTIVE, OPENING, SPECIAL, Parser, opening_tag
+from tuner.httpd.tree import Tree, skip_section
+from tuner.httpd.words import first_word
 from tuner.model.config import Gap, IncludePoint, Problem, at_least
 from tuner.model.errors import InputError
 from tuner.model.patterns import has_wildcard
@@ -35,7 +34,8 @@ _READ_TIME = {
     "undefmacro": ("UndefMacro", 1, 1),
 }
 _NEW_IN_2_4 = {"includeoptional", *RENAMED.values()}
-_SPECIAL = {*_READ_TIME, *_NEW_IN_2_4, *RENAMED, "use", ""}
+_SPECIAL = {*_READ_TIME, *_NEW_IN_2_4, *RENAMED, "use"}
+_SPECIAL_SECTIONS = {*CONDITIONALS, "macro"}
 
 
 class Evaluator:
@@ -53,8 +53,9 @@ class Evaluator:
         self.problems: list[Problem] = []
         self.presumed: dict[str, Origin] = {}  # Modules used before any line loaded them.
         self._macros = Macros(self.state.text)
-        self._chain: list[tuple[str, Line]] = []  # The open includes, and the line of each.
-        self._names: dict[str, str] = {}
+        self._chain: list[str] = []  # The open includes.
+        self._macro_includes = 0  # How many of them a macro wrote.
+        self._parser = Parser(_SPECIAL)
         self._reads = Allowance(limits.MAX_FILES, "files read")
 
     def run(self) -> None:
@@ -75,63 +76,61 @@ class Evaluator:
         self._read_lines(split_lines("\n".join(self._invocation.after), COMMAND_LINE))
 
     def _read_lines(self, lines: list[Line]) -> None:
-        stream, floor = Stream(lines), len(self.tree.frames)
-        names, add = self._names, self.tree.add
+        tree, stream = self.tree, Stream(lines)
+        floor, parsed, parse = len(tree.frames), self._parser.parsed.get, self._parser.parse
         for line in stream.lines:
             try:
                 if "${" in line.text:
-                    is_macro = line.text[:6].lower() == "<macro"  # It names its parameters so.
-                    line = self.state.variables.expand(line, report=not is_macro)
-                word, *args = split_words(line.text) or ("",)
-                if name := names.get(word):
-                    add(name, args, line)
-                elif word.startswith("</"):
-                    self._close(word, line, floor)
-                elif word.startswith("<"):
-                    self._open(opening_tag(line.text, line), stream)
-                elif (name := word.lower()) in _SPECIAL:
-                    self._special(name, word, args, line, stream)
-                else:
-                    add(names.setdefault(word, name), args, line)
+                    line = self.state.variables.expand(line)
+                kind, name, args = parsed(line.text) or parse(line)
+                if kind == DIRECTIVE:
+                    tree.add(name, args, line)
+                elif kind == SPECIAL:
+                    self._special(name, args, line, stream)
+                elif name in _SPECIAL_SECTIONS and kind == OPENING:
+                    self._open_special(name, args, line, stream)
+                elif name in _SPECIAL_SECTIONS:
+                    self._close_special(name, line, floor)
+                elif kind == OPENING:
+                    tree.open(name, args, line, stream.lines)
+                elif kind == CLOSING:
+                    tree.close(name, line, floor)
             except RefusedError as error:
                 self._refuse(str(error), line)
             except LimitError as error:
                 raise line.error(str(error)) from None
-        self._end_file(floor)
+        if len(tree.frames) > floor:
+            self._end_unclosed(floor)
 
-    def _end_file(self, floor: int) -> None:
+    def _end_unclosed(self, floor: int) -> None:
         """httpd lets the end of a file close a true conditional, and all that is open in it."""
         unclosed = self.tree.frames[floor:]
-        if not unclosed:
-            return
-        tag = unclosed[0].tag
+        tag = opening_tag(unclosed[0].line)
         if unclosed[0].order is not None:
             raise tag.unclosed()
         cause = f"<{tag.name}> is not closed; httpd accepts that only while the condition holds"
         self.problems.append(Problem(cause, tag.line.origin, fatal=False))
         for frame in reversed(unclosed):
-            self.tree.pop(frame.tag.line.last)
+            self.tree.close(frame.name, frame.line)
 
-    def _close(self, word: str, line: Line, floor: int) -> None:
-        frame = self.tree.close(word, line, floor)
-        if frame.order is None and line.text != word:
-            raise RefusedError(f"nothing may follow {word}, not even a comment")
-        if frame.order is not None and frame.tag.name.lower() in ("macro", "ifversion"):
+    def _close_special(self, name: str, line: Line, floor: int) -> None:
+        if self.tree.close(name, line, floor).order is not None:
             self.tree.children.pop()  # Read before its module was loaded, so never acted on.
+        elif line.text.lower() != f"</{name}>":
+            word = first_word(line.text)[0]
+            raise RefusedError(f"nothing may follow {word}, not even a comment")
 
-    def _open(self, tag: Tag, stream: Stream) -> None:
-        name = tag.name.lower()
-        if name == "macro" and self._has_module("macro_module", tag.line):
-            self._macros.define(tag, stream.lines, self.tree.doubt or tag.line.doubt)
-        elif name == "ifversion" and not self._has_module("version_module", tag.line):
-            self.tree.open(tag, stream.lines)
-        elif name in CONDITIONALS:
-            self._conditional(tag, stream)
+    def _open_special(self, name: str, args: tuple[str, ...], line: Line, stream: Stream) -> None:
+        module = {"macro": "macro_module", "ifversion": "version_module"}.get(name)
+        if module and not self._has_module(module, line):
+            self.tree.open(name, args, line, stream.lines)
+        elif name == "macro":
+            self._macros.define(opening_tag(line), stream.lines, self.tree.doubt or line.doubt)
         else:
-            self.tree.open(tag, stream.lines)
+            self._conditional(name, line, stream)
 
-    def _conditional(self, tag: Tag, stream: Stream) -> None:
-        line = tag.line
+    def _conditional(self, name: str, line: Line, stream: Stream) -> None:
+        tag = opening_tag(line)
         holds: bool | None = None
         try:
             if not self._is_unsure(line):
@@ -139,26 +138,27 @@ class Evaluator:
         except RefusedError as error:
             self._refuse(str(error), line)
         if holds is False:
-            skip_section(tag, stream.lines)
+            skip_section(line, stream.lines)
         elif holds:
-            self.tree.open_conditional(tag, None)
+            self.tree.open_conditional(name, line, None)
         else:
             why = f": {line.doubt}" if line.doubt else ""
-            self.tree.open_conditional(tag, f"cannot decide <{tag.name}> at {line.origin}{why}")
+            doubt = f"cannot decide <{tag.name}> at {line.origin}{why}"
+            self.tree.open_conditional(name, line, doubt)
 
-    def _special(self, name: str, word: str, args: list[str], line: Line, stream: Stream) -> None:
+    def _special(self, name: str, args: tuple[str, ...], line: Line, stream: Stream) -> None:
         if name in _NEW_IN_2_4 and not self._modern:
-            self._refuse(f"Apache 2.2 has no {word}", line)
+            self._refuse(f"Apache 2.2 has no {first_word(line.text)[0]}", line)
         if name in ("use", "undefmacro") and not self._has_module("macro_module", line):
             return
         if name == "use":
             self._use(args, line, stream)
         elif name in _READ_TIME:
             self._act(name, self._counted(name, args, line), line)
-        elif name:
+        else:
             self.tree.add(RENAMED.get(name, name), args, line)
 
-    def _use(self, args: list[str], line: Line, stream: Stream) -> None:
+    def _use(self, args: tuple[str, ...], line: Line, stream: Stream) -> None:
         if self.gaps and args and args[0] not in self._macros:
             self._gap(f"macro {args[0]} may be defined in what could not be read", line)
             return
@@ -170,7 +170,7 @@ class Evaluator:
             cause = "httpd loses this line, because it follows a Use and has no final newline"
             self.problems.append(Problem(cause, last.origin, fatal=False))
 
-    def _counted(self, name: str, args: list[str], line: Line) -> Sequence[str]:
+    def _counted(self, name: str, args: tuple[str, ...], line: Line) -> tuple[str, ...]:
         spelled, least, most = _READ_TIME[name]
         cause = f"{spelled} takes {least if least == most else f'{least} or {most}'} argument"
         cause += "s" * (most > 1)
@@ -180,7 +180,7 @@ class Evaluator:
             self._refuse(f"{cause}; quote spaces, and give a comment a line of its own", line)
         return args[:most]
 
-    def _act(self, name: str, args: Sequence[str], line: Line) -> None:
+    def _act(self, name: str, args: tuple[str, ...], line: Line) -> None:
         maybe = self.tree.doubt
         if name.startswith("include"):
             self._include(args[0], name == "includeoptional", line)
@@ -207,6 +207,7 @@ class Evaluator:
             raise LimitError(f"includes nest deeper than the limit of {limits.MAX_INCLUDE_DEPTH}")
         position = len(self.includes)
         files = []
+        self._macro_includes += bool(line.via)
         for found in self.state.finder.expand(pattern):
             lines = self._open_included(found) if isinstance(found, str) else found
             if isinstance(lines, Unknown):
@@ -216,10 +217,11 @@ class Evaluator:
                     self._refuse(lines.cause, line)
             elif isinstance(found, str):
                 files.append((found, tree.order))
-                self._chain.append((found, line))
+                self._chain.append(found)
                 self._read_lines(lines)
                 self._chain.pop()
-        in_macro = line.via or any(outer.via for _, outer in self._chain)
+        in_macro = self._macro_includes
+        self._macro_includes -= bool(line.via)
         if tree.section is None and not (in_macro or tree.doubt or line.doubt):
             if not has_wildcard(pattern) and self._host.is_dir(pattern):
                 pattern = f"{pattern.rstrip('/')}/*"
@@ -228,7 +230,7 @@ class Evaluator:
 
     def _open_included(self, path: str) -> list[Line] | Missing | Unknown:
         self._reads.spend(1)
-        if sum(path == outer for outer, _ in self._chain) >= limits.MAX_SELF_INCLUDES:
+        if self._chain.count(path) >= limits.MAX_SELF_INCLUDES:
             raise LimitError(f"include loop: {path} includes itself")
         lines = self.files.load(path)
         if cause := self.files.bad_encoding.get(path):

@@ -59,7 +59,8 @@ class Files:
             ended = (
                 split_lines(text[: text.rfind("\n") + 1], path) if last.first < last.last else []
             )
-            self.unended[path] = last, [line for line in ended if line.first == last.first]
+            kept = [line._replace(last=last.last) for line in ended if line.first == last.first]
+            self.unended[path] = last, kept
         return lines
 
     def _bytes(self, path: str) -> bytes | Missing | Unknown:

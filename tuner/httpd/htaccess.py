@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tuner.httpd.lines import decode_file, split_lines
-from tuner.httpd.tree import Tree, opening_tag
-from tuner.httpd.words import split_words
+from tuner.httpd.statements import CLOSING, DIRECTIVE, OPENING, Parser, opening_tag
+from tuner.httpd.tree import Tree
 from tuner.model.config import Directive
 from tuner.model.errors import InputError
 
@@ -16,18 +16,18 @@ def parse_access_file(data: bytes, path: str) -> tuple[Directive, ...]:
     text, refusal = decode_file(data)
     if refusal or text is None:
         raise InputError(refusal or "", path, 1)
-    tree = Tree()
+    tree, parser = Tree(), Parser()
     lines = iter(split_lines(text, path))
     for line in lines:
         if len(line.text) > _MAX_LINE_CHARACTERS:
             raise line.error(f"the line passes httpd's limit of {_MAX_LINE_CHARACTERS:,} bytes")
-        name, *args = split_words(line.text)
-        if name.startswith("</"):
+        kind, name, args = parser.parse(line)
+        if kind == CLOSING:
             tree.close(name, line)
-        elif name.startswith("<"):
-            tree.open(opening_tag(line.text, line), lines)
-        elif name:
-            tree.add(name.lower(), args, line)
+        elif kind == OPENING:
+            tree.open(name, args, line, lines)
+        elif kind == DIRECTIVE:
+            tree.add(name, args, line)
     if tree.frames:
-        raise tree.frames[-1].tag.unclosed()
+        raise opening_tag(tree.frames[-1].line).unclosed()
     return tuple(tree.children)

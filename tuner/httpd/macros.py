@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Optional
 
-from tuner.httpd.limits import MAX_MACRO_DEPTH, MAX_MACRO_LINES, Allowance, LimitError, RefusedError
+from tuner.httpd import limits
+from tuner.httpd.limits import MAX_MACRO_DEPTH, Allowance, LimitError, RefusedError
 from tuner.httpd.lines import Line, Stream
-from tuner.httpd.tree import Tag
+from tuner.httpd.statements import Tag
 from tuner.httpd.words import SPACE, first_word, split_words
 from tuner.model.setting import Origin
 
@@ -25,7 +26,7 @@ class Macros:
     def __init__(self, text: Allowance) -> None:
         self._macros: dict[str, _Macro] = {}
         self._text = text
-        self._lines = Allowance(MAX_MACRO_LINES, "lines from macros")
+        self._lines = Allowance(limits.MAX_MACRO_LINES, "lines from macros")
 
     def __contains__(self, name: str) -> bool:
         return name.lower() in self._macros

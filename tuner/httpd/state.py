@@ -11,7 +11,7 @@ from tuner.httpd.globs import Finder
 from tuner.httpd.invocation import Invocation
 from tuner.httpd.limits import MAX_TEXT_BYTES, Allowance, RefusedError
 from tuner.httpd.modules import MPMS, Modules, mpm_of
-from tuner.httpd.tree import Tag
+from tuner.httpd.statements import Tag
 from tuner.httpd.variables import Variables
 from tuner.httpd.versions import version_matches
 from tuner.httpd.words import first_word

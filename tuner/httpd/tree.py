@@ -2,79 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple, Optional
 
 from tuner.httpd.limits import MAX_NESTING
 from tuner.httpd.lines import Line
-from tuner.httpd.words import first_word, split_words
+from tuner.httpd.statements import opening_tag
+from tuner.httpd.words import first_word
 from tuner.model.config import Directive
 
-_new = tuple.__new__  # Twice as fast as calling Directive.
-
-
-class Tag(NamedTuple):
-    name: str  # As written, without `<`.
-    rest: str  # What follows the name, with the `>`.
-    line: Line
-
-    @property
-    def inside(self) -> str:
-        """The arguments as written. httpd ignores what follows the last `>`."""
-        inside, bracket, _ = self.rest.rpartition(">")
-        if not bracket:
-            raise self.line.error(f"<{self.name} lacks its closing >")
-        return inside
-
-    @property
-    def holds_code(self) -> bool:
-        """Whether its lines are Perl or Lua, which the module reads for itself."""
-        name = self.name.lower()
-        return name in ("perl", "luaquickhandler") or name.startswith("luahook")
-
-    def unclosed(self) -> Exception:
-        return self.line.error(f"<{self.name}> is not closed in this file")
+_new = tuple.__new__  # Twice as fast as calling a NamedTuple.
+# Their lines are Perl or Lua, which the module reads for itself.
+_HOLD_CODE = ("perl", "luaquickhandler", "luahook")
 
 
 class Frame(NamedTuple):
-    tag: Tag
+    """An open section."""
+
+    name: str
+    args: tuple[str, ...]
+    line: Line
     order: Optional[int]  # None for a conditional, whose lines join those around it.
-    own_doubt: Optional[str]
     outer_children: list[Directive]
     outer_doubt: Optional[str]
 
 
-def opening_tag(text: str, line: Line) -> Tag:
-    word, rest = first_word(text)
-    return Tag(word[1:].removesuffix(">"), rest or ">", line)
-
-
-def skip_section(tag: Tag, lines: Iterator[Line]) -> None:
+def skip_section(opening: Line, lines: Iterator[Line]) -> None:
     """Pass over a false conditional, in which httpd checks only that the tags balance."""
-    tags = [tag]
+    tags = [opening_tag(opening)]
     for line in lines:
         if "<" not in line.text[:2]:
             continue
         word = first_word(line.text)[0]
         if word.startswith("</"):
-            _check_match(tags.pop(), word[2:-1], line)
+            tag = tags.pop()
+            if word[2:-1].lower() != tag.name.lower():
+                raise _mismatch(tag.line, line)
             if not tags:
                 return
         elif word.startswith("<"):
-            tags.append(opening_tag(line.text, line))
-            _check_depth(len(tags), line)
+            tags.append(opening_tag(line))
+            if len(tags) > MAX_NESTING:
+                raise _too_deep(line)
     raise tags[-1].unclosed()
 
 
-def _check_match(tag: Tag, name: str, line: Line) -> None:
-    if name.lower() != tag.name.lower():
-        saw = first_word(line.text)[0]
-        raise line.error(f"expected </{tag.name}> to close line {tag.line.first}, but saw {saw}")
+def _mismatch(opening: Line, closing: Line) -> Exception:
+    wanted, saw = opening_tag(opening).name, first_word(closing.text)[0]
+    return closing.error(f"expected </{wanted}> to close line {opening.first}, but saw {saw}")
 
 
-def _check_depth(depth: int, line: Line) -> None:
-    if depth > MAX_NESTING:
-        raise line.error(f"sections nest deeper than the limit of {MAX_NESTING}")
+def _too_deep(line: Line) -> Exception:
+    return line.error(f"sections nest deeper than the limit of {MAX_NESTING}")
 
 
 class Tree:
@@ -89,49 +68,44 @@ class Tree:
         """The `order` of the innermost open section."""
         return next((f.order for f in reversed(self.frames) if f.order is not None), None)
 
-    def add(self, name: str, args: Sequence[str], line: Line) -> None:
+    def add(self, name: str, args: tuple[str, ...], line: Line) -> None:
         _, file, first, last, via, doubt = line
-        fields = (
-            name, tuple(args), file, last, first, last, self.order, None, via, doubt or self.doubt
-        )  # fmt: skip
+        fields = (name, args, file, last, first, last, self.order, None, via, doubt or self.doubt)
         self.children.append(_new(Directive, fields))
         self.order += 1
 
-    def open(self, tag: Tag, lines: Iterator[Line]) -> None:
-        self._push(Frame(tag, self.order, tag.line.doubt or self.doubt, self.children, self.doubt))
+    def open(self, name: str, args: tuple[str, ...], line: Line, lines: Iterator[Line]) -> None:
+        self._push(name, args, line, self.order)
         self.children = []
         self.order += 1
-        if tag.holds_code:
-            end = f"</{tag.name}>".lower()
-            closing = next((line for line in lines if line.text.lower().startswith(end)), None)
+        if name.startswith(_HOLD_CODE):
+            end = f"</{name}>"
+            closing = next((each for each in lines if each.text.lower().startswith(end)), None)
             if closing is None:
-                raise tag.unclosed()
-            self.pop(closing.last)
+                raise opening_tag(line).unclosed()
+            self.close(name, closing)
 
-    def open_conditional(self, tag: Tag, doubt: str | None) -> None:
-        self._push(Frame(tag, None, None, self.children, self.doubt))
+    def open_conditional(self, name: str, line: Line, doubt: str | None) -> None:
+        self._push(name, (), line, None)
         self.doubt = self.doubt or doubt
 
-    def close(self, word: str, line: Line, floor: int = 0) -> Frame:
+    def close(self, name: str, line: Line, floor: int = 0) -> Frame:
         """Act on a closing tag. The first `floor` sections belong to other files."""
         if len(self.frames) <= floor:
-            raise line.error(f"{word} closes no section of this file")
-        if not word.endswith(">"):
-            raise line.error(f"{word} lacks its closing >")
-        _check_match(self.frames[-1].tag, word[2:-1], line)
-        return self.pop(line.last)
-
-    def pop(self, last_line: int) -> Frame:
-        frame = tag, order, doubt, outer, self.doubt = self.frames.pop()
+            raise line.error(f"{first_word(line.text)[0]} closes no section of this file")
+        frame = opened, args, opening, order, outer, self.doubt = self.frames.pop()
+        if name != opened:
+            raise _mismatch(opening, line)
         if order is not None:
-            _, file, first, last, via, _ = tag.line
-            args, children = tuple(split_words(tag.inside)), tuple(self.children)
-            end = max(last, last_line)  # A macro may close what another opened.
-            fields = (tag.name.lower(), args, file, last, first, end, order, children, via, doubt)
+            _, file, first, last, via, doubt = opening
+            end = max(last, line.last)  # A macro may close what another opened.
+            children = tuple(self.children)
+            fields = (name, args, file, last, first, end, order, children, via, doubt or self.doubt)
             outer.append(_new(Directive, fields))
         self.children = outer
         return frame
 
-    def _push(self, frame: Frame) -> None:
-        self.frames.append(frame)
-        _check_depth(len(self.frames), frame.tag.line)
+    def _push(self, name: str, args: tuple[str, ...], line: Line, order: int | None) -> None:
+        if len(self.frames) >= MAX_NESTING:
+            raise _too_deep(line)
+        self.frames.append(_new(Frame, (name, args, line, order, self.children, self.doubt)))

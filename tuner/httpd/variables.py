@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import re
-
 from tuner.httpd.invocation import Invocation
 from tuner.httpd.limits import MAX_LINE_BYTES, Allowance, LimitError, RefusedError
 from tuner.httpd.lines import Line
 from tuner.model.setting import Origin
-
-_REFERENCE = re.compile(r"\$\{([^}]*)\}")
 
 
 class Variables:
@@ -39,29 +35,31 @@ class Variables:
         if not maybe:
             self._values.pop(name.lower(), None)
 
-    def expand(self, line: Line, report: bool = True) -> Line:
+    def expand(self, line: Line) -> Line:
         """Replace each `${name}` once. One that has no value stays, and casts doubt on the line."""
-        end = line.text.rfind("}") + 1
-        pieces = _REFERENCE.split(line.text[:end])
-        doubt = line.doubt
-        for index in range(1, len(pieces), 2):
-            name = pieces[index]
-            value = self._values.get(name.lower())
-            if value is None:
-                value = self._env.get(self._fold(name))
+        text, file, first, last, via, doubt = line
+        expanded, brace, rest = text.partition("${")
+        while brace:
+            name, brace, after = rest.partition("}")
+            if not brace:
+                expanded += "${" + rest
+                break
+            key = name.lower()
+            value = self._values.get(key) or self._env.get(self._fold(name))
             if value is None:
                 value = f"${{{name}}}"
-                if report and ":" not in name:  # With a colon, it is a RewriteMap look-up.
+                # With a colon it is a RewriteMap look-up, and a Macro may name a parameter so.
+                if ":" not in name and text[:6].lower() != "<macro":
                     doubt = doubt or f"{value} is not defined"
                     if name not in self.undefined:
                         self.undefined[name] = line.origin
-            pieces[index] = value
-            doubt = doubt or self._doubts.get(name.lower())
-        size = sum(map(len, pieces))
-        if size > MAX_LINE_BYTES:
-            raise LimitError(f"the expanded line passes the limit of {MAX_LINE_BYTES:,} bytes")
-        self._text.spend(size)
-        return Line("".join(pieces) + line.text[end:], *line[1:5], doubt)
+            doubt = doubt or self._doubts.get(key)
+            between, brace, rest = after.partition("${")
+            expanded += value + between
+            if len(expanded) > MAX_LINE_BYTES:
+                raise LimitError(f"the expanded line passes the limit of {MAX_LINE_BYTES:,} bytes")
+            self._text.spend(len(value) + len(after))
+        return tuple.__new__(Line, (expanded, file, first, last, via, doubt))
 
     def _mark(self, name: str, defined: bool, maybe: str | None) -> None:
         if ":" in name:

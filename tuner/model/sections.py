@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import NamedTuple, Optional
 
 from tuner.model.config import Directive
@@ -78,10 +79,11 @@ def _depth(path: str) -> int:
     return 0 if path == "/" else path.count("/")
 
 
-def _lineage(path: str) -> list[str]:
+@lru_cache(maxsize=1)  # The main server and the virtual host ask in turn.
+def _lineage(path: str) -> tuple[str, ...]:
     """`/`, `/a` and `/a/b` for `/a/b`."""
     steps = []
     while len(path) > 1:
         steps.append(path)
         path = path.rpartition("/")[0]
-    return ["/", *reversed(steps)]
+    return ("/", *reversed(steps))

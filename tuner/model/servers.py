@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple, Optional
 
 from tuner.model.config import Config, Directive, Gap, at_least
@@ -170,15 +171,11 @@ class Servers:
         """Every occurrence of these directives or sections, in reading order."""
         keys = {key_of(name) for name in names}
         found = [
-            Found(directive, server, sections)
+            tuple.__new__(Found, (directive, server, sections))  # Twice as fast as Found().
             for key in keys
             for directive, (server, sections) in zip(*self._index.get(key, ((), ())))
         ]
-        return tuple(sorted(found, key=lambda each: each.directive.order))
-
-    def names(self) -> tuple[str, ...]:
-        """The name of every directive and section that occurs."""
-        return tuple(self._index)
+        return tuple(sorted(found, key=attrgetter("directive.order")))
 
     def path(self, text: str) -> str:
         """A path as httpd resolves it, against ServerRoot."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from typing import Optional
 
 from tuner.model.config import Config, Directive, Version, at_least
@@ -52,16 +53,25 @@ _DEFAULTS_2_2 = {
 _CANONICAL = {name.lower(): name for name in (*SIZING, *_DEFAULTS_2_2)}
 
 _LEADING_NUMBER = re.compile(r"\s*([-+]?)0*([0-9]+)", re.A)
+_MAX_TIMEOUT_DIGITS = 12  # More overflow a count of microseconds.
 _FLAGS = {"on": "On", "off": "Off"}
-_SECONDS_IN: Mapping[str, int | Decimal] = {"": 1, "s": 1, "h": 3600, "ms": Decimal("0.001"), "mi": 60}
+_SECONDS_IN: Mapping[str, int | Decimal] = {
+    "": 1,
+    "s": 1,
+    "h": 3600,
+    "ms": Decimal("0.001"),
+    "mi": 60,
+}
 
 
+@lru_cache(maxsize=512)
 def key_of(name: str) -> str:
     """A name as `Directive.name` has it."""
     lower = name.lower()
     return RENAMED.get(lower, lower)
 
 
+@lru_cache(maxsize=512)
 def canonical(name: str) -> str:
     """The 2.4 manual's spelling, where tuner knows it."""
     return _CANONICAL.get(key_of(name), name)
@@ -112,12 +122,13 @@ def _lookups(text: str) -> str | None:
 
 
 def _seconds(text: str) -> str | None:
+    """Only the start of the unit counts, and the number may be absent: `soon` is 0 seconds."""
     found = _LEADING_NUMBER.match(text)
-    if not found or len(found[2]) > 12 or int(found[1] + found[2]) < 0:
-        return None
-    rest = text[found.end() :]
+    sign, digits, rest = (*found.groups(), text[found.end() :]) if found else ("", "0", text)
     unit = _SECONDS_IN.get(rest[:2] if rest.startswith("m") else rest[:1])
-    return None if unit is None else f"{(Decimal(found[2]) * unit).normalize():f}"
+    if unit is None or len(digits) > _MAX_TIMEOUT_DIGITS or int(sign + digits) < 0:
+        return None
+    return f"{(Decimal(digits) * unit).normalize():f}"
 
 
 def _factor(text: str) -> str | None:
@@ -153,7 +164,7 @@ def last_wins(lines: Sequence[Directive], name: str) -> Setting:
     """What the last of some lines says. It shadows the others."""
     *lost, winner = lines
     origin = winner.origin
-    shadows = tuple(Shadowed(_written(line, name), line.origin) for line in lost)
+    shadows = tuple(Shadowed(_written(line, name), line.origin) for line in lost) if lost else ()
     if winner.doubt:
         unknown = Unknown(f"{name} at {origin} is uncertain: {winner.doubt}")
         return Setting(name, unknown, unknown, origin, shadows)
