@@ -25,3 +25,11 @@ def sandbox():
     """Makes sandboxes that end with the test: `box = sandbox(mpm="event", php="fpm")`."""
     with contextlib.ExitStack() as boxes:
         yield lambda *args, **options: boxes.enter_context(Sandbox(*args, **options))
+
+
+@pytest.fixture
+def server(tmp_path_factory):
+    """Makes a `tests.support.advice.Server` from configuration text."""
+    from tests.support.advice import Server
+
+    return lambda config="", **options: Server(tmp_path_factory.mktemp("host"), config, **options)

@@ -9,9 +9,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Optional
 
 from tuner.model.apache import Apache
+from tuner.model.content import Content
+from tuner.model.gateway import Gateway
 from tuner.model.htaccess import AccessScan
+from tuner.model.kernel import Kernel
+from tuner.model.nginx import Nginx
 from tuner.model.php import Fpm
 from tuner.model.process import Neighbour
 from tuner.model.servers import Servers
@@ -28,6 +33,10 @@ class Facts:
     fpms: tuple[Fpm, ...] = ()
     neighbours: Fact[tuple[Neighbour, ...]] = NOT_PROBED
     access_scans: Fact[tuple[AccessScan, ...]] = NOT_PROBED
+    content: Fact[Content] = NOT_PROBED
+    gateway: Fact[Optional[Gateway]] = NOT_PROBED
+    nginx: Fact[Optional[Nginx]] = NOT_PROBED
+    kernel: Fact[Kernel] = NOT_PROBED
     # Files that must not be patched, each with its owner: "Puppet", "cPanel", "the package".
     managed: dict[str, str] = field(default_factory=dict)
     # Busy worker sizes that an earlier run measured and left in a comment, by consumer key.

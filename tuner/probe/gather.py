@@ -22,13 +22,17 @@ from tuner.model.unknown import Unknown, known
 from tuner.probe.access_files import scan_access_files
 from tuner.probe.cgroups import read_cgroup
 from tuner.probe.choice import only_one
+from tuner.probe.content import read_content
 from tuner.probe.control import is_trusted, layout_of
 from tuner.probe.discovery import Found, discover, read_found
 from tuner.probe.fpm import read_fpms
+from tuner.probe.gateway import read_gateway
 from tuner.probe.instances import find_instances, instance_of
+from tuner.probe.kernel import read_kernel
 from tuner.probe.managed import PACKAGE, HeaderNotingHost, find_managed
 from tuner.probe.mounts import read_mounts
 from tuner.probe.neighbours import read_neighbours
+from tuner.probe.nginx import read_nginx
 from tuner.probe.open_files import read_open_files
 from tuner.probe.php_ini import read_mod_php_ini
 from tuner.probe.running import changed_since_start, front_proxy, read_workers, running_values
@@ -80,6 +84,10 @@ def gather(host: Host, selection: Selection) -> Facts:
         fpms=fpms,
         neighbours=read_neighbours(host, set(_own_pids(found, fpms)), system.memory_bytes),
         access_scans=() if found.stock else scan_access_files(host, servers),
+        content=read_content(host, servers),
+        gateway=read_gateway(host, servers),
+        nginx=read_nginx(host, servers),
+        kernel=read_kernel(host, system),
         remembered_bytes=_remembered_bytes(host, servers, fpms),
     )
     managed = find_managed(host, found.site, dict.fromkeys(_editable_files(found, facts)))

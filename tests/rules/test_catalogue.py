@@ -1,0 +1,30 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from tuner.render.pages import rule_reference
+from tuner.rules.catalogue import catalogue
+
+HERE = Path(__file__).parent
+CASES = "\n".join(path.read_text() for path in sorted(HERE.rglob("test_*.py")))
+
+
+@pytest.mark.parametrize("rule_id", catalogue())
+def test_every_rule_has_its_page_and_its_cases(rule_id):
+    info = catalogue()[rule_id].info
+    cases = re.search(rf'^    RULE = "{rule_id}"\n(.*?)(?=^class |\Z)', CASES, re.M | re.S)
+
+    assert re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", rule_id)
+    assert all((info.summary, info.page, info.risk, info.activation, info.sources))
+    assert "\n" not in info.summary
+    assert cases, f'no test class has RULE = "{rule_id}"'
+    assert "def test_fires" in cases[1]
+    assert "def test_quiet" in cases[1]
+
+
+def test_the_reference_is_current():
+    expected = rule_reference(rule.info for rule in catalogue().values())
+
+    written = (HERE.parents[1] / "docs/rules.md").read_text()
+    assert written == expected, "run: tuner explain --format markdown > docs/rules.md"

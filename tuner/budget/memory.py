@@ -1,0 +1,87 @@
+"""The one memory budget: every limit, less its reserves, shared between all workers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tuner.budget import limits as limiting
+from tuner.budget.consumers import apache_parts, fpm_parts
+from tuner.budget.demand import Demand
+from tuner.budget.share import is_exhausted, share
+from tuner.model.apache import State
+from tuner.model.budget import Basis, Budget, Consumer, Figure, Limit, Reserve
+from tuner.model.facts import Facts
+from tuner.model.process import Neighbour
+from tuner.model.unknown import CannotCheckError, Fact, Unknown, known, need
+
+SIZED_MPMS = ("prefork", "worker", "event")
+
+# These start application processes of their own, in numbers that grow with Apache's.
+_PROCESS_MANAGERS = ("fcgid", "fastcgi", "lsapi", "wsgi", "passenger", "suphp")
+
+
+def make_budget(demand: Demand) -> Fact[Budget]:
+    try:
+        return _budget(demand)
+    except CannotCheckError as error:
+        return error.unknown
+
+
+def _budget(demand: Demand) -> Fact[Budget]:
+    facts, options, profile = demand.facts, demand.options, demand.profile
+    mpm = need(facts.apache.config.mpm)
+    if mpm not in SIZED_MPMS:
+        return Unknown(f"tuner does not size the {mpm} MPM")
+    need(limiting.capacity(facts, options).memory_bytes)
+
+    own = sorted(limiting.apache_limits(facts, options), key=lambda x: x.total_bytes.value)
+    by_master = {fpm.name: limiting.fpm_limits(facts, options, fpm) or own for fpm in facts.fpms}
+    apache, shared = apache_parts(demand, _keys(own))
+    masters = {name: _keys(found) for name, found in by_master.items()}
+    parts = [apache, shared, *fpm_parts(demand, masters, max(apache.current, apache.wanted))]
+    parts.extend(_neighbour_reserve(each) for each in known(facts.neighbours) or ())
+    if profile.reserve:
+        size = Figure(profile.reserve, Basis.CONFIGURED, "reserve in the profile")
+        parts.append(Reserve("reserved", size, apache.limits))
+
+    blind_spots = (*(part for part in parts if isinstance(part, Unknown)), *_blind_spots(facts))
+    consumers = [
+        replace(part, wanted=0) if blind_spots else part
+        for part in parts
+        if isinstance(part, Consumer)
+    ]
+    reserves = [part for part in parts if isinstance(part, Reserve)]
+    distinct = {each.key: each for found in (own, *by_master.values()) for each in found}
+    limits = tuple(
+        limiting.with_reserves(each, reserves, profile)
+        for each in distinct.values()
+        if any(each.key in consumer.limits for consumer in consumers)
+    )
+    exhausted = tuple(each for each in limits if is_exhausted(each, consumers))
+    return Budget(limits, share(limits, consumers), exhausted, blind_spots)
+
+
+def _keys(limits: list[Limit]) -> frozenset[str]:
+    return frozenset(limit.key for limit in limits)
+
+
+def _neighbour_reserve(neighbour: Neighbour) -> Reserve:
+    """A service that has just started understates what it will take."""
+    configured = known(neighbour.configured_bytes) or 0
+    if configured > neighbour.used_bytes:
+        size = Figure(configured, Basis.CONFIGURED, neighbour.configured_by)
+    else:
+        size = Figure(neighbour.used_bytes, Basis.MEASURED, "in use now")
+    return Reserve(neighbour.name, size, limiting.neighbour_keys(neighbour))
+
+
+def _blind_spots(facts: Facts) -> Iterator[Unknown]:
+    apache = facts.apache
+    for name in _PROCESS_MANAGERS:
+        if apache.config.has_module(name):
+            yield Unknown(f"mod_{name} starts processes that are budgeted only as they are now")
+    if apache.service and isinstance(apache.service.cgroup, Unknown):
+        yield apache.service.cgroup
+    if apache.state is not State.COPIED and isinstance(facts.neighbours, Unknown):
+        yield facts.neighbours

@@ -1,0 +1,92 @@
+"""The MPM's directives as one consistent set, which httpd takes without correcting it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from tuner.model.mpm import MPM_DIRECTIVES, hard_limit
+from tuner.model.servers import Servers
+from tuner.model.unknown import known, need
+
+MANY_PROCESSES = 32  # Past this, larger processes cost less than more of them.
+LARGE_THREADS_PER_CHILD = 64  # The most that the default ThreadLimit allows.
+MOST_PRESTARTED = 512
+_DERIVED = ("MaxRequestWorkers", "ThreadsPerChild")  # Their pins are applied first.
+
+
+def _intended(servers: Servers, name: str) -> int:
+    """What the administrator wrote, where httpd lowered it; else what is in effect."""
+    setting = servers.main.setting(name)
+    written = known(setting.value) or ""
+    asked = int(written) if written.isascii() and written.isdigit() and len(written) < 10 else 0
+    return max(asked, need(setting.number))
+
+
+def intended_workers(servers: Servers) -> int:
+    return _intended(servers, "MaxRequestWorkers")
+
+
+def threads_for(servers: Servers, pins: Mapping[str, str], workers: int) -> int:
+    """ThreadsPerChild for this many workers; 1 for prefork."""
+    mpm = need(servers.config.mpm)
+    if mpm == "prefork":
+        return 1
+    if "ThreadsPerChild" in pins:
+        return int(pins["ThreadsPerChild"])
+    threads = min(_intended(servers, "ThreadsPerChild"), hard_limit(mpm, "ThreadLimit"))
+    if intended_workers(servers) % threads:  # What was written does not add up.
+        threads = need(servers.main.setting("ThreadsPerChild").number)
+    if workers > intended_workers(servers) and workers > threads * MANY_PROCESSES:
+        return max(threads, LARGE_THREADS_PER_CHILD)
+    return threads
+
+
+def mpm_values(
+    servers: Servers, pins: Mapping[str, str], workers: int, threads: int, ready: int = 0
+) -> dict[str, int]:
+    """Every directive of the MPM for this many workers, changing as few as possible.
+
+    `ready` is how many workers should not have to be forked when traffic arrives.
+    """
+    mpm = need(servers.config.mpm)
+    values = {name: need(servers.main.setting(name).number) for name in MPM_DIRECTIVES[mpm]}
+    low, high = spare_names(mpm)
+    workers = int(pins.get("MaxRequestWorkers", workers))
+    threads = min(int(pins.get("ThreadsPerChild", threads)) if mpm != "prefork" else 1, workers)
+    if mpm != "prefork" and "ThreadLimit" in pins:
+        threads = min(threads, int(pins["ThreadLimit"]))
+    if "MaxRequestWorkers" in pins and "ThreadsPerChild" not in pins:
+        threads = _divisor(workers, threads)
+    processes = min(workers // threads, hard_limit(mpm, "ServerLimit"))
+    processes = min(processes, int(pins.get("ServerLimit", processes)))
+    workers = values["MaxRequestWorkers"] = processes * threads
+    if mpm != "prefork":
+        values["ThreadsPerChild"] = threads
+        values["ThreadLimit"] = max(values["ThreadLimit"], threads)
+    if values["ServerLimit"] < processes:
+        # On a reload, event's old children keep their slots until their connections end.
+        room = processes * 2 if mpm == "event" else processes
+        values["ServerLimit"] = min(room, hard_limit(mpm, "ServerLimit"))
+
+    ready = min(ready, workers, MOST_PRESTARTED * threads)
+    if values["StartServers"] * threads * 2 < ready:
+        values["StartServers"] = math.ceil(ready / threads)
+        values[high] = max(values[high], values["StartServers"] * threads)
+        values[low] = max(values[low], ready // 10)
+    if values[low] > workers // 2:  # Else an idle server logs that it is at its limit.
+        values[low] = max(1, workers // 4)
+    values.update({x: int(pins[x]) for x in values if x in pins and x not in _DERIVED})
+    values["StartServers"] = min(values["StartServers"], processes)
+    values[high] = max(values[high], values[low] + (1 if mpm == "prefork" else threads + 1))
+    return values
+
+
+def spare_names(mpm: str) -> tuple[str, str]:
+    unit = "Servers" if mpm == "prefork" else "Threads"
+    return f"MinSpare{unit}", f"MaxSpare{unit}"
+
+
+def _divisor(workers: int, threads: int) -> int:
+    """The most threads, up to `threads`, that divide a pinned number of workers."""
+    return next(count for count in range(threads, 0, -1) if workers % count == 0)

@@ -1,0 +1,70 @@
+"""Which PHP-FPM pools serve this Apache."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tuner.model.facts import Facts
+from tuner.model.php import Fpm, Pool
+from tuner.model.unknown import known
+
+_HANDLERS = ("SetHandler", "AddHandler", "ProxyPass", "ProxyPassMatch", "Proxy", "BalancerMember")
+_SOCKET = re.compile(r"unix:([^|]+)\|fcgi:", re.I)
+_LOCAL_PORT = re.compile(r"fcgi://(?:localhost|127\.[\d.]+|\[::1\]):(\d+)", re.I)
+_DEBIAN_ALTERNATIVE = "php-fpm.sock"  # A link to the socket of the newest PHP version.
+
+
+@dataclass(frozen=True)
+class PoolUse:
+    fpm: Fpm
+    pool: Pool
+    referenced: bool  # Apache's configuration sends requests to it.
+
+    @property
+    def key(self) -> str:
+        return pool_key(self.fpm, self.pool)
+
+
+def pool_key(fpm: Fpm, pool: Pool) -> str:
+    return f"{fpm.name}/{pool.name}"
+
+
+def pool_uses(facts: Facts) -> tuple[PoolUse, ...]:
+    addresses = set(_fastcgi_addresses(facts))
+    return tuple(
+        PoolUse(fpm, pool, _is_referenced(pool, addresses))
+        for fpm in facts.fpms
+        for pool in known(fpm.pools) or ()
+    )
+
+
+def uses_fastcgi(facts: Facts) -> bool:
+    return any("fcgi:" in text.lower() for text in _handler_texts(facts))
+
+
+def _handler_texts(facts: Facts) -> set[str]:
+    return {found.directive.text for found in facts.servers.find(*_HANDLERS)}
+
+
+def _fastcgi_addresses(facts: Facts) -> Iterator[str]:
+    for text in _handler_texts(facts):
+        if socket := _SOCKET.search(text):
+            yield _socket_name(socket[1])
+        elif port := _LOCAL_PORT.search(text):
+            yield port[1]
+
+
+def _socket_name(path: str) -> str:
+    return posixpath.normpath("/" + path.lstrip("/")).removeprefix("/var")  # /var/run is /run.
+
+
+def _is_referenced(pool: Pool, addresses: set[str]) -> bool:
+    listen = known(pool.setting("listen").effective) or ""
+    if "/" not in listen:
+        return listen.rpartition(":")[2] in addresses
+    name = _socket_name(listen)
+    alternative = posixpath.join(posixpath.dirname(name), _DEBIAN_ALTERNATIVE)
+    return name in addresses or (pool.name == "www" and alternative in addresses)

@@ -1,0 +1,26 @@
+from __future__ import annotations
+
+import click
+
+from tuner.cli.output import show
+
+
+@click.command("explain")
+@click.argument("rule", required=False)
+@click.option("--format", "form", type=click.Choice(["text", "markdown"]), default="text")
+def command(rule: str | None, form: str) -> None:
+    """Describe one rule in full, or list them all.
+
+    \b
+    Example:
+      tuner explain mpm-sizing
+    """
+    from tuner.render import pages
+    from tuner.workflows.explain import all_rules, one_rule
+
+    if rule is None:
+        show((pages.rule_list if form == "text" else pages.rule_reference)(all_rules()))
+    elif form == "text":
+        show(pages.rule_page(one_rule(rule)))
+    else:
+        show(pages.rule_markdown(one_rule(rule)) + "\n")

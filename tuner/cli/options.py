@@ -1,0 +1,181 @@
+"""The options that commands share: which server, and which advice."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from typing import Any
+
+import click
+
+from tuner.model.options import Options
+from tuner.model.selection import Selection
+from tuner.model.units import parse_size
+
+Command = Callable[..., Any]
+
+
+class Parsed(click.ParamType):  # type: ignore[type-arg]  # Not generic in the click of Python 3.9.
+    """A value read by a function that raises ValueError with the cause."""
+
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+def _memory(text: str) -> int:
+    if size := parse_size(text):
+        return size
+    raise ValueError("it must be more than 0")
+
+
+def _cpus(text: str) -> float:
+    if re.fullmatch(r"\s*[0-9]*\.?[0-9]+\s*", text) and 0 < float(text) < math.inf:
+        return float(text)
+    raise ValueError(f"{text!r} is not a number of CPUs, such as 4 or 0.5")
+
+
+def _version(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"2\.[0-9]{1,2}(\.[0-9]{1,4})?", text):
+        raise ValueError(f"{text!r} is not an Apache 2 version, such as 2.4.62")
+    return tuple(map(int, text.split(".")))
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise ValueError(f"{text!r} is not NAME=VALUE")
+    return name, value
+
+
+def _trace(ctx: click.Context, param: click.Parameter, verbose: bool) -> None:
+    if verbose:
+        from tuner.render.plain import printable
+
+        class Formatter(logging.Formatter):
+            def formatMessage(self, record: logging.LogRecord) -> str:
+                return f"tuner: {printable(record.getMessage())}"
+
+        handler = logging.StreamHandler()
+        handler.setFormatter(Formatter())
+        logging.getLogger("tuner").addHandler(handler)
+        logging.getLogger("tuner").setLevel(logging.DEBUG)
+
+
+def _many(flag: str, name: str, metavar: str, text: str, **more: Any) -> Callable[[Any], Any]:
+    return click.option(flag, name, metavar=metavar, multiple=True, help=text, **more)
+
+
+verbose_option = click.option(
+    "-v",
+    "--verbose",
+    is_flag=True,
+    expose_value=False,
+    callback=_trace,
+    help="List every file read and command run.",
+)
+_SERVER = (
+    click.option("--pid", type=click.IntRange(1), metavar="N", help="This running Apache."),
+    click.option("--config", metavar="FILE", help="This main configuration file."),
+    click.option("--root", metavar="DIR", help="A copy or mount of another machine's files."),
+    click.option("--snapshot", metavar="FILE", help="What `tuner probe --output` saved."),
+    click.option("--server-root", metavar="DIR", help="As httpd's -d."),
+    _many("-D", "defines", "NAME", "As httpd's -D."),
+    _many("-C", "before", "DIRECTIVE", "As httpd's -C."),
+    _many("-c", "after", "DIRECTIVE", "As httpd's -c."),
+    _many("--env", "env", "NAME=VALUE", "A variable for httpd.", type=Parsed("env", _variable)),
+    click.option(
+        "--mpm",
+        type=click.Choice(["prefork", "worker", "event", "winnt"], case_sensitive=False),
+        help="The MPM, where the files do not say.",
+    ),
+    click.option(
+        "--apache-version",
+        "version",
+        type=Parsed("X.Y.Z", _version),
+        help="The version, where no binary can be asked.",
+    ),
+    verbose_option,
+)
+_ADVICE = (
+    click.option("--profile", metavar="NAME|FILE", help="The workload; by default tuner picks."),
+    click.option(
+        "--memory",
+        "memory_bytes",
+        type=Parsed("size", _memory),
+        help="Plan for at most this much memory, such as 2G.",
+    ),
+    click.option("--cpus", type=Parsed("N", _cpus), help="Plan for at most this many CPUs."),
+    click.option(
+        "--concurrency",
+        type=click.IntRange(1, 10_000_000),
+        metavar="N",
+        help="The expected peak of open connections.",
+    ),
+    _many("--only", "only", "RULE", "Run only this rule."),
+    _many("--skip", "skip", "RULE", "Leave this rule out."),
+    click.option("--risky", is_flag=True, help="Also plan changes that can alter a response."),
+    _many(
+        "--move-htaccess",
+        "htaccess_dirs",
+        "DIR",
+        "Move the .htaccess files under DIR, though the application can write them.",
+    ),
+)
+
+
+def _gathering(
+    options: Sequence[Callable[[Command], Command]],
+    name: str,
+    make: Callable[[dict[str, Any]], Any],
+) -> Callable[[Command], Command]:
+    """Adds the options, and passes them to the command as one value."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(**values: Any) -> Any:
+            gathered = make(values)
+            return command(**values, **{name: gathered})
+
+        decorated: Command = wrapper
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+def _selection(values: dict[str, Any]) -> Selection:
+    values["env"] = dict(values["env"])
+    return Selection(**{field.name: values.pop(field.name) for field in fields(Selection)})
+
+
+def _options(values: dict[str, Any]) -> Options:
+    for name in ("only", "skip"):
+        values[name] = tuple(x.strip() for given in values[name] for x in given.split(","))
+    return Options(**{field.name: values.pop(field.name) for field in fields(Options)})
+
+
+server_options = _gathering(_SERVER, "selection", _selection)
+advice_options = _gathering(_ADVICE, "options", _options)
+
+
+def shared_arguments(argv: Sequence[str], own: Sequence[str]) -> list[str]:
+    """A command's arguments without its `own` options, each of which takes a value."""
+    kept, words = [], iter(argv)
+    for word in words:
+        if word in own:
+            next(words, None)
+        elif word.partition("=")[0] not in own:
+            kept.append(word)
+    return kept

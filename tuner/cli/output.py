@@ -1,0 +1,82 @@
+"""Results go to standard output or a file; messages go to standard error."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import os
+import sys
+from collections.abc import Iterable
+from enum import IntEnum
+
+import click
+
+from tuner.model.errors import InputError
+
+_ASCII = {"→": "->", "×": "x", "·": ".", "█": "#", "▒": "="}
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FOUND = 1  # Only where asked for, with --fail-on or --exit-code.
+    BAD_INPUT = 2
+    FAILED = 3
+    INTERNAL = 4
+    INTERRUPTED = 130
+
+
+def prepare_streams() -> None:
+    """A terminal that is not UTF-8 gets plain characters rather than an error."""
+    codecs.register_error("tuner", _transliterate)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="tuner")
+
+
+def _transliterate(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    text = error.object[error.start : error.end]
+    return "".join(_ASCII.get(char, "?") for char in text), error.end
+
+
+def show(text: str, path: str | None = None) -> None:
+    if path is None or path == "-":
+        _echo(text, err=False)
+        return
+    try:
+        with open(path, "w", encoding="utf-8", errors="tuner") as stream:
+            stream.write(click.unstyle(text))
+    except OSError as error:
+        raise InputError(f"cannot write: {error.strerror}", path) from None
+
+
+def show_lines(lines: Iterable[str]) -> None:
+    show("".join(f"{line}\n" for line in lines))
+
+
+def show_bytes(data: bytes) -> None:
+    sys.stdout.flush()
+    try:
+        sys.stdout.buffer.write(data)
+        sys.stdout.flush()
+    except OSError as error:
+        _handle_write_error(error)
+
+
+def tell(*lines: str) -> None:
+    _echo("".join(f"{line}\n" for line in lines), err=True)
+
+
+def _echo(text: str, *, err: bool) -> None:
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    try:
+        click.echo(text, nl=False, err=err, color=False if plain else None)
+    except OSError as error:
+        _handle_write_error(error)
+
+
+def _handle_write_error(error: OSError) -> None:
+    """A reader that has left is no error: the command goes on, to its own exit status."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if not isinstance(error, BrokenPipeError):
+        raise InputError(f"cannot write the output: {error.strerror}") from None

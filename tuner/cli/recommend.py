@@ -1,0 +1,67 @@
+from __future__ import annotations
+
+import os
+import sys
+
+import click
+
+from tuner.cli.options import advice_options, server_options, shared_arguments
+from tuner.cli.output import Exit, show
+from tuner.model.finding import Severity
+from tuner.model.options import Options
+from tuner.model.plan import Plan
+from tuner.model.selection import Selection
+
+
+@click.command("recommend")
+@click.option("--format", "form", type=click.Choice(["text", "json", "markdown"]), default="text")
+@click.option("--output", metavar="FILE", help="Write the report here.")
+@click.option(
+    "--fail-on",
+    type=click.Choice([severity.value for severity in Severity], case_sensitive=False),
+    help="Exit 1 on a finding this severe, or worse.",
+)
+@advice_options
+@server_options
+def command(
+    form: str, output: str | None, fail_on: str | None, options: Options, selection: Selection
+) -> Exit:
+    """Show what to change and why, worst first. Changes nothing.
+
+    \b
+    Examples:
+      sudo tuner recommend
+      tuner recommend --concurrency 500 --format json
+      tuner recommend --root /mnt/web1 --memory 2G --cpus 2
+    """
+    from tuner.workflows.advise import advise, check_options
+    from tuner.workflows.subject import open_subject
+
+    check_options(options)
+    advice = advise(open_subject(selection).facts, options)
+    if form == "json":
+        from tuner.render.data import dumps, json_report
+
+        show(dumps(json_report(advice)), output)
+    elif form == "markdown":
+        from tuner.render.markdown import markdown_report
+
+        show(markdown_report(advice, _next_command(advice.plan)), output)
+    else:
+        from tuner.render.text import text_report
+
+        show(text_report(advice, _next_command(advice.plan)), output)
+    if advice.plan.crashed:
+        return Exit.INTERNAL
+    met = fail_on and any(x.severity.rank <= Severity(fail_on).rank for x in advice.plan.items)
+    return Exit.FOUND if met else Exit.DONE
+
+
+def _next_command(plan: Plan) -> list[str]:
+    program = os.environ.get("TUNER_COMMAND", "tuner")  # As the user types it, under a launcher.
+    shared = shared_arguments(sys.argv[2:], ("--format", "--output", "--fail-on"))
+    if plan.decisions:
+        return [program, "diff", "--patch", *shared]
+    if any(item.decisions for item in plan.items):
+        return [program, "diff", "--patch", "--risky", *shared]
+    return [program, "explain", plan.items[0].rule.id] if plan.items else []

@@ -1,0 +1,26 @@
+"""Everything that a report shows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tuner.model.budget import Budget, Capacity
+from tuner.model.facts import Facts
+from tuner.model.options import Options
+from tuner.model.plan import Plan
+from tuner.model.unknown import Fact
+
+if TYPE_CHECKING:
+    from tuner.model.profile import Profile
+
+
+@dataclass(frozen=True)
+class Advice:
+    facts: Facts
+    options: Options
+    profile: Profile
+    profile_reason: str
+    capacity: Capacity
+    budget: Fact[Budget]
+    plan: Plan

@@ -1,0 +1,102 @@
+"""The memory budget, with its arithmetic kept for the report."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+from tuner.model.unknown import Fact, Unknown
+
+APACHE = "apache"  # The key of Apache's workers. A pool's is "php8.2-fpm/www".
+
+
+class Basis(str, Enum):
+    MEASURED = "measured"
+    CONFIGURED = "configured"
+    ASSUMED = "assumed"
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A number, and how far to trust it."""
+
+    value: int
+    basis: Basis
+    note: str  # Where it came from, in a few words.
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """What Apache may use: the least of the machine, its cgroup and the options."""
+
+    memory_bytes: Fact[Figure]
+    cpus: Fact[float]
+
+
+@dataclass(frozen=True)
+class Reserve:
+    """Memory that workers may not have."""
+
+    label: str
+    size_bytes: Figure
+    limits: frozenset[str] = frozenset()  # The keys of the memory limits that it counts against.
+
+
+@dataclass(frozen=True)
+class Consumer:
+    """A set of equal workers whose number tuner may change."""
+
+    key: str
+    label: str
+    worker_bytes: Figure  # What one costs when busy.
+    current: int  # The limit in effect.
+    limits: frozenset[str]
+    runs_code: bool  # Whether its workers hold an interpreter, and so are large and variable.
+    worst_bytes: Figure | None = None  # The most that one could take.
+    need: Figure | None = None  # How many the traffic calls for, where anything says so.
+    wanted: int = 0  # The limit to raise to if memory allows.
+    most: Figure | None = None  # A bound on raising, other than memory.
+    step: int = 1  # Threads come a process at a time.
+    pinned: int | None = None
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The machine's memory or a cgroup's, and what is set aside from it."""
+
+    key: str
+    label: str
+    total_bytes: Figure
+    reserves: tuple[Reserve, ...] = ()
+    headroom_bytes: int = 0
+
+    @property
+    def available_bytes(self) -> int:
+        reserved = sum(reserve.size_bytes.value for reserve in self.reserves)
+        return max(0, self.total_bytes.value - reserved - self.headroom_bytes)
+
+
+@dataclass(frozen=True)
+class Allocation:
+    consumer: Consumer
+    workers: int  # The recommended limit.
+    ceiling: int  # The most that memory allows, beside the other consumers' workers.
+    limit: Limit  # The one that sets the ceiling.
+
+    @property
+    def size_bytes(self) -> int:
+        return self.workers * self.consumer.worker_bytes.value
+
+
+@dataclass(frozen=True)
+class Budget:
+    limits: tuple[Limit, ...]  # The smallest that holds Apache comes first.
+    allocations: tuple[Allocation, ...]
+    exhausted: tuple[Limit, ...] = ()  # Too small for one worker of each consumer.
+    blind_spots: tuple[Unknown, ...] = ()  # Memory of unknown size. With any, nothing is raised.
+
+    def allocation(self, key: str) -> Allocation | None:
+        return next((found for found in self.allocations if found.consumer.key == key), None)
+
+    def within(self, limit: Limit) -> tuple[Allocation, ...]:
+        return tuple(found for found in self.allocations if limit.key in found.consumer.limits)

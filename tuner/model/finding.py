@@ -1,0 +1,63 @@
+"""What a rule reports, and what describes a rule."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+from tuner.model.change import Change
+from tuner.model.setting import Origin
+
+
+class Severity(str, Enum):
+    CRITICAL = "critical"
+    WARNING = "warning"
+    INFO = "info"
+
+    @property
+    def rank(self) -> int:
+        """Worst first."""
+        return list(Severity).index(self)
+
+
+@dataclass(frozen=True)
+class RuleInfo:
+    id: str
+    severity: Severity  # The usual one; a finding may name another.
+    summary: str
+    page: str  # Markdown.
+    risk: str
+    activation: str
+    sources: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Its changes stand or fall together. Findings that differ only in place are shown as one."""
+
+    title: str
+    why: str  # In this host's own numbers.
+    changes: tuple[Change, ...] = ()
+    evidence: tuple[Origin, ...] = ()  # Lines to look at, other than those that it changes.
+    steps: tuple[str, ...] = ()  # What to do by hand, in order.
+    severity: Severity | None = None  # None means the rule's own.
+    # It can alter a response or an access decision, or cut a request short.
+    risky: bool = False
+    estimate: bool = False  # It rests on an assumed figure.
+    lowers_on_assumption: bool = False  # `apply` treats this as risky.
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    rule: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Review:
+    """What the rules said, before merging."""
+
+    findings: tuple[tuple[RuleInfo, Finding], ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
+    skipped: tuple[Unchecked, ...] = ()  # By the profile, with the operator's reason.
+    crashed: tuple[Unchecked, ...] = ()

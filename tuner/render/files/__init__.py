@@ -1,0 +1,1 @@
+"""Turns a plan into changed files: one module for each kind of file."""

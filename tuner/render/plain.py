@@ -1,0 +1,33 @@
+"""Keeps text from a host as text: no control character reaches a terminal or a comment."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+
+WIDTH = 80
+_BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=(?:[KMGT]iB|m?s)\b)")
+
+
+def printable(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else _escaped(char) for char in text)
+
+
+def _escaped(char: str) -> str:
+    if "\udc80" <= char <= "\udcff":  # A byte that was not UTF-8.
+        return f"\\x{ord(char) - 0xDC00:02x}"
+    return " " if char == "\t" else char.encode("unicode_escape").decode()
+
+
+def wrap(text: str, indent: str = "", hanging: str | None = None, width: int = WIDTH) -> list[str]:
+    """Fills lines, keeping a number with its unit."""
+    lines = textwrap.wrap(
+        _BEFORE_A_UNIT.sub("\0", printable(text)),
+        width,
+        initial_indent=indent,
+        subsequent_indent=indent if hanging is None else hanging,
+        break_on_hyphens=False,
+    )
+    return [line.replace("\0", " ") for line in lines]

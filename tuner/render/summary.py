@@ -1,0 +1,199 @@
+"""What every report says, whatever its format."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from tuner.model.advice import Advice
+from tuner.model.apache import State
+from tuner.model.budget import Allocation, Budget, Figure, Limit
+from tuner.model.change import Activation
+from tuner.model.facts import Facts
+from tuner.model.plan import Decision, Item, Plan
+from tuner.model.setting import Origin
+from tuner.model.units import counted, format_size
+from tuner.model.unknown import Unknown, known
+
+_STATES = {
+    State.RUNNING: "",
+    State.STOPPED: ", stopped",
+    State.COPIED: ", from a copied tree",
+    State.ABSENT: "",
+}
+ACTIVATIONS = {
+    Activation.RESTART: "a stop and start",
+    Activation.REMOUNT: "a remount",
+    Activation.SYSCTL: "sysctl",
+    Activation.RELOAD: "a reload",
+}
+
+
+@dataclass(frozen=True)
+class Slice:
+    """One row of the budget."""
+
+    label: str
+    size_bytes: int
+    detail: str
+    role: str  # "workers", "reserve" or "free"
+
+
+def host_line(advice: Advice) -> str:
+    apache, config = advice.facts.apache, advice.facts.apache.config
+    mpm = f"{known(config.mpm) or 'unknown MPM'}{' (assumed)' * config.mpm_assumed}"
+    version = ".".join(map(str, config.version))
+    cpus, memory = known(advice.capacity.cpus), known(advice.capacity.memory_bytes)
+    parts = [
+        f"Apache {version} {mpm}{' + mod_php' * config.has_mod_php}{_STATES[apache.state]}",
+        apache.layout.title,
+        counted(round(cpus, 2), "CPU") if cpus else "",
+        format_size(memory.value) if memory else "",
+    ]
+    return " · ".join(filter(None, parts))
+
+
+def notices(advice: Advice) -> Iterator[str]:
+    apache = advice.facts.apache
+    if apache.state is State.ABSENT:
+        yield "Apache is not installed here: this is advice for a fresh install."
+    if apache.state is State.STOPPED:
+        yield "Apache is not running, so this comes from its files alone."
+    if apache.front_proxy:
+        yield f"Apache is behind {apache.front_proxy}."
+    if apache.others:
+        pids = ", ".join(str(other.pid) for other in apache.others)
+        yield f"Also running: Apache with PID {pids}. Choose one with --pid."
+    yield f"Profile {advice.profile.name}: {advice.profile_reason}."
+
+
+def grouped(plan: Plan) -> list[Item]:
+    """One item for findings that differ only in where they are."""
+    groups: dict[object, list[Item]] = {}
+    for item in plan.items:
+        found = item.finding
+        key = (item.rule.id, item.severity, found.title, found.why, found.risky, item.overruled)
+        groups.setdefault(key, []).append(item)
+    return [_joined(items) for items in groups.values()]
+
+
+def _joined(items: list[Item]) -> Item:
+    finding = replace(
+        items[0].finding,
+        evidence=tuple(dict.fromkeys(x for item in items for x in item.finding.evidence)),
+        steps=tuple(dict.fromkeys(x for item in items for x in item.finding.steps)),
+    )
+    decisions = tuple(x for item in items for x in item.decisions)
+    return replace(items[0], finding=finding, decisions=decisions)
+
+
+def marks(item: Item) -> list[str]:
+    return ["risky"] * item.finding.risky + ["estimate"] * item.finding.estimate
+
+
+def current_text(decision: Decision) -> str:
+    change = decision.change
+    written, effective = known(change.current.value), known(change.current.effective)
+    clamped = change.target.kind == "apache" and (written or "").isdigit() and effective != written
+    if clamped and effective:
+        return f"{written} (runs as {effective})"
+    return "not set" if change.was is None else change.was
+
+
+def recommended_text(decision: Decision) -> str:
+    return "remove" if decision.value is None else decision.value
+
+
+def setting_name(decision: Decision) -> str:
+    target = decision.target
+    return f"{target.scope} options" if target.kind == "fstab" else target.name
+
+
+def place_text(decision: Decision, facts: Facts) -> str:
+    """Where the current value comes from."""
+    change = decision.change
+    if change.current.origin:
+        return origin_text(change.current.origin, facts)
+    if change.section:
+        return f"in {change.target.scope}"
+    if change.was is None:
+        return ""
+    return "the kernel's value" if change.target.kind == "sysctl" else "default"
+
+
+def origin_text(origin: Origin, facts: Facts) -> str:
+    if facts.apache.state is State.ABSENT and origin.file in facts.apache.config.files:
+        return "as packaged"
+    return f"{origin}, used at {origin.via[-1]}" if origin.via else str(origin)
+
+
+def remarks(item: Item, facts: Facts) -> Iterator[str]:
+    """What stands between these changes and their taking effect."""
+    if item.overruled:
+        yield f"Not changed: {item.overruled}."
+    for reason in dict.fromkeys(x.change.by_hand for x in item.decisions if x.change.by_hand):
+        yield f"By hand: {reason}."
+    origins = (x.change.current.origin for x in item.decisions)
+    owners = {facts.managed.get(origin.file) for origin in origins if origin}
+    for owner in sorted(filter(None, owners - {"the package"})):
+        yield f"The file is managed by {owner}, so tuner does not edit it."
+    needed = {decision.change.activate for decision in item.decisions}
+    if Activation.RESTART in needed:
+        needed.discard(Activation.RELOAD)
+    how = " and ".join(words for kind, words in ACTIVATIONS.items() if kind in needed)
+    if how and not item.planned:
+        yield f"Planned only with --risky; needs {how}."
+    elif how:
+        yield f"Needs {how}."
+
+
+def unchecked_by_reason(plan: Plan) -> dict[str, list[str]]:
+    rules: dict[str, list[str]] = {}
+    for each in plan.unchecked:
+        rules.setdefault(each.reason, []).append(each.rule)
+    return rules
+
+
+def shown_limits(budget: Budget) -> list[Limit]:
+    """Apache's own, and any other that sets a ceiling."""
+    binding = {allocation.limit.key for allocation in budget.allocations}
+    return [x for x in budget.limits if x is budget.limits[0] or x.key in binding]
+
+
+def slices(budget: Budget, limit: Limit) -> list[Slice]:
+    """How a limit is divided once the advice is followed."""
+    rows = [
+        Slice(x.consumer.label, x.size_bytes, _allocation_text(x), "workers")
+        for x in budget.within(limit)
+    ]
+    rows += [
+        Slice(x.label, x.size_bytes.value, x.size_bytes.basis.value, "reserve")
+        for x in limit.reserves
+    ]
+    rows.append(Slice("headroom", limit.headroom_bytes, "assumed", "reserve"))
+    free = limit.total_bytes.value - sum(row.size_bytes for row in rows)
+    return [*rows, Slice("free", max(0, free), "", "free")]
+
+
+def worst_case(allocation: Allocation) -> str:
+    """Said only where a run of the heaviest requests would not fit."""
+    worst = allocation.consumer.worst_bytes
+    if worst is None or worst.value * allocation.workers <= allocation.limit.total_bytes.value:
+        return ""
+    total = format_size(worst.value * allocation.workers)
+    return f"worst case {allocation.workers} × {format_size(worst.value)} ({worst.note}) = {total}"
+
+
+def figure_text(size: Figure) -> str:
+    return f"{format_size(size.value)} ({size.basis.value})"
+
+
+def _allocation_text(allocation: Allocation) -> str:
+    size = figure_text(allocation.consumer.worker_bytes)
+    return f"{allocation.workers} × {size}; room for {allocation.ceiling}"
+
+
+def fact_text(fact: object) -> str:
+    if isinstance(fact, Unknown):
+        return f"unknown: {fact}"
+    return "none" if fact is None else str(fact)

@@ -1,0 +1,41 @@
+"""A unified diff that `patch -p1` applies at the root."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterable
+
+from tuner.model.patch import FileChange
+from tuner.render.plain import printable
+from tuner.render.style import CYAN, GREEN, RED, paint
+
+_LINE = re.compile(rb"[^\n]*\n|[^\n]+")  # A lone carriage return does not end a line for patch.
+_STYLES = {"+": GREEN, "-": RED, "@": CYAN}
+_NO_NEWLINE = b"\n\\ No newline at end of file\n"
+
+
+def unified_diff(changes: Iterable[FileChange]) -> bytes:
+    out: list[bytes] = []
+    for change in changes:
+        old = b"/dev/null" if change.before is None else _name("a" + change.path)
+        before, after = _LINE.findall(change.before or b""), _LINE.findall(change.after)
+        lines = difflib.diff_bytes(
+            difflib.unified_diff, before, after, old, _name("b" + change.path)
+        )
+        out.extend(line if line.endswith(b"\n") else line + _NO_NEWLINE for line in lines)
+    return b"".join(out)
+
+
+def for_a_terminal(diff: bytes) -> str:
+    """Coloured, and with the files' control characters made visible."""
+    lines = diff.decode("utf-8", "surrogateescape").split("\n")[:-1]
+    shown = (printable(line.removesuffix("\r").expandtabs()) for line in lines)
+    return "".join(paint(line, _STYLES.get(line[:1], "0")) + "\n" for line in shown)
+
+
+def _name(path: str) -> bytes:
+    name = path.encode("utf-8", "surrogateescape")
+    if re.fullmatch(rb"[!#-\[\]-~]+", name):
+        return name
+    return b'"%s"' % re.sub(rb"[^ !#-\[\]-~]", lambda found: b"\\%03o" % found[0][0], name)

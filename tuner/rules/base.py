@@ -1,0 +1,70 @@
+"""What a rule is, and what it may look at."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from tuner.budget.demand import Demand
+from tuner.model.budget import Allocation, Budget
+from tuner.model.config import Config
+from tuner.model.facts import Facts
+from tuner.model.finding import Finding, RuleInfo, Severity
+from tuner.model.options import Options
+from tuner.model.profile import Profile
+from tuner.model.servers import Servers
+from tuner.model.unknown import Fact, Unknown
+
+# The published works that rules credit.
+BOOK = "Web Server Performance (book chapter)"
+EC2_STUDY = "Analyzing the Performance of Apache HTTP Server and MongoDB on AWS EC2 Instances"
+HEANET = "Scaling Apache 2.x beyond 20,000 concurrent downloads"
+IRIS = "Optimizing Performance of Apache Web Server and Web Gateway"
+ORACLE = "Oracle HTTP Server powered by Apache Performance Guide"
+HTTPD = "The Apache HTTP Server manual and source"
+LINUX = "The Linux kernel documentation"
+PHP = "The PHP manual"
+
+
+@dataclass(frozen=True)
+class Context:
+    facts: Facts
+    options: Options
+    profile: Profile
+    demand: Demand
+    budget: Fact[Budget]
+
+    @property
+    def config(self) -> Config:
+        return self.facts.apache.config
+
+    @property
+    def servers(self) -> Servers:
+        return self.facts.servers
+
+    def allocation(self, key: str) -> Allocation | None:
+        """The budget's decision for Apache or a pool, if it could make one."""
+        return None if isinstance(self.budget, Unknown) else self.budget.allocation(key)
+
+
+# A rule yields an Unknown for a part that it could not check; `need` abandons all of it.
+Results = Iterator[Fact[Finding]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    info: RuleInfo
+    check: Callable[[Context], Results]
+
+
+def rule(
+    rule_id: str, severity: Severity, *, risk: str, activation: str, sources: tuple[str, ...]
+) -> Callable[[Callable[[Context], Results]], Rule]:
+    """Make a rule of a generator. Its docstring is its page: a one-line summary, then Markdown."""
+
+    def define(check: Callable[[Context], Results]) -> Rule:
+        summary, _, page = inspect.cleandoc(check.__doc__ or "").partition("\n\n")
+        return Rule(RuleInfo(rule_id, severity, summary, page, risk, activation, sources), check)
+
+    return define

@@ -1,0 +1,106 @@
+"""Builds the changes that rules ask for, so that two rules name one setting the same way."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Optional
+
+from tuner.budget.pools import PoolUse
+from tuner.model.change import Activation, AtLeast, Change, Constraint, Target
+from tuner.model.config import Directive
+from tuner.model.facts import Facts
+from tuner.model.process import Unit
+from tuner.model.servers import Found, Server
+from tuner.model.setting import Setting
+from tuner.model.unknown import Fact, Unknown, known
+
+# httpd ignores a change to these on a reload.
+NEED_A_RESTART = ("ServerLimit", "ThreadLimit", "ListenBacklog")
+
+_SECTION_NAMES = {
+    name.lower(): name
+    for base in ("Directory", "Files", "Location", "Proxy")
+    for name in (base, f"{base}Match")
+}
+# Keys that belong to a network namespace, so that a container has its own.
+_PER_NETWORK = ("net.core.somaxconn", "net.ipv4.")
+_HOST_WIDE = ("net.ipv4.tcp_max_orphans", "net.ipv4.tcp_mem")
+
+
+def apache_change(
+    server: Server,
+    current: Setting,
+    constraint: Constraint,
+    reason: str,
+    section: Directive | None = None,
+) -> Change:
+    """A directive of this server, or of a section inside it."""
+    scope = f"<VirtualHost {server.name}>" if server.section else ""
+    if section is not None:
+        name = _SECTION_NAMES.get(section.name, section.name.title())
+        scope = f"{scope} <{name} {section.text}>".lstrip()
+    section = section or server.section
+    target = Target("apache", current.name, scope, section.order if section else -1)
+    activate = Activation.RESTART if current.name in NEED_A_RESTART else Activation.RELOAD
+    return Change(target, constraint, current, reason, activate, section)
+
+
+def line_change(found: Found, current: Setting, constraint: Constraint, reason: str) -> Change:
+    """The directive that `Servers.find` found, in whichever section holds it."""
+    section = found.sections[-1] if found.sections else None
+    return apache_change(found.server, current, constraint, reason, section)
+
+
+def is_last_in_its_section(found: Found) -> bool:
+    """Whether no later line of the same name shadows it."""
+    line = found.directive
+    if found.sections:
+        rivals = [x for x in found.sections[-1].children or () if x.name == line.name]
+        return rivals[-1].order == line.order
+    return found.server.own(line.name)[-1].order == line.order
+
+
+def pool_change(use: PoolUse, key: str, constraint: Constraint, reason: str) -> Change:
+    target = Target("php-fpm", key, use.key)
+    return Change(target, constraint, use.pool.setting(key), reason, Activation.RELOAD)
+
+
+def unit_change(unit: Unit, name: str, constraint: Constraint, reason: str) -> Change:
+    current = unit.settings.get(name) or Setting(name)
+    return Change(
+        Target("systemd", name, unit.name), constraint, current, reason, Activation.RESTART
+    )
+
+
+def sysctl(facts: Facts, key: str) -> Fact[Optional[Setting]]:
+    """A key as the next boot leaves it: persisted, else live. None if this kernel lacks it."""
+    if facts.system.os != "linux":
+        return None
+    live, persisted = facts.sysctls.running(key), facts.sysctls.persisted.get(key)
+    if live is None:
+        return None
+    # A container's sysctl.d is not applied: its values come from the runtime or the host.
+    if persisted and not (facts.system.container and isinstance(live, str)):
+        return persisted
+    return live if isinstance(live, Unknown) else Setting(key, effective=live)
+
+
+def sysctl_change(
+    facts: Facts,
+    current: Setting,
+    constraint: Constraint,
+    reason: str,
+    activate: Activation = Activation.SYSCTL,
+) -> Change:
+    key = current.name
+    live = known(facts.sysctls.running(key)) or ""
+    change = Change(Target("sysctl", key), constraint, current, reason, activate)
+    # Persisting a floor must not lower a higher value that somebody set by hand.
+    too_low = isinstance(constraint, AtLeast) and (known(current.number) or 0) < constraint.value
+    if too_low and isinstance(constraint, AtLeast) and live.isdigit():
+        change = replace(change, constraint=AtLeast(max(constraint.value, int(live))))
+    if not facts.system.container:
+        return change
+    if key.startswith(_PER_NETWORK) and key not in _HOST_WIDE:
+        return replace(change, by_hand="set it through the container's runtime, as with --sysctl")
+    return replace(change, by_hand="this key belongs to the container's host: set it there")

@@ -1,0 +1,94 @@
+"""The limit on open files of each Apache process."""
+
+from __future__ import annotations
+
+import math
+
+from tuner.model.apache import OpenFiles, State
+from tuner.model.budget import APACHE
+from tuner.model.change import Activation, AtLeast, Change, Target
+from tuner.model.finding import Finding, Severity
+from tuner.model.unknown import Unknown, known, need
+from tuner.rules.base import HEANET, Context, Results, rule
+from tuner.rules.changes import sysctl, unit_change
+
+OVERHEAD = 32  # Standard streams, pipes, mutexes and the event poll.
+PER_CONNECTION = 2  # The socket, and a file or a backend.
+SAFE_SHARE = 0.8
+SMALLEST_COMMON_LIMIT = 1024
+DEFAULT_NR_OPEN = 1048576
+
+
+@rule(
+    "open-files",
+    Severity.WARNING,
+    risk="Low. A program that still uses select() cannot handle descriptors above 1023.",
+    activation="A stop and start.",
+    sources=(HEANET,),
+)
+def open_files(ctx: Context) -> Results:
+    """Give each Apache process enough file descriptors.
+
+    Every process holds every log and listener, and two descriptors for each of its connections.
+    At the limit, httpd fails to start or to accept, although `apachectl -t` passes. The rule
+    acts when the need passes 80% of the limit, and asks for twice the need.
+
+    The change goes where it takes effect. Debian's `apachectl` runs `ulimit -n 8192` itself,
+    overriding systemd, so there it is `APACHE_ULIMIT_MAX_FILES` in `envvars`. Elsewhere it is
+    `LimitNOFILE` in a drop-in for the unit. `limits.conf` does not apply to services.
+    """
+    apache = ctx.facts.apache
+    if ctx.config.windows:
+        return
+    logs = len(ctx.servers.find("CustomLog", "TransferLog", "GlobalLog"))
+    logs += len({found.directive.text for found in ctx.servers.find("ErrorLog")})
+    connections = _connections_per_process(ctx)
+    fixed = logs + len(ctx.servers.main.own("Listen")) + OVERHEAD
+    needed = fixed + connections * PER_CONNECTION
+    unseen = isinstance(apache.open_files, Unknown) or apache.state is not State.RUNNING
+    if unseen and needed <= SMALLEST_COMMON_LIMIT * SAFE_SHARE:
+        return
+    source = need(apache.open_files)
+    if source.setting.effective in ("unlimited", "infinity"):
+        return
+    limit = need(source.setting.number)
+    nr_open = known(sysctl(ctx.facts, "fs.nr_open"))
+    most = (nr_open and known(nr_open.number)) or DEFAULT_NR_OPEN
+    wanted = min(1 << (2 * needed - 1).bit_length(), most)
+    if needed > limit * SAFE_SHARE and wanted > limit:
+        yield Finding(
+            "Apache can run out of file descriptors",
+            f"Each process may open {limit}, and can need {needed}: {logs} logs, and"
+            f" {PER_CONNECTION} for each of {connections} connections.",
+            (_change(ctx, source, wanted, f"Twice the {needed} that a busy process can need."),),
+            severity=Severity.CRITICAL if fixed - OVERHEAD > limit else None,
+        )
+
+
+def _connections_per_process(ctx: Context) -> int:
+    main, mpm = ctx.servers.main, need(ctx.config.mpm)
+    if mpm == "prefork":
+        return 1
+    allocation = ctx.allocation(APACHE)
+    threads = need(main.setting("ThreadsPerChild").number)
+    threads = max(threads, allocation.consumer.step) if allocation else threads
+    if mpm != "event":
+        return threads
+    per_thread = need(main.setting("AsyncRequestWorkerFactor").number) + 1
+    if ctx.demand.connections:
+        per_thread = max(per_thread, math.ceil(1 / ctx.demand.threads_per_connection))
+    return threads * per_thread
+
+
+def _change(ctx: Context, source: OpenFiles, wanted: int, reason: str) -> Change:
+    unit, name = ctx.facts.apache.unit, source.setting.name
+    if source.set_by == "systemd" and unit:
+        return unit_change(unit, "LimitNOFILE", AtLeast(wanted), reason)
+    if source.set_by == "envvars" and source.file:
+        target = Target("envvars", name, source.file)
+        return Change(target, AtLeast(wanted), source.setting, reason, Activation.RESTART)
+    by_hand = "raise it where Apache is started: ulimit -n, or --ulimit nofile for a container"
+    target = Target("limit", "nofile")
+    return Change(
+        target, AtLeast(wanted), source.setting, reason, Activation.RESTART, None, by_hand
+    )

@@ -1,0 +1,110 @@
+"""The size of each PHP-FPM pool."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tuner.budget.fpm import CHILDREN, HIGH, LOW, START, pool_values
+from tuner.budget.pools import PoolUse, pool_uses
+from tuner.model.budget import Allocation, Budget
+from tuner.model.change import MEMORY, Change, Exactly
+from tuner.model.finding import Finding, Severity
+from tuner.model.unknown import CannotCheckError, known, need
+from tuner.rules import sizing
+from tuner.rules.base import BOOK, PHP, Context, Results, rule
+from tuner.rules.changes import pool_change
+
+# A dynamic pool forks only as many children a second as it lacks spares. With spares under this
+# share of its limit, it cannot reach the limit while a burst lasts.
+SLOW_SPARE_SHARE = 1 / 20
+SLOW_POOL_CHILDREN = 20
+
+_REASONS = {
+    START: "Children that are ready at once, between the spare limits.",
+    LOW: "The pool forks only as many children a second as it lacks of these.",
+    HIGH: "Keeps the children that were started, within pm.max_children.",
+}
+
+
+@rule(
+    "fpm-sizing",
+    Severity.WARNING,
+    risk="More children open more database connections; fewer make PHP requests queue.",
+    activation="A reload of PHP-FPM.",
+    sources=(BOOK, PHP),
+)
+def fpm_sizing(ctx: Context) -> Results:
+    """Fit each PHP-FPM pool, spare servers included, to memory and to the expected load.
+
+    A pool serves `pm.max_children` requests at once, however many workers Apache has. The limit
+    comes down when that many busy children would not fit in the budget that all pools share with
+    Apache. It goes up for a need: from `--concurrency`, observed traffic, or, where the one pool
+    still has the packaged limit of 5, the profile's children per CPU. It stays under a local
+    database's `max_connections`.
+
+    The spare settings change with it. PHP-FPM refuses to start if they exceed the limit, and with
+    the packaged ones a pool grows by about one child a second, so a higher limit gains little.
+    """
+    uses = pool_uses(ctx.facts)
+    if not uses or all(not x.referenced and x.fpm.service is None for x in uses):
+        return
+    budget = need(ctx.budget)
+    for use in uses:
+        allocation = budget.allocation(use.key)
+        if allocation is None or allocation.limit in budget.exhausted:
+            continue
+        try:
+            yield from _check_pool(ctx, use, allocation, budget)
+        except CannotCheckError as error:
+            yield error.unknown
+
+
+def _check_pool(ctx: Context, use: PoolUse, allocation: Allocation, budget: Budget) -> Results:
+    consumer, who = allocation.consumer, f"PHP-FPM {allocation.consumer.label}"
+    slow = _grows_slowly(use, allocation.workers) and allocation.workers == consumer.current
+    ready = max(sizing.ready_workers(allocation), allocation.workers // 4 if slow else 0)
+    changes = _changes(ctx, use, allocation, ready)
+    if consumer.pinned:
+        return
+    if allocation.workers < consumer.current:
+        yield sizing.too_many(allocation, budget, f"{consumer.current} children of {who}", changes)
+    elif short := sizing.is_short(allocation):
+        yield sizing.too_few(allocation, short, who, changes)
+    elif changes and use.pool.name not in ctx.profile.pin.php_fpm:
+        start, low = (use.pool.setting(key).effective for key in (START, LOW))
+        yield Finding(
+            f"The spare settings of {who} do not suit its limit",
+            f"It starts with {start} children and forks at most {low} more a second, against a"
+            f" limit of {allocation.workers}. A burst waits while it grows.",
+            changes,
+        )
+
+
+def _grows_slowly(use: PoolUse, children: int) -> bool:
+    low, high = (known(use.pool.setting(key).number) or 0 for key in (LOW, HIGH))
+    few_spares = low < children * SLOW_SPARE_SHARE and high < children * SLOW_SPARE_SHARE * 4
+    return use.referenced and children >= SLOW_POOL_CHILDREN and few_spares
+
+
+def pinned_pool_changes(ctx: Context, use: PoolUse) -> tuple[Change, ...]:
+    """The whole set around the pinned values."""
+    allocation = ctx.allocation(use.key)
+    return _changes(ctx, use, allocation, sizing.ready_workers(allocation) if allocation else 0)
+
+
+def _changes(
+    ctx: Context, use: PoolUse, allocation: Allocation | None, ready: int
+) -> tuple[Change, ...]:
+    pins = ctx.profile.pin.php_fpm.get(use.pool.name, {})
+    children = allocation.workers if allocation else need(use.pool.setting(CHILDREN).number)
+    changes = []
+    for key, value in pool_values(use.pool, pins, int(pins.get(CHILDREN, children)), ready).items():
+        if value == need(use.pool.setting(key).number):
+            continue
+        reason = "Pinned by the profile." if key in pins or key == CHILDREN else _REASONS[key]
+        change = replace(pool_change(use, key, Exactly(str(value)), reason), priority=MEMORY)
+        if key == CHILDREN and allocation:
+            reason = sizing.limit_reason(allocation)
+            change = sizing.as_limit(replace(change, reason=reason), allocation)
+        changes.append(change)
+    return tuple(changes)

@@ -1,0 +1,106 @@
+"""Whether the files can be loaded, and whether what runs is what they say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tuner.model.apache import State
+from tuner.model.config import Problem
+from tuner.model.finding import Finding, Severity
+from tuner.model.setting import Origin
+from tuner.model.unknown import Unknown, known
+from tuner.rules.base import HTTPD, PHP, Context, Results, rule
+
+# The keys whose live value is compared with the persisted one.
+_WATCHED_SYSCTLS = ("net.core.somaxconn", "net.ipv4.tcp_", "vm.swappiness", "fs.file-max")
+
+
+@rule(
+    "config-error",
+    Severity.CRITICAL,
+    risk="None: it changes nothing.",
+    activation="Nothing to activate.",
+    sources=(HTTPD, PHP),
+)
+def config_error(ctx: Context) -> Results:
+    """Report lines that httpd or PHP-FPM would refuse or warn about.
+
+    A running server keeps its old configuration, so such a line can wait unnoticed until log
+    rotation reloads the server at night and stops it. In a copied tree it is only a warning:
+    what is missing may just not have been copied.
+    """
+    apache = ctx.facts.apache
+    copied = apache.state is State.COPIED
+    programs = [("httpd", apache.config.problems), *((x.name, x.problems) for x in ctx.facts.fpms)]
+    for program, problems in programs:
+        for problem in problems:
+            yield _problem(program, problem, copied=copied)
+    for gap in apache.config.gaps:
+        yield Unknown(f"{gap.origin}: {gap.reason}")
+
+
+def _problem(program: str, problem: Problem, *, copied: bool) -> Finding:
+    verb = "would refuse" if problem.fatal else "warns about"
+    severity = (Severity.WARNING if copied else None) if problem.fatal else Severity.INFO
+    why = problem.cause.rstrip(".") + "."
+    return Finding(
+        f"{program} {verb} this line", why, evidence=(problem.origin,), severity=severity
+    )
+
+
+@rule(
+    "restart-pending",
+    Severity.WARNING,
+    risk="None: it changes nothing.",
+    activation="A reload, or a stop and start, as the finding says.",
+    sources=(HTTPD,),
+)
+def restart_pending(ctx: Context) -> Results:
+    """Say where the running server differs from its files.
+
+    Advice is about the files. Where they have changed since the server last read them, or where
+    the live server or kernel shows another value, the next restart changes more than you expect,
+    and today's measurements describe the old settings.
+    """
+    apache = ctx.facts.apache
+    differences = list(_differences(ctx))
+    if differences:
+        why = "; ".join(text for text, _ in differences) + "."
+        places = tuple(origin for _, origin in differences if origin)
+        yield Finding("Restart pending: Apache runs with other values", why, evidence=places)
+    changed = [("Apache", () if differences else apache.changed_since_start)]
+    changed += [(fpm.name, fpm.changed_since_start) for fpm in ctx.facts.fpms]
+    for program, files in changed:
+        if files:
+            more = f" and {len(files) - 1} more" if len(files) > 1 else ""
+            why = f"{files[0]}{more} changed after {program} last read its configuration."
+            yield Finding(
+                f"Restart pending: {program} has newer files", why, severity=Severity.INFO
+            )
+    for key, persisted in ctx.facts.sysctls.persisted.items():
+        live, boot = known(ctx.facts.sysctls.running(key)), known(persisted.effective)
+        watched = key.startswith(_WATCHED_SYSCTLS) and not ctx.facts.system.container
+        if watched and live and boot and live != boot and persisted.origin:
+            why = f"{key} is {live} now, and will be {boot} after a boot or `sysctl --system`."
+            title = "A kernel setting differs from its file"
+            yield Finding(title, why, evidence=(persisted.origin,), severity=Severity.INFO)
+
+
+def _differences(ctx: Context) -> Iterator[tuple[str, Origin | None]]:
+    apache = ctx.facts.apache
+    for name, running in apache.running.items():
+        setting = ctx.servers.main.setting(name)
+        written = known(apache.config.mpm if name == "MPM" else setting.effective)
+        if name == "ListenBacklog" and running == known(
+            ctx.facts.sysctls.running("net.core.somaxconn")
+        ):
+            continue  # The kernel cut it, which is another rule's business.
+        if written is not None and written != running:
+            yield f"{name} is {written} in the files and {running} in the server", setting.origin
+    limits = apache.service and known(apache.service.limits)
+    source = known(apache.open_files)
+    if limits and source and source.setting.origin:
+        written = known(source.setting.effective)
+        if written and written.isdigit() and limits.open_files not in (None, int(written)):
+            text = f"the open-file limit is {written} in the files and {limits.open_files} now"
+            yield text, source.setting.origin
