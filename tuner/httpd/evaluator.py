@@ -16,7 +16,6 @@ from tuner.httpd.tree import Tree, skip_section
 from tuner.httpd.words import first_word
 from tuner.model.config import Gap, IncludePoint, Problem, at_least
 from tuner.model.errors import InputError
-from tuner.model.patterns import has_wildcard
 from tuner.model.setting import Origin
 from tuner.model.tunables import RENAMED
 from tuner.model.unknown import Unknown
@@ -40,7 +39,6 @@ _SPECIAL_SECTIONS = {*CONDITIONALS, "macro"}
 
 class Evaluator:
     def __init__(self, host: Host, invocation: Invocation, hindsight: Hindsight) -> None:
-        self._host = host
         self._invocation = invocation
         self._hindsight = hindsight
         self._modern = at_least(invocation.version, (2, 4))
@@ -223,8 +221,7 @@ class Evaluator:
         in_macro = self._macro_includes
         self._macro_includes -= bool(line.via)
         if tree.section is None and not (in_macro or tree.doubt or line.doubt):
-            if not has_wildcard(pattern) and self._host.is_dir(pattern):
-                pattern = f"{pattern.rstrip('/')}/*"
+            pattern = self.state.finder.as_wildcard(pattern)
             point = IncludePoint(pattern, line.origin, tuple(files), tree.order)
             self.includes.insert(position, point)
 

@@ -12,7 +12,7 @@ from tuner.model.patterns import has_wildcard, wildcard
 from tuner.model.unknown import Unknown
 
 # Each of 10,000 sites may have a wildcard of its own over a directory of some size.
-_MAX_ENTRIES = 25 * MAX_FILES
+_MAX_ENTRIES = 50 * MAX_FILES
 
 
 class Missing(NamedTuple):
@@ -38,6 +38,11 @@ class Finder:
                 raise LimitError(f"the path passes the limit of {MAX_INCLUDE_DEPTH} wildcards")
             self._found[pattern] = list(self._match("/", parts))
         return self._found[pattern]
+
+    def as_wildcard(self, pattern: str) -> str:
+        """A pattern that was expanded, with a directory written `/path/*`."""
+        plain = has_wildcard(pattern) or self._found[pattern] == [pattern]
+        return pattern if plain or not self._host.is_dir(pattern) else f"{pattern.rstrip('/')}/*"
 
     def spelled(self, path: str) -> str:
         """A Windows path in the letter case that the copy has."""

@@ -9,9 +9,10 @@ MAX_INCLUDE_DEPTH = 128  # As httpd, which has the same limit for nested directo
 MAX_SELF_INCLUDES = 4  # A file may include itself behind an IfDefine, but not this often.
 MAX_NESTING = 64  # Real sections nest five deep or so.
 MAX_MACRO_DEPTH = 64
+MAX_LINES_PER_USE = 50_000  # Stops macros that multiply long before the total below does.
 
 # The totals leave room for several times a host with 10,000 sites.
-MAX_FILES = 200_000
+MAX_FILES = 100_000
 MAX_LINES = 3_000_000
 MAX_MACRO_LINES = 1_000_000
 MAX_TEXT_BYTES = 256 * MIB

@@ -18,7 +18,8 @@ _MAX_LINE_CHARACTERS = 8191  # mod_macro's buffer.
 
 class _Macro(NamedTuple):
     parameters: list[str]
-    body: list[tuple[Line, list[str]]]  # Each line in pieces: text, parameter, text, and so on.
+    pattern: re.Pattern[str]  # Any parameter, longest first.
+    body: list[Line]
     doubt: Optional[str]
 
 
@@ -27,6 +28,7 @@ class Macros:
         self._macros: dict[str, _Macro] = {}
         self._text = text
         self._lines = Allowance(limits.MAX_MACRO_LINES, "lines from macros")
+        self._lines_of_use = _allowance_of_use()
 
     def __contains__(self, name: str) -> bool:
         return name.lower() in self._macros
@@ -39,9 +41,8 @@ class Macros:
         if "" in parameters or len(set(parameters)) < len(parameters):
             raise RefusedError(f"macro {name} has an empty or repeated parameter")
         longest_first = sorted(parameters, key=len, reverse=True)
-        pattern = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
-        pieces = [(line, pattern.split(line.text)) for line in body]
-        self._macros[name.lower()] = _Macro(parameters, pieces, doubt)
+        pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+        self._macros[name.lower()] = _Macro(parameters, pattern, body, doubt)
 
     def forget(self, name: str, doubt: str | None) -> None:
         macro = self._get(name)
@@ -61,30 +62,43 @@ class Macros:
         if len(args) != len(macro.parameters):
             wanted = len(macro.parameters)
             raise RefusedError(f"macro {name} takes {wanted} arguments, not {len(args)}")
+        if not use.via:
+            self._lines_of_use = _allowance_of_use()
+        self._lines_of_use.spend(len(macro.body))
         self._lines.spend(len(macro.body))
-        values = {p: _argument(p, arg) for p, arg in zip(macro.parameters, args)}
+        values = dict(zip(macro.parameters, args))
         via = (*use.via, Origin(use.file, use.first, use.last))
         # A variable without a value is still in the text, and marks only the lines that get it.
         doubt = macro.doubt or (None if "${" in use.text else use.doubt)
-        expanded = []
-        total = 0
-        for line, pieces in macro.body:
-            pieces = pieces.copy()
-            pieces[1::2] = [values[parameter] for parameter in pieces[1::2]]
-            size = sum(map(len, pieces))
-            if size > _MAX_LINE_CHARACTERS:
-                raise LimitError(f"a line of macro {name} passes httpd's limit of 8,191 bytes")
-            total += size
-            text = "".join(pieces).strip(SPACE)
-            if text and text[0] != "#":
-                expanded.append(Line(text, line.file, line.first, line.last, via, doubt))
-        self._text.spend(total)
+        expanded = [
+            Line(text, line.file, line.first, line.last, via, doubt)
+            for line in macro.body
+            if (text := self._substitute(line.text, macro.pattern, values)) and text[0] != "#"
+        ]
         stream.insert(name.lower(), expanded)
+
+    def _substitute(self, text: str, pattern: re.Pattern[str], values: dict[str, str]) -> str:
+        position = 0
+        while True:
+            if len(text) > _MAX_LINE_CHARACTERS:
+                raise LimitError("a line of this macro passes httpd's limit of 8,191 bytes")
+            self._text.spend(len(text))
+            found = pattern.search(text, position)
+            if not found:
+                return text.strip(SPACE)
+            value = values[found[0]]
+            text = text[: found.start()] + _argument(found[0], value) + text[found.end() :]
+            # As mod_macro, which does not allow for the quotes that it may just have added.
+            position = found.start() + len(value)
 
     def _get(self, name: str) -> _Macro:
         if name not in self:
             raise RefusedError(f"macro {name!r} is not defined")
         return self._macros[name.lower()]
+
+
+def _allowance_of_use() -> Allowance:
+    return Allowance(limits.MAX_LINES_PER_USE, "lines from one Use")
 
 
 def _body(tag: Tag, lines: Iterator[Line]) -> Iterator[Line]:

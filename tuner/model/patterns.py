@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 _DRIVE = re.compile(r"[A-Za-z]:(?=[\\/]|$)")
-_WILDCARD_PART = re.compile(r"\\(.)|\[([!^]?)(\]?(?:\\.|[^\]/])*)\]|(\*+)|(.)", re.S)
+_WILDCARD_PART = re.compile(r"\\(.)|\[([!^]?)(\]?(?:\\.|[^\]/\\]){0,255})\]|(\*+)|(.)", re.S)
 _POSIX_CLASSES = {
     "alnum": "A-Za-z0-9",
     "alpha": "A-Za-z",

@@ -76,7 +76,9 @@ class Server:
     @property
     def document_root(self) -> str | None:
         """Its own or the inherited one; None if no line gives a path that can be known."""
-        lines = self.own("documentroot") or self.servers.main.own("documentroot")
+        lines = self.own("documentroot")
+        if not lines and not self.servers.last_gap(self.section):
+            lines = self.servers.main.own("documentroot")
         if not lines or not lines[-1].args or "${" in lines[-1].args[0]:
             return None
         return self.servers.path(lines[-1].args[0])
