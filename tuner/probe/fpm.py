@@ -14,10 +14,11 @@ from tuner.model.process import Service
 from tuner.model.unknown import Fact, Unknown, known
 from tuner.probe.arguments import option_value
 from tuner.probe.fpm_config import read_fpm_config
-from tuner.probe.fpm_pools import Build, build_pools, global_settings
+from tuner.probe.fpm_pools import Build, build_pools, effective_text, global_settings
 from tuner.probe.php_ini import Ini, read_ini
 from tuner.probe.php_layouts import FpmLayout, dotted_version, installed_fpms
-from tuner.probe.processes import executable, read_service, shares_root, unit_of
+from tuner.probe.processes import executable, read_service, shares_root, unit_of, working_directory
+from tuner.probe.system import runs_systemd
 from tuner.probe.textfiles import text_of
 from tuner.probe.units import Launch, read_unit, read_unit_launch
 
@@ -83,7 +84,7 @@ def _main_file(host: Host, process: Process, installed: list[FpmLayout]) -> str:
     if not path.endswith(")"):  # The title overwrites the arguments, and may not have fitted.
         return next((i.main_file for i in installed if i.main_file.startswith(path)), path)
     path = re.sub(r"\) \(php[\w.-]*$", "", path[:-1])  # FreeBSD adds the program's name.
-    return posixpath.join(known(host.read_link(f"/proc/{process.pid}/cwd")) or "/", path)
+    return posixpath.join(working_directory(host, process.pid), path)
 
 
 def _layout_of(
@@ -105,7 +106,9 @@ def _layout_of(
 
 
 def _read_fpm(host: Host, layout: FpmLayout, master: Optional[_Master]) -> Fpm:
-    launch = read_unit_launch(host, layout.service) or Launch({}, ())
+    # Without systemd running, a unit file decides nothing.
+    unit = None if runs_systemd(host) is False else read_unit(host, layout.service)
+    launch = (unit and read_unit_launch(host, layout.service)) or Launch({}, ())
     binary = _trusted(host, layout.binary)
     build = Build(
         version=dotted_version(layout.version) or _asked_version(host, binary),
@@ -134,7 +137,7 @@ def _read_fpm(host: Host, layout: FpmLayout, master: Optional[_Master]) -> Fpm:
         settings=global_settings(config, build),
         ini=ini.settings(),
         service=service,
-        unit=read_unit(host, layout.service),
+        unit=unit,
         problems=tuple(dict.fromkeys([*config.problems, *refusals, *ini.problems])),
         unread=tuple(dict.fromkeys([*config.unread, *ini.unread])),
         ini_directory=scanned.rpartition(":")[2] or None,
@@ -208,7 +211,7 @@ def _loaded_at(host: Host, fpm: Fpm, master: _Master) -> Optional[float]:
     A reload executes the master again and keeps its start time. But it also rewrites the PID
     file, replaces every worker and writes to the log.
     """
-    pid_file, log = (known(fpm.settings[key].effective) or "" for key in ("pid", "error_log"))
+    pid_file, log = (effective_text(fpm.settings[key]) for key in ("pid", "error_log"))
     if pid_file and text_of(host, pid_file) == str(master.process.pid):
         return _modified_at(host, pid_file)
     if master.workers:

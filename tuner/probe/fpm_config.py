@@ -11,6 +11,7 @@ from typing import Optional
 from tuner.host.base import Host
 from tuner.model.config import Problem
 from tuner.model.errors import suggestion
+from tuner.model.patterns import has_wildcard
 from tuner.model.setting import Origin
 from tuner.model.unknown import Fact, Unknown
 from tuner.probe.php_ini import Line
@@ -24,7 +25,7 @@ MAX_FILES = 50_000  # A large shared host has a few thousand pools.
 TEXT = (r"(?s).*", "text")
 INTEGER = (r"-?[0-9]*", "a whole number")
 TIME = (r"(?s).*[0-9smhd]", "a time, such as 30s or 5m")
-SWITCH = (r"1?", "yes or no")
+SWITCH = (r"[01]?", "yes or no")
 _CORE_SIZE = (r"(?i)unlimited|[0-9]*", "a size or unlimited")
 _LOG_LEVEL = (r"(?i)debug|notice|warn(?:ing)?|error|alert", "a log level")
 
@@ -128,7 +129,7 @@ class _Reader:
                 self._open(item.name, origin)
             elif item.value is None:
                 self._refuse("this line is not `name = value`", origin)
-            elif item.index is not None:
+            elif item.key is not None:
                 self._assign_array(item, item.value, origin)
             elif item.name == "include":
                 self._include(item.value, origin, stack)
@@ -145,8 +146,18 @@ class _Reader:
         if isinstance(written, Unknown):
             self.config.unread.append(Unknown(f"{origin}: cannot follow include: {written.reason}"))
             return
-        pattern = posixpath.join(self._prefix, written.replace("$prefix", self._prefix))
+        pattern = posixpath.join(self._prefix, written)
         self.config.include_patterns.append(pattern)
+        directory, name = posixpath.split(pattern)
+        if (
+            has_wildcard(name)
+            and not has_wildcard(directory)
+            and self._host.stat(directory) is None
+        ):
+            if self._host.live:
+                self._refuse(f"there is no directory {directory}", origin)
+            else:
+                self.config.unread.append(Unknown(f"{origin}: {directory} is not in the copy"))
         for path in glob(self._host, pattern, self.config.unread):
             if len(self.config.files) >= MAX_FILES:
                 self.config.unread.append(Unknown(f"PHP-FPM includes over {MAX_FILES} files"))
@@ -173,11 +184,11 @@ class _Reader:
             self._refuse("`name[key]` settings belong in a pool", origin)
         elif entry.name not in _ARRAYS:
             self._refuse(f"unknown setting{suggestion(entry.name, _ARRAYS)}", origin)
-        elif bool(entry.index) == (entry.name == "access.suppress_path"):
+        elif bool(entry.key) == (entry.name == "access.suppress_path"):
             self._refuse(f"{entry.name} has the wrong key between its brackets", origin)
         else:
             line = self._checked(entry.name, _ARRAYS[entry.name], value, origin)
-            if line and entry.index == "memory_limit" and entry.name.endswith("_value"):
+            if line and entry.key == "memory_limit" and entry.name.endswith("_value"):
                 self._block.lines.setdefault(entry.name, []).append(line)
 
     def _checked(

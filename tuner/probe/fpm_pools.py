@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple, Optional
 
@@ -17,7 +17,7 @@ from tuner.probe.php_ini import Ini, ini_setting, setting_of
 from tuner.probe.php_syntax import leading_number
 
 # The settings that are kept, with their defaults. Times are in seconds.
-_GLOBAL_DEFAULTS = {
+_GLOBAL_DEFAULTS: dict[str, Optional[str]] = {
     "pid": None,
     "error_log": "log/php-fpm.log",
     "daemonize": "1",
@@ -86,7 +86,7 @@ def build_pools(
 
 
 def _settings(
-    block: Block, defaults: dict[str, Optional[str]], kinds: dict[str, tuple[str, str]]
+    block: Block, defaults: Mapping[str, Optional[str]], kinds: dict[str, tuple[str, str]]
 ) -> _Settings:
     settings = {}
     for key, default in defaults.items():
@@ -106,25 +106,30 @@ def _meaning(key: str, kind: tuple[str, str], value: Fact[str]) -> Fact[Optional
     return value.lower() if key == "pm" else value or None
 
 
+def effective_text(setting: Setting) -> str:
+    """Empty where it is not set, or not known."""
+    return setting.effective if isinstance(setting.effective, str) else ""
+
+
 def _set(settings: _Settings, key: str, effective: Fact[Optional[str]]) -> None:
     settings[key] = replace(settings[key], effective=effective)
 
 
 def _make_absolute(settings: _Settings, key: str, prefix: Fact[str]) -> None:
     path = known(settings[key].effective)
-    if not path or (path.startswith("/") and "$prefix" not in path):
+    if not path or path.startswith("/"):
         return
     if isinstance(prefix, Unknown):
         _set(settings, key, prefix)
     else:
-        _set(settings, key, posixpath.join(prefix, path.replace("$prefix", prefix)))
+        _set(settings, key, posixpath.join(prefix, path))
 
 
 def _resolve_paths(block: Block, settings: _Settings, build: Build) -> None:
     own = block.lines["prefix"][-1].value if "prefix" in block.lines else ""
     prefix = own if isinstance(own, Unknown) else posixpath.join(build.prefix, own).rstrip("/")
     for key in ("listen", "pm.status_listen"):
-        if not _TCP_ADDRESS.fullmatch(known(settings[key].effective) or ""):
+        if not _TCP_ADDRESS.fullmatch(effective_text(settings[key])):
             _make_absolute(settings, key, prefix)
     for key in ("slowlog", "access.log"):
         _make_absolute(settings, key, prefix)

@@ -16,7 +16,14 @@ from tuner.probe import neighbour_databases as databases
 from tuner.probe import neighbour_servers as servers
 from tuner.probe.cgroups import read_cgroup
 from tuner.probe.neighbour_growth import Growth, Instance
-from tuner.probe.processes import executable, read_maps, read_memory, shares_root, unit_of
+from tuner.probe.processes import (
+    executable,
+    read_maps,
+    read_memory,
+    shares_root,
+    unit_of,
+    working_directory,
+)
 from tuner.probe.procfs import sizes_bytes, status_field
 from tuner.probe.textfiles import glob, text_of, whole_number
 
@@ -168,7 +175,7 @@ def _service(host: Host, kind: _Kind, group: list[Process], memory_bytes: Fact[i
             memory_bytes,
             leader.argv,
             environment={name: value for name, _, value in (v.partition("=") for v in variables)},
-            directory=known(host.read_link(f"/proc/{leader.pid}/cwd")) or "/",
+            directory=working_directory(host, leader.pid),
             binary=executable(host, leader.pid) or "",
             unit=unit_of(host, leader.pid),
         )

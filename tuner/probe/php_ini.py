@@ -109,7 +109,7 @@ def _read_file(text: str, path: str, environment: Mapping[str, str], ini: Ini) -
             if isinstance(item, Section):
                 if item.name.upper().startswith(("PATH=", "HOST=")):
                     return  # The rest of the file is for one directory or site.
-            elif item.value is not None and item.index is None:
+            elif item.value is not None and item.key is None:
                 key = item.name
                 if key.lower() == "zend_extension" and "opcache" in str(item.value):
                     key = OPCACHE_LOADED

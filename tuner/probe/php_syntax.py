@@ -14,15 +14,18 @@ _SKIPPED = re.compile(r"(?:[ \t\r\n]|;[^\r\n]*)*")
 _SECTION = re.compile(r"\[([^\]\r\n;]*)\]")
 _NAME = re.compile(r"""([^=\r\n\t;&|^$~(){}!"\[]+)(?:\[([^\]\r\n;]*)\])?[ \t]*(=?)[ \t]*""")
 _TOKEN = re.compile(
-    r"""(?P<end>[ \t]*(?:;[^\r\n]*)?(?=[\r\n]|\Z))"""
+    r"""(?P<end>[ \t]*(?:;[^\r\n]*)?(?=[\r\n]|\Z)|'(?='))"""  # PHP has no empty `''`.
     r"""|(?P<operator>[&|^~!()])[ \t]*"""
     r"""|[ \t]*"(?P<double>(?:\\"(?![\r\n]|\Z)|\\[^"]|\\(?="(?:[\r\n]|\Z))|[^"\\])*)"[ \t]*"""
-    r"""|'(?P<single>[^']*)'"""
+    r"""|'(?P<single>[^']+)'"""
+    r"""|(?P<unclosed>'.*)"""
     r"""|(?P<variable>\$\{[^}\r\n]+\})"""
     r"""|(?P<space>[ \t]+)"""
-    r"""|(?P<word>(?:[^$= \t\r\n;&|^~()!"']|\$[^{\r\n]|\$(?=[\r\n]|\Z))+)"""
+    r"""|(?P<word>(?:[^$= \t\r\n;&|^~()!"']|\$[^{\r\n]|\$(?=[\r\n]|\Z))+)""",
+    re.S,
 )
-_IN_QUOTES = re.compile(r'\\(["\\$])|\$\{([^}]+)\}')
+_ENDS = ("end", "unclosed")  # At a lone apostrophe PHP stops reading, without a word.
+_IN_QUOTES = re.compile(r'\\(["\\$])|\$\{([^}$]+)\}')
 _KEYWORDS = {"true": "1", "on": "1", "yes": "1"}
 _KEYWORDS.update(dict.fromkeys(("false", "off", "no", "none", "null"), ""))
 _BINARY = {"|": operator.or_, "&": operator.and_, "^": operator.xor}
@@ -42,7 +45,7 @@ class Section(NamedTuple):
 
 class Entry(NamedTuple):
     name: str
-    index: Optional[str]  # The `x` of `name[x]`.
+    key: Optional[str]  # The `x` of `name[x]`.
     value: Fact[Optional[str]]  # None if there is no `=`.
     line: int
 
@@ -87,10 +90,10 @@ def _value(
     text: str, position: int, line: int, environment: Mapping[str, str]
 ) -> tuple[Fact[str], int]:
     tokens = []
-    while (token := _TOKEN.match(text, position)) and token.lastgroup != "end":
+    while (token := _TOKEN.match(text, position)) and token.lastgroup not in _ENDS:
         tokens.append((token.lastgroup, token[token.lastgroup or 0]))
         position = token.end()
-    if token is None:
+    if token is None or (token.lastgroup == "unclosed" and not tokens):
         raise IniSyntaxError(line)
     if any(kind == "word" and word.lower() in _KEYWORDS for kind, word in tokens):
         if len(tokens) > 1:

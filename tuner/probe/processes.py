@@ -111,6 +111,11 @@ def executable(host: Host, pid: int) -> Optional[str]:
     return target.removesuffix(" (deleted)") if isinstance(target, str) else None
 
 
+def working_directory(host: Host, pid: int) -> str:
+    target = host.read_link(f"/proc/{pid}/cwd")
+    return target if isinstance(target, str) else "/"
+
+
 def unit_of(host: Host, pid: int) -> Optional[str]:
     """The systemd service that a process runs in, without `.service`."""
     match = re.search(r"/([^/\n]+)\.service$", text_of(host, f"/proc/{pid}/cgroup"), re.M)

@@ -9,19 +9,27 @@ from typing import Optional
 
 from tuner.host.base import Host
 from tuner.model.config import Problem
+from tuner.model.patterns import has_wildcard
 from tuner.model.setting import Origin, Setting, Shadowed
 from tuner.model.system import Sysctls
 from tuner.model.unknown import Fact, Unknown, known
 from tuner.probe import tuned
-from tuner.probe.sysctl_keys import dotted, is_active, is_private, kept_value, proc_path
-from tuner.probe.system import runs_systemd
+from tuner.probe.sysctl_keys import (
+    dotted,
+    is_active,
+    is_private,
+    kept_value,
+    proc_path,
+    takes_numbers,
+)
+from tuner.probe.system import operating_system, runs_systemd
 from tuner.probe.textfiles import (
     BOM,
     drop_ins,
-    has_wildcard,
     last_wins,
     read_config,
     split_lines,
+    unquote,
     whole_number,
 )
 
@@ -39,6 +47,7 @@ _SINGLE_KEYS = ("kernel.pid_max", "kernel.threads-max")
 class _Boot:
     """What the files assign, in the order that a boot applies them."""
 
+    freebsd: bool = False
     assignments: list[tuple[str, Shadowed]] = field(default_factory=list)
     not_globbed: set[str] = field(default_factory=set)
     files: list[str] = field(default_factory=list)
@@ -90,14 +99,14 @@ def _read_key(host: Host, key: str) -> Fact[Optional[str]]:
 
 
 def _read_boot(host: Host) -> _Boot:
-    boot = _Boot()
+    boot = _Boot(freebsd=operating_system(host) == "freebsd")
     paths = drop_ins(host, _DIRECTORIES, boot.unread)
     # systemd reads sysctl.conf only through a link; other init systems read it last.
     if host.real_path(_MAIN_FILE) not in map(host.real_path, paths):
         if known(runs_systemd(host)) and paths:
             _note_if_ignored(host, boot)
         else:
-            paths += (_MAIN_FILE, _FREEBSD_LOCAL_FILE)
+            paths += (_MAIN_FILE, _FREEBSD_LOCAL_FILE) if boot.freebsd else (_MAIN_FILE,)
     for path in paths:
         _read_file(host, path, boot)
     profile = tuned.read_profile(host, boot.unread)
@@ -136,8 +145,19 @@ def _read_file(host: Host, path: str, boot: _Boot) -> None:
             boot.problems.append(Problem("this line is not `name = value`", origin, fatal=False))
         elif not equals:
             boot.not_globbed.add(key)
-        elif not is_private(key) and (value := kept_value(key, written.strip())) is not None:
-            boot.assignments.append((key, Shadowed(value, origin)))
+        elif not is_private(key):
+            _assign(key, written, origin, boot)
+
+
+def _assign(key: str, written: str, origin: Origin, boot: _Boot) -> None:
+    if boot.freebsd:  # Linux hands quotes and comments to the kernel.
+        written = unquote(written.partition("#")[0].strip())
+    if (value := kept_value(key, written)) is not None:
+        boot.assignments.append((key, Shadowed(value, origin)))
+    elif takes_numbers(key):
+        boot.problems.append(
+            Problem(f"the kernel takes only numbers for {key}", origin, fatal=False)
+        )
 
 
 def _persisted(boot: _Boot, live: dict[str, Fact[str]]) -> dict[str, Setting]:

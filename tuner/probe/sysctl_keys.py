@@ -5,8 +5,6 @@ from __future__ import annotations
 import re
 from typing import Optional
 
-from tuner.probe.textfiles import unquote
-
 _SWAP_SEPARATORS = str.maketrans("./", "/.")
 _NAME = re.compile(r"[\w*?\[\]!:@%+-]+(?:[./][\w*?\[\]!:@%+-]+)+", re.A)
 _PRIVATE = re.compile(r"(?:key|secret|seed|hostname|domainname|hostid|uuid|pattern)$")
@@ -14,6 +12,7 @@ _PRIVATE = re.compile(r"(?:key|secret|seed|hostname|domainname|hostid|uuid|patte
 _ACTIVE = re.compile(r"vm\.(?:stat_refresh|drop_caches|compact_memory)$|fs\.binfmt_misc")
 _NUMBER = r"(?:0x[0-9a-fA-F]{1,16}|-?[0-9]{1,20})(?= |$)"
 _NUMBERS = re.compile(rf"{_NUMBER}(?: {_NUMBER})*")
+_NUMERIC_KEY = re.compile(r"(?:vm|fs|net\.core|net\.ipv4)\.[\w-]+(?<!order)(?<!mask)(?<!bitmap)")
 # Any other text could be a path, a command or an address.
 _TEXT = re.compile(r"[\w,-]*(?: [\w,-]+)*(?= |$)", re.A)
 _TEXT_KEYS = frozenset(
@@ -48,7 +47,12 @@ def is_active(key: str) -> bool:
     return _ACTIVE.match(key) is not None
 
 
+def takes_numbers(key: str) -> bool:
+    """Whether the kernel would refuse anything else. False where that is not known."""
+    return _NUMERIC_KEY.fullmatch(key) is not None
+
+
 def kept_value(key: str, text: str) -> Optional[str]:
     """The numbers that a value starts with, as the kernel stops at the first other word."""
-    match = (_TEXT if key in _TEXT_KEYS else _NUMBERS).match(" ".join(unquote(text).split()))
+    match = (_TEXT if key in _TEXT_KEYS else _NUMBERS).match(" ".join(text.split()))
     return match[0] if match else None

@@ -33,7 +33,7 @@ def read_system(host: Host) -> System:
     release = _os_release(host)
     memory = sizes_bytes(text_of(host, "/proc/meminfo"))
     system = System(
-        os=_OS_IDS.get(release.get("ID", "")) or _marked(host, _OS_MARKERS) or "linux",
+        os=operating_system(host),
         distribution=release.get("PRETTY_NAME") or release.get("NAME"),
         kernel=_word(host, "/proc/sys/kernel/osrelease"),
         memory_bytes=memory.get("MemTotal") or _missing(host, "its memory", "give --memory"),
@@ -56,6 +56,11 @@ def read_system(host: Host) -> System:
                 swap=Swap(hardware.swap_bytes, hardware.swap_used_bytes, compressed=False),
             )
     return system
+
+
+def operating_system(host: Host) -> str:
+    """As far as the files show it."""
+    return _OS_IDS.get(_os_release(host).get("ID", "")) or _marked(host, _OS_MARKERS) or "linux"
 
 
 def runs_systemd(host: Host) -> Fact[bool]:

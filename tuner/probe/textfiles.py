@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from typing import Optional
 
 from tuner.host.base import Host, encode
+from tuner.model.patterns import has_wildcard
 from tuner.model.setting import Setting, Shadowed
 from tuner.model.units import MIB
 from tuner.model.unknown import Fact, Unknown, known
@@ -17,7 +18,6 @@ BOM = "\ufeff"
 MAX_CONFIG_BYTES = 8 * MIB  # A stock php.ini, the largest of these files, has 75 kB.
 
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,20}")
-_WILDCARD = re.compile(r"[*?\[]")
 
 
 def split_lines(text: str) -> list[str]:
@@ -33,6 +33,9 @@ def text_of(host: Host, path: str) -> str:
 def read_config(host: Host, path: str, unread: list[Unknown]) -> Optional[str]:
     """A file's text. One that exists and cannot be read is added to `unread`."""
     text = host.read_text(path, limit_bytes=MAX_CONFIG_BYTES)
+    if isinstance(text, str) and "\n" not in text and "\r" in text.strip():
+        # Programs disagree on where such lines end, so no line of it can be named or edited.
+        text = Unknown(f"{path} ends its lines with bare carriage returns", "convert them to LF")
     if isinstance(text, Unknown):
         unread.append(text)
         return None
@@ -46,10 +49,6 @@ def whole_number(text: str) -> Optional[int]:
 def unquote(text: str) -> str:
     quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
     return text[1:-1] if quoted else text
-
-
-def has_wildcard(text: str) -> bool:
-    return _WILDCARD.search(text) is not None
 
 
 def names_in(host: Host, directory: str, unread: list[Unknown]) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Optional
 from tuner.host.base import Host
 from tuner.model.setting import Origin, Shadowed
 from tuner.model.unknown import Unknown, known
-from tuner.probe.sysctl_keys import dotted, is_private, kept_value
+from tuner.probe.sysctl_keys import dotted, is_private, kept_value, takes_numbers
 from tuner.probe.textfiles import read_config, split_lines, text_of, unquote
 
 _DIRECTORIES = ("/etc/tuned/profiles", "/etc/tuned", "/usr/lib/tuned/profiles", "/usr/lib/tuned")
@@ -49,10 +49,10 @@ def read_profile(host: Host, unread: list[Unknown]) -> Optional[Profile]:
             or options.get("enabled", "1").lower() not in _TRUE
         ):
             continue
-        if any(condition in options for condition in _CONDITIONS):
-            unread.append(Unknown(f"{lines[0][1].origin}: tuned applies this on some CPUs only"))
-        else:
+        if not any(condition in options for condition in _CONDITIONS):
             profile.assignments += _assignments(lines, variables, unread)
+        elif any(map(takes_numbers, options)):  # The stock ones only set the scheduler.
+            unread.append(Unknown(f"{lines[0][1].origin}: tuned applies this on some CPUs only"))
     return profile
 
 
