@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import posixpath
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -46,12 +46,14 @@ class _Walk:
     seen: list[_Directory] = field(default_factory=list)
 
 
-def scan_access_files(host: Host, servers: Servers) -> tuple[AccessScan, ...]:
+def scan_access_files(
+    host: Host, servers: Servers, document_roots: Iterable[str]
+) -> tuple[AccessScan, ...]:
     names = {name for found in servers.find("accessfilename") for name in found.directive.args}
     if not servers.main.own("accessfilename"):
         names.add(".htaccess")
     scanner = _Scanner(host, sorted(name for name in names if "/" not in name))
-    walks = [scanner.begin(root) for root in _served_trees(host, servers)]
+    walks = [scanner.begin(root) for root in _served_trees(host, servers, document_roots)]
     turns = deque(walk for walk in walks if walk.pending)
     while turns:
         walk = turns.popleft()
@@ -77,11 +79,11 @@ def _result(walk: _Walk) -> AccessScan:
     )
 
 
-def _served_trees(host: Host, servers: Servers) -> list[str]:
-    roots = dict.fromkeys(filter(None, (server.document_root for server in servers.all)))
+def _served_trees(host: Host, servers: Servers, document_roots: Iterable[str]) -> list[str]:
+    roots = dict.fromkeys(document_roots)
     for server in servers.all:
         for text in _other_trees(server):
-            path = servers.path(text)
+            path = text if text in roots else servers.path(text)
             if path not in roots and path != "/" and "${" not in path:
                 for directory in _matching_directories(host, path):
                     if (
@@ -137,7 +139,7 @@ class _Scanner:
     def begin(self, root: str) -> _Walk:
         walk = _Walk(root)
         if root != "/":
-            walk.seen.append(self._ancestors(posixpath.dirname(root)))
+            walk.seen.append(self._ancestors(root.rpartition("/")[0] or "/"))
         place = self._place(root)
         if isinstance(place, Unknown):
             walk.seen.append(_Directory(incomplete=(place,)))
@@ -236,7 +238,8 @@ def _parse(data: bytes, path: str) -> Fact[tuple[Directive, ...]]:
     try:
         return parse_access_file(data, path)
     except InputError as error:
-        return Unknown(f"httpd would refuse {error}")
+        printable = "".join(c if c.isprintable() else "?" for c in error.cause[:200])
+        return Unknown(f"httpd would refuse {path}:{error.line or 1}: {printable}")
 
 
 def _is_writable(found: Stat) -> bool:

@@ -55,7 +55,7 @@ class Shell:
         self.files: list[str] = []
         self.unread: list[Unknown] = []
         self._host = host
-        self._exported = set(env)
+        self._exported: dict[str, Truth] = dict.fromkeys(env, True)
         self._exports_all = exports_all
 
     @property
@@ -64,7 +64,7 @@ class Shell:
         return {
             name: value
             for name, value in self.values.items()
-            if name in self._exported and isinstance(value, str)
+            if self._exported.get(name) and isinstance(value, str)
         }
 
     def source(self, path: str, runs: Truth = True) -> None:
@@ -114,6 +114,10 @@ class Shell:
         elif name in ("unset", "read"):
             for variable in rest:
                 self.values.pop(variable, None)
+                if name == "unset":
+                    self._exported[variable] = _both(
+                        self._exported.get(variable, False), _negate(runs)
+                    )
                 if name == "read" or not runs:
                     self.values[variable] = _undecided(variable, origin)
         elif name == "set" and rest in (["-a"], ["+a"], ["-o", "allexport"]):
@@ -127,8 +131,8 @@ class Shell:
         return True
 
     def _other(self, words: list[str], origin: Origin, runs: Truth) -> Truth:
-        if words[0] == "!":
-            return _negate(self._other(words[1:], origin, runs)) if words[1:] else None
+        if words[0] == "!" and words[1:2] not in ([], ["!"]):
+            return _negate(self._other(words[1:], origin, runs))
         includes = words[0] in (".", "source") and len(words) > 1
         try:
             values = [expand(word, self._lookup) for word in words]
@@ -151,10 +155,8 @@ class Shell:
             if _ASSIGNMENT.fullmatch(word):
                 self._assign(word, origin, runs)
             name = word.partition("=")[0].rstrip("+")
-            if exports and name not in self._exported:
-                self._exported.add(name)
-                if not runs:
-                    self.values[name] = _undecided(name, origin)
+            if exports:
+                self._exported[name] = _either(self._exported.get(name, False), runs)
 
     def _assign(self, word: str, origin: Origin, runs: Truth) -> None:
         target, _, text = word.partition("=")
@@ -164,12 +166,10 @@ class Shell:
             value = expand(f"${{{name}}}{text}" if target != name else text, self._lookup)
         except CannotCheckError:
             value = _undecided(name, origin)
-        if not runs and value != self.values.get(name):
-            value = _undecided(name, origin)
-        self.values[name] = value
+        self.values[name] = value if runs else _undecided(name, origin)
         self.origins[name] = origin
         if self._exports_all:
-            self._exported.add(name)
+            self._exported[name] = True
 
     def _lookup(self, name: str) -> str | None:
         return need(self.values[name]) if name in self.values else None

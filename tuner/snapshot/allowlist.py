@@ -17,7 +17,7 @@ PLACEHOLDER_NAME = "redacted.example"
 Args = tuple[str, ...]
 Policy = Callable[[Args], Args]
 
-_USERINFO = re.compile(r"(?<=://)[^/\s]*@|(?<=://)[^/\s:@]*:(?![\d$]+/)[^\s@]*@")
+_USERINFO = re.compile(r"(?<=://)(?:[^/\s:@\[]*:(?!\d+/)\S*|[^/\s]*)@")
 _QUERY = re.compile(r"(://[^?]*\?).+", re.S)
 _ADDRESS = re.compile(r"[\d./]+|[\da-f.]*:[\da-f:.]*(/\d+)?", re.I)
 _LOOPBACK = re.compile(r"127(\.[\d./]*)?|::1(/128)?|localhost", re.I)

@@ -18,6 +18,7 @@ _DIRECTIVE_NAME = re.compile(r"[a-z][a-z0-9_]{0,47}")
 _SECRET_VARIABLE = re.compile(r"pass|pwd|secret|token|key|credential", re.I)
 _QUOTED = re.compile(r"""(?<!\w)(['"])((?:\\.|(?!\1)[^\\])*)\1""")
 _MESSAGE_WORD = re.compile(r"[^\s,;()<>]*[^\s,;()<>:.]")
+_ODD_TAG = re.compile(r"(</?)[A-Za-z]*[^A-Za-z\s>/][^\s>]*")
 _SHORTEST_SECRET = 6  # Anything shorter turns up in ordinary text by chance.
 
 
@@ -50,7 +51,7 @@ class Redactor:
             return REDACTED if lost and _could_be_secret(found[0]) else found[0]
 
         text = _QUOTED.sub(quoted, without_credentials(self._without_secrets(text)))
-        return _MESSAGE_WORD.sub(word, text)
+        return _MESSAGE_WORD.sub(word, _ODD_TAG.sub(rf"\1{REDACTED}", text))
 
     def _without_secrets(self, text: str) -> str:
         return self._secrets.sub(REDACTED, text) if self._secrets else text

@@ -8,7 +8,8 @@ import json
 import os
 import stat
 from dataclasses import fields
-from typing import Any, NoReturn, Union
+from functools import cache
+from typing import TYPE_CHECKING, Any, NoReturn, Union
 
 from tuner.model.config import Gap, Problem
 from tuner.model.errors import InputError
@@ -17,8 +18,11 @@ from tuner.model.units import MIB, format_size
 from tuner.model.unknown import Unknown
 from tuner.snapshot.redact import Redactor
 
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
 FORMAT = 1
-MAX_SNAPSHOT_BYTES = 256 * MIB  # 10,000 virtual hosts take about 15 MiB.
+MAX_SNAPSHOT_BYTES = 256 * MIB  # 10,000 virtual hosts take about 10 MiB.
 
 # Tagged, since `{"reason": ...}` would also pass for a mapping or for a dataclass with defaults.
 _UNKNOWN = "$unknown"
@@ -73,7 +77,7 @@ def save_snapshot(facts: Facts, path: PathName) -> None:
 
 
 def load_snapshot(path: PathName) -> Facts:
-    from pydantic import TypeAdapter, ValidationError
+    from pydantic import ValidationError
 
     path = os.fspath(path)
     document = _parse(_read(path), path)
@@ -84,11 +88,19 @@ def load_snapshot(path: PathName) -> Facts:
         cause = f"the snapshot has format {version} and this tuner reads {FORMAT}; upgrade tuner"
         raise InputError(cause, path)
     try:
-        return TypeAdapter(Facts).validate_python(document.get("facts"))
+        return _adapter().validate_python(document.get("facts"))
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         place = ".".join(map(str, ("facts", *first["loc"])))[:120]
         raise InputError(f"the snapshot is damaged at {place!a}: {first['msg']}", path) from None
+
+
+@cache
+def _adapter() -> TypeAdapter[Facts]:
+    """Building it takes longer than reading a small snapshot, and a fleet has many."""
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Facts)
 
 
 def _read(path: str) -> bytes:
