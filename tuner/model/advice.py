@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tuner.model.budget import Budget, Capacity
+from tuner.model.diagnosis import Diagnosis
 from tuner.model.facts import Facts
 from tuner.model.options import Options
 from tuner.model.plan import Plan
@@ -24,3 +25,4 @@ class Advice:
     capacity: Capacity
     budget: Fact[Budget]
     plan: Plan
+    diagnosis: Diagnosis | None = None

@@ -1,0 +1,87 @@
+"""What the logs say, as aggregates: no line, client address or query string is kept."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Optional
+
+from tuner.model.unknown import Unknown
+
+
+@dataclass(frozen=True)
+class Percentiles:
+    p50: float
+    p90: float
+    p99: float
+    most: float
+
+
+@dataclass(frozen=True)
+class PathStat:
+    path: str
+    requests: int
+    dynamic: bool
+    mean_s: Optional[float] = None
+    most_s: Optional[float] = None
+
+
+@dataclass(frozen=True)
+class TrafficPoint:
+    """One stretch of time. Stretches grow so that a timeline has a bounded number of them."""
+
+    at: float  # Its start, in seconds since the epoch.
+    length_s: int
+    requests: int
+    server_errors: int
+    peak_requests_per_second: int
+    peak_concurrency: Optional[int] = None
+    peak_dynamic_concurrency: Optional[int] = None
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """All access logs together. Figures that need a duration are None where no format has one."""
+
+    files: tuple[str, ...]
+    requests: int
+    unparsed_lines: int
+    first_at: Optional[float] = None
+    last_at: Optional[float] = None
+    whole: bool = True  # False if only a recent window was read.
+    peak_requests_per_second: int = 0
+    peak_concurrency: Optional[int] = None
+    peak_dynamic_concurrency: Optional[int] = None
+    dynamic_requests: int = 0
+    latency_s: Optional[Percentiles] = None
+    size_bytes: Optional[Percentiles] = None
+    statuses: dict[str, int] = field(default_factory=dict)
+    busiest: tuple[PathStat, ...] = ()
+    slowest: tuple[PathStat, ...] = ()
+    timeline: tuple[TrafficPoint, ...] = ()
+
+
+@dataclass(frozen=True)
+class LimitHit:
+    """One kind of limit or failure in an error log, and how often."""
+
+    # "workers", "scoreboard", "spawning", "fork", "threads", "descriptors", "proxy-pool",
+    # "backend-down", "backend-timeout", "crash", "oom", "fpm-children", "fpm-busy", "fpm-slow",
+    # "fpm-timeout", "php-memory", "database-connections", ...
+    kind: str
+    code: str  # "AH00484", or the message's fixed words where it has no code.
+    count: int
+    file: str
+    last_at: Optional[float] = None
+    errno: Optional[int] = None
+    cause: str = ""  # The errno's text.
+    pool: Optional[str] = None  # The pool's key, or its name where the master is not known.
+    limit: Optional[int] = None  # The limit that the message names.
+    count_since_change: int = 0  # The rest is history: see `Logs.changed_at`.
+
+
+@dataclass(frozen=True)
+class Logs:
+    traffic: Optional[Traffic] = None
+    hits: tuple[LimitHit, ...] = ()
+    changed_at: Optional[float] = None  # When the limits were last changed, as far as is known.
+    unread: tuple[Unknown, ...] = ()
