@@ -230,6 +230,7 @@ def test_a_line_that_mod_macro_loses_is_reported(read):
 
     assert effective(config, "Timeout") == "1"
     assert [(p.origin.line, p.fatal) for p in config.problems] == [(5, False)]
+    assert [line for line, _ in fatal(read("<Macro M>\n</Macro>\nUse M\nTime\\\nout 9"))] == [4]
 
 
 def test_only_server_level_includes_are_places_for_a_drop_in(read):

@@ -166,7 +166,9 @@ class Evaluator:
         if last and last.first == line.last + 1 and not line.via:
             stream.replace_rest(kept)
             cause = "httpd loses this line, because it follows a Use and has no final newline"
-            self.problems.append(Problem(cause, last.origin, fatal=False))
+            # Of a continued line it keeps the start, which may be only part of a name.
+            fatal = any(first_word(part.text)[0] != first_word(last.text)[0] for part in kept)
+            self.problems.append(Problem(cause, last.origin, fatal))
 
     def _counted(self, name: str, args: tuple[str, ...], line: Line) -> tuple[str, ...]:
         spelled, least, most = _READ_TIME[name]
@@ -230,7 +232,7 @@ class Evaluator:
         if self._chain.count(path) >= limits.MAX_SELF_INCLUDES:
             raise LimitError(f"include loop: {path} includes itself")
         lines = self.files.load(path)
-        if cause := self.files.bad_encoding.get(path):
+        if (cause := self.files.bad_encoding.get(path)) and not self._is_ignored():
             self._refuse(cause, Line("", path, 1, 1))
         return lines
 
@@ -240,6 +242,10 @@ class Evaluator:
             return True
         self.presumed.setdefault(identifier, line.origin)
         return identifier not in self._hindsight.late_modules
+
+    def _is_ignored(self) -> bool:
+        """Whether this is inside a section that was read before its module was loaded."""
+        return any(f.order is not None and f.name in _SPECIAL_SECTIONS for f in self.tree.frames)
 
     def _is_unsure(self, line: Line) -> bool:
         """Whether httpd may see other text. With its whole environment, it sees the same."""
