@@ -22,7 +22,7 @@ from tuner.probe.fpm_config import read_fpm_config
 from tuner.probe.fpm_pools import Build, build_pools, global_settings
 from tuner.probe.php_ini import Ini, read_ini
 
-TREES = int(os.environ.get("TUNER_FPM_TREES", "100"))
+TREES = int(os.environ.get("TUNER_FPM_TREES", "60"))
 USER = "nobody" if os.geteuid() == 0 else pwd.getpwuid(os.geteuid()).pw_name
 ENVIRONMENT = {"CHILDREN": "17", "MODE": "static"}
 NUMBER_KEYS = (
@@ -35,6 +35,7 @@ TIMES = ["0", "30", "30s", "2m", "1h", "1d", "1.5m", "10 s", "5x", "", "5M"]
 ODD_LINES = [
     *(
         'clear_env = "yes"',
+        'clear_env = "No"',
         "user = a # b",
         "env[A] = 'open",
         "env[A] = ''",

@@ -124,6 +124,7 @@ def test_what_a_service_may_grow_to(tmp_path, command, files, expected):
         ("mysqld", {"/etc/my.cnf": "!include /etc/my.cnf"}),
         ("postgres", {}),
         ("redis-server", {}),
+        ("redis-server", {"/etc/redis.conf": "port 7000\nmaxmemory 1g"}),
         ("irisdb", {}),
     ],
 )
@@ -151,7 +152,7 @@ def test_a_copied_tree_counts_servers_but_not_clients(tmp_path):
     assert (maria.max_connections.number, maria.max_connections.origin.line) == (10, 2)
     assert maria.configured_by == (
         "innodb_buffer_pool_size 128 MiB + other buffers 24 MiB"
-        " + 10 connections × 2.9 MiB = 29.1 MiB"
+        " + 10 connections (2.9 MiB each) 29.1 MiB"
     )
     assert (postgres.max_connections.number, memcached.configured_bytes) == (100, 32 * MIB)
     assert read_neighbours(client, (), MEMORY) == ()

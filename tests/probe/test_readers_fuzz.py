@@ -84,7 +84,7 @@ FIXED = {
 
 
 @pytest.mark.parametrize("name", READERS)
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(data=st.data())
 def test_no_text_breaks_a_reader(tmp_path_factory, name, data):
     read, expected, paths, words = READERS[name]

@@ -25,7 +25,7 @@ MAX_FILES = 50_000  # A large shared host has a few thousand pools.
 TEXT = (r"(?s).*", "text")
 INTEGER = (r"-?[0-9]*", "a whole number")
 TIME = (r"(?s).*[0-9smhd]", "a time, such as 30s or 5m")
-SWITCH = (r"[01]?", "yes or no")
+SWITCH = (r"[01]?|yes|on|true|no|off|false|none", "yes or no")
 _CORE_SIZE = (r"(?i)unlimited|[0-9]*", "a size or unlimited")
 _LOG_LEVEL = (r"(?i)debug|notice|warn(?:ing)?|error|alert", "a log level")
 

@@ -101,7 +101,9 @@ def _meaning(key: str, kind: tuple[str, str], value: Fact[str]) -> Fact[Optional
         return value
     if kind == TIME:
         return str(leading_number(value) * _SECONDS.get(value[-1], 1))
-    if kind in (INTEGER, SWITCH):
+    if kind == SWITCH:
+        return "1" if value in ("1", "yes", "on", "true") else "0"
+    if kind == INTEGER:
         return str(leading_number(value))
     return value.lower() if key == "pm" else value or None
 
@@ -192,6 +194,9 @@ def _other_refusals(settings: _Settings, build: Build) -> Iterator[tuple[str, st
     for key in ("pm", "listen", "user") if build.needs_user else ("pm", "listen"):
         if settings[key].effective is None:
             yield key, f"{key} is not set"
+    for key in ("user", "group"):
+        if re.search(r"\s#", effective_text(settings[key])):
+            yield key, f"there is no such {key}: a comment starts with `;`, not `#`"
     status = known(settings["pm.status_path"].effective)
     if status and not re.fullmatch(r"/[\w/.~-]+", status, re.A):
         yield "pm.status_path", "pm.status_path must be a plain path that starts with /"

@@ -115,4 +115,4 @@ def total(parts: Iterable[tuple[str, int]], max_connections: Optional[Setting] =
 
 
 def per_connection(count: int, each_bytes: int) -> tuple[str, int]:
-    return f"{count} connections × {format_size(each_bytes)} =", count * each_bytes
+    return f"{count} connections ({format_size(each_bytes)} each)", count * each_bytes

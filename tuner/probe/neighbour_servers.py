@@ -40,10 +40,15 @@ def redis(instance: Instance) -> Growth:
     launch = read_unit_launch(instance.host, instance.unit) if instance.unit else None
     argv = [*(launch.exec_start if launch else ()), *" ".join(instance.argv).split()]
     named = [instance.config] if instance.config else [w for w in argv if w.endswith(".conf")]
-    port = next((match[1] for word in argv if (match := re.fullmatch(r".*:(\d+)", word))), None)
+    addresses = {word.rpartition(":")[2] for word in argv if ":" in word}
     for path in named[:1] or find_redis(instance.host):
         values = _redis_values(instance.host, posixpath.join(instance.directory, path))
-        if named or values.unread or port in (None, values.text("port", "6379")):
+        configured = {
+            values.text("port", "6379"),
+            values.text("tls-port"),
+            values.text("unixsocket"),
+        }
+        if named or values.unread or addresses & configured:
             break
     else:
         values = Values(instance.host)
