@@ -64,10 +64,11 @@ def test_follows_no_link_and_reads_nothing_odd(tmp_path):
     assert "/www/html/out is a link" in scan.incomplete[0].reason
 
 
-def test_refuses_a_hard_link_to_another_users_file(tmp_path):
+@pytest.mark.parametrize("open_up", [give_away, lambda path: path.chmod(0o777)])
+def test_refuses_a_hard_link_to_another_users_file(tmp_path, open_up):
     write_tree(tmp_path, {**SITE, "/secret": "Secret\n", "/www/html/index.html": ""})
     os.link(tmp_path / "secret", tmp_path / "www/html/.htaccess")
-    give_away(tmp_path / "www/html")
+    open_up(tmp_path / "www/html")
     (scan,) = facts_of(root=str(tmp_path)).access_scans
 
     assert isinstance(scan.files[0].directives, Unknown)

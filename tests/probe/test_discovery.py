@@ -278,7 +278,7 @@ def test_headers(header, owner):
 
 def test_a_size_is_remembered_beside_the_winning_line(tmp_path):
     files = {
-        DEBIAN: f"{EVENT}# tuner: {size_note('apache', 1 << 20)}\nMaxRequestWorkers 25\nInclude b\n",
+        DEBIAN: f"{EVENT}# tuner: {size_note('apache', 1 << 20)}\nMaxClients 25\nInclude b\n",
         "/etc/apache2/b": f"# tuner: {size_note('apache', 2 << 20)}\nMaxRequestWorkers 50\n",
     }
 

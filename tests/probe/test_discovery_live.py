@@ -171,6 +171,18 @@ def test_a_private_tmp_is_no_container():
             assert (apache.state, apache.entered_through) == (State.RUNNING, None)
 
 
+def test_the_only_apache_is_found_in_its_container():
+    with Sandbox() as box:
+        box.run("unshare", "--mount", "apache2ctl", "start")
+        box.wait_for(lambda: box.apache_pid)
+        settle(box)
+        box.run("mount", "-t", "tmpfs", "none", "/etc/apache2")
+
+        assert facts_inside(box).apache.entered_through == box.apache_pid
+        with pytest.raises(InputError, match="in a container; run as root"):
+            facts_inside(box, user="nobody")
+
+
 def test_a_change_is_pending_until_a_reload():
     with Sandbox() as box:
         box.start()

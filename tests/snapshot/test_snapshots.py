@@ -88,7 +88,9 @@ def test_a_fact_that_an_older_snapshot_lacks_is_unknown(facts, tmp_path):
         'RequestHeader set Authorization "Basic hunter2x"',
         "Header always set X-Key hunter2x\nHeader set Vary A \"expr=-R '203.0.113.9'\"",
         "RewriteCond %{REMOTE_ADDR} 203.0.113.9\nRewriteRule ^ /?k=hunter2x",
-        "<Location />\nRequire ip 203.0.113.9 2001:db8::9\nRequire not host hunter2x.com\n</Location>",
+        "<Location />\nRequire ip 203.0.113.9 2001:db8::9\n</Location>",
+        "<Location />\nRequire not host hunter2x.com\n</Location>",
+        "SetEnvIf Remote_Addr 203.0.113.9 hunter2x",
         "<Location />\nRequire user hunter2x\nRequire expr \"-R '203.0.113.9'\"\n</Location>",
         "Allow from 203.0.113.9/24 env=hunter2x\nDeny from 203.0.113",
         "<If \"%{HTTP:X-Key} == 'hunter2x'\">\n</If>",
@@ -100,7 +102,8 @@ def test_a_fact_that_an_older_snapshot_lacks_is_unknown(facts, tmp_path):
         'CustomLog "|/bin/ship --key hunter2x" common\nErrorLog "|$ship hunter2x"',
         "CustomLog a.log common \"expr=-R '203.0.113.9'\"",
         'LogFormat "[hunter2x-aaaa-bbbb-cccc@41058] %h" a\nLogFormat "api_key=hunter2x %h" b',
-        "AuthLDAPBindPassword hunter2x\nOIDCClientSecret hunter2x\nphp_value mysqli.default_pw hunter2x",
+        "AuthLDAPBindPassword hunter2x\nOIDCClientSecret hunter2x",
+        "php_value mysqli.default_pw hunter2x",
         "SSLSessionCache redis://:hunter2x@cache\nRemoteIPTrustedProxy 203.0.113.9",
         'Error "the password is hunter2x"',
         "hunter2x:$apr1$abc\nMIIEvQ+hunter2x/AAAA==",
@@ -151,6 +154,13 @@ def test_what_rules_read_is_kept(line, kept):
     name, *args = line.split()
 
     assert list(kept_arguments(name, tuple(args))) == (args if kept is None else kept.split())
+
+
+def test_piped_logs_stay_distinct(tmp_path):
+    facts = facts_of_tree(tmp_path / "root", {MAIN: "ErrorLog |a\nErrorLog |b\nErrorLog |a\n"})
+    logs = through_a_file(facts, tmp_path).servers.main.own("errorlog")
+
+    assert [log.text for log in logs] == ["|redacted-1", "|redacted-2", "|redacted-1"]
 
 
 def test_saved_privately_and_never_through_a_link(facts, tmp_path):

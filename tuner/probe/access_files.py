@@ -221,8 +221,14 @@ class _Scanner:
         if not isinstance(found, Stat):
             return None if found is None else AccessFile(path, found, _is_writable(parent))
         data: Fact[bytes | None]
-        if found.kind == "file" and found.links > 1 and found.uid != parent.uid:
-            data = Unknown(f"refusing to read {path}: it is a hard link to another user's file")
+        if (
+            found.kind == "file"
+            and found.links > 1
+            and (found.uid != parent.uid or _is_shared(parent))
+        ):
+            data = Unknown(
+                f"refusing to read {path}: it is a hard link, perhaps to another user's file"
+            )
         elif self._bytes_left <= 0:
             data = Unknown(f"{path} is past the limit on all such files together")
         else:
@@ -244,4 +250,8 @@ def _parse(data: bytes, path: str) -> Fact[tuple[Directive, ...]]:
 
 def _is_writable(found: Stat) -> bool:
     """Whether anybody but root may write it."""
-    return bool(found.uid or found.mode & 0o002 or (found.mode & 0o020 and found.gid))
+    return found.uid != 0 or _is_shared(found)
+
+
+def _is_shared(found: Stat) -> bool:
+    return bool(found.mode & 0o002 or (found.mode & 0o020 and found.gid))

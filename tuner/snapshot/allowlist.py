@@ -11,18 +11,19 @@ from collections.abc import Callable
 from functools import lru_cache
 
 REDACTED = "redacted"
+PIPE = f"|{REDACTED}"
 PLACEHOLDER_ADDRESS = "192.0.2.1"  # Both are reserved for documentation.
 PLACEHOLDER_NAME = "redacted.example"
 
 Args = tuple[str, ...]
 Policy = Callable[[Args], Args]
 
-_USERINFO = re.compile(r"(?<=://)(?:[^/\s:@\[]*:(?!\d+/)\S*|[^/\s]*)@")
-_QUERY = re.compile(r"(://[^?]*\?).+", re.S)
+_USERINFO = re.compile(r"(?<=://)(?:[^/\s:@\[]*:(?!\d+/)(?:(?!://)\S)*|[^/\s]*)@")
+_QUERY = re.compile(r"(://(?:(?!://)[^?])*\?).+", re.S)
 _ADDRESS = re.compile(r"[\d./]+|[\da-f.]*:[\da-f:.]*(/\d+)?", re.I)
 _LOOPBACK = re.compile(r"127(\.[\d./]*)?|::1(/128)?|localhost", re.I)
 # Log services take their key as a literal in the format.
-_TOKEN = re.compile(r"%[<>!\d,]*(?:\{[^}]*\})?[<>]?[a-zA-Z]|((?=[\w-]*\d)[\w-]{16,})")
+_TOKEN = re.compile(r"%[<>!\d,]*(?:\{[^{}]*\})?[<>]?[a-zA-Z]|([\w-]{16,})")
 _SECRET_PAIR = re.compile(
     r"""((?:pass(?:word|wd)?|secret|token|key)\\?["']?\s*[=:]\s*\\?["']?)[^\s%"'\\&]+""", re.I
 )
@@ -97,18 +98,18 @@ def _allow_or_deny(args: Args) -> Args:
     return tuple(map(kind, args))
 
 
+def _without_token(found: re.Match[str]) -> str:
+    return REDACTED if any(map(str.isdigit, found[1] or "")) else found[0]
+
+
 def _log_format(args: Args) -> Args:
     return (
-        tuple(
-            _TOKEN.sub(lambda found: REDACTED if found[1] else found[0], without_credentials(arg))
-            for arg in args[:1]
-        )
-        + args[1:2]
+        tuple(_TOKEN.sub(_without_token, without_credentials(arg)) for arg in args[:1]) + args[1:2]
     )
 
 
 def _log(args: Args) -> Args:
-    target = f"|{REDACTED}" if args[0].startswith("|") else args[0]
+    target = PIPE if args[0].startswith("|") else args[0]
     layout = tuple(_log_format((arg,))[0] if "%" in arg else arg for arg in args[1:2])
     conditions = (arg if arg.startswith("env=") else f"expr={REDACTED}" for arg in args[2:3])
     return (target, *layout, *conditions)
@@ -162,7 +163,7 @@ _TABLE: tuple[tuple[Policy, str], ...] = (
     (_everything, "sslcompression sslproxyengine"),
     (_urls, "sslsessioncache sslstapling*"),
     (_everything, "deflate* brotli* addoutputfilter* setoutputfilter filterchain expires*"),
-    (_first, "filterdeclare"),
+    (_first, "filterdeclare setenvif setenvifnocase"),
     (lambda args: args[:2], "filterprovider"),
     (_urls, "cache*"),
     (_header, "header"),

@@ -11,7 +11,7 @@ from tuner.model.facts import Facts
 from tuner.model.htaccess import AccessFile
 from tuner.model.layout import Layout
 from tuner.model.unknown import Unknown
-from tuner.snapshot.allowlist import REDACTED, kept_arguments, without_credentials
+from tuner.snapshot.allowlist import PIPE, REDACTED, kept_arguments, without_credentials
 
 # A line of a key or password file that was included by mistake has the secret as its name.
 _DIRECTIVE_NAME = re.compile(r"[a-z][a-z0-9_]{0,47}")
@@ -28,6 +28,7 @@ class Redactor:
     def __init__(self, facts: Facts) -> None:
         self._kept: set[str] = set()
         self._dropped: set[str] = set()
+        self._pipes: dict[str, str] = {}
         # Such a value is expanded into arguments that are kept, or printed in a message.
         secrets = {*_secret_definitions(facts), *_error_texts(facts)}
         longest_first = sorted(filter(None, secrets), key=len, reverse=True)
@@ -67,6 +68,8 @@ class Redactor:
     def _directive(self, directive: Directive) -> Directive:
         name, args, file, line, first_line, last_line, order, children, via, doubt = directive
         kept = kept_arguments(name, args)
+        if kept[:1] == (PIPE,):  # Each distinct command costs a descriptor, so they stay distinct.
+            kept = (self._pipes.setdefault(args[0], f"{PIPE}-{len(self._pipes) + 1}"), *kept[1:])
         if self._secrets:
             kept = tuple(map(self._without_secrets, kept))
         self._kept.update(kept)
