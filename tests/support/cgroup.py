@@ -1,12 +1,12 @@
 """A child of this process's own control group, on cgroup v1 or v2."""
 
 import contextlib
-import os
 from pathlib import Path
 
 MOUNT = Path("/sys/fs/cgroup")
 CPU_PERIOD_US = 100_000
-LEAF = "tuner-tests"
+DELEGATED = "tuner-delegated-"  # The scope that scripts/delegated asks systemd for.
+LEAF = "tests"
 
 
 class Cgroup:
@@ -70,8 +70,8 @@ def _unified_parent(controllers):
     So its processes move to a leaf first, but only where systemd has handed the group over.
     """
     own = _own("")
-    parent = own.parent if own.name == LEAF else own
-    if {"user.delegate", "trusted.delegate"} & set(os.listxattr(parent)):
+    parent = own.parent if own.parent.name.startswith(DELEGATED) else own
+    if parent.name.startswith(DELEGATED):
         (parent / LEAF).mkdir(exist_ok=True)
         for pid in (parent / "cgroup.procs").read_text().split():
             with contextlib.suppress(ProcessLookupError):

@@ -41,24 +41,24 @@ def test_two_sandboxes_share_nothing(sandbox):
     one, other = sandbox(), sandbox()
     one.write("/var/www/html/only", "one")
     one.run("a2enmod", "rewrite")
-    one.run("sysctl", "net.core.somaxconn=77")
+    one.run("sysctl", "net.ipv4.tcp_fin_timeout=77")
     one.start()
     other.start()
     one.stop()
 
     assert other.get("/only").status == 404
     assert "rewrite" not in other.run("apache2ctl", "-M").stdout
-    assert other.run("sysctl", "-n", "net.core.somaxconn").stdout != "77\n"
+    assert other.run("sysctl", "-n", "net.ipv4.tcp_fin_timeout").stdout != "77\n"
     assert "apache2" not in one.run("ps", "-e").stdout
 
 
 def test_the_machine_is_read_only(sandbox):
     box = sandbox()
-    paths = ["/usr", "/proc/sys/vm/swappiness", "/proc/sys/net/core/somaxconn", "/etc"]
+    paths = ["/usr", "/proc/sys/vm/swappiness", "/proc/sys/net/ipv4/tcp_fin_timeout", "/etc"]
 
     writable = [path for path in paths if not os.statvfs(box.path(path)).f_flag & os.ST_RDONLY]
 
-    assert writable == ["/proc/sys/net/core/somaxconn", "/etc"]
+    assert writable == ["/proc/sys/net/ipv4/tcp_fin_timeout", "/etc"]
 
 
 def test_an_absolute_link_resolves_inside(sandbox):
