@@ -61,17 +61,17 @@ def listen_backlog(ctx: Context) -> Results:
 
 def _wanted_queue(ctx: Context, backlog: int) -> tuple[int, str, bool]:
     """The length, the reason for it, and whether that is an assumption."""
+    wanted = [(min(backlog, MOST_BACKLOG), f"ListenBacklog {backlog}", False)]
     connections = ctx.demand.connections
-    if connections and connections.value > backlog and backlog < MOST_BACKLOG:
+    if connections and connections.value > backlog:
         length = min(1 << (connections.value - 1).bit_length(), MOST_BACKLOG)
         cause = f"{connections.value} connections at once ({connections.note})"
-        return length, cause, connections.basis is Basis.ASSUMED
-    floor = ctx.profile.listen_backlog if ctx.options.profile else None
-    if floor and floor > backlog:
-        return floor, f"the {floor} of the {ctx.profile.name} profile", True
+        wanted.append((length, cause, connections.basis is Basis.ASSUMED))
+    if ctx.options.profile and (floor := ctx.profile.listen_backlog):
+        wanted.append((floor, f"the {floor} of the {ctx.profile.name} profile", True))
     if backlog < DEFAULT_BACKLOG // 4:
-        return DEFAULT_BACKLOG, f"httpd's default of {DEFAULT_BACKLOG}", True
-    return min(backlog, MOST_BACKLOG), f"ListenBacklog {backlog}", False
+        wanted.append((DEFAULT_BACKLOG, f"httpd's default of {DEFAULT_BACKLOG}", True))
+    return max(wanted, key=lambda each: each[0])
 
 
 def _syn_queue(ctx: Context, wanted: int) -> list[Change]:

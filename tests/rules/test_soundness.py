@@ -1,0 +1,53 @@
+from dataclasses import replace
+
+from tests.support.advice import POOL, SITE, pool, running
+from tuner.model.finding import Severity
+
+
+class TestConfigError:
+    RULE = "config-error"
+
+    def test_fires_with_the_line(self, server):
+        (item,) = server("\nKeepAliveTimeout 1m\n", alter=running([])).check(self.RULE).items
+
+        assert item.severity is Severity.CRITICAL
+        assert str(item.finding.evidence[0]) == f"{SITE}:2"
+
+    def test_a_file_missing_from_a_copy_is_only_a_warning(self, server):
+        (item,) = server("Include /not/copied.conf\n").check(self.RULE).items
+
+        assert item.severity is Severity.WARNING
+        assert "/not/copied.conf" in item.finding.why
+
+    def test_covers_php_fpm(self, server):
+        (item,) = server(php="fpm", files={POOL: pool(2)}).check(self.RULE).items
+
+        assert "fpm would refuse" in item.finding.title
+
+    def test_quiet(self, server):
+        assert not server(php="fpm").check(self.RULE).items
+
+
+class TestRestartPending:
+    RULE = "restart-pending"
+
+    def test_fires_when_a_reload_ignored_a_change(self, sandbox):
+        box = sandbox(mpm="event")
+        box.start()
+        box.write("/etc/apache2/conf-enabled/queue.conf", "ListenBacklog 1000\n")
+        box.run("apache2ctl", "graceful")
+
+        report = " ".join(box.tuner("recommend", "--only", self.RULE).stdout.split())
+        assert "ListenBacklog is 1000 in the files and 511 in the server" in report
+
+    def test_fires_for_a_sysctl_that_is_written_but_not_loaded(self, server):
+        host = server(files={"/etc/sysctl.d/a.conf": "vm.swappiness = 10\n"})
+
+        assert "60 now, and will be 10" in host.check(self.RULE).items[0].finding.why
+
+    def test_quiet_when_the_server_matches(self, server):
+        def live(facts):
+            values = {"MPM": "event", "ThreadsPerChild": "25"}
+            return replace(facts, apache=replace(facts.apache, running=values))
+
+        assert not server(alter=live).check(self.RULE).items
