@@ -42,7 +42,7 @@ def config_error(ctx: Context) -> Results:
 def _problem(program: str, problem: Problem, *, copied: bool) -> Finding:
     verb = "would refuse" if problem.fatal else "warns about"
     severity = (Severity.WARNING if copied else None) if problem.fatal else Severity.INFO
-    why = problem.cause.rstrip(".") + "."
+    why = f"The cause: {problem.cause.rstrip('.')}."
     return Finding(
         f"{program} {verb} this line", why, evidence=(problem.origin,), severity=severity
     )

@@ -19,7 +19,9 @@ class Subject:
     host: Host | None  # None for a snapshot.
 
     def real_path(self, path: str) -> str:
-        return self.host.real_path(path) if self.host else path
+        if self.host is None:
+            return path
+        return self.host.real_path(dict(self.facts.apache.config.flattened_links).get(path, path))
 
     def read_bytes(self, path: str) -> Fact[Optional[bytes]]:
         if self.host:
