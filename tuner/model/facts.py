@@ -13,6 +13,7 @@ from typing import Optional
 
 from tuner.model.apache import Apache
 from tuner.model.content import Content
+from tuner.model.evidence import Evidence
 from tuner.model.gateway import Gateway
 from tuner.model.htaccess import AccessScan
 from tuner.model.kernel import Kernel
@@ -37,6 +38,7 @@ class Facts:
     gateway: Fact[Optional[Gateway]] = NOT_PROBED
     nginx: Fact[Optional[Nginx]] = NOT_PROBED
     kernel: Fact[Kernel] = NOT_PROBED
+    evidence: Evidence = field(default_factory=Evidence)
     # Files that must not be patched, each with its owner: "Puppet", "cPanel", "the package".
     managed: dict[str, str] = field(default_factory=dict)
     # Busy worker sizes that an earlier run measured and left in a comment, by consumer key.

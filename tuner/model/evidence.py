@@ -1,0 +1,135 @@
+"""How the server behaves under its traffic: samples, recordings and counters.
+
+These are stored in recordings and snapshots, so a new field needs a default. All are aggregates:
+none holds a client's address.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Optional
+
+from tuner.model.traffic import Logs
+from tuner.model.unknown import Unknown
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Apache's workers, or the children of one PHP-FPM pool."""
+
+    limit: int = 0
+    started: int = 0
+    busy: int = 0  # Holding a connection, whether or not they have anything to do for it.
+    queued: int = 0  # Connections that none has accepted yet.
+    runnable: int = 0  # Of the busy: on a CPU, or waiting for one.
+    keep_alive: int = 0  # Of the busy: waiting for an idle client's next request.
+    requests_per_s: Optional[float] = None  # Only a status page counts them.
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The moment at the end of a stretch of time, and what was counted during the stretch.
+
+    Where samples are merged, workers, connections and memory are peaks, CPU figures and shares
+    are means, and events are sums.
+    """
+
+    at: float  # The stretch's start, in seconds since the epoch.
+    length_s: float
+    apache: Workers = Workers()
+    pools: dict[str, Workers] = field(default_factory=dict)  # By key: "php8.2-fpm/www".
+    scoreboard: dict[str, int] = field(default_factory=dict)  # By letter, if mod_status answered.
+
+    connections: int = 0  # Accepted and still open.
+    sending: int = 0  # Of those: waiting for the client to take more of a response.
+    backlog: int = 0  # The accept queue's length.
+    dropped: int = 0  # Connection attempts that found the accept queue full.
+    syn_cookies: int = 0
+
+    cpus: float = 0.0  # What the server may use. The next three are in CPUs too.
+    apache_cpus: float = 0.0
+    php_cpus: float = 0.0
+    database_cpus: float = 0.0
+    machine_busy_share: float = 0.0
+    steal_share: float = 0.0
+    throttled_share: float = 0.0  # Of the CPU quota's periods.
+    pressure: dict[str, float] = field(default_factory=dict)  # Time stalled: cpu, memory, io.
+
+    memory_bytes: int = 0  # In use, without page cache, under the limit that is nearest to full.
+    memory_limit_bytes: int = 0
+    oom_kills: int = 0
+    swapped_in_bytes: int = 0
+    descriptor_share: float = 0.0  # Of the limit that is nearest to full.
+
+    @property
+    def server_cpus(self) -> float:
+        return self.apache_cpus + self.php_cpus
+
+    @property
+    def memory_share(self) -> float:
+        return self.memory_bytes / self.memory_limit_bytes if self.memory_limit_bytes else 0.0
+
+
+@dataclass(frozen=True)
+class Strain:
+    """The samples in which one limit held the server back."""
+
+    bottleneck: str  # As in `Diagnosis`.
+    samples: int
+    seconds: float
+    worst: Sample
+
+
+@dataclass(frozen=True)
+class Recording:
+    """What `tuner watch` saw. Its size does not grow with its length."""
+
+    host: str  # As `Counters.host`.
+    # The settings in force, by name: "MaxRequestWorkers", "php8.2-fpm/www pm.max_children".
+    limits: dict[str, str]
+    samples: int = 0
+    restarts: int = 0
+    timeline: tuple[Sample, ...] = ()  # Oldest first, with gaps where the server was down.
+    limits_since: float = 0.0  # Later than the start if the limits changed meanwhile.
+    strains: tuple[Strain, ...] = ()  # Since `limits_since`.
+    # The next two are by consumer key: "apache", or a pool's.
+    busy_s: dict[str, float] = field(default_factory=dict)  # Summed over the workers at work.
+    worker_bytes: dict[str, int] = field(default_factory=dict)  # A busy process, at its largest.
+
+    @property
+    def seconds(self) -> float:
+        return sum(sample.length_s for sample in self.timeline)
+
+
+@dataclass(frozen=True)
+class Effort:
+    """The CPU time of a service since it started, with that of children that have ended."""
+
+    cpu_s: float = 0.0
+    waiting_s: float = 0.0  # Ready to run, without a CPU; estimated from the living children.
+
+
+@dataclass(frozen=True)
+class Counters:
+    """Totals that the kernel keeps. None of them says when it was counted."""
+
+    host: str = ""  # A digest of the machine's identity and Apache's main file.
+    apache: Effort = Effort()
+    php: Effort = Effort()
+    backlog: int = 0
+    dropped: int = 0  # By Apache's own listeners, and so since its last stop and start.
+    accepted: int = 0  # By every listener of the network namespace.
+    syn_cookies: int = 0
+    oom_kills: int = 0  # In the server's cgroups.
+    machine_oom_kills: int = 0
+    descriptor_share: float = 0.0
+
+
+@dataclass(frozen=True)
+class Evidence:
+    now: Optional[float] = None  # When it was gathered; None for a copied tree.
+    logs: Optional[Logs] = None  # None if they were left out.
+    counters: Optional[Counters] = None  # None without a running server.
+    moment: Optional[Recording] = None  # Under a second, taken only if the server was busy.
+    recording: Optional[Recording] = None
+    unread: tuple[Unknown, ...] = ()
