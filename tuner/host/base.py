@@ -6,7 +6,7 @@ Each method returns None for what does not exist and `Unknown` for what could no
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Optional
 
@@ -41,6 +41,15 @@ class Listener(NamedTuple):
     backlog: int  # After the kernel capped it at somaxconn.
     waiting: int  # Connections in the accept queue now.
     inode: int
+    dropped: int = 0  # Since it was opened. Always 0 before Linux 4.10.
+
+
+class Connection(NamedTuple):
+    """An accepted TCP connection. Who is at the other end is not read."""
+
+    port: int
+    unsent_bytes: int  # Written, and not yet acknowledged.
+    idle_s: Optional[float]  # Since the last response; None if the client has spoken since.
 
 
 @dataclass(frozen=True)
@@ -120,6 +129,10 @@ class Host(ABC):
         """Run an inspection command, such as `httpd -v`, without a shell."""
 
     def listeners(self) -> Fact[tuple[Listener, ...]]:
+        return Unknown("this host does not show its sockets")
+
+    def connections(self, ports: Collection[int]) -> Fact[tuple[Connection, ...]]:
+        """Those that a process has accepted on these local ports."""
         return Unknown("this host does not show its sockets")
 
     def read_text(self, path: str, *, limit_bytes: int = MAX_FILE_BYTES) -> Fact[Optional[str]]:

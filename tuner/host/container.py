@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Optional, TypeVar
 
-from tuner.host.base import MAX_FILE_BYTES, Hardware, Listener, Output, Process
+from tuner.host.base import MAX_FILE_BYTES, Connection, Hardware, Listener, Output, Process
 from tuner.host.live import LiveHost
 from tuner.host.root import RootHost
 from tuner.model.errors import InputError
@@ -84,6 +84,9 @@ class ContainerHost(RootHost):
 
     def listeners(self) -> Fact[tuple[Listener, ...]]:
         return self._in_its_network(self._outside.listeners)
+
+    def connections(self, ports: Collection[int]) -> Fact[tuple[Connection, ...]]:
+        return self._in_its_network(partial(self._outside.connections, ports))
 
     def hardware(self) -> Fact[Hardware]:
         return self._outside.hardware()

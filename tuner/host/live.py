@@ -6,11 +6,11 @@ import os
 import platform
 import shlex
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from tuner.host.base import Hardware, Listener, Output, Process, decode
+from tuner.host.base import Connection, Hardware, Listener, Output, Process, decode
 from tuner.host.files import FileHost, log
-from tuner.host.sockets import list_listeners
+from tuner.host.sockets import list_connections, list_listeners
 from tuner.model.unknown import Fact, Unknown
 
 QUERY_TIMEOUT_S = 20
@@ -40,6 +40,9 @@ class LiveHost(FileHost):
 
     def listeners(self) -> Fact[tuple[Listener, ...]]:
         return list_listeners()
+
+    def connections(self, ports: Collection[int]) -> Fact[tuple[Connection, ...]]:
+        return list_connections(ports)
 
     def hardware(self) -> Fact[Hardware]:
         import psutil

@@ -3,10 +3,20 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Optional
 
-from tuner.host.base import MAX_FILE_BYTES, Entry, Hardware, Host, Listener, Output, Process, Stat
+from tuner.host.base import (
+    MAX_FILE_BYTES,
+    Connection,
+    Entry,
+    Hardware,
+    Host,
+    Listener,
+    Output,
+    Process,
+    Stat,
+)
 from tuner.model.unknown import Fact
 
 
@@ -55,6 +65,9 @@ class HostView(Host):
 
     def listeners(self) -> Fact[tuple[Listener, ...]]:
         return self._below.listeners()
+
+    def connections(self, ports: Collection[int]) -> Fact[tuple[Connection, ...]]:
+        return self._below.connections(ports)
 
     def hardware(self) -> Fact[Hardware]:
         return self._below.hardware()

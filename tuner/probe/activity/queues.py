@@ -1,0 +1,89 @@
+"""Who is connected to Apache and to each PHP-FPM pool, and who is still waiting."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tuner.host.base import Host, Listener
+from tuner.model.servers import Servers
+from tuner.model.unknown import Fact, Unknown, known, need
+from tuner.probe.textfiles import text_of, whole_number
+
+IDLE_AFTER_S = 0.2  # A client in the middle of a page asks again sooner than this.
+_FIRST_DESCRIPTORS = 128  # httpd opens its sockets before its logs.
+_UNIX_QUEUED, _UNIX_CONNECTED = "02", "03"
+
+
+class Queue(NamedTuple):
+    accepted: int = 0
+    queued: int = 0
+
+
+class Front(NamedTuple):
+    """Apache's own sockets."""
+
+    queue: Queue
+    idle: int
+    sending: int
+    backlog: int
+    dropped: int
+
+
+def own_listeners(host: Host, pid: int, servers: Servers) -> Fact[frozenset[int]]:
+    """The inodes of the sockets that this Apache listens on."""
+    listeners = host.listeners()
+    if isinstance(listeners, Unknown):
+        return listeners
+    lines = (line for line in servers.main.own("Listen") if line.args)
+    ports = {whole_number(line.args[0].rpartition(":")[2]) for line in lines}
+    links = {known(host.read_link(f"/proc/{pid}/fd/{n}")) for n in range(_FIRST_DESCRIPTORS)}
+    own = [each for each in listeners if f"socket:[{each.inode}]" in links]
+    own = own or [each for each in listeners if each.port in ports]
+    if not own:
+        return Unknown("Apache's listening sockets are not visible from here")
+    return frozenset(each.inode for each in own)
+
+
+def read_queues(
+    host: Host, inodes: frozenset[int], addresses: Mapping[str, str]
+) -> tuple[Front, dict[str, Queue]]:
+    """`addresses` has each pool's `listen`, by its key. Raises CannotCheckError."""
+    listeners = need(host.listeners())
+    own = [each for each in listeners if each.inode in inodes]
+    ports = {each.port for each in own}
+    pool_ports = {
+        key: port
+        for key, address in addresses.items()
+        if "/" not in address and (port := whole_number(address.rpartition(":")[2]))
+    }
+    connections = need(host.connections({*ports, *pool_ports.values()}))
+    clients = [each for each in connections if each.port in ports]
+    front = Front(
+        Queue(len(clients), _waiting(own)),
+        idle=sum(not x.unsent_bytes and (x.idle_s or 0) >= IDLE_AFTER_S for x in clients),
+        sending=sum(x.unsent_bytes > 0 for x in clients),
+        backlog=min((each.backlog for each in own), default=0),
+        dropped=sum(each.dropped for each in own),
+    )
+    by_port = Counter(each.port for each in connections)
+    pools = {
+        key: Queue(by_port[port], _waiting([x for x in listeners if x.port == port]))
+        for key, port in pool_ports.items()
+    }
+    paths = {key: address for key, address in addresses.items() if key not in pools}
+    states = _unix_states(text_of(host, "/proc/net/unix")) if paths else Counter()
+    for key, path in paths.items():
+        pools[key] = Queue(states[path, _UNIX_CONNECTED], states[path, _UNIX_QUEUED])
+    return front, pools
+
+
+def _waiting(listeners: list[Listener]) -> int:
+    return sum(each.waiting for each in listeners)
+
+
+def _unix_states(table: str) -> Counter[tuple[str, str]]:
+    """The server's end of a connection carries the listener's path, from before it is accepted."""
+    rows = (line.split(maxsplit=7) for line in table.splitlines())
+    return Counter((row[7], row[5]) for row in rows if len(row) == 8)

@@ -1,0 +1,105 @@
+"""What processes and their threads are doing at this moment."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from tuner.host.base import Host
+from tuner.model.evidence import Effort
+from tuner.model.unknown import known
+from tuner.probe.textfiles import text_of, whole_number
+
+_TICKS_PER_S = 100
+MOST_INSPECTED = 1000  # Of more threads than this, an even selection stands for all.
+
+
+class Task(NamedTuple):
+    pid: int
+    name: str
+    parent_pid: int
+    runnable: bool
+    cpu_s: float  # With that of the children that it has reaped.
+    threads: int
+    started_ticks: int
+
+
+class Waits(NamedTuple):
+    """Of a server's workers."""
+
+    runnable: int
+    busy: int | None  # None where the kernel does not say what a thread waits on.
+    maybe_keep_alive: int  # Those whose wait does not rule it out.
+
+
+def read_task(host: Host, pid: int) -> Task | None:
+    """None if it has gone."""
+    head, _, tail = text_of(host, f"/proc/{pid}/stat").rpartition(")")
+    fields = tail.split()
+    if len(fields) < 20:
+        return None
+    parent, *ticks, threads, started = (
+        whole_number(fields[index]) or 0 for index in (1, 11, 12, 13, 14, 17, 19)
+    )
+    name, cpu_s = head.partition("(")[2], sum(ticks) / _TICKS_PER_S
+    return Task(pid, name, parent, fields[0] == "R", cpu_s, threads, started)
+
+
+def read_children(host: Host, pid: int) -> list[Task]:
+    listed = known(host.read_text(f"/proc/{pid}/task/{pid}/children"))
+    pids = _numbered(host, "/proc") if listed is None else map(int, listed.split())
+    found = (read_task(host, child) for child in pids)
+    return [task for task in found if task and task.parent_pid == pid]
+
+
+def read_waits(host: Host, workers: Sequence[Task], keep_alive_ms: Collection[int]) -> Waits:
+    """`keep_alive_ms` is empty where a worker never waits for an idle client."""
+    places = [
+        f"/proc/{worker.pid}/task/{thread}"
+        for worker in workers
+        # The first thread of a threaded child only waits for the order to stop.
+        for thread in (_numbered(host, f"/proc/{worker.pid}/task")[1:] or [worker.pid])
+    ]
+    chosen = places
+    if len(places) > MOST_INSPECTED:
+        chosen = [places[i * len(places) // MOST_INSPECTED] for i in range(MOST_INSPECTED)]
+    runnable = hidden = idle = polling = 0
+    for place in chosen:
+        channel = text_of(host, f"{place}/wchan")
+        if channel in ("", "0"):
+            if text_of(host, f"{place}/stat").rpartition(")")[2].startswith(" R"):
+                runnable += 1
+            else:
+                hidden += 1
+        elif "futex" in channel or "ep_poll" in channel or "epoll" in channel:
+            idle += 1  # A worker without a job, or a listener.
+        elif keep_alive_ms and "poll" in channel:
+            polling += _may_have_timeout(text_of(host, f"{place}/syscall"), keep_alive_ms)
+    scale = len(places) / max(1, len(chosen))
+    busy = None if hidden > len(chosen) / 2 else round((len(chosen) - idle - hidden) * scale)
+    return Waits(round(runnable * scale), busy, round((polling + hidden) * scale))
+
+
+def _may_have_timeout(call: str, timeouts_ms: Collection[int]) -> bool:
+    """Between requests a worker is in poll(descriptors, 1, KeepAliveTimeout)."""
+    words = call.split()
+    if len(words) < 4:
+        return call != "running"
+    timeout_ms = int(words[3], 16)
+    return timeout_ms in timeouts_ms or timeout_ms >= 2**32  # ppoll takes a pointer.
+
+
+def read_effort(host: Host, parent: Task, children: Sequence[Task]) -> Effort:
+    cpu_s = parent.cpu_s + sum(child.cpu_s for child in children)
+    running_ns = waiting_ns = 0
+    for child in children:
+        words = text_of(host, f"/proc/{child.pid}/schedstat").split()
+        if child.threads == 1 and len(words) >= 2:  # The file covers one thread.
+            running_ns += whole_number(words[0]) or 0
+            waiting_ns += whole_number(words[1]) or 0
+    return Effort(cpu_s, cpu_s * waiting_ns / running_ns if running_ns else 0.0)
+
+
+def _numbered(host: Host, directory: str) -> list[int]:
+    names = (entry.name for entry in known(host.list_dir(directory)) or ())
+    return sorted(int(name) for name in names if name.isdigit())
