@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import argparse
 import compileall
+import importlib
 import os
+import pkgutil
 import platform
 import re
 import subprocess
@@ -14,12 +16,15 @@ from pathlib import Path
 import psutil
 import pytest
 
-from benchmarks import many_hosts, memory_limit
+import benchmarks
 from benchmarks.results import render
 from tests.support.namespace import CHECKOUT
 from tests.support.programs import require
 
-SCENARIOS = {"memory_limit": memory_limit, "many_hosts": many_hosts}
+_NAMES = [x.name for x in pkgutil.iter_modules(benchmarks.__path__) if x.name != "__main__"]
+_MODULES = {name: importlib.import_module(f"benchmarks.{name}") for name in _NAMES}
+# A scenario is a module with `run(repeats) -> Result`; its docstring describes it.
+SCENARIOS = {name: module for name, module in _MODULES.items() if hasattr(module, "run")}
 REPEATS = 5
 
 

@@ -1,20 +1,11 @@
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 
 from tests.support.advice import MAIN, SITE
+from tests.support.command import tuner
 
 BUSY = "MaxRequestWorkers 1010\nHostnameLookups On\n"
-
-
-def tuner(*args, **env):
-    command = [sys.executable, "-m", "tuner", *map(str, args)]
-    return subprocess.run(
-        command, capture_output=True, encoding="utf-8", env={**os.environ, **env}, check=False
-    )
 
 
 def test_the_json_report_keeps_the_contract(server):

@@ -23,6 +23,7 @@ COMMANDS = {
     "history": "List what was applied.",
     "logs": "Summarise access and error logs.",
     "watch": "Show the server live, and record it for advice.",
+    "check": "Report to Nagios or Prometheus.",
     "probe": "Show what tuner reads, or save it as a snapshot.",
     "explain": "Describe one rule, or list them all.",
 }

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import os
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,12 +10,18 @@ from tuner.cli.options import advice_options, server_options, shared_arguments
 from tuner.cli.output import Exit, show
 from tuner.model.finding import Severity
 from tuner.model.options import Options
-from tuner.model.plan import Plan
 from tuner.model.selection import Selection
+
+if TYPE_CHECKING:
+    from tuner.model.advice import Advice
+    from tuner.model.plan import Plan
+    from tuner.workflows.subject import Subject
 
 
 @click.command("recommend")
-@click.option("--format", "form", type=click.Choice(["text", "json", "markdown"]), default="text")
+@click.option(
+    "--format", "form", type=click.Choice(["text", "json", "markdown", "html"]), default="text"
+)
 @click.option("--output", metavar="FILE", help="Write the report here.")
 @click.option(
     "--fail-on",
@@ -34,27 +41,34 @@ def command(
       tuner recommend --concurrency 500 --format json
       tuner recommend --root /mnt/web1 --memory 2G --cpus 2
     """
-    from tuner.workflows.advise import advise, check_options
-    from tuner.workflows.subject import open_subject
+    from tuner.workflows.consult import consult
 
-    check_options(options)
-    advice = advise(open_subject(selection).facts, options)
-    if form == "json":
-        from tuner.render.data import dumps, json_report
-
-        show(dumps(json_report(advice)), output)
-    elif form == "markdown":
-        from tuner.render.markdown import markdown_report
-
-        show(markdown_report(advice, _next_command(advice.plan)), output)
-    else:
-        from tuner.render.text import text_report
-
-        show(text_report(advice, _next_command(advice.plan)), output)
+    subject, advice = consult(selection, options)
+    show(_report(form, subject, advice), output)
     if advice.plan.crashed:
         return Exit.INTERNAL
     met = fail_on and any(x.severity.rank <= Severity(fail_on).rank for x in advice.plan.items)
     return Exit.FOUND if met else Exit.DONE
+
+
+def _report(form: str, subject: Subject, advice: Advice) -> str:
+    if form == "json":
+        from tuner.render.data import dumps, json_report
+
+        return dumps(json_report(advice))
+    if form == "markdown":
+        from tuner.render.markdown import markdown_report
+
+        return markdown_report(advice, _next_command(advice.plan))
+    if form == "html":
+        from tuner.render.html.report import html_report
+        from tuner.workflows.patching import proposal_for
+
+        proposal = proposal_for(subject, advice)
+        return html_report(advice, proposal.patch, proposal.steps)
+    from tuner.render.text import text_report
+
+    return text_report(advice, _next_command(advice.plan))
 
 
 def _next_command(plan: Plan) -> list[str]:

@@ -35,7 +35,8 @@ def json_report(advice: Advice) -> Json:
         "apache": apache_data(facts),
         "profile": {"name": advice.profile.name, "why": advice.profile_reason},
         "budget": budget and _budget(budget),
-        "bottleneck": None,
+        "bottleneck": advice.diagnosis and advice.diagnosis.bottleneck,
+        "diagnosis": advice.diagnosis and vars(advice.diagnosis),
         "findings": [_finding(item) for item in summary.grouped(plan)],
         "conflicts": [
             {"name": x.target.name, "scope": x.target.scope, "rules": list(x.rules)}

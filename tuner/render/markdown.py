@@ -28,6 +28,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def markdown_report(advice: Advice, next_command: Sequence[str]) -> str:
     blocks = [f"# {escape(summary.host_line(advice))}", *map(escape, summary.notices(advice))]
+    if advice.diagnosis:
+        blocks.insert(
+            1, f"**{escape(advice.diagnosis.sentence)}** {escape(summary.confidence_text(advice))}"
+        )
     budget, plan = known(advice.budget), advice.plan
     for limit in summary.shown_limits(budget) if budget else ():
         assert budget is not None
@@ -39,15 +43,8 @@ def markdown_report(advice: Advice, next_command: Sequence[str]) -> str:
     blocks.append("## Findings" if plan.items else "## No findings")
     for item in summary.grouped(plan):
         blocks.extend(_finding(item, advice.facts))
-    lists = {
-        "Could not check": [f"{x.rule}: {x.reason}" for x in plan.unchecked],
-        "Could not read": [str(x) for x in advice.facts.unread],
-        "Skipped by the profile": [f"{x.rule}: {x.reason}" for x in plan.skipped],
-        "Failed: this is a bug in tuner": [f"{x.rule}: {x.reason}" for x in plan.crashed],
-    }
-    for title, lines in lists.items():
-        if lines:
-            blocks += [f"## {title}", "\n".join(f"- {escape(line)}" for line in lines)]
+    for title, lines in summary.caveats(advice).items():
+        blocks += [f"## {title}", "\n".join(f"- {escape(line)}" for line in lines)]
     if next_command:
         blocks += ["## Next", f"    {printable(shlex.join(next_command))}"]
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -58,16 +55,7 @@ def _finding(item: Item, facts: Facts) -> Iterator[str]:
     yield f"### {item.severity.value.title()}: {escape(item.finding.title)} ({tags})"
     yield escape(item.finding.why)
     if item.decisions:
-        rows = [
-            (
-                summary.setting_name(x),
-                summary.current_text(x),
-                summary.recommended_text(x),
-                summary.place_text(x, facts),
-            )
-            for x in item.decisions
-        ]
-        yield table(("Setting", "Current", "Recommended", "Where"), rows)
+        yield table(summary.CHANGE_HEADER, summary.change_rows(item, facts))
     yield "\n".join(f"- {escape(summary.origin_text(x, facts))}" for x in item.finding.evidence)
     yield "\n".join(f"{n}. {escape(step)}" for n, step in enumerate(item.finding.steps, 1))
     if item.decisions or item.overruled:

@@ -21,6 +21,8 @@ _STATES = {
     State.COPIED: ", from a copied tree",
     State.ABSENT: "",
 }
+CHANGE_HEADER = ("Setting", "Current", "Recommended", "Where")
+_MOST_COMPARED = 100  # Keeps the search for repeats linear on a host with thousands of sites.
 ACTIVATIONS = {
     Activation.RESTART: "a stop and start",
     Activation.REMOUNT: "a remount",
@@ -147,11 +149,38 @@ def remarks(item: Item, facts: Facts) -> Iterator[str]:
         yield f"Needs {how}."
 
 
-def unchecked_by_reason(plan: Plan) -> dict[str, list[str]]:
+def change_rows(item: Item, facts: Facts) -> list[tuple[str, ...]]:
+    """Under CHANGE_HEADER."""
+    return [
+        (setting_name(x), current_text(x), recommended_text(x), place_text(x, facts))
+        for x in item.decisions
+    ]
+
+
+def confidence_text(advice: Advice) -> str:
+    diagnosis = advice.diagnosis
+    if diagnosis is None or diagnosis.confidence == "none":
+        return ""
+    return f"Confidence: {diagnosis.confidence}" + (
+        f", from {diagnosis.basis}." if diagnosis.basis else "."
+    )
+
+
+def caveats(advice: Advice) -> dict[str, list[str]]:
+    """What the findings leave open, by heading."""
+    plan = advice.plan
     rules: dict[str, list[str]] = {}
     for each in plan.unchecked:
         rules.setdefault(each.reason, []).append(each.rule)
-    return rules
+    unchecked = [f"{', '.join(names)}: {reason}" for reason, names in rules.items()]
+    told = "\n".join(list(rules)[:_MOST_COMPARED])
+    lists = {
+        "Could not check": unchecked
+        + [str(x) for x in advice.facts.unread if x.reason not in told],
+        "Skipped by the profile": [f"{x.rule}: {x.reason}" for x in plan.skipped],
+        "Failed: this is a bug in tuner": [f"{x.rule}: {x.reason}" for x in plan.crashed],
+    }
+    return {heading: lines for heading, lines in lists.items() if lines}
 
 
 def shown_limits(budget: Budget) -> list[Limit]:

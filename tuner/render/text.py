@@ -9,6 +9,7 @@ from tuner.model.advice import Advice
 from tuner.model.budget import Budget, Limit
 from tuner.model.change import Target
 from tuner.model.facts import Facts
+from tuner.model.finding import Severity
 from tuner.model.plan import Decision, Item
 from tuner.model.units import counted, format_size
 from tuner.model.unknown import Unknown
@@ -29,12 +30,20 @@ def text_report(advice: Advice, next_command: Sequence[str]) -> str:
             *(paint(line, BOLD) for line in wrap(summary.host_line(advice))),
             *(line for notice in summary.notices(advice) for line in wrap(notice)),
         ],
+        list(_diagnosis(advice)),
         list(_budget(advice)),
         *_findings(advice),
         list(_unchecked(advice)),
         list(_next(next_command)),
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
+
+
+def _diagnosis(advice: Advice) -> Iterator[str]:
+    if diagnosis := advice.diagnosis:
+        style = SEVERITY[Severity.WARNING] if diagnosis.bottleneck else BOLD
+        yield from (paint(line, style) for line in wrap(diagnosis.sentence))
+        yield from (paint(line, DIM) for line in wrap(summary.confidence_text(advice)))
 
 
 def _budget(advice: Advice) -> Iterator[str]:
@@ -142,18 +151,8 @@ def _place_lines(place: str, indent: str) -> Iterator[str]:
 
 
 def _unchecked(advice: Advice) -> Iterator[str]:
-    plan = advice.plan
-    reasons = [f"{', '.join(x)}: {why}" for why, x in summary.unchecked_by_reason(plan).items()]
-    told = [each.reason for each in plan.unchecked]
-    reasons += [str(x) for x in advice.facts.unread if not any(x.reason in why for why in told)]
-    sections = {
-        "Could not check": reasons,
-        "Skipped by the profile": [f"{x.rule}: {x.reason}" for x in plan.skipped],
-        "Failed: this is a bug in tuner": [f"{x.rule}: {x.reason}" for x in plan.crashed],
-    }
-    for title, lines in sections.items():
-        if lines:
-            yield paint(title, BOLD)
+    for title, lines in summary.caveats(advice).items():
+        yield paint(title, BOLD)
         for line in lines[:MOST_PLACES]:
             yield from wrap(line, "  ", "    ")
         if more := len(lines[MOST_PLACES:]):

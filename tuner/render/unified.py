@@ -15,23 +15,26 @@ _STYLES = {"+": GREEN, "-": RED, "@": CYAN}
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 
 
-def unified_diff(changes: Iterable[FileChange]) -> bytes:
+def unified_diff(changes: Iterable[FileChange], context: int = 3) -> bytes:
     out: list[bytes] = []
     for change in changes:
         old = b"/dev/null" if change.before is None else _name("a" + change.path)
         before, after = _LINE.findall(change.before or b""), _LINE.findall(change.after)
         lines = difflib.diff_bytes(
-            difflib.unified_diff, before, after, old, _name("b" + change.path)
+            difflib.unified_diff, before, after, old, _name("b" + change.path), n=context
         )
         out.extend(line if line.endswith(b"\n") else line + _NO_NEWLINE for line in lines)
     return b"".join(out)
 
 
-def for_a_terminal(diff: bytes) -> str:
-    """Coloured, and with the files' control characters made visible."""
+def readable_lines(diff: bytes) -> list[str]:
+    """With the files' control characters made visible."""
     lines = diff.decode("utf-8", "surrogateescape").split("\n")[:-1]
-    shown = (printable(line.removesuffix("\r").expandtabs()) for line in lines)
-    return "".join(paint(line, _STYLES.get(line[:1], "0")) + "\n" for line in shown)
+    return [printable(line.removesuffix("\r").expandtabs()) for line in lines]
+
+
+def for_a_terminal(diff: bytes) -> str:
+    return "".join(paint(x, _STYLES.get(x[:1], "0")) + "\n" for x in readable_lines(diff))
 
 
 def _name(path: str) -> bytes:

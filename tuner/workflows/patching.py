@@ -19,8 +19,8 @@ from tuner.model.setting import Setting
 from tuner.model.unknown import known
 from tuner.plan.activation import activation_steps
 from tuner.render.files.patch import make_patch
-from tuner.workflows.advise import advise, check_options
-from tuner.workflows.subject import Subject, open_subject
+from tuner.workflows.consult import consult
+from tuner.workflows.subject import Subject
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,10 @@ class Proposal:
 
 
 def propose(selection: Selection, options: Options) -> Proposal:
-    check_options(options)
-    subject = open_subject(selection)
-    advice = advise(subject.facts, options)
+    return proposal_for(*consult(selection, options))
+
+
+def proposal_for(subject: Subject, advice: Advice) -> Proposal:
     patch = proven_patch(subject, advice)
     return Proposal(subject, advice, patch, activation_steps(patch.decisions, subject.facts))
 

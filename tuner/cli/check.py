@@ -1,0 +1,70 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from tuner.cli.options import advice_options, server_options
+from tuner.cli.output import show, tell
+from tuner.model.errors import InputError
+from tuner.model.options import Options
+from tuner.model.selection import Selection
+from tuner.render import monitoring
+from tuner.render.monitoring import Status
+
+
+class _Plugin(click.Command):
+    """To Nagios, exit status 2 is CRITICAL: so every failure, bad usage too, ends as UNKNOWN."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.ClickException as error:
+            ctx.exit(_unknown(error.format_message()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            return _unknown(str(error), ctx.params["form"])
+        except Exception as error:
+            return _unknown(f"internal error ({type(error).__name__}: {error})", ctx.params["form"])
+
+
+def _unknown(cause: str, form: str = "nagios") -> Status:
+    line = monitoring.nagios_line(Status.UNKNOWN, cause)
+    if form == "prometheus":
+        tell(line)
+    else:
+        show(line + "\n")
+    return Status.UNKNOWN
+
+
+@click.command("check", cls=_Plugin)
+@click.option("--format", "form", type=click.Choice(["nagios", "prometheus"]), default="nagios")
+@click.option("--prometheus", "textfile", metavar="FILE", help="Also write the metrics here.")
+@advice_options
+@server_options
+def command(form: str, textfile: str | None, options: Options, selection: Selection) -> Status:
+    """Report to monitoring. Exits 0 OK, 1 warning, 2 critical, 3 unknown.
+
+    \b
+    Examples:
+      sudo tuner check
+      sudo tuner check --prometheus /var/lib/prometheus/node-exporter/tuner.prom
+    """
+    from tuner.workflows.consult import consult
+    from tuner.workflows.monitoring import write_metrics
+
+    metrics = monitoring.prometheus_failure()
+    try:
+        _, advice = consult(selection, options)
+        metrics = monitoring.prometheus_metrics(advice)
+    finally:
+        if textfile:
+            write_metrics(textfile, metrics)
+        if form == "prometheus":
+            show(metrics)
+    if form == "nagios":
+        show(monitoring.nagios_report(advice))
+    return monitoring.status(advice)

@@ -1,0 +1,1 @@
+"""Reports as one HTML file: no script, and nothing to fetch."""

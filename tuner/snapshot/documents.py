@@ -1,0 +1,149 @@
+"""Versioned JSON files of frozen dataclasses: how every stored format is written and read."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import json
+import os
+import stat
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
+
+from tuner.model.errors import InputError
+from tuner.model.units import format_size
+from tuner.model.unknown import Unknown
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from pydantic import TypeAdapter
+
+T = TypeVar("T")
+
+# Tagged, since `{"reason": ...}` would also pass for a mapping or for a dataclass with defaults.
+_UNKNOWN = "$unknown"
+
+
+def plain(value: Any) -> Any:
+    """For `json.dumps(default=...)`."""
+    if isinstance(value, Unknown):
+        return {_UNKNOWN: [value.reason, value.remedy]}
+    if isinstance(value, (set, frozenset)):
+        return sorted(value)
+    return {field.name: getattr(value, field.name) for field in fields(value)}
+
+
+@dataclass(frozen=True)
+class Format(Generic[T]):
+    """A file is `{"format": version, key: value}`."""
+
+    noun: str  # "snapshot"
+    key: str
+    content: type[T]
+    version: int
+    max_bytes: int
+    made_by: str  # The command that writes one.
+
+    def dumps(self, value: T, default: Callable[[Any], Any] = plain) -> str:
+        # The standard encoder, unlike pydantic's, escapes the surrogates that stand for odd bytes.
+        document = {"format": self.version, self.key: value}
+        return json.dumps(document, default=default, separators=(",", ":")) + "\n"
+
+    def save(self, value: T, path: str) -> None:
+        replace_file(path, self.dumps(value), self.noun)
+
+    def load(self, path: str) -> T:
+        from pydantic import ValidationError
+
+        document = self._parse(self._read(path), path)
+        version = document.get("format") if isinstance(document, dict) else None
+        if type(version) is not int or version < 1:
+            raise self._foreign(path)
+        if version > self.version:
+            cause = f"has format {version} and this tuner reads {self.version}; upgrade tuner"
+            raise InputError(f"the {self.noun} {cause}", path)
+        if self.key not in document:
+            raise self._foreign(path)
+        try:
+            return self._adapter.validate_python(document[self.key])
+        except ValidationError as error:
+            first = error.errors(include_input=False)[0]
+            place = ".".join(map(str, (self.key, *first["loc"])))[:120]
+            cause = f"the {self.noun} is damaged at {place!a}: {first['msg']}"
+            raise InputError(cause, path) from None
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[T]:
+        """Building it takes longer than reading a small file, and a fleet has many."""
+        from pydantic import TypeAdapter
+
+        return TypeAdapter(self.content)
+
+    def _foreign(self, path: str) -> InputError:
+        return InputError(f"this is not a {self.noun}; make one with `{self.made_by}`", path)
+
+    def _read(self, path: str) -> bytes:
+        try:
+            found = os.stat(path)
+            if not stat.S_ISREG(found.st_mode):
+                raise InputError(f"a {self.noun} must be a regular file", path)
+            if found.st_size > self.max_bytes:
+                limit = format_size(self.max_bytes)
+                raise InputError(f"the {self.noun} is larger than the limit of {limit}", path)
+            with open(path, "rb") as file:
+                return file.read(found.st_size)
+        except OSError as error:
+            raise InputError(f"cannot read the {self.noun}: {_cause(error)}", path) from None
+
+    def _parse(self, data: bytes, path: str) -> Any:
+        if not data.removeprefix(codecs.BOM_UTF8).strip():
+            raise InputError(f"the file is empty; make one with `{self.made_by}`", path)
+        try:
+            # Given bytes, json tells UTF-8, UTF-16 and a byte-order mark apart by itself.
+            return json.loads(data, object_hook=_restore_unknown, parse_constant=_refuse_constant)
+        except json.JSONDecodeError as error:
+            cause = f"this is not a whole {self.noun}: {error.msg.removesuffix(' at').lower()}"
+            raise InputError(cause, path, error.lineno) from None
+        except (ValueError, RecursionError):
+            raise self._foreign(path) from None
+
+
+def replace_file(path: str, text: str, noun: str, mode: int = 0o600) -> None:
+    """Replace the file in one step. A link at that path is replaced, not followed."""
+    import tempfile
+
+    temporary = None
+    try:
+        with contextlib.suppress(FileNotFoundError):
+            if not stat.S_ISREG(os.stat(path).st_mode) or path.startswith(("/dev/std", "/dev/fd/")):
+                raise InputError(f"a {noun} can only be saved as a regular file", path)
+        descriptor, temporary = tempfile.mkstemp(prefix=".tuner-", dir=os.path.dirname(path) or ".")
+        with open(descriptor, "w", encoding="utf-8") as file:
+            os.fchmod(descriptor, mode)
+            file.write(text)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(temporary, path)
+        temporary = None
+    except OSError as error:
+        raise InputError(f"cannot save the {noun}: {_cause(error)}", path) from None
+    finally:
+        if temporary:
+            os.unlink(temporary)
+
+
+def _restore_unknown(members: dict[str, Any]) -> Any:
+    words = members.get(_UNKNOWN)
+    if isinstance(words, list) and [type(word) for word in words] == [str, str]:
+        return Unknown(*words)
+    return members
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(name)
+
+
+def _cause(error: OSError) -> str:
+    return (error.strerror or "unknown error").lower()
