@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import groupby
 
@@ -12,8 +13,9 @@ from tuner.model.php import Fpm, Pool
 from tuner.model.plan import Decision
 from tuner.model.unknown import known
 from tuner.render.files.edits import Append, Insert, Placed, Placements, Rewrite, Unplaced
-from tuner.render.files.entries import DROP_IN, comment, entry, header, not_editable, render
+from tuner.render.files.entries import DROP_IN, Entry, comment, entry, header, not_editable, render
 
+INI_KEYS = ("memory_limit",)
 KEY = r"[ \t]*[^=\s]+[ \t]*=[ \t]*"
 TRAILING_COMMENT = r"(?:[ \t]*;.*)?\s*\Z"
 
@@ -40,7 +42,11 @@ def _place_pool(decisions: Sequence[Decision], fpm: Fpm, pool: Pool, facts: Fact
     appended = []
     for decision in decisions:
         origin = decision.change.current.origin
-        beaten = origin is None or (drop_in is not None and _is_before(origin.file, drop_in))
+        is_ini = decision.target.name in INI_KEYS
+        if is_ini and origin and origin.file not in fpm.files:
+            origin = None  # php.ini serves every pool, so the pool gets a line of its own.
+        # Of two such lines in a pool the first wins, so a drop-in cannot beat one.
+        beaten = origin is None or (not is_ini and _is_before(origin.file, drop_in or ""))
         if drop_in and beaten and decision.value is not None:
             appended.append(decision)
         elif obstacle := not_editable(origin or anchor or pool.origin, facts):
@@ -49,13 +55,19 @@ def _place_pool(decisions: Sequence[Decision], fpm: Fpm, pool: Pool, facts: Fact
             edit = Rewrite(origin, KEY, decision.value, ";", comment(decision), TRAILING_COMMENT)
             yield Placed((decision,), edit)
         elif anchor:
-            text = render("php-fpm.conf.j2", pool=None, entries=[entry(decision)])
+            text = render("php-fpm.conf.j2", pool=None, entries=[_entry(decision)])
             yield Placed((decision,), Insert(anchor.file, anchor.line, text))
         else:
             yield Unplaced(decision, f"pool {pool.name} has no pm.max_children to put it beside")
     if drop_in and appended:
-        text = render("php-fpm.conf.j2", pool=pool.name, entries=[entry(x) for x in appended])
+        text = render("php-fpm.conf.j2", pool=pool.name, entries=[_entry(x) for x in appended])
         yield Placed(tuple(appended), Append(drop_in, text, header(";")))
+
+
+def _entry(decision: Decision) -> Entry:
+    plain = entry(decision)
+    is_ini = plain.name in INI_KEYS
+    return replace(plain, name=f"php_admin_value[{plain.name}]") if is_ini else plain
 
 
 def _drop_in(fpm: Fpm) -> str | None:

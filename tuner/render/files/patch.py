@@ -10,11 +10,17 @@ from tuner.model.facts import Facts
 from tuner.model.patch import ByHand, FileChange, Patch
 from tuner.model.plan import Decision, Plan
 from tuner.model.unknown import Fact, Unknown
-from tuner.render.files import apache, fpm, fstab, system
+from tuner.render.files import apache, fpm, fstab, proxy, system
 from tuner.render.files.edits import Append, Placed, Placements, Rewrite, StaleError, apply_edits
 
+
+def _place_apache(decisions: Sequence[Decision], facts: Facts) -> Placements:
+    yield from proxy.place([x for x in decisions if x.target.name in proxy.PARAMETERS], facts)
+    yield from apache.place([x for x in decisions if x.target.name not in proxy.PARAMETERS], facts)
+
+
 PLACERS: Mapping[str, Callable[[Sequence[Decision], Facts], Placements]] = {
-    "apache": apache.place,
+    "apache": _place_apache,
     "php-fpm": fpm.place,
     "sysctl": system.place_sysctls,
     "systemd": system.place_unit_limits,

@@ -1,0 +1,1 @@
+"""Rules about what stands behind, beside and in front of Apache."""

@@ -1,0 +1,205 @@
+"""mod_proxy's connections, against the backends that take them."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+
+from tuner.budget.pools import PoolUse
+from tuner.model.change import AtLeast, Change
+from tuner.model.finding import Finding, Severity
+from tuner.model.tunables import atoi
+from tuner.model.unknown import Unknown, known, need
+from tuner.rules.backends.common import allocations, apache_threads, apache_workers, pool_children
+from tuner.rules.backends.proxy_workers import (
+    Proxying,
+    Route,
+    Worker,
+    line_origin,
+    parameter_change,
+)
+from tuner.rules.base import BOOK, HTTPD, IRIS, PHP, Context, Results, rule
+from tuner.rules.changes import apache_change
+
+ACQUIRE_MS = 3000  # Rides out a burst, and frees the thread well before a client gives up.
+TTL_S = 4  # Under the 5 s after which Apache and Node.js close an idle connection.
+TIMEOUT_MARGIN_S = 5  # So that PHP's own error arrives before Apache gives up.
+
+
+def _connections(ctx: Context, worker: Worker) -> int:
+    """The most that all of Apache's processes keep open through this worker."""
+    threads, total = apache_threads(ctx), apache_workers(ctx)
+    return min(total, math.ceil(total / threads) * min(worker.number("max") or threads, threads))
+
+
+@rule(
+    "fpm-connection-reuse",
+    Severity.WARNING,
+    risk="Each PHP request opens a connection, which is what httpd does by default.",
+    activation="A reload.",
+    sources=(HTTPD,),
+)
+def fpm_connection_reuse(ctx: Context) -> Results:
+    """Do not let idle FastCGI connections hold every PHP-FPM child.
+
+    A child serves one connection until it closes. With `enablereuse=on`, each Apache process keeps
+    its connections open, up to one for each thread. Once they hold all the children, a request on
+    any other connection waits until it times out, while PHP does nothing.
+
+    Reuse is safe only where processes times `max`, over all the workers that lead to a pool, is no
+    more than `pm.max_children`. Otherwise tuner turns it off.
+    """
+    by_pool: dict[str, dict[int, Worker]] = defaultdict(dict)
+    uses = {}
+    for route, use in Proxying(ctx.facts).with_pools():
+        if route.worker and route.worker.reuses and use:
+            uses[use.key] = use
+            by_pool[use.key][id(route.worker)] = route.worker
+        elif route.worker and route.worker.reuses:
+            yield Unknown(
+                "connections are reused to a FastCGI server whose size tuner cannot read",
+                f"it needs {_connections(ctx, route.worker)} children, or enablereuse=off",
+            )
+    sized = allocations(ctx)
+    for key, workers in by_pool.items():
+        held = sum(_connections(ctx, worker) for worker in workers.values())
+        children = pool_children(uses[key], sized.get(key))
+        if held <= children:
+            continue
+        for worker in workers.values():
+            switch = worker.parameters["reuse"]
+            value = "off" if switch.name == "enablereuse" else "on"
+            yield Finding(
+                "Idle connections from Apache can block PHP-FPM",
+                f"Apache can keep {held} connections open to a pool of {children} children, and"
+                " each holds a child even when idle. Other requests then wait until they time out.",
+                (parameter_change(switch, value, "Idle connections held every PHP child."),),
+            )
+
+
+@rule(
+    "proxy-pool",
+    Severity.INFO,
+    risk="With `acquire`, a request that gets no connection in time is answered 503.",
+    activation="By hand, then a reload.",
+    sources=(BOOK, HTTPD),
+)
+def proxy_pool(ctx: Context) -> Results:
+    """Make `max`, `acquire` and `ttl` do what they were set for.
+
+    Each Apache process has its own pool for a backend. So `max` limits one process, not the
+    server; at or above ThreadsPerChild, and on prefork, it limits nothing. Below it, and without
+    `acquire`, threads wait for a connection with no time limit, and a slow backend takes them all.
+
+    With a stated load, the rule also asks for a `ttl` on HTTP backends: a connection that the
+    backend closes just as Apache reuses it gives a 502. The right values depend on the backend,
+    which tuner cannot see, so these are steps rather than changes.
+    """
+    routes = Proxying(ctx.facts).routes
+    for worker in {id(x.worker): x.worker for x in routes if x.worker}.values():
+        most = worker.number("max")
+        if most > 0:
+            yield from _check_max(ctx, worker, most)
+        is_pooled = worker.reuses and worker.url.scheme in ("http", "https")
+        lasting = is_pooled and "ttl" not in worker.parameters
+        if lasting and ctx.demand.connections and apache_threads(ctx) > 1:
+            yield Finding(
+                "Idle backend connections never expire",
+                "Without ttl, Apache may reuse a connection just as the backend closes it, and"
+                " that request gets a 502 (AH01102).",
+                evidence=(line_origin(worker.line),),
+                steps=(f"Add a ttl under the backend's idle timeout: ttl={TTL_S} for 5 seconds.",),
+            )
+
+
+def _check_max(ctx: Context, worker: Worker, most: int) -> Results:
+    threads, total = apache_threads(ctx), apache_workers(ctx)
+    evidence = (line_origin(worker.parameters["max"].line),)
+    if most < total and (most > threads or threads == 1):
+        each = max(1, most // math.ceil(total / threads))
+        step = f"For about {most} in all, set max={each} acquire={ACQUIRE_MS}. Else remove max."
+        yield Finding(
+            "A proxy's max does not limit its backend",
+            f"max={most} counts within one process, which runs {threads} at a time. The backend"
+            f" can get {total} requests at once.",
+            evidence=evidence,
+            steps=(step if threads > 1 else "On prefork, only MaxRequestWorkers limits them.",),
+        )
+    elif most < threads and "acquire" not in worker.parameters and worker.url.scheme != "fcgi":
+        yield Finding(
+            "Threads wait for a backend connection without limit",
+            f"max={most} is under the {threads} threads of a process. If the backend slows down,"
+            " the others wait for a connection, and serve nothing else.",
+            evidence=evidence,
+            steps=(f"Add acquire={ACQUIRE_MS} beside max, to answer 503 after that many ms.",),
+        )
+
+
+@rule(
+    "proxy-timeout",
+    Severity.WARNING,
+    risk="A stalled backend holds a worker for longer. ProxyTimeout covers every backend.",
+    activation="A reload.",
+    sources=(IRIS, HTTPD, PHP),
+)
+def proxy_timeout(ctx: Context) -> Results:
+    """Have Apache wait as long as PHP lets a script run.
+
+    Apache waits for the worker's `timeout`, else ProxyTimeout, else Timeout. PHP stops a script at
+    `max_execution_time` or at the pool's `request_terminate_timeout`, whichever comes first. Where
+    Apache's wait is the shorter, a slow page gets a 504 although PHP was set up to finish it, and
+    its child stays busy for nobody. Where PHP has neither limit, a stuck child never comes back.
+    """
+    seen = set()
+    for route, use in Proxying(ctx.facts).with_pools():
+        key = (route.server, id(route.worker), use and use.key)
+        if use is None or key in seen:
+            continue
+        seen.add(key)
+        wait_s, limits = _wait_s(route), _php_limits_s(use)
+        if isinstance(wait_s, Unknown):
+            yield wait_s
+        elif limits == {}:
+            yield Finding(
+                "Nothing stops a PHP script that Apache gave up on",
+                f"Apache waits {wait_s} s, and PHP has no time limit. Each stuck script keeps its"
+                " child, until the pool has none left.",
+                evidence=(use.pool.origin,),
+                steps=(f"Unless scripts must run on, set request_terminate_timeout = {wait_s}.",),
+                severity=Severity.INFO,
+            )
+        elif limits and min(limits.values()) > wait_s:
+            name = min(limits, key=limits.__getitem__)
+            yield Finding(
+                "Apache gives up on PHP before PHP does",
+                f"Apache waits {wait_s} s for output, and {name} allows {limits[name]} s. A slower"
+                " page gets a 504, while its child works on for nobody.",
+                (_longer_wait(route, limits[name] + TIMEOUT_MARGIN_S),),
+                risky=True,
+            )
+
+
+def _wait_s(route: Route) -> int | Unknown:
+    if route.worker and route.worker.number("timeout"):
+        return route.worker.number("timeout")
+    own = route.server.setting("ProxyTimeout").effective
+    if isinstance(own, Unknown):
+        return own
+    return atoi(own) if own else route.server.setting("Timeout").number
+
+
+def _php_limits_s(use: PoolUse) -> dict[str, int] | None:
+    """Those that are in force, by name. None where php.ini was not read."""
+    ini = use.pool.settings.get("max_execution_time") or use.fpm.ini.get("max_execution_time")
+    if ini is None or known(ini.number) is None:
+        return None
+    settings = (ini, use.pool.setting("request_terminate_timeout"))
+    return {each.name: need(each.number) for each in settings if need(each.number) > 0}
+
+
+def _longer_wait(route: Route, seconds: int) -> Change:
+    reason = "As long as PHP lets a script run."
+    if route.worker and (own := route.worker.parameters.get("timeout")):
+        return parameter_change(own, str(seconds), reason, "edit that parameter")
+    current = route.server.setting("ProxyTimeout")
+    return apache_change(route.server, current, AtLeast(seconds), reason)

@@ -1,0 +1,180 @@
+"""mod_proxy's workers with their parameters, and the PHP-FPM pools behind them."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tuner.budget.pools import PoolUse, pool_uses
+from tuner.model.change import Activation, Change, Exactly, Target
+from tuner.model.config import Directive, at_least
+from tuner.model.facts import Facts
+from tuner.model.servers import Found, Server
+from tuner.model.setting import Origin, Setting
+from tuner.model.tunables import atoi
+from tuner.model.unknown import known
+
+_URL = re.compile(
+    r"(?:proxy:)?(?:unix:([^|]+)\|)?([a-z][a-z0-9]*)://(?:[^/@]*@)?([^/?]*)([^?]*)", re.I
+)
+_LOOPBACK = re.compile(r"(?:localhost|127\.[\d.]+|\[::1\])(?::(\d+))?")
+_DEFINING = ("ProxyPass", "ProxyPassMatch", "BalancerMember", "Proxy", "ProxySet")
+_REUSE_SWITCHES = ("enablereuse", "disablereuse")
+_MATCHES_SUBSTITUTIONS_SINCE = (2, 4, 47)
+
+
+class Url(NamedTuple):
+    socket: str  # Empty for TCP.
+    scheme: str
+    authority: str  # Without credentials.
+    path: str
+
+    @property
+    def is_loopback(self) -> bool:
+        return bool(_LOOPBACK.fullmatch(self.authority))
+
+
+class Parameter(NamedTuple):
+    name: str
+    value: str
+    line: Directive
+
+
+@dataclass
+class Worker:
+    """One pool of connections in each Apache process."""
+
+    url: Url
+    server: Server
+    line: Directive
+    # enablereuse and disablereuse are one switch, kept under "reuse".
+    parameters: dict[str, Parameter] = field(default_factory=dict)
+
+    @property
+    def reuses(self) -> bool:
+        if switch := self.parameters.get("reuse"):
+            return (switch.value.lower() == "on") == (switch.name == "enablereuse")
+        return self.url.scheme not in ("fcgi", "scgi", "uwsgi") and "$" not in "".join(self.url)
+
+    def number(self, name: str) -> int:
+        """Zero where it is not set."""
+        return atoi(self.parameters[name].value) if name in self.parameters else 0
+
+
+class Route(NamedTuple):
+    """A line that sends requests to a backend."""
+
+    url: Url
+    server: Server
+    line: Directive
+    worker: Worker | None  # None for the generic one, which has no parameters and reuses nothing.
+
+
+class Proxying:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self._by_host: dict[tuple[Server, str, str], list[Worker]] = defaultdict(list)
+        self.routes: list[Route] = []
+        if not facts.apache.config.has_module("proxy"):
+            return
+        for found in facts.servers.find(*_DEFINING):
+            self._define(found)
+        for found in facts.servers.find("SetHandler", "AddHandler"):
+            text = "".join(found.directive.args[:1])
+            if text.lower().startswith("proxy:") and (url := _url(text)):
+                self.routes.extend(self._handler_routes(found, url))
+
+    def with_pools(self) -> Iterator[tuple[Route, PoolUse | None]]:
+        """The FastCGI routes, each with its pool if that is on this host."""
+        routes = [route for route in self.routes if route.url.scheme == "fcgi"]
+        pools = _by_address(pool_uses(self._facts)) if routes else {}
+        for route in routes:
+            socket = route.url.socket or (route.worker.url.socket if route.worker else "")
+            port = _LOOPBACK.fullmatch(route.url.authority)
+            yield route, pools.get(_socket_key(socket) if socket else port[1] if port else "")
+
+    def _define(self, found: Found) -> None:
+        line, args = found.directive, found.directive.args
+        at = next((n for n, arg in enumerate(args[:2]) if _url(arg)), None)
+        around = found.sections[-1].args[:1] if found.sections and line.name == "proxyset" else ()
+        url = _url(args[at]) if at is not None else _url("".join(around))
+        if url is None or line.doubt:
+            return
+        pairs = [arg.partition("=") for arg in args[0 if at is None else at + 1 :] if "=" in arg]
+        sends = line.name not in ("proxy", "proxyset")
+        if not sends and not pairs:
+            return
+        version = self._facts.apache.config.version
+        if "$" in url.path and not at_least(version, _MATCHES_SUBSTITUTIONS_SINCE):
+            self.routes.append(Route(url, found.server, line, None))
+            return
+        worker = self._worker(found.server, url)
+        if worker is None:
+            worker = Worker(url, found.server, line)
+            self._by_host[found.server, url.scheme, url.authority].append(worker)
+        elif sends:  # httpd shares the earlier worker, and ignores this line's parameters.
+            pairs = []
+        for name, _, value in pairs:
+            key = "reuse" if name.lower() in _REUSE_SWITCHES else name.lower()
+            # A section's own arguments are applied after the lines inside it.
+            earlier = worker.parameters.get(key)
+            if not (earlier and found.sections and earlier.line is found.sections[-1]):
+                worker.parameters[key] = Parameter(name.lower(), value, line)
+        if sends:
+            self.routes.append(Route(url, found.server, line, worker))
+
+    def _handler_routes(self, found: Found, url: Url) -> Iterator[Route]:
+        """Virtual hosts inherit the main server's handlers, and its workers."""
+        servers, line = self._facts.servers, found.directive
+        url = url._replace(path=url.path or "/")  # The script's path follows.
+        shared = self._worker(servers.main, url)
+        yield Route(url, found.server, line, shared or self._worker(found.server, url))
+        if found.server.section is None and shared is None:
+            for server in servers.vhosts:
+                if (worker := self._worker(server, url)) and not worker.url.socket:
+                    yield Route(url, server, line, worker)
+
+    def _worker(self, server: Server, url: Url) -> Worker | None:
+        workers = self._by_host.get((server, url.scheme, url.authority), ())
+        matching = (each for each in workers if url.path.startswith(each.url.path))
+        return max(matching, key=lambda each: len(each.url.path), default=None)
+
+
+def line_origin(line: Directive) -> Origin:
+    """For a section, only its opening tag."""
+    return Origin(line.file, line.first_line, line.line, line.via)
+
+
+def parameter_change(parameter: Parameter, value: str, reason: str, by_hand: str = "") -> Change:
+    line = parameter.line
+    current = Setting(parameter.name, parameter.value, parameter.value, line_origin(line))
+    target = Target("apache", parameter.name, "mod_proxy", line.order)
+    return Change(target, Exactly(value), current, reason, Activation.RELOAD, line, by_hand)
+
+
+def _url(text: str) -> Url | None:
+    match = _URL.match(text)
+    if match is None or match[2].lower() == "balancer":
+        return None
+    return Url(match[1] or "", match[2].lower(), match[3].lower(), match[4])
+
+
+def _socket_key(path: str) -> str:
+    return posixpath.normpath(f"/{path.lstrip('/')}").removeprefix("/var")
+
+
+def _by_address(uses: Sequence[PoolUse]) -> dict[str, PoolUse]:
+    pools = {}
+    for use in uses:
+        listen = known(use.pool.setting("listen").effective)
+        if listen and use.referenced and "/" in listen:
+            pools[_socket_key(listen)] = use
+            if use.pool.name == "www":  # Debian links this name to the newest version's socket.
+                pools[_socket_key(f"{posixpath.dirname(listen)}/php-fpm.sock")] = use
+        elif listen and use.referenced:
+            pools[listen.rpartition(":")[2]] = use
+    return pools
