@@ -13,10 +13,16 @@ _MAX_LINE_CHARACTERS = 8191  # httpd's limit for these files.
 
 def parse_access_file(data: bytes, path: str) -> tuple[Directive, ...]:
     """The directives as written: conditionals stay sections, and variables stay text."""
+    return read_access_file(data, path)[0]
+
+
+def read_access_file(data: bytes, path: str) -> tuple[tuple[Directive, ...], tuple[str, ...]]:
+    """The directives, and by `order` the text of each: joined and trimmed, but not split."""
     text, refusal = decode_file(data)
     if refusal or text is None:
         raise InputError(refusal or "", path, 1)
     tree, parser = Tree(), Parser()
+    written = []
     lines = iter(split_lines(text, path))
     for line in lines:
         if len(line.text) > _MAX_LINE_CHARACTERS:
@@ -28,6 +34,8 @@ def parse_access_file(data: bytes, path: str) -> tuple[Directive, ...]:
             tree.open(name, args, line, lines)
         elif kind == DIRECTIVE:
             tree.add(name, args, line)
+        if kind in (OPENING, DIRECTIVE):
+            written.append(line.text)
     if tree.frames:
         raise opening_tag(tree.frames[-1].line).unclosed()
-    return tuple(tree.children)
+    return tuple(tree.children), tuple(written)

@@ -54,6 +54,9 @@ class NewDirective:
     name: str
     args: tuple[str, ...] = ()  # Quoted as needed when written.
     children: tuple[NewDirective, ...] | None = None  # Not None for a section.
+    # The whole line, or the opening tag, to write in place of the name and arguments. Some
+    # directives split their arguments by rules of their own. The rule vouches for this text.
+    verbatim: str = ""
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,8 @@ class Added:
 
     summary: str  # What the report shows as the recommended value.
     directives: tuple[NewDirective, ...]
+    after: int = -1  # At server level: the `order` of a line that they must follow.
+    replaces: Directive | None = None  # A section whose place they take.
 
 
 Constraint = Union[Exactly, AtLeast, AtMost, Removed, Added]

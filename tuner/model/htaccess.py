@@ -2,10 +2,27 @@
 
 from __future__ import annotations
 
+import json
+import re
 from dataclasses import dataclass
+from functools import cached_property
+from urllib.parse import quote
 
 from tuner.model.config import Directive
 from tuner.model.unknown import Fact, Unknown
+
+CONDITIONALS = ("ifmodule", "ifversion")
+# Not the usual "tuner:", which marks a comment that goes when the line below it is edited.
+_NOTE = re.compile(r"\s*# tuner-copy (\S+) ([0-9a-f]{16}) under ([\w=,< -]+?)\s*", re.A)
+
+
+@dataclass(frozen=True)
+class Copy:
+    """A Directory section that tuner made from a file."""
+
+    order: int  # The section's.
+    current: bool  # The file has not changed since.
+    permit: str  # What AllowOverride and AllowOverrideList let the file do at the time.
 
 
 @dataclass(frozen=True)
@@ -14,6 +31,20 @@ class AccessFile:
     # As written: conditionals stay as sections, since httpd decides them on each request.
     directives: Fact[tuple[Directive, ...]]
     writable_by_app: bool = False  # The run user or a tenant can replace it.
+    private: bool = False  # Not everybody may read it.
+    # Each of these is the `order` of some of its directives.
+    inactive: tuple[int, ...] = ()  # Conditionals that are false on this server.
+    refusing: tuple[int, ...] = ()  # Rewrites and redirects that turn a request away.
+    copies: tuple[Copy, ...] = ()
+
+    @cached_property
+    def written(self) -> tuple[str, ...]:
+        """Each directive's line, by `order`. It is no field, so that no snapshot can hold it."""
+        return ()
+
+    def with_text(self, written: tuple[str, ...]) -> AccessFile:
+        vars(self)["written"] = written
+        return self
 
 
 @dataclass(frozen=True)
@@ -25,3 +56,31 @@ class AccessScan:
     # Why there may be more: a bound was hit, a directory is unreadable or absent, a link leads on.
     incomplete: tuple[Unknown, ...] = ()
     writable_by_app: bool = False  # The run user or a tenant could add a file somewhere in it.
+
+
+def copy_note(file: AccessFile, permit: str) -> str:
+    """The comment that begins a copy."""
+    return f"tuner-copy {_name(file)} {_digest(file)} under {permit}"
+
+
+def read_copy_note(text: str, file: AccessFile, order: int) -> Copy | None:
+    found = _NOTE.fullmatch(text)
+    if not found or found[1] != _name(file):
+        return None
+    return Copy(order, found[2] == _digest(file), found[3])
+
+
+def _name(file: AccessFile) -> str:
+    return quote(file.path.rpartition("/")[2], errors="replace")
+
+
+def _digest(file: AccessFile) -> str:
+    """Of the directives and their nesting, so that comments and line ends do not count."""
+    from hashlib import sha256
+
+    def shape(lines: tuple[Directive, ...]) -> list[object]:
+        return [(file.written[x.order], x.children and shape(x.children)) for x in lines]
+
+    if isinstance(file.directives, Unknown):
+        return ""
+    return sha256(json.dumps(shape(file.directives)).encode()).hexdigest()[:16]

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tuner.host.base import Host, Stat
-from tuner.httpd.htaccess import parse_access_file
+from tuner.httpd.htaccess import read_access_file
 from tuner.model.config import Directive
 from tuner.model.directories import directory_config
 from tuner.model.errors import InputError
@@ -22,6 +22,7 @@ from tuner.model.patterns import has_wildcard, wildcard
 from tuner.model.servers import Server, Servers
 from tuner.model.units import MIB
 from tuner.model.unknown import Fact, Unknown, known
+from tuner.probe.access_copies import Annotator
 
 # Every tree's own directory and those above it are always looked at. Below them, all trees
 # share these bounds, which keep a run under a third of a second.
@@ -52,7 +53,7 @@ def scan_access_files(
     names = {name for found in servers.find("accessfilename") for name in found.directive.args}
     if not servers.main.own("accessfilename"):
         names.add(".htaccess")
-    scanner = _Scanner(host, sorted(name for name in names if "/" not in name))
+    scanner = _Scanner(host, sorted(x for x in names if "/" not in x), Annotator(host, servers))
     walks = [scanner.begin(root) for root in _served_trees(host, servers, document_roots)]
     turns = deque(walk for walk in walks if walk.pending)
     while turns:
@@ -126,7 +127,8 @@ def _matching_directories(host: Host, pattern: str) -> list[str]:
 class _Scanner:
     """Looks at each directory once, however many trees hold it."""
 
-    def __init__(self, host: Host, names: list[str]) -> None:
+    def __init__(self, host: Host, names: list[str], annotator: Annotator) -> None:
+        self._annotator = annotator
         self._host = host
         self._names = names
         self._visited: dict[str, _Directory] = {}
@@ -236,16 +238,18 @@ class _Scanner:
         if data is None:
             return None
         self._bytes_left -= len(data) if isinstance(data, bytes) else 0
-        directives = _parse(data, path) if isinstance(data, bytes) else data
-        return AccessFile(path, directives, _is_writable(found) or _is_writable(parent))
+        directives, written = _parse(data, path) if isinstance(data, bytes) else (data, ())
+        writable = _is_writable(found) or _is_writable(parent)
+        file = AccessFile(path, directives, writable, private=not found.mode & 0o004)
+        return self._annotator.annotated(file.with_text(written))
 
 
-def _parse(data: bytes, path: str) -> Fact[tuple[Directive, ...]]:
+def _parse(data: bytes, path: str) -> tuple[Fact[tuple[Directive, ...]], tuple[str, ...]]:
     try:
-        return parse_access_file(data, path)
+        return read_access_file(data, path)
     except InputError as error:
         printable = "".join(c if c.isprintable() else "?" for c in error.cause[:200])
-        return Unknown(f"httpd would refuse {path}:{error.line or 1}: {printable}")
+        return Unknown(f"httpd would refuse {path}:{error.line or 1}: {printable}"), ()
 
 
 def _is_writable(found: Stat) -> bool:

@@ -14,6 +14,7 @@ from tuner.model.mpm import MPM_DIRECTIVES
 from tuner.model.plan import Decision
 from tuner.model.quoting import quote
 from tuner.model.servers import spelling
+from tuner.model.setting import Origin
 from tuner.model.unknown import known
 from tuner.render.files.edits import (
     COMMENT_TAG,
@@ -38,8 +39,21 @@ def place(decisions: Sequence[Decision], facts: Facts) -> Placements:
     if sizing:
         yield from _place_mpm(sizing, names, facts)
     for decision in decisions:
-        if decision.target.name not in names:
+        constraint = decision.change.constraint
+        if isinstance(constraint, Added) and constraint.replaces:
+            yield from _replace(decision, constraint.replaces.origin, facts)
+        elif decision.target.name not in names:
             yield _place_one(decision, facts)
+
+
+def _replace(decision: Decision, old: Origin, facts: Facts) -> Placements:
+    """The old section goes, with tuner's comment above it, and the new one takes its place."""
+    if obstacle := not_editable(old, facts):
+        yield Unplaced(decision, obstacle)
+        return
+    text = render("apache.conf.j2", entries=[_entry(decision, facts)], indent="")
+    yield Placed((decision,), Insert(old.file, old.line, text))
+    yield Placed((decision,), Rewrite(old, keep="", value="", mark="#", comment=(), tail=r"\Z"))
 
 
 def _place_one(decision: Decision, facts: Facts) -> Placed | Unplaced:
@@ -127,6 +141,7 @@ def _late(
 
 def _rivals(added: Added, facts: Facts) -> Iterator[int]:
     """The server-level lines that new ones are to follow: the same directive or section."""
+    yield added.after
     for new in added.directives:
         for line in facts.servers.main.own(new.name):
             paths = [x.rstrip("/") for x in (*line.args[:1], *new.args[:1])]
@@ -166,8 +181,8 @@ def _lines(directives: Sequence[NewDirective]) -> Iterator[str]:
     for directive in directives:
         words = " ".join([directive.name, *map(quote, directive.args)])
         if directive.children is None:
-            yield words
+            yield directive.verbatim or words
         else:
-            yield f"<{words}>"
+            yield directive.verbatim or f"<{words}>"
             yield from (_INDENT + line for line in _lines(directive.children))
             yield f"</{directive.name}>"

@@ -1,0 +1,1 @@
+"""Per-directory files: moving them into the configuration, and those that have no effect."""

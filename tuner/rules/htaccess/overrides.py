@@ -1,0 +1,92 @@
+"""Where the configuration turns overrides on and off."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Optional
+
+from tuner.model.config import Directive
+from tuner.model.directories import directory_config
+from tuner.model.servers import Server, Servers, setting_of
+from tuner.model.setting import Setting
+from tuner.model.unknown import need
+from tuner.rules.htaccess.permits import permit_words
+from tuner.rules.htaccess.sites import PathIndex, fixed_part
+
+NAMES = ("AllowOverride", "AllowOverrideList")
+
+
+class Grant(NamedTuple):
+    """An AllowOverride or AllowOverrideList line in a Directory section."""
+
+    line: Directive
+    server: Server
+    section: Directive
+    path: str  # For a section with wildcards, the directory that holds all that it matches.
+    exact: bool
+
+
+class State(NamedTuple):
+    """What holds for one directory of one server."""
+
+    allow_override: Setting
+    allow_override_list: Optional[Setting]  # None where the configuration has no such line.
+
+    @property
+    def on(self) -> list[Setting]:
+        """The settings that make httpd look for the files. It does where AllowOverride is unset."""
+        settings = [self.allow_override] * (need(self.allow_override.effective) != "None")
+        listed = self.allow_override_list
+        if listed and need(listed.effective) not in (None, "", "None"):
+            settings.append(listed)
+        return settings
+
+    @property
+    def permit(self) -> str:
+        listed = self.allow_override_list
+        names = need(listed.effective) if listed and listed in self.on else None
+        return permit_words(need(self.allow_override.effective), names)
+
+
+class Overrides:
+    def __init__(self, servers: Servers) -> None:
+        self._any_list = bool(servers.find("allowoverridelist"))
+        self._exact: dict[tuple[Server, str], list[Grant]] = {}
+        self._inexact: dict[Server, list[Grant]] = {}
+        self._plain = not (self._any_list or servers.config.gaps or servers.config.windows)
+        self._uses: dict[tuple[str, int], int] = {}
+        by_path: dict[str, list[Grant]] = {}
+        for line, server, sections in servers.find(*NAMES):
+            place = (line.file, line.line)
+            self._uses[place] = self._uses.get(place, 0) + 1
+            section = sections[0] if len(sections) == 1 else None
+            if section and section.name == "directory" and len(section.args) == 1:
+                fixed = fixed_part(section.args[0])
+                grant = Grant(line, server, section, servers.path(fixed), fixed == section.args[0])
+                by_path.setdefault(grant.path, []).append(grant)
+                if grant.exact:
+                    self._exact.setdefault((server, grant.path), []).append(grant)
+                else:
+                    self._inexact.setdefault(server, []).append(grant)
+        self.grants = PathIndex(by_path)
+
+    def inexact(self, server: Server) -> list[Grant]:
+        """The lines that bind this server from sections with wildcards."""
+        own = self._inexact.get(server, [])
+        return own + self._inexact.get(server.servers.main, []) if server.section else own
+
+    def state(self, server: Server, path: str) -> State:
+        # Thousands of virtual hosts each set it for their own root: that needs no merging.
+        if self._plain and server not in self._inexact and (own := self.own(server, path)):
+            setting = setting_of(own[-1].line, NAMES[0])
+            if setting.effective == "All":
+                return State(setting, None)
+        config = directory_config(server, path)
+        return State(config.allow_override, config.allow_override_list if self._any_list else None)
+
+    def own(self, server: Server, path: str) -> list[Grant]:
+        """This server's lines for exactly this directory."""
+        return self._exact.get((server, path), [])
+
+    def is_shared(self, line: Directive) -> bool:
+        """Whether several places include this one line."""
+        return self._uses[line.file, line.line] > 1

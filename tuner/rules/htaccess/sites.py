@@ -1,0 +1,110 @@
+"""Which servers serve which directories."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import Generic, NamedTuple, TypeVar
+
+from tuner.model.servers import Found, Server, Servers
+
+T = TypeVar("T")
+
+
+class Served(NamedTuple):
+    server: Server
+    url: str  # Without a final slash.
+    directory: str
+
+
+def parent_of(path: str) -> str:
+    return path.rpartition("/")[0] or "/"
+
+
+def is_within(path: str, directory: str) -> bool:
+    return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+class PathIndex(Generic[T]):
+    """Things by directory. A look-up costs the depth of the path, however many there are."""
+
+    def __init__(self, things: dict[str, list[T]]) -> None:
+        self._things = things
+        self._paths = sorted(things)
+        self._above: dict[str, list[T]] = {}
+
+    def at(self, path: str) -> list[T]:
+        return self._things.get(path) or []
+
+    def above(self, path: str) -> list[T]:
+        """Outermost first, and without those at the path itself."""
+        if path == "/" or not self._things:
+            return []
+        parent = parent_of(path)
+        if parent not in self._above:
+            higher, own = self.above(parent), self.at(parent)
+            self._above[parent] = higher + own if own else higher
+        return self._above[parent]
+
+    def below(self, path: str) -> list[T]:
+        prefix = path.rstrip("/") + "/"
+        first = last = bisect_left(self._paths, prefix)
+        while last < len(self._paths) and self._paths[last].startswith(prefix):
+            last += 1
+        if first == last:
+            return []
+        return [x for each in self._paths[first:last] if each != path for x in self._things[each]]
+
+
+def fixed_part(pattern: str, special: str = r"[*?\[$%]") -> str:
+    """The directory that holds everything which a path with wildcards or variables can name."""
+    found = re.search(special, pattern)
+    return parent_of(pattern[: found.start()]) if found else pattern
+
+
+def served_directories(servers: Servers) -> PathIndex[Served]:
+    """Each document root and alias target."""
+    served: dict[str, list[Served]] = {}
+    idle = {found.server for found in _whole_site_diversions(servers)}
+    if not _main_answers(servers):
+        idle.add(servers.main)
+    roots = {found.server: found.directive.args for found in servers.find("documentroot")}
+    inherited = roots.get(servers.main, ())
+    for server in servers.all:
+        args = roots.get(server, inherited)
+        if args and server not in idle and "${" not in args[0]:
+            root = servers.path(args[0])
+            served.setdefault(root, []).append(Served(server, "", root))
+    for line, server, _ in servers.find("alias", "scriptalias", "virtualdocumentroot"):
+        # The main server's aliases are every virtual host's too, and it stands for them all.
+        if line.args and "${" not in line.args[-1]:
+            url = line.args[0].rstrip("/") if len(line.args) == 2 else ""
+            target = servers.path(fixed_part(line.args[-1], "%"))
+            served.setdefault(target, []).append(Served(server, url, target))
+    return PathIndex(served)
+
+
+def access_file_names(server: Server) -> tuple[str, ...]:
+    lines = server.own("accessfilename") or server.servers.main.own("accessfilename")
+    return lines[-1].args if lines else (".htaccess",)
+
+
+def _main_answers(servers: Servers) -> bool:
+    """It does unless virtual hosts take every address of every port."""
+    taken = {address for server in servers.vhosts for address in server.addresses}
+    ports = {x.args[0].rpartition(":")[2] for x in servers.main.own("listen") if x.args}
+    return not ports or not all(
+        taken & {"*", "*:*", "_default_", f"*:{port}", f"_default_:{port}"} for port in ports
+    )
+
+
+def _whole_site_diversions(servers: Servers) -> Iterator[Found]:
+    """Virtual hosts that redirect or proxy every URL, and so serve no file."""
+    lines = servers.find("redirect", "redirectpermanent", "proxypass")
+    excepting = {found.server for found in lines if "!" in found.directive.args}
+    for found in lines:
+        everything = found.directive.args[-2:-1] == ("/",) or found.directive.args[:1] == ("/",)
+        whole = everything and not found.sections and found.server not in excepting
+        if whole and found.server.section:
+            yield found

@@ -1,0 +1,175 @@
+"""Per-directory files that Apache does not act on."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tuner.model.config import Directive
+from tuner.model.finding import Finding, Severity
+from tuner.model.htaccess import AccessFile
+from tuner.model.servers import Server
+from tuner.model.setting import Origin
+from tuner.model.unknown import CannotCheckError, Unknown, need
+from tuner.rules.base import HTTPD, Context, Results, rule
+from tuner.rules.htaccess.allowlist import ALLOWED
+from tuner.rules.htaccess.blocks import copy_change, copy_in_effect
+from tuner.rules.htaccess.copying import BlockedError, Copier
+from tuner.rules.htaccess.effects import Missing, missing_rules
+from tuner.rules.htaccess.overrides import Overrides
+from tuner.rules.htaccess.permits import key_of, read_permit
+from tuner.rules.htaccess.sites import access_file_names, served_directories
+
+_HOW_TO_MEND = (
+    "Put the rules in a Directory section for that directory, or allow them there with"
+    " AllowOverride. If they are not wanted, delete the file."
+)
+
+
+class _Use(NamedTuple):
+    """A file, in a directory that this server serves."""
+
+    file: AccessFile
+    server: Server
+    url: str  # The directory's, with a final slash.
+    is_read: bool
+    permit: str
+
+
+@rule(
+    "htaccess-ignored",
+    Severity.CRITICAL,
+    risk="None: tuner changes nothing. Rules that were ignored alter responses once they apply.",
+    activation="A reload, after your own edit.",
+    sources=(HTTPD,),
+)
+def htaccess_ignored(ctx: Context) -> Results:
+    """Find .htaccess files that Apache ignores, above all those that restrict access.
+
+    Under `AllowOverride None` Apache does not read the file, and says nothing. What a Require or
+    Deny in it was to protect is public: that is critical. Ignored rewrite rules, such as
+    permalinks, are a warning, and anything else is for information.
+
+    The rule is quiet where the configuration holds the same rule, denies the directory, or does not
+    serve it, and for a file that tuner has copied. tuner never copies an ignored file, since that
+    would bring rules to life that nobody has seen at work.
+    """
+    seen: dict[tuple[Severity, Origin], None] = {}
+    for use in _uses(ctx):
+        if isinstance(use, Unknown):
+            yield use
+        elif not copy_in_effect(use.server, use.file):
+            access, other = _missing(use)
+            rewrites = [line for line in other if line.name == "rewriterule"]
+            ranked = zip(Severity, (access, rewrites, other))
+            if worst := next(((rank, lines[0].origin) for rank, lines in ranked if lines), None):
+                seen[worst] = None
+    for severity, (title, why) in _IGNORED.items():
+        if evidence := tuple(origin for rank, origin in seen if rank is severity):
+            yield Finding(title, why, evidence=evidence, steps=(_HOW_TO_MEND,), severity=severity)
+
+
+_IGNORED = {
+    Severity.CRITICAL: (
+        "An access rule in .htaccess is being ignored",
+        "AllowOverride keeps Apache from applying it, and the configuration has no such rule. What"
+        " it was to protect is served without that check.",
+    ),
+    Severity.WARNING: (
+        "Rewrite rules in .htaccess are being ignored",
+        "AllowOverride keeps Apache from applying them, and the configuration does not hold them."
+        " Permalinks and redirects that rely on them do not work.",
+    ),
+    Severity.INFO: (
+        "Settings in .htaccess are being ignored",
+        "AllowOverride keeps Apache from applying them, and the configuration does not hold them.",
+    ),
+}
+
+
+@rule(
+    "htaccess-changed",
+    Severity.WARNING,
+    risk="Risky: the new rules take effect, and edits made to the old copy are lost.",
+    activation="A reload.",
+    sources=(HTTPD,),
+)
+def htaccess_changed(ctx: Context) -> Results:
+    """Report an .htaccess file that has changed since tuner copied it, and refresh the copy.
+
+    Apache follows the copy, so a rule that a plugin or a deployment has since written to the file
+    has no effect. Each copy begins with a comment that holds a digest of the file's directives.
+    The finding is critical if the file has an access rule that the copy lacks.
+
+    `--risky` replaces the copy, under the same checks as the first move and within the
+    AllowOverride of that day. If you maintain the copy yourself, delete the file.
+    """
+    copier = Copier(ctx.config, ctx.options.htaccess_dirs)
+    seen = set()
+    for use in _uses(ctx, copied_only=True):
+        if isinstance(use, Unknown):
+            yield use
+            continue
+        copied = copy_in_effect(use.server, use.file)
+        if not copied or copied[0].current or use.is_read or copied[0].order in seen:
+            continue
+        copy, section = copied
+        seen.add(copy.order)
+        changes, steps = [], []
+        try:
+            block = copier.block(use.file, copy.permit)
+            changes.append(copy_change(use.server, use.file, block, section))
+        except BlockedError as error:
+            steps.append(f"Update the copy by hand: {error}.")
+        yield Finding(
+            "An .htaccess file has changed since it was moved",
+            "Apache follows the copy in its configuration, so the change has no effect.",
+            tuple(changes),
+            (section.origin,),
+            tuple(steps),
+            Severity.CRITICAL if _missing(use).access else None,
+            risky=True,
+        )
+
+
+def _uses(ctx: Context, *, copied_only: bool = False) -> Iterator[_Use | Unknown]:
+    files = {x.path: x for scan in need(ctx.facts.access_scans) for x in scan.files}
+    chosen = [file for file in files.values() if file.copies or not copied_only]
+    if not chosen:
+        return
+    served, overrides = served_directories(ctx.servers), Overrides(ctx.servers)
+    for file in chosen:
+        directory, name = posixpath.split(file.path)
+        inside = served.above(directory) + served.at(directory)
+        # A copy of a file above the document root holds for what is served beneath it.
+        for server, url, base in inside or (served.below(directory) if file.copies else ()):
+            if name in access_file_names(server):
+                state = overrides.state(server, directory)
+                try:
+                    permit = state.permit
+                except CannotCheckError as error:
+                    yield error.unknown
+                else:
+                    below = directory[len(base.rstrip("/")) :]
+                    yield _Use(file, server, f"{url}{below}/", bool(state.on), permit)
+
+
+def _missing(use: _Use) -> Missing:
+    lines = use.file.directives
+    if isinstance(lines, Unknown):  # The report lists it among what could not be read.
+        return Missing([], [])
+    if use.is_read:
+        lines = _forbidden(lines, use.permit) if read_permit(use.permit).lenient else ()
+    return missing_rules(use.file, lines, use.server, use.url) if lines else Missing([], [])
+
+
+def _forbidden(lines: tuple[Directive, ...], permit: str) -> tuple[Directive, ...]:
+    """What `Nonfatal=Override` makes httpd skip."""
+    skipped = []
+    for line in lines:
+        if key_of(line) in ALLOWED and not read_permit(permit).allows(line):
+            skipped.append(line)
+        elif line.children:
+            skipped.append(line._replace(children=_forbidden(line.children, permit)))
+    return tuple(skipped)
