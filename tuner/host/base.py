@@ -8,7 +8,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Optional
+from typing import BinaryIO, Literal, NamedTuple, Optional
 
 from tuner.model.units import MIB
 from tuner.model.unknown import Fact, Unknown
@@ -101,6 +101,14 @@ class Host(ABC):
         self, path: str, *, limit_bytes: int = MAX_FILE_BYTES, follow: bool = True
     ) -> Fact[Optional[bytes]]:
         """A regular file, or /dev/null. With `follow=False`, no part of the path may be a link."""
+
+    @abstractmethod
+    def open_log(self, path: str) -> Fact[Optional[BinaryIO]]:
+        """A regular file of any size, to seek in and stream. The caller closes it.
+
+        Logs lie in directories that tenants can write, so a link is followed only if root, the
+        reader or the file's own owner made it.
+        """
 
     @abstractmethod
     def list_dir(self, path: str) -> Fact[Optional[tuple[Entry, ...]]]:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import errno
 import logging
 import os
+import posixpath
+import re
 import stat
 from abc import abstractmethod
-from typing import Optional
+from typing import BinaryIO, Optional
 
 from tuner.host.base import MAX_FILE_BYTES, Entry, Host, Kind, Stat
 from tuner.model.units import format_size
@@ -19,6 +21,9 @@ _OPEN_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | os.O_CLOEXEC
 _WALK_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_CLOEXEC
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ESRCH)
 _CHUNK_BYTES = 65536
+MAX_LINKS = 40  # As Linux.
+# These name whichever process opens them: followed from here, they would be tuner's own output.
+_OWN_OUTPUT = re.compile(r"/dev/(stdout|stderr|fd/\d+)|/proc/[^/]+/fd/\d+")
 
 # Begins the reason of every file refused for its kind or size, rather than for permissions.
 REFUSED = "refusing to read"
@@ -51,13 +56,52 @@ class FileHost(Host):
             return b"" if follow and self.real_path(path) == os.devnull else _failure(path, error)
         return data if len(data) <= limit_bytes else _too_large(path, limit_bytes)
 
+    def open_log(self, path: str) -> Fact[Optional[BinaryIO]]:
+        log.debug("reading %s", path)
+        try:
+            real, link_owners = self._trace(path)
+            if _OWN_OUTPUT.fullmatch(real):
+                remedy = "pipe that output into `tuner logs -`"
+                return Unknown(f"{path} is the server's standard output, not a file", remedy)
+            if real == os.devnull:
+                return None
+            mode = os.stat(self.locate(real)).st_mode
+            if not stat.S_ISREG(mode):
+                return _not_regular(path, mode)
+            stream = os.fdopen(self._open_plainly(real), "rb")
+        except (OSError, ValueError) as error:
+            return _failure(path, error)
+        found = os.fstat(stream.fileno())
+        if stat.S_ISREG(found.st_mode) and link_owners <= {0, os.geteuid(), found.st_uid}:
+            return stream
+        stream.close()
+        return Unknown(f"{REFUSED} {path}: another user's link leads to it")
+
+    def _trace(self, path: str) -> tuple[str, set[int]]:
+        """The real path, and the owners of the links on the way to it."""
+        real, ahead = "/", path.split("/")[::-1]
+        owners: list[int] = []
+        while ahead:
+            whole = posixpath.join(real, *ahead[::-1])
+            if _OWN_OUTPUT.fullmatch(whole):
+                return whole, set(owners)
+            step = posixpath.normpath(posixpath.join(real, ahead.pop()))
+            local = self.locate(step, follow=False)
+            if step == real or not os.path.islink(local):
+                real = step
+                continue
+            owners.append(os.lstat(local).st_uid)
+            if len(owners) > MAX_LINKS:
+                raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
+            target = os.readlink(local)
+            real = "/" if target.startswith("/") else real
+            ahead.extend(target.split("/")[::-1])
+        return real, set(owners)
+
     def _irregular(self, path: str, mode: int) -> Fact[bytes]:
         if stat.S_ISCHR(mode) and self.real_path(path) == os.devnull:
             return b""
-        what = {stat.S_IFDIR: "a directory", stat.S_IFIFO: "a FIFO", stat.S_IFLNK: "a link"}
-        return Unknown(
-            f"{REFUSED} {path}: it is {what.get(stat.S_IFMT(mode), 'a device or socket')}"
-        )
+        return _not_regular(path, mode)
 
     def _open(self, path: str, local: str) -> int:
         return os.open(local, _OPEN_FLAGS)
@@ -132,6 +176,11 @@ def _read_up_to(descriptor: int, limit_bytes: int, expected_bytes: int) -> bytes
         chunks.append(chunk)
         total += len(chunk)
     return b"".join(chunks)
+
+
+def _not_regular(path: str, mode: int) -> Unknown:
+    what = {stat.S_IFDIR: "a directory", stat.S_IFIFO: "a FIFO", stat.S_IFLNK: "a link"}
+    return Unknown(f"{REFUSED} {path}: it is {what.get(stat.S_IFMT(mode), 'a device or socket')}")
 
 
 def _too_large(path: str, limit_bytes: int) -> Unknown:

@@ -7,11 +7,9 @@ import os
 from collections.abc import Mapping, Sequence
 
 from tuner.host.base import Hardware, Output, Process
-from tuner.host.files import FileHost
+from tuner.host.files import MAX_LINKS, FileHost
 from tuner.model.errors import InputError
 from tuner.model.unknown import Fact, Unknown
-
-_MAX_LINKS = 40  # As Linux.
 
 
 class RootHost(FileHost):
@@ -26,11 +24,11 @@ class RootHost(FileHost):
         self._resolved: dict[str, str] = {}
 
     def locate(self, path: str, *, follow: bool = True) -> str:
-        return self.directory + (self._resolve(path, follow, _MAX_LINKS) or "/")
+        return self.directory + (self._resolve(path, follow, MAX_LINKS) or "/")
 
     def real_path(self, path: str) -> str:
         try:
-            return self._resolve(path, True, _MAX_LINKS) or "/"
+            return self._resolve(path, True, MAX_LINKS) or "/"
         except (OSError, ValueError):
             return path
 

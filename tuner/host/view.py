@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Collection, Mapping, Sequence
-from typing import Optional
+from typing import BinaryIO, Optional
 
 from tuner.host.base import (
     MAX_FILE_BYTES,
@@ -33,6 +33,9 @@ class HostView(Host):
         self, path: str, *, limit_bytes: int = MAX_FILE_BYTES, follow: bool = True
     ) -> Fact[Optional[bytes]]:
         return self._below.read_bytes(path, limit_bytes=limit_bytes, follow=follow)
+
+    def open_log(self, path: str) -> Fact[Optional[BinaryIO]]:
+        return self._below.open_log(path)
 
     def list_dir(self, path: str) -> Fact[Optional[tuple[Entry, ...]]]:
         return self._below.list_dir(path)

@@ -58,6 +58,12 @@ class Traffic:
     busiest: tuple[PathStat, ...] = ()
     slowest: tuple[PathStat, ...] = ()
     timeline: tuple[TrafficPoint, ...] = ()
+    timed_requests: int = 0  # Those with a duration: concurrency and latency cover no others.
+    # False where starts or durations are whole seconds. The peaks are then the fewest workers
+    # that could have served the log: close for a lasting load, low for a burst within a second.
+    concurrency_exact: bool = False
+    whole_second_durations: bool = False  # %T: a request shorter than a second counts as 0.
+    formats: tuple[str, ...] = ()  # The LogFormat strings that lines were read with.
 
 
 @dataclass(frozen=True)
@@ -85,3 +91,5 @@ class Logs:
     hits: tuple[LimitHit, ...] = ()
     changed_at: Optional[float] = None  # When the limits were last changed, as far as is known.
     unread: tuple[Unknown, ...] = ()
+    error_files: tuple[str, ...] = ()  # The error logs that were searched for hits.
+    errors_whole: bool = True  # False if only their recent part was.

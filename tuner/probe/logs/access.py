@@ -1,0 +1,120 @@
+"""Reads access logs side by side, so that their requests meet in order of time."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Generator, Iterator, Sequence
+from datetime import tzinfo
+from itertools import chain
+from typing import NamedTuple
+
+from tuner.model.log_format import has_duration
+from tuner.model.traffic import Traffic
+from tuner.model.units import KIB, MIB
+from tuner.model.unknown import Unknown
+from tuner.probe.logs.clock import Memo
+from tuner.probe.logs.parser import Batch, Parser
+from tuner.probe.logs.recognise import recognise
+from tuner.probe.logs.stream import CHUNK_BYTES, Part, Reading
+from tuner.probe.logs.tally import Tally
+
+_ALL_CHUNKS_BYTES = 8 * MIB
+_LEAST_CHUNK_BYTES = 2 * KIB
+_MAX_FORMATS = 6  # In one log. Each is tried on every line that the others leave.
+_DURATION = " %D"
+
+
+class AccessSource(NamedTuple):
+    parts: Sequence[Part]  # Oldest first.
+    formats: tuple[str, ...] = ()  # With none, the lines must show it.
+    strict: bool = False  # No other format is tried.
+
+
+class AccessReader:
+    def __init__(self, reading: Reading, zone: tzinfo, since: float = 0) -> None:
+        self._reading = reading
+        self._since = since
+        self._tally = Tally()
+        self._formats: dict[str, None] = {}
+        self._parsers: Memo[str, Parser | None] = Memo(lambda text: _compiled(text, zone))
+
+    def read(self, sources: Sequence[AccessSource], whole: bool = True) -> Traffic | None:
+        """If not `whole`, the window begins where the end of the largest log does."""
+        share = _ALL_CHUNKS_BYTES // max(1, len(sources))
+        chunk_bytes = min(CHUNK_BYTES, max(_LEAST_CHUNK_BYTES, share))
+        ordered = sorted(sources, key=lambda x: -sum(part.size_bytes for part in x.parts))
+        queue = [(0.0, n, self._batches(x, chunk_bytes, whole)) for n, x in enumerate(ordered)]
+        while queue:
+            read_to, number, batches = queue[0]
+            self._tally.settle(read_to)
+            batch = next(batches, None)
+            if batch is None:
+                heapq.heappop(queue)
+                continue
+            if not (whole or self._tally.requests or number) and ordered[0].parts[0].offset:
+                self._since = max(self._since, min(batch.seconds))
+            self._tally.add(batch)
+            # The median, so that one damaged time cannot hold a log back.
+            middle = sorted(batch.seconds)[len(batch.seconds) // 2]
+            heapq.heapreplace(queue, (middle, number, batches))
+        names = (part.name for source in sources for part in source.parts)
+        files = [name for name in names if name in self._reading.opened]
+        whole = whole and not self._reading.cut_short
+        return self._tally.traffic(files, self._formats, whole) if files else None
+
+    def _batches(self, source: AccessSource, chunk_bytes: int, whole: bool) -> Iterator[Batch]:
+        formats = list(source.formats if source.strict else _with_kin(source.formats))
+        for part in source.parts:
+            total = unfit = 0
+            sample: Sequence[bytes] = ()
+            chunks = self._reading.lines(part, chunk_bytes)
+            # A window is small, and reading it at once keeps few files open.
+            for lines in chunks if whole else list(chunks):
+                left = yield from self._parse(lines, formats)
+                if len(left) > len(lines) / 2 and not source.strict:
+                    left = yield from self._parse(left, _learn(left, formats))
+                total, unfit, sample = total + len(lines), unfit + len(left), left or sample
+            self._tally.unparsed_lines += unfit
+            if unfit > total / 2:
+                self._wrong_format(part.name, source, unfit, total, sample)
+
+    def _parse(
+        self, lines: Sequence[bytes], formats: Sequence[str]
+    ) -> Generator[Batch, None, Sequence[bytes]]:
+        for text in formats:
+            if lines and (parser := self._parsers[text]):
+                batch, lines = parser.parse(lines, self._since)
+                if batch:
+                    self._formats[text] = None
+                    yield batch
+        return lines
+
+    def _wrong_format(
+        self, name: str, source: AccessSource, unfit: int, total: int, sample: Sequence[bytes]
+    ) -> None:
+        likely = recognise(sample)
+        wanted = f"the format '{source.formats[0]}'" if source.formats else "any common format"
+        remedy = f"they look like '{likely}'" if likely else "give its LogFormat with --log-format"
+        reason = f"{unfit:,} of {total:,} lines in {name} do not fit {wanted}"
+        self._reading.unread.append(Unknown(reason, remedy))
+
+
+def _compiled(text: str, zone: tzinfo) -> Parser | None:
+    try:
+        return Parser(text, zone)
+    except ValueError:
+        return None
+
+
+def _with_kin(formats: Sequence[str]) -> list[str]:
+    """A log holds lines from before and after a duration was added to its format."""
+    kin = (x.removesuffix(_DURATION) if has_duration(x) else x + _DURATION for x in formats)
+    return list(dict.fromkeys(chain(formats, kin)))
+
+
+def _learn(lines: Sequence[bytes], formats: list[str]) -> list[str]:
+    """Adds the format of these lines, and returns what was new."""
+    found = recognise(lines) if len(formats) < _MAX_FORMATS else None
+    new = [text for text in _with_kin([found] if found else []) if text not in formats]
+    formats += new
+    return new

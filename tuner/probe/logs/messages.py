@@ -1,0 +1,175 @@
+"""The messages of Apache, PHP, PHP-FPM and the kernel that tell of a limit or a failure."""
+
+from __future__ import annotations
+
+import re
+from datetime import tzinfo
+from typing import NamedTuple, Optional
+
+from tuner.probe.logs.clock import instant
+
+STARTED, FPM_STARTED = "started", "fpm-started"
+
+
+class Message(NamedTuple):
+    kind: str
+    code: str
+    errno: Optional[int] = None
+    cause: str = ""
+    pool: Optional[str] = None
+    limit: Optional[int] = None
+
+
+class _Known(NamedTuple):
+    kind: str
+    words: bytes
+    after: bytes = b""  # A regex for what follows the words; its group is the limit.
+
+
+# By their words, since 2.2 has no codes. The first that fits a line counts.
+# These begin the message, and no client's request causes them.
+_OF_THE_SERVER = (
+    _Known("workers", b"server reached MaxRequestWorkers"),
+    _Known("workers", b"server reached MaxClients"),
+    _Known("workers", b"Server ran out of threads"),
+    _Known("spare-threads", b"server is within MinSpareThreads"),
+    _Known("scoreboard", b"scoreboard is full"),
+    _Known("spawning", b"server seems busy"),
+    _Known("fork", b"Unable to fork new process"),
+    _Known("threads", b"unable to create worker thread"),
+    _Known("threads", b"unable to create listener thread"),
+    _Known("crash", b"exit signal", rb" (?!Killed|Terminated|Hangup)"),
+    _Known(STARTED, b"resuming normal operations"),
+)
+_OF_FPM = (
+    _Known("fpm-children", b"server reached pm.max_children", rb" setting \((\d{1,9})\)"),
+    _Known("fpm-children", b"server reached max_children", rb" setting \((\d{1,9})\)"),
+    _Known("fpm-busy", b"seems busy"),
+    _Known("fpm-slow", b"executing too slow"),
+    _Known("fpm-timeout", b"execution timed out"),
+    _Known("fpm-crash", b"exited on signal", rb" \d+ \(SIG(?:SEGV|BUS|ABRT|ILL|FPE)"),
+    _Known("fpm-killed", b"exited on signal", rb" 9 "),
+    _Known("fork", b"fork() failed"),
+    _Known(FPM_STARTED, b"ready to handle connections"),
+)
+_OF_PHP = (
+    _Known("php-memory", b"Allowed memory size", rb" of (\d{1,15}) bytes"),
+    _Known("php-timeout", b"Maximum execution time", rb" of (\d{1,9}) second"),
+    _Known("database-connections", b"Too many connections"),
+    _Known("database-connections", b"max_user_connections"),
+    _Known("database-connections", b"too many clients already"),
+    _Known("database-connections", b"remaining connection slots are reserved"),
+    _Known("descriptors", b"Too many open files"),
+)
+_OF_A_REQUEST = (
+    _Known("proxy-pool", b"failed to acquire connection"),
+    # Not "failed to make connection to backend", which repeats this for the same request.
+    _Known("backend-down", b"attempt to connect to"),
+    _Known("backend-failed", b"Error dispatching request to"),
+    _Known("backend-failed", b"error reading status line from remote"),
+    _Known("backend-timeout", b"Timeout waiting for output from CGI script"),
+    _Known("fork", b"couldn't create child process"),
+    _Known("fcgid-processes", b"can't apply process slot"),
+)
+_OF_THE_KERNEL = _Known("oom", b"Killed process", rb" \d+[^(]{0,20}\(([\w.+-]{1,16})\)")
+
+WORDS = tuple(
+    {x.words: None for x in (*_OF_THE_SERVER, *_OF_FPM, *_OF_PHP, *_OF_A_REQUEST, _OF_THE_KERNEL)}
+)
+
+_SERVICES = re.compile(rb"apache2|httpd|php|/usr/sbin/|mysqld|mariadbd|postgres")
+_TIMED_OUT = (70007, 110, 60)  # APR's own number, Linux's and BSD's.
+_OUT_OF_FILES = (23, 24)
+_NO_RESOURCES = (11, 12)
+_CODE = re.compile(rb"\b(AH\d{5}): ")
+_ERRNO = re.compile(rb"\((?:OS )?(\d{1,6})\)([A-Z][A-Za-z /'-]{1,80}?)[.: ]*(?::|\]|$)")
+_FPM_LINE = re.compile(rb"\b(?:NOTICE|WARNING|ERROR|ALERT)[:\]] (?:pid \d+, \S+, line \d+: )?")
+_POOL = re.compile(rb"\[pool ([^\]]{1,64})\] ")
+_FROM_PHP = re.compile(rb"PHP (?:message|Fatal error|Warning)|\[:?php\d?:|said into std|SQLSTATE")
+# A client chooses what is inside the first of these, and what follows the others.
+_FPM_REQUEST = re.compile(rb"(?<=\d), script '.*(?= execut)")
+_QUOTING_A_CLIENT = re.compile(
+    rb", referer:? |File does not exist|script '|script not found|Invalid (?:URI|method)"
+    rb"|client denied|ModSecurity|not found or unable"
+)
+_CLOCK = rb"(?P<H>\d\d):(?P<M>\d\d):(?P<S>\d\d)(?P<f>\.\d{1,9})?"
+_OFFSET = rb"(?: ?(?P<z>Z|[-+]\d\d:?\d\d))?"
+_TIMES = tuple(
+    re.compile(pattern)
+    for pattern in (
+        rb"(?P<b>[A-Z][a-z]{2}) +(?P<d>\d\d?) " + _CLOCK + rb" (?P<Y>\d{4})" + _OFFSET,
+        rb"(?P<d>\d\d)[-/](?P<b>[A-Z][a-z]{2})[-/](?P<Y>\d{4})[ :]" + _CLOCK + _OFFSET,
+        rb"(?P<Y>\d{4})[-/](?P<m>\d\d)[-/](?P<d>\d\d)[ T]" + _CLOCK + _OFFSET,
+        rb"^(?P<s>\d{10})(?P<f>\.\d{1,9})? ",
+        rb"^(?P<b>[A-Z][a-z]{2}) +(?P<d>\d\d?) " + _CLOCK,
+    )
+)
+_TIME_WITHIN_BYTES = 160
+_LEVEL = re.compile(
+    rb"[\[:\"](?:emerg|alert|crit|error|warn|notice|info|debug|trace\d)[\]\"]| kernel: "
+    rb"| (?:httpd|apache2|php-fpm[\d.]*)\[\d+\]: "
+)
+
+
+def is_error_line(line: bytes) -> bool:
+    head = line[: 2 * _TIME_WITHIN_BYTES]
+    return bool(_LEVEL.search(head) or _FPM_LINE.search(head) or _CODE.search(head))
+
+
+def time_of(line: bytes, zone: tzinfo) -> float | None:
+    """In any of the layouts that ErrorLogFormat, PHP-FPM, syslog and journalctl offer."""
+    for pattern in _TIMES:
+        if found := pattern.search(line, 0, _TIME_WITHIN_BYTES):
+            at = instant(found.groupdict(), zone)
+            return at and at + float(found["f"] or 0)
+    return None
+
+
+def message_of(line: bytes) -> Message | None:
+    line = _FPM_REQUEST.sub(b"", line, count=1)
+    if quoting := _QUOTING_A_CLIENT.search(line):
+        line = line[: quoting.start()]
+    if _FROM_PHP.search(line):
+        found = _first(_OF_PHP, line)
+        return found and found._replace(pool=_pool(line))
+    if fpm := _FPM_LINE.search(line, 0, _TIME_WITHIN_BYTES):
+        own = line[fpm.end() :]
+        found = _first((*_OF_FPM, _OF_PHP[-1]), own)
+        return found and found._replace(pool=_pool(own))
+    if _OF_THE_KERNEL.words in line and b"[client " not in line:
+        victim = re.search(_OF_THE_KERNEL.words + _OF_THE_KERNEL.after, line)
+        if victim and _SERVICES.match(victim[1]):
+            return Message("oom", "Killed process", cause=victim[1].decode())
+        return None
+    return _of_apache(line)
+
+
+def _of_apache(line: bytes) -> Message | None:
+    code = _CODE.search(line)
+    error = _ERRNO.search(line, 0, code.start() if code else len(line))
+    errno = int(error[1]) if error else None
+    found = None if b"[client " in line else _first(_OF_THE_SERVER, line)
+    found = found or _first(_OF_A_REQUEST, line)
+    if errno in _OUT_OF_FILES:
+        found = Message("descriptors", "Too many open files")
+    if found is None or (found.kind == "fork" and b"child" in line and errno not in _NO_RESOURCES):
+        return None
+    timed_out = found.kind == "backend-failed" and errno in _TIMED_OUT
+    return found._replace(
+        kind="backend-timeout" if timed_out else found.kind,
+        code=code[1].decode() if code else found.code,
+        errno=errno,
+        cause=error[2].decode() if error else "",
+    )
+
+
+def _first(table: tuple[_Known, ...], line: bytes) -> Message | None:
+    for kind, words, after in table:
+        if words in line and (found := re.match(after, line.partition(words)[2])):
+            return Message(kind, words.decode(), limit=int(found[1]) if found.groups() else None)
+    return None
+
+
+def _pool(line: bytes) -> str | None:
+    found = _POOL.search(line)
+    return found[1].decode("utf-8", "replace") if found else None

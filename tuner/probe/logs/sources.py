@@ -1,0 +1,132 @@
+"""The logs that the configuration names, chosen so that no request is counted twice."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple, Optional
+
+from tuner.model.access_logs import AccessLog, access_logs
+from tuner.model.facts import Facts
+from tuner.model.log_format import letters_of
+from tuner.model.php import Fpm
+from tuner.model.servers import Server, Servers
+from tuner.model.unknown import Unknown, known
+from tuner.probe.logs.rotation import Finder, Log, written_path
+
+_DEFAULT_ERROR_LOG = "logs/error_log"
+
+
+@dataclass
+class AccessFiles:
+    """One log, and every directive that writes to it."""
+
+    files: Log
+    writers: list[AccessLog] = field(default_factory=list)
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(writer.format for writer in self.writers))
+
+    @property
+    def worth(self) -> tuple[bool, ...]:
+        return max(map(_worth, self.formats))
+
+    @property
+    def servers(self) -> list[tuple[Server, str]]:
+        return [(server, x.condition) for x in self.writers for server in x.servers]
+
+
+class ErrorFiles(NamedTuple):
+    files: Log
+    main: bool  # The parent process writes here, so it holds the limits of the whole server.
+    fpm: Optional[Fpm] = None
+
+
+@lru_cache(maxsize=256)
+def _worth(text: str) -> tuple[bool, ...]:
+    letters = letters_of(text)
+    return tuple(not letters.isdisjoint(x) for x in ("t", "DT", "D", "s", "rU", "bBO"))
+
+
+def find_access_logs(servers: Servers, finder: Finder, unread: list[Unknown]) -> list[AccessFiles]:
+    by_path: dict[str, Log] = {}
+    by_file: dict[tuple[int, int], AccessFiles] = {}
+    for log in access_logs(servers):
+        path = written_path(servers, log.target)
+        if path is None:
+            # Not the command itself, which may hold a key.
+            reason = f"the access log at {log.line.origin} goes to no file that tuner can find"
+            unread.append(Unknown(reason, "name the file: `tuner logs FILE`"))
+            continue
+        if path not in by_path:
+            by_path[path] = finder.files(path)
+        if files := by_path[path]:
+            by_file.setdefault(files[0].identity, AccessFiles(files)).writers.append(log)
+    return list(by_file.values())
+
+
+def without_repeats(logs: Sequence[AccessFiles]) -> list[AccessFiles]:
+    """The logs that cover the most servers, with durations where there is a choice."""
+    dated = [log for log in logs if log.worth[0]]
+
+    def complete(log: AccessFiles) -> tuple[bool, bool]:
+        conditions = [writer.condition for writer in log.writers]
+        return not any(conditions), all("=!" in x for x in conditions)
+
+    def merit(choice: list[AccessFiles]) -> tuple[int, int]:
+        covered = {server for log in choice for server, _ in log.servers}
+        return len(covered), sum(len(log.servers) for log in choice if log.worth[1])
+
+    best = _disjoint(dated, lambda log: (complete(log), log.worth, len(log.servers)))
+    if len(best) == len(dated):
+        return dated
+    widest = _disjoint(dated, lambda log: (complete(log), len(log.servers), log.worth))
+    return max(best, widest, key=merit)
+
+
+def _disjoint(
+    logs: Sequence[AccessFiles], rank: Callable[[AccessFiles], tuple[object, ...]]
+) -> list[AccessFiles]:
+    taken: dict[Server, set[str]] = {}
+    chosen = []
+    for log in sorted(logs, key=rank, reverse=True):
+        if not any(_overlap(x, y) for server, x in log.servers for y in taken.get(server, ())):
+            chosen.append(log)
+            for server, condition in log.servers:
+                taken.setdefault(server, set()).add(condition)
+    return chosen
+
+
+def _overlap(one: str, other: str) -> bool:
+    """Whether a request is likely to meet both conditions."""
+    if not one or not other or one == other:
+        return True
+    if one.replace("=!", "=", 1) == other.replace("=!", "=", 1):
+        return False
+    return "=!" in one or "=!" in other  # "All but some" holds most of any other selection.
+
+
+def find_error_logs(facts: Facts, finder: Finder) -> Iterator[ErrorFiles]:
+    servers = facts.servers
+    targets = [main_error_log(servers)]
+    targets += (x.directive.args[0] for x in servers.find("ErrorLog") if x.directive.args)
+    paths = [(written_path(servers, x), x == targets[0], None) for x in dict.fromkeys(targets)]
+    of_fpm = [(x, True, fpm) for fpm in facts.fpms if (x := fpm_log(fpm)).startswith("/")]
+    seen = set()
+    for path, main, fpm in (*paths, *of_fpm):
+        files = finder.files(path) if path else ()
+        if files and files[0].identity not in seen:
+            seen.add(files[0].identity)
+            yield ErrorFiles(files, main, fpm)
+
+
+def main_error_log(servers: Servers) -> str:
+    lines = [line for line in servers.main.own("errorlog") if line.args]
+    return lines[-1].args[0] if lines else _DEFAULT_ERROR_LOG
+
+
+def fpm_log(fpm: Fpm) -> str:
+    setting = fpm.settings.get("error_log")
+    return (known(setting.effective) if setting else None) or ""
