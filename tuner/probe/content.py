@@ -1,12 +1,140 @@
-"""What the served and cached directories hold."""
+"""What the served and cached directories hold, and what other files named by Apache show."""
 
 from __future__ import annotations
 
+import binascii
+import re
+from fnmatch import fnmatchcase
+
+from tuner.probe.content_sample import MAX_TREES, sample_trees
+
 from tuner.host.base import Host
-from tuner.model.content import Content
+from tuner.model.content import NETWORK_FILESYSTEMS, Content, lineage
 from tuner.model.servers import Servers
-from tuner.model.unknown import NOT_PROBED, Fact
+from tuner.model.units import MIB
+from tuner.model.unknown import NOT_PROBED, Fact, Unknown, known
+from tuner.probe.fstab import parse_fstab
+from tuner.probe.mounts import read_mounts
+from tuner.probe.procfs import parse_mountinfo
+from tuner.probe.textfiles import glob, text_of
+
+MAX_CERTIFICATES = 20
+MAX_FILES_REREAD = 300
+
+_IF_MODULE = re.compile(
+    r"""^[ \t]*<IfModule[ \t]+["'!]*(?:mod_)?(\w+?)(?:_module)?\b""", re.I | re.M
+)
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----([^-]*)-----END")
+_OCSP_ACCESS = bytes.fromhex("06082b0601050507300186")  # The OID id-ad-ocsp, then a URI, in DER.
+_NOT_THREAD_SAFE = b"not compiled to be threadsafe"  # Only a build without ZTS has this message.
+_CLEANER = "htcacheclean"
+_SCHEDULES = (
+    "/etc/crontab",
+    "/etc/cron.*/*",
+    "/var/spool/cron/*",
+    "/var/spool/cron/crontabs/*",
+    "/etc/systemd/system/*.service",
+)
+_ENABLED_CLEANERS = (f"/etc/systemd/system/*.wants/*{_CLEANER}*", f"/etc/rc*.d/S*{_CLEANER}*")
 
 
 def read_content(host: Host, servers: Servers) -> Fact[Content]:
-    return NOT_PROBED
+    roots = list(dict.fromkeys(filter(None, (server.document_root for server in servers.all))))
+    remote = _on_network_filesystems(host, servers, roots)
+    local = [root for root in roots[:MAX_TREES] if root not in remote]
+    return Content(
+        sample_trees(host, local, remote),
+        {path: kind for path, kind in remote.items() if path not in roots[:MAX_TREES]},
+        _cache_is_cleaned(host) if servers.find("CacheEnable") else NOT_PROBED,
+        _php_is_thread_safe(host, servers),
+        _tested_modules(host, servers),
+        _ocsp_certificates(host, servers),
+    )
+
+
+def _on_network_filesystems(host: Host, servers: Servers, roots: list[str]) -> dict[str, str]:
+    table = parse_mountinfo(text_of(host, "/proc/self/mountinfo"))
+    mounts = table or parse_fstab(text_of(host, "/etc/fstab"), "/etc/fstab")
+    targets = [mount.target for mount in mounts if mount.type in NETWORK_FILESYSTEMS]
+    if not targets:
+        return {}
+    aliases = {
+        servers.path(found.directive.args[-1])
+        for found in servers.find("Alias")
+        if found.directive.args and not found.directive.doubt
+    }
+    served = {*roots, *aliases}
+    inside = [target for target in targets if served.intersection(lineage(target)[1:])]
+    paths = [*roots[:MAX_TREES], *sorted(aliases), *inside]
+    return {
+        path: mount.type
+        for mount in known(read_mounts(host, paths, (), None)) or ()
+        if mount.type in NETWORK_FILESYSTEMS
+        for path in mount.document_roots
+    }
+
+
+def _cache_is_cleaned(host: Host) -> Fact[bool]:
+    processes = host.processes()
+    if any(process.name == _CLEANER for process in known(processes) or ()):
+        return True
+    unread: list[Unknown] = []
+    for pattern in _ENABLED_CLEANERS:
+        directories, _, name = pattern.rpartition("/")
+        if _has_entry(host, directories, name):
+            return True
+    for path in (path for pattern in _SCHEDULES for path in glob(host, pattern, unread)):
+        text = host.read_text(path, limit_bytes=MIB) if host.is_file(path) else None
+        if isinstance(text, Unknown):
+            unread.append(text)
+        elif re.search(rf"^[^#\n]*{_CLEANER}", text or "", re.M):
+            return True
+    if isinstance(processes, Unknown):
+        return processes
+    return unread[0] if unread else False
+
+
+def _has_entry(host: Host, directories: str, name: str) -> bool:
+    """By name alone: in a copied tree, the link that enables a service often leads nowhere."""
+    parent, _, pattern = directories.rpartition("/")
+    return any(
+        fnmatchcase(entry.name, name)
+        for directory in known(host.list_dir(parent)) or ()
+        if fnmatchcase(directory.name, pattern)
+        for entry in known(host.list_dir(f"{parent}/{directory.name}")) or ()
+    )
+
+
+def _php_is_thread_safe(host: Host, servers: Servers) -> Fact[bool]:
+    if not servers.config.has_mod_php or known(servers.config.mpm) not in ("worker", "event"):
+        return NOT_PROBED
+    for line in servers.main.own("LoadModule"):
+        if len(line.args) == 2 and re.fullmatch(r"php\d?_module", line.args[0]):
+            path = servers.path(line.args[1])
+            data = host.read_bytes(path)
+            if isinstance(data, bytes) and data.startswith(b"\x7fELF"):
+                return _NOT_THREAD_SAFE not in data
+            return Unknown(f"cannot tell whether {path} is thread-safe", "run tuner on the host")
+    return Unknown("mod_php is built into httpd, so its thread safety cannot be read")
+
+
+def _tested_modules(host: Host, servers: Servers) -> Fact[tuple[str, ...]]:
+    """The configuration as read has no conditionals left, so this goes back to its text."""
+    files = servers.config.files
+    if len(files) > MAX_FILES_REREAD:
+        return Unknown(f"IfModule lines are searched for in at most {MAX_FILES_REREAD} files")
+    names = {name for path in files for name in _IF_MODULE.findall(text_of(host, path))}
+    return tuple(sorted(names))
+
+
+def _ocsp_certificates(host: Host, servers: Servers) -> tuple[int, ...]:
+    lines = [found.directive for found in servers.find("SSLCertificateFile")[:MAX_CERTIFICATES]]
+    return tuple(x.order for x in lines if x.args and _names_ocsp(host, servers.path(x.args[0])))
+
+
+def _names_ocsp(host: Host, path: str) -> bool:
+    leaf = _CERTIFICATE.search(known(host.read_bytes(path, limit_bytes=MIB)) or b"")
+    try:
+        return leaf is not None and _OCSP_ACCESS in binascii.a2b_base64(leaf[1])
+    except binascii.Error:
+        return False

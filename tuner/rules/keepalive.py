@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from tuner.model.change import AtMost, Exactly
+from tuner.rules.serving import is_behind_proxy
+
+from tuner.model.change import AtLeast, AtMost, Exactly
 from tuner.model.finding import Finding, Severity
-from tuner.model.unknown import Unknown, need
-from tuner.rules.base import ORACLE, Context, Results, rule
+from tuner.model.unknown import Unknown, known, need
+from tuner.rules.base import BOOK, HTTPD, ORACLE, Context, Results, rule
 from tuner.rules.changes import apache_change
 
 # Long enough for a browser to ask for a page's files, and too short to sit through its reading.
 BLOCKING_TIMEOUT_S = {"prefork": 1, "worker": 2}
 TOLERATED_TIMEOUT_S = 2
+FEWEST_REQUESTS = 50  # Fewer than the files of one ordinary page.
+DEFAULT_REQUESTS = 100
+BALANCER_MARGIN_S = 5
+USUAL_BALANCER_TIMEOUT_S = 60
 
 
 @rule(
@@ -38,6 +44,8 @@ def keepalive(ctx: Context) -> Results:
         if isinstance(switch.effective, Unknown):
             yield switch.effective
         elif mpm == "event" and switch.value is not None and switch.effective == "Off":
+            if is_behind_proxy(ctx) and not ctx.profile.balancer_idle_timeout_s:
+                continue  # Reuse with too short a timeout would bring stray 502s.
             yield Finding(
                 "KeepAlive is off, though event makes it nearly free",
                 "Every request opens a new connection, and with TLS a new handshake. The event MPM"
@@ -45,7 +53,7 @@ def keepalive(ctx: Context) -> Results:
                 (apache_change(server, switch, Exactly("On"), "Idle connections are cheap."),),
                 severity=Severity.INFO,
             )
-        elif mpm not in BLOCKING_TIMEOUT_S or switch.effective == "Off" or _is_proxied(ctx):
+        elif mpm not in BLOCKING_TIMEOUT_S or switch.effective == "Off" or is_behind_proxy(ctx):
             continue
         elif isinstance(timeout.effective, Unknown):
             yield timeout.effective
@@ -66,6 +74,87 @@ def _only_here(ctx: Context, own_switch: object) -> bool:
     return own_switch is not None and ctx.servers.main.setting("KeepAlive").effective == "Off"
 
 
-def _is_proxied(ctx: Context) -> bool:
-    declared = ctx.profile.balancer_idle_timeout_s or ctx.facts.apache.front_proxy
-    return bool(declared or ctx.servers.main.own("RemoteIPHeader"))
+@rule(
+    "keepalive-requests",
+    Severity.INFO,
+    risk="Low: connections are reused for longer.",
+    activation="A reload.",
+    sources=(ORACLE,),
+)
+def keepalive_requests(ctx: Context) -> Results:
+    """Let one connection carry a whole page.
+
+    A low MaxKeepAliveRequests closes connections in the middle of a page, and each new one costs a
+    handshake. The default of 100 is enough: raising it further made no measurable difference.
+    """
+    for server in ctx.servers.all:
+        if not server.own("MaxKeepAliveRequests"):
+            continue
+        setting = server.setting("MaxKeepAliveRequests")
+        limit = setting.number
+        if isinstance(limit, Unknown):
+            yield limit
+        elif 0 < limit < FEWEST_REQUESTS and setting.value != "-1":
+            if server.setting("KeepAlive").effective == "Off" and ctx.config.mpm != "event":
+                continue
+            reason = "Enough for the files of a page."
+            yield Finding(
+                "Connections close after very few requests",
+                f"The limit is {limit}, so a browser reconnects in the middle of a page.",
+                (apache_change(server, setting, AtLeast(DEFAULT_REQUESTS), reason),),
+            )
+
+
+@rule(
+    "balancer-timeout",
+    Severity.WARNING,
+    risk="Idle connections stay open longer, each holding a descriptor.",
+    activation="A reload.",
+    sources=(BOOK, HTTPD),
+)
+def balancer_timeout(ctx: Context) -> Results:
+    """Keep idle connections open longer than the load balancer does.
+
+    If Apache closes first, the balancer now and then sends a request into a closing connection and
+    answers 502. Give the balancer's idle timeout as `balancer_idle_timeout_s` in a profile, and
+    KeepAliveTimeout is set above it, in every virtual host that has its own.
+
+    Only event can afford that. On prefork and worker each idle connection would hold a worker, so
+    the rule lists the other ways out instead.
+    """
+    idle_s, main = ctx.profile.balancer_idle_timeout_s, ctx.servers.main
+    if idle_s is None:
+        unseen = main.own("RemoteIPHeader") and not ctx.facts.apache.front_proxy
+        own_s = float(known(main.setting("KeepAliveTimeout").effective) or 0)
+        reuses = main.setting("KeepAlive").effective != "Off"
+        if unseen and reuses and own_s <= USUAL_BALANCER_TIMEOUT_S:
+            reason = "RemoteIPHeader shows a balancer, whose idle timeout is not known"
+            yield Unknown(reason, "set balancer_idle_timeout_s in a profile")
+        return
+    mpm = need(ctx.config.mpm)
+    for server in ctx.servers.all:
+        if server.section and not (server.own("KeepAliveTimeout") or server.own("KeepAlive")):
+            continue
+        timeout = server.setting("KeepAliveTimeout")
+        if isinstance(timeout.effective, Unknown):
+            yield timeout.effective
+            continue
+        seconds = float(timeout.effective or 0)
+        # On event, the keepalive rule turns reuse on.
+        if seconds > idle_s or (mpm != "event" and server.setting("KeepAlive").effective == "Off"):
+            continue
+        title = "Apache closes idle connections before the balancer"
+        why = (
+            f"It closes them after {seconds:g} s, and the balancer reuses them for {idle_s} s. A"
+            " request sent just as one closes gets a 502."
+        )
+        if mpm in BLOCKING_TIMEOUT_S:
+            step = (
+                f"On {mpm} a longer timeout would tie up workers. Move to the event MPM, or set"
+                f" KeepAlive Off, or set the balancer's idle timeout below {seconds:g} s."
+            )
+            yield Finding(title, why, evidence=tuple(filter(None, [timeout.origin])), steps=(step,))
+        elif server.section is None or timeout.value is not None:
+            floor = AtLeast(idle_s + BALANCER_MARGIN_S)
+            reason = f"Above the balancer's idle timeout of {idle_s} s."
+            yield Finding(title, why, (apache_change(server, timeout, floor, reason),))

@@ -1,0 +1,170 @@
+"""Caching in browsers, and on Apache's disk."""
+
+from __future__ import annotations
+
+from tuner.rules.serving import (
+    enable_step,
+    htaccess_lines,
+    htaccess_may_hide_more,
+    is_behind_proxy,
+    samples,
+    wants_more,
+)
+
+from tuner.model.change import Activation, Added, AtMost, Change, NewDirective, Target
+from tuner.model.config import Directive
+from tuner.model.finding import Finding, Severity
+from tuner.model.servers import Found
+from tuner.model.setting import Setting
+from tuner.model.unknown import known, need
+from tuner.rules.base import BOOK, HEANET, HTTPD, Context, Results, rule
+from tuner.rules.changes import apache_change
+
+FEWEST_ASSETS = 10
+# One visit, so that a file which changes under the same name is not stale for long.
+ASSET_LIFETIME = "access plus 1 hour"
+ASSET_NAMES = "[.](css|m?js|svg|png|jpe?g|gif|webp|avif|woff2?)$"
+NAMES_PER_CHARACTER = 64
+MOST_CHARACTERS = 4  # httpd's own default.
+SHALLOW = {"CacheDirLevels": 2, "CacheDirLength": 1}
+
+_EXPIRY = ("expiresactive", "expiresdefault", "expiresbytype", "header")
+
+
+@rule(
+    "expiry-headers",
+    Severity.INFO,
+    risk="A changed file can stay stale in browsers and shared caches until it expires.",
+    activation="A reload.",
+    sources=(BOOK, HEANET),
+)
+def expiry_headers(ctx: Context) -> Results:
+    """Let browsers keep styles, scripts, images and fonts.
+
+    Without a lifetime a browser guesses one, and asks again about any file that changed lately.
+    With `--risky`, `--profile` or `--concurrency`, the rule gives such files one hour, in a
+    document root that holds many. Lengthen that if their names change with their content. Pages
+    are never included, and a server that sets any lifetime already is left alone.
+    """
+    if not wants_more(ctx) or ctx.profile.shared_hosting or is_behind_proxy(ctx) or ctx.config.gaps:
+        return
+    trees = [
+        sample
+        for server, sample in samples(ctx)
+        if sample.assets >= FEWEST_ASSETS and not htaccess_may_hide_more(ctx, server, sample.root)
+    ]
+    if not trees or any(_sets_lifetime(found.directive) for found in ctx.servers.find(*_EXPIRY)):
+        return
+    if any(map(_sets_lifetime, htaccess_lines(ctx))):
+        return
+    title = "Static files are sent without a lifetime"
+    why = "Browsers must guess how long to keep styles, scripts and images, and ask again early."
+    if not ctx.config.has_module("expires"):
+        yield Finding(
+            title, why, steps=(enable_step(ctx, "expires"), "Run tuner again."), risky=True
+        )
+        return
+    lines = (
+        NewDirective("ExpiresActive", ("On",)),
+        NewDirective("ExpiresDefault", (ASSET_LIFETIME,)),
+    )
+    files = NewDirective("FilesMatch", (ASSET_NAMES,), lines)
+    for tree in trees:
+        change = Change(
+            Target("apache", "ExpiresDefault", f"<Directory {tree.root}>"),
+            Added(ASSET_LIFETIME, (NewDirective("Directory", (tree.root,), (files,)),)),
+            Setting("ExpiresDefault"),
+            "Browsers keep these files for a visit.",
+            Activation.RELOAD,
+        )
+        yield Finding(title, why, (change,), risky=True)
+
+
+def _sets_lifetime(line: Directive) -> bool:
+    if line.name == "header":
+        return any(word.lower().rstrip(":") in ("cache-control", "expires") for word in line.args)
+    return line.name in _EXPIRY
+
+
+@rule(
+    "disk-cache",
+    Severity.WARNING,
+    risk="With other levels the cache starts empty, and the old entries wait to be cleaned.",
+    activation="A reload.",
+    sources=(HEANET, HTTPD),
+)
+def disk_cache(ctx: Context) -> Results:
+    """Give mod_cache_disk a root, and a shallow tree.
+
+    Each character of CacheDirLevels times CacheDirLength multiplies the directories by 64. In a
+    deep tree nearly every entry gets its own directories, which use up inodes and slow the cleaner.
+    Two levels of one character make 4096, enough for millions of entries on today's filesystems.
+
+    A disk cache helps only in front of something slower than the disk, and only you know which
+    responses are safe to share. So tuner never turns it on.
+    """
+    changes: dict[Target, Change] = {}
+    for found in {x.server: x for x in _disk_caches(ctx)}.values():
+        server = found.server
+        if server.setting("CacheRoot").effective is None:
+            if server.section or not ctx.servers.find("CacheRoot"):
+                yield Finding(
+                    "The disk cache has no directory",
+                    "Without CacheRoot nothing is stored, and each request logs an error.",
+                    evidence=(found.directive.origin,),
+                    steps=("Set CacheRoot to a directory that Apache's user can write.",),
+                )
+            continue
+        levels, length = (known(server.setting(name).number) or 0 for name in SHALLOW)
+        if levels * length > MOST_CHARACTERS:
+            # Both only shrink, so httpd's bound on their product holds at every line.
+            for name, most in SHALLOW.items():
+                owner = server if server.own(name) else ctx.servers.main
+                change = apache_change(owner, owner.setting(name), AtMost(most), "A shallow tree.")
+                changes[change.target] = change
+    if changes:
+        yield Finding(
+            "The disk cache's tree is too deep",
+            "Nearly every entry gets directories of its own, which use up inodes and slow the"
+            f" cleaner. {NAMES_PER_CHARACTER**2} directories are enough.",
+            tuple(changes.values()),
+            severity=Severity.INFO,
+            risky=True,
+        )
+
+
+@rule(
+    "cache-cleaner",
+    Severity.WARNING,
+    risk="Entries past the size limit are removed, and fetched again when asked for.",
+    activation="Start the cleaner. Apache needs no reload.",
+    sources=(HEANET, HTTPD),
+)
+def cache_cleaner(ctx: Context) -> Results:
+    """Run htcacheclean wherever there is a disk cache.
+
+    httpd never removes an entry, so the cache grows until the disk is full. The rule looks for a
+    running htcacheclean, an enabled service, and a cron job or unit that names it.
+    """
+    caches = [x for x in _disk_caches(ctx) if x.server.setting("CacheRoot").effective is not None]
+    if not caches or need(need(ctx.facts.content).cache_is_cleaned):
+        return
+    root = known(caches[0].server.setting("CacheRoot").effective) or "CacheRoot"
+    service, settings = {
+        "debian": ("apache-htcacheclean", "/etc/default/apache-htcacheclean"),
+        "rhel": ("htcacheclean", "/etc/sysconfig/htcacheclean"),
+    }.get(ctx.facts.apache.layout.name, ("", ""))
+    step = f"Run htcacheclean as a daemon or from cron, on {root}, with a size limit."
+    if service and known(ctx.facts.system.systemd):
+        step = f"Set that path and a size in {settings}; run `systemctl enable --now {service}`."
+    yield Finding(
+        "Nothing cleans the disk cache",
+        f"httpd never removes an entry, so {root} grows until the disk is full.",
+        evidence=(caches[0].directive.origin,),
+        steps=(step,),
+    )
+
+
+def _disk_caches(ctx: Context) -> list[Found]:
+    lines = ctx.servers.find("CacheEnable")
+    return [found for found in lines if found.directive.text.lower().split()[:1] == ["disk"]]

@@ -1,0 +1,142 @@
+"""Holding many more connections than threads, as a mirror does."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from tuner.rules.children import planned_size
+from tuner.rules.serving import main_change, tls_servers
+
+from tuner.budget.workers import FILTERING_THREAD_BYTES, PARKED_CONNECTION_BYTES
+from tuner.model.budget import APACHE, Basis
+from tuner.model.change import Activation, AtLeast, Exactly
+from tuner.model.finding import Finding, Severity
+from tuner.model.units import KIB, format_size
+from tuner.model.unknown import known, need
+from tuner.rules.base import HEANET, HTTPD, Context, Results, rule
+
+IDLE_SHARE = 0.8  # Of the threads, at the peak: the listener does the waiting.
+CONNECTION_BYTES = 37 * KIB  # httpd's and the kernel's, without the socket's buffers.
+BUFFER_OVERHEAD = 2  # Linux doubles what SO_SNDBUF asks for.
+SMALLEST_BUFFER_BYTES = 8 * KIB
+DISTANT_RTT_MS = 100
+
+
+@rule(
+    "event-connections",
+    Severity.WARNING,
+    risk="If many parked connections need a thread at once, they wait inside their child.",
+    activation="A reload.",
+    sources=(HEANET, HTTPD),
+)
+def event_connections(ctx: Context) -> Results:
+    """Let event accept the connections that it can hold without a thread.
+
+    A child accepts while its connections number less than ThreadsPerChild plus
+    AsyncRequestWorkerFactor times its idle threads. At the default of 2, that is at most three for
+    each thread. The rule raises the factor where the profile says that most connections need no
+    thread, until the expected peak fits with a fifth of the threads busy, and never past what
+    memory holds.
+
+    A slow download frees its thread only with sendfile, which TLS and compression bypass.
+    """
+    factor, connections = wanted_factor(ctx), ctx.demand.connections
+    if factor is None or connections is None:
+        return
+    current = need(ctx.servers.main.setting("AsyncRequestWorkerFactor").number)
+    workers, _ = planned_size(ctx)
+    if factor > current:
+        why = (
+            f"{workers} threads accept at most {(current + 1) * workers} connections, against"
+            f" {connections.value} ({connections.note}). The rest wait in the accept queue."
+        )
+        if tls_servers(ctx):
+            why += " Downloads over TLS will still hold a thread each."
+        reason = f"Lets {workers} threads hold {_held(ctx)} connections."
+        yield Finding(
+            "Event stops accepting short of the expected load",
+            why,
+            (main_change(ctx, "AsyncRequestWorkerFactor", AtLeast(factor), reason),),
+            estimate=connections.basis is Basis.ASSUMED,
+        )
+
+
+@rule(
+    "send-buffer",
+    Severity.WARNING,
+    risk="It caps each download at about one buffer for each round trip.",
+    activation="A stop and start.",
+    sources=(HEANET, HTTPD),
+)
+def send_buffer(ctx: Context) -> Results:
+    """Cap the send buffer, only where slow downloads would not otherwise fit in memory.
+
+    A slow download keeps its socket's buffer full: about 170 KiB of kernel memory, against 37 KiB
+    for all the rest. SendBufferSize shrinks that, but turns off the kernel's own sizing, and so
+    slows fast, distant clients. The rule acts only for a stated peak of connections that the
+    memory budget cannot hold, and takes the largest buffer that fits.
+    """
+    size, connections = _wanted_buffer_bytes(ctx), ctx.demand.connections
+    if size is None or connections is None:
+        return
+    rtt_ms = ctx.profile.client_rtt_ms or DISTANT_RTT_MS
+    mbit_s = size * 8 / rtt_ms / 1000
+    change = main_change(ctx, "SendBufferSize", Exactly(str(size)), "Fits downloads in memory.")
+    yield Finding(
+        "Socket buffers of slow downloads outgrow memory",
+        f"{connections.value} downloads take about"
+        f" {format_size(connections.value * _connection_bytes(ctx, None))}, and"
+        f" {format_size(_room_bytes(ctx))} is left for them. With this cap {_held(ctx)} fit, but a"
+        f" client {rtt_ms:g} ms away gets only {mbit_s:.2g} to {mbit_s * BUFFER_OVERHEAD:.2g}"
+        " Mbit/s. More memory avoids that.",
+        (replace(change, activate=Activation.RESTART),),
+        estimate=True,
+    )
+
+
+def wanted_factor(ctx: Context) -> int | None:
+    """The AsyncRequestWorkerFactor for the expected load; None where threads are the limit."""
+    if not _parks_connections(ctx):
+        return None
+    workers, _ = planned_size(ctx)
+    return math.ceil((_held(ctx) - workers) / (workers * IDLE_SHARE))
+
+
+def _parks_connections(ctx: Context) -> bool:
+    expected = ctx.demand.connections and ctx.allocation(APACHE)
+    return bool(expected) and ctx.demand.threads_per_connection < 1
+
+
+def _held(ctx: Context) -> int:
+    """The expected connections, as far as memory holds them."""
+    expected = ctx.demand.connections.value if ctx.demand.connections else 0
+    return min(expected, _room_bytes(ctx) // _connection_bytes(ctx, _wanted_buffer_bytes(ctx)))
+
+
+def _room_bytes(ctx: Context) -> int:
+    allocation = ctx.allocation(APACHE)
+    return allocation.ceiling * allocation.consumer.worker_bytes.value if allocation else 0
+
+
+def _connection_bytes(ctx: Context, buffer_bytes: int | None) -> int:
+    """One connection with its share of a thread, under this cap or else the one in effect."""
+    cap = buffer_bytes or known(ctx.servers.main.setting("SendBufferSize").number)
+    size = PARKED_CONNECTION_BYTES
+    if cap:
+        size = min(size, CONNECTION_BYTES + cap * BUFFER_OVERHEAD)
+    return size + int(FILTERING_THREAD_BYTES * ctx.demand.threads_per_connection)
+
+
+def _wanted_buffer_bytes(ctx: Context) -> int | None:
+    connections = ctx.demand.connections
+    stated = connections is not None and connections.basis is not Basis.ASSUMED
+    if not (connections and stated and ctx.profile.large_files and _parks_connections(ctx)):
+        return None
+    each, now = _room_bytes(ctx) // connections.value, _connection_bytes(ctx, None)
+    if now <= each:
+        return None
+    size = SMALLEST_BUFFER_BYTES
+    while _connection_bytes(ctx, 2 * size) <= each:
+        size *= 2
+    return size if _connection_bytes(ctx, size) < now else None
