@@ -6,13 +6,12 @@ import binascii
 import re
 from fnmatch import fnmatchcase
 
-from tuner.probe.content_sample import MAX_TREES, sample_trees
-
 from tuner.host.base import Host
 from tuner.model.content import NETWORK_FILESYSTEMS, Content, lineage
 from tuner.model.servers import Servers
 from tuner.model.units import MIB
 from tuner.model.unknown import NOT_PROBED, Fact, Unknown, known
+from tuner.probe.content_sample import MAX_TREES, sample_trees
 from tuner.probe.fstab import parse_fstab
 from tuner.probe.mounts import read_mounts
 from tuner.probe.procfs import parse_mountinfo
@@ -35,6 +34,10 @@ _SCHEDULES = (
     "/var/spool/cron/crontabs/*",
     "/etc/systemd/system/*.service",
 )
+# Debian always installs this job, which does nothing unless the settings ask for it.
+_DEBIAN_JOB = "/etc/cron.daily/apache2"
+_DEBIAN_SETTINGS = "/etc/default/apache-htcacheclean"
+_CRON_MODE = re.compile(r"""^HTCACHECLEAN_MODE=["']?cron""", re.M)
 _ENABLED_CLEANERS = (f"/etc/systemd/system/*.wants/*{_CLEANER}*", f"/etc/rc*.d/S*{_CLEANER}*")
 
 
@@ -84,6 +87,8 @@ def _cache_is_cleaned(host: Host) -> Fact[bool]:
         if _has_entry(host, directories, name):
             return True
     for path in (path for pattern in _SCHEDULES for path in glob(host, pattern, unread)):
+        if path == _DEBIAN_JOB and not _CRON_MODE.search(text_of(host, _DEBIAN_SETTINGS)):
+            continue
         text = host.read_text(path, limit_bytes=MIB) if host.is_file(path) else None
         if isinstance(text, Unknown):
             unread.append(text)

@@ -2,15 +2,6 @@
 
 from __future__ import annotations
 
-from tuner.rules.serving import (
-    enable_step,
-    htaccess_lines,
-    htaccess_may_hide_more,
-    is_behind_proxy,
-    samples,
-    wants_more,
-)
-
 from tuner.model.change import Activation, Added, AtMost, Change, NewDirective, Target
 from tuner.model.config import Directive
 from tuner.model.finding import Finding, Severity
@@ -19,6 +10,14 @@ from tuner.model.setting import Setting
 from tuner.model.unknown import known, need
 from tuner.rules.base import BOOK, HEANET, HTTPD, Context, Results, rule
 from tuner.rules.changes import apache_change
+from tuner.rules.serving import (
+    enable_step,
+    htaccess_lines,
+    htaccess_may_hide_more,
+    is_behind_proxy,
+    samples,
+    wants_more,
+)
 
 FEWEST_ASSETS = 10
 # One visit, so that a file which changes under the same name is not stale for long.

@@ -6,8 +6,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tuner.rules.serving import main_change
-
 from tuner.budget.limits import apache_cgroup
 from tuner.budget.memory import SIZED_MPMS
 from tuner.model.budget import APACHE
@@ -19,6 +17,7 @@ from tuner.model.units import counted
 from tuner.model.unknown import known, need
 from tuner.rules.base import HTTPD, IRIS, LINUX, Context, Results, rule
 from tuner.rules.changes import unit_change
+from tuner.rules.serving import main_change
 
 # Below the first number a child is replaced within seconds under load. The second is the advice.
 PREFORK_CONNECTIONS = (200, 1000)

@@ -4,15 +4,6 @@ from __future__ import annotations
 
 import re
 
-from tuner.rules.serving import (
-    enable_step,
-    htaccess_lines,
-    htaccess_may_hide_more,
-    is_behind_proxy,
-    samples,
-    winning_lines,
-)
-
 from tuner.model.change import Added, AtMost, NewDirective
 from tuner.model.config import Directive, at_least
 from tuner.model.finding import Finding, Severity
@@ -21,6 +12,14 @@ from tuner.model.setting import Setting
 from tuner.model.unknown import known
 from tuner.rules.base import BOOK, HTTPD, Context, Results, rule
 from tuner.rules.changes import apache_change, line_change
+from tuner.rules.serving import (
+    enable_step,
+    htaccess_lines,
+    htaccess_may_hide_more,
+    is_behind_proxy,
+    samples,
+    winning_lines,
+)
 
 FEWEST_TEXT_FILES = 5
 TEXT_TYPES = (

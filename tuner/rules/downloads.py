@@ -5,9 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from tuner.rules.children import planned_size
-from tuner.rules.serving import main_change, tls_servers
-
 from tuner.budget.workers import FILTERING_THREAD_BYTES, PARKED_CONNECTION_BYTES
 from tuner.model.budget import APACHE, Basis
 from tuner.model.change import Activation, AtLeast, Exactly
@@ -15,6 +12,8 @@ from tuner.model.finding import Finding, Severity
 from tuner.model.units import KIB, format_size
 from tuner.model.unknown import known, need
 from tuner.rules.base import HEANET, HTTPD, Context, Results, rule
+from tuner.rules.children import planned_size
+from tuner.rules.serving import main_change, tls_servers
 
 IDLE_SHARE = 0.8  # Of the threads, at the peak: the listener does the waiting.
 CONNECTION_BYTES = 37 * KIB  # httpd's and the kernel's, without the socket's buffers.

@@ -4,6 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tuner.model.change import Exactly
+from tuner.model.config import at_least
+from tuner.model.finding import Finding, Severity
+from tuner.model.unknown import known, need
+from tuner.rules.base import BOOK, HTTPD, Context, Results, rule
+from tuner.rules.changes import apache_change, line_change
 from tuner.rules.mpm_choice import can_move, php_lines, steps_to_event
 from tuner.rules.serving import (
     enable_step,
@@ -13,13 +19,6 @@ from tuner.rules.serving import (
     wants_more,
     winning_lines,
 )
-
-from tuner.model.change import Exactly
-from tuner.model.config import at_least
-from tuner.model.finding import Finding, Severity
-from tuner.model.unknown import known, need
-from tuner.rules.base import BOOK, HTTPD, Context, Results, rule
-from tuner.rules.changes import apache_change, line_change
 
 _H2 = ("h2", "h2c")
 

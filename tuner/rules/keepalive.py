@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from tuner.rules.serving import is_behind_proxy
-
 from tuner.model.change import AtLeast, AtMost, Exactly
 from tuner.model.finding import Finding, Severity
 from tuner.model.unknown import Unknown, known, need
 from tuner.rules.base import BOOK, HTTPD, ORACLE, Context, Results, rule
 from tuner.rules.changes import apache_change
+from tuner.rules.serving import is_behind_proxy
 
 # Long enough for a browser to ask for a page's files, and too short to sit through its reading.
 BLOCKING_TIMEOUT_S = {"prefork": 1, "worker": 2}

@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 import shlex
 
-from tuner.rules.serving import htaccess_lines, wants_more
-
 from tuner.model.apache import State
 from tuner.model.config import at_least
 from tuner.model.finding import Finding, Severity
 from tuner.model.setting import Origin
 from tuner.model.unknown import Unknown, known, need
 from tuner.rules.base import BOOK, HEANET, HTTPD, PHP, Context, Results, rule
+from tuner.rules.serving import htaccess_lines, wants_more
 
 # These change user for each request, or embed an interpreter that PHP-FPM does not replace.
 NEED_PREFORK = ("mpm_itk", "ruid2", "perl", "python", "rivet")

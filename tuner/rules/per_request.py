@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import re
 
-from tuner.rules.serving import by_scope, htaccess_lines, winning_lines
-
 from tuner.model.change import Exactly
 from tuner.model.config import Directive
 from tuner.model.content import NETWORK_FILESYSTEMS, lineage
@@ -15,6 +13,7 @@ from tuner.model.servers import setting_of
 from tuner.model.unknown import known
 from tuner.rules.base import HTTPD, ORACLE, Context, Results, rule
 from tuner.rules.changes import line_change
+from tuner.rules.serving import by_scope, htaccess_lines, winning_lines
 
 MANY_LOGS = 200  # A fifth of the smallest common limit on open files.
 MANY_PIPES = 50

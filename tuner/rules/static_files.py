@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tuner.rules.serving import main_change, samples, wants_more
-
 from tuner.model.change import Activation, Added, Change, Exactly, NewDirective, Target
 from tuner.model.content import (
     LARGE_FILE_BYTES,
@@ -22,6 +20,7 @@ from tuner.model.units import format_size
 from tuner.model.unknown import Unknown, known
 from tuner.rules.base import HEANET, HTTPD, Context, Results, rule
 from tuner.rules.changes import apache_change
+from tuner.rules.serving import main_change, samples, wants_more
 
 FEWEST_FILES = 5  # Fewer is a placeholder page, not a site.
 SMALL_SHARE = 0.85
@@ -198,7 +197,7 @@ def _served_from(
         for above in lineage(path):
             yield from ((server, path, place) for server in owners.get(above, ()))
     for found in servers.find("EnableMMAP", "EnableSendfile"):
-        for section in found.sections[-1:]:
+        for section in found.sections[-1:] if found.directive.text.lower() != "off" else ():
             if section.name == "directory" and len(section.args) == 1:
                 path = servers.path(section.args[0])
                 inside = [remote[above] for above in lineage(path) if above in remote]

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import re
 
-from tuner.rules.serving import enable_step, is_behind_proxy, winning_lines
-
 from tuner.model.change import AtMost, Exactly
 from tuner.model.config import at_least
 from tuner.model.finding import Finding, Severity
@@ -13,6 +11,7 @@ from tuner.model.servers import Server
 from tuner.model.unknown import Unknown, known
 from tuner.rules.base import HTTPD, IRIS, Context, Results, rule
 from tuner.rules.changes import line_change
+from tuner.rules.serving import enable_step, is_behind_proxy, winning_lines
 
 LONGEST_TIMEOUT_S = 300  # Debian's, and httpd's own until 2.4.
 _UNIT_S = {"m": 60, "h": 3600}
@@ -75,7 +74,8 @@ def _waiting_servers(ctx: Context) -> set[Server]:
     # RewriteRule [P] and .htaccess files can proxy too, so the module alone is enough.
     if ctx.config.has_module("proxy") and not servers.main.own("ProxyTimeout"):
         waiting.update(server for server in servers.all if not server.own("ProxyTimeout"))
-    if ctx.config.has_module("fcgid", "wsgi", "passenger"):
+    has_gateway = any(name.lower().startswith("csp_module") for name in ctx.config.modules)
+    if has_gateway or ctx.config.has_module("fcgid", "wsgi", "passenger"):
         waiting.add(servers.main)
     waiting.update(x.server for x in servers.find(*_BACKENDS) if _STREAMS.search(x.directive.text))
     return waiting

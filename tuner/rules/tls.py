@@ -6,8 +6,6 @@ import math
 import re
 from dataclasses import replace
 
-from tuner.rules.serving import enable_step, main_change, tls_servers, winning_lines
-
 from tuner.model.change import AtLeast, AtMost, Exactly
 from tuner.model.config import at_least
 from tuner.model.finding import Finding, Severity
@@ -15,6 +13,7 @@ from tuner.model.units import MIB, format_size
 from tuner.model.unknown import known, need
 from tuner.rules.base import HTTPD, ORACLE, Context, Results, rule
 from tuner.rules.changes import apache_change, line_change
+from tuner.rules.serving import enable_step, main_change, tls_servers, winning_lines
 
 USUAL_CACHE_BYTES = 512_000
 SESSION_BYTES = 200  # An entry without a client certificate, with its index.

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from tuner.rules.serving import flattened, htaccess_lines
-
 from tuner.model.directories import directory_config
 from tuner.model.finding import Finding, Severity
 from tuner.model.unknown import known, need
 from tuner.rules.base import HEANET, Context, Results, rule
+from tuner.rules.serving import flattened, htaccess_lines
 
 # Modules that do nothing until one of these directives appears, those that depend on others
 # first. A module that a handler, a filter or an application can call on is never listed.
