@@ -1,6 +1,8 @@
+from dataclasses import replace
+
 import pytest
 
-from tests.support.advice import POOL, pool
+from tests.support.advice import POOL, pool, service, worker
 from tuner.model.budget import Basis
 from tuner.model.units import MIB
 
@@ -144,6 +146,19 @@ def test_hundreds_of_ondemand_pools_are_not_cut_to_fit_at_once(server):
 
     (pools,) = (x for x in advice.budget.limits[0].reserves if x.label == "300 other pools")
     assert (pools.size_bytes.value, pools.size_bytes.basis) == (30 * 32 * MIB, Basis.ASSUMED)
+    assert not [x for x in advice.plan.decisions if x.target.kind == "php-fpm"]
+
+
+def test_running_ondemand_pools_are_reserved_at_their_observed_use(server):
+    def two_busy(facts):
+        (fpm,) = facts.fpms
+        pools = (replace(fpm.pools[0], workers=(worker(50), worker(30))), *fpm.pools[1:])
+        return replace(facts, fpms=(replace(fpm, pools=pools, service=service([])),))
+
+    advice = server(php="fpm", files={POOL: sites(300, mode="ondemand")}, alter=two_busy).advise()
+
+    (pools,) = (x for x in advice.budget.limits[0].reserves if x.label == "300 other pools")
+    assert pools.size_bytes.value >= 80 * MIB
     assert not [x for x in advice.plan.decisions if x.target.kind == "php-fpm"]
 
 

@@ -104,6 +104,14 @@ class TestProxyTimeout:
 
         assert server(config, php="fpm").changes(self.RULE) == {"timeout": "35"}
 
+    def test_never_shortens_the_wait_of_a_virtual_host(self, server):
+        config = "<VirtualHost *:80>\nTimeout 3600\n</VirtualHost>\n"
+        files = {INI: "max_execution_time = 300\n"}
+        mixed = server(config + "<VirtualHost *:80>\n</VirtualHost>\n", php="fpm", files=files)
+
+        assert not server(config, php="fpm", files=files).check(self.RULE).items
+        assert mixed.check(self.RULE).decisions[0].change.by_hand
+
     def test_fires_where_php_has_no_limit(self, server):
         (item,) = server(php="fpm", files={INI: "max_execution_time = 0\n"}).check(self.RULE).items
 

@@ -7,6 +7,7 @@ from typing import Optional
 
 from tuner.model.config import Version
 from tuner.model.setting import Origin, Setting
+from tuner.model.unknown import Fact
 
 HTTP2_DIRECTIVE_SINCE = (1, 25, 1)  # Before it, `http2` is a parameter of `listen`.
 REUSES_BY_DEFAULT_SINCE = (1, 29, 7)
@@ -19,7 +20,8 @@ class Upstream:
     name: str
     origin: Origin
     keepalive: Setting  # Idle connections kept by each worker process; "0" for none.
-    keepalive_timeout: Setting  # `effective` is in milliseconds.
+    keepalive_timeout: Setting
+    keepalive_timeout_ms: Fact[int]
 
 
 @dataclass(frozen=True)

@@ -66,14 +66,9 @@ class Front:
     def upstreams(self, version: Version | None) -> Iterator[Upstream]:
         default = _DEFAULT_KEEPALIVE if version and version >= REUSES_BY_DEFAULT_SINCE else "0"
         for name, block in self._upstreams.items():
-            line = block.last("keepalive_timeout")
-            timeout = Setting(
-                "keepalive_timeout",
-                line.args[0] if line else None,
-                _milliseconds(line.args[0] if line else _DEFAULT_KEEPALIVE_TIMEOUT),
-                line.origin if line else None,
-            )
-            yield Upstream(name, block.origin, setting(block, "keepalive", default), timeout)
+            kept = setting(block, "keepalive", default)
+            timeout = setting(block, "keepalive_timeout", _DEFAULT_KEEPALIVE_TIMEOUT)
+            yield Upstream(name, block.origin, kept, timeout, _milliseconds(str(timeout.effective)))
 
     def without_http2(self) -> Iterator[Origin]:
         # A parameter of `listen` holds for every server on that address and port.
@@ -162,7 +157,7 @@ def _is_persistent(
     return False if False in needs else None if None in needs else True
 
 
-def _milliseconds(text: str) -> Fact[str]:
+def _milliseconds(text: str) -> Fact[int]:
     if not text or _TIME_PART.sub("", text):
         return Unknown("nginx's keepalive_timeout is not a time")
-    return str(sum(int(n) * _MILLISECONDS[unit] for n, unit in _TIME_PART.findall(text)))
+    return sum(int(n) * _MILLISECONDS[unit] for n, unit in _TIME_PART.findall(text))

@@ -38,7 +38,7 @@ def _nginx(ctx: Context) -> Nginx | None:
 
 
 def _change(setting: Setting, value: object, block: str, scope: str = "") -> Change:
-    where = "edit that line" if setting.origin else f"add {setting.name} {value}; to {block}"
+    where = f"edit {setting.name}" if setting.origin else f"add {setting.name} {value}; to {block}"
     return by_hand("nginx", setting, value, f"{where}, {_THEN}", scope)
 
 
@@ -176,7 +176,7 @@ def nginx_keepalive(ctx: Context) -> Results:
     sooner_ms = max(idle_ms - 1000, idle_ms // 2)
     value = f"{sooner_ms}ms" if sooner_ms % 1000 else f"{sooner_ms // 1000}s"
     for upstream in live:
-        if (own_ms := need(upstream.keepalive_timeout.number)) >= idle_ms:
+        if (own_ms := need(upstream.keepalive_timeout_ms)) >= idle_ms:
             yield Finding(
                 "Apache closes connections that nginx means to reuse",
                 f"nginx keeps an idle one for {own_ms / 1000:g} s, and Apache for"
@@ -199,7 +199,7 @@ def _upstream_change(upstream: Upstream, setting: Setting, value: object) -> Cha
 
 
 def _held_workers(ctx: Context, processes: int, live: Sequence[Upstream]) -> Results:
-    lasting = [x for x in live if need(x.keepalive_timeout.number) > BRIEF_IDLE_MS]
+    lasting = [x for x in live if need(x.keepalive_timeout_ms) > BRIEF_IDLE_MS]
     workers = apache_workers(ctx)
     held = processes * sum(need(upstream.keepalive.number) for upstream in lasting)
     if held <= workers * MOST_IDLE_SHARE:

@@ -77,11 +77,13 @@ def _to_dynamic(use: PoolUse, allocation: Allocation, load: str) -> Finding:
             change = replace(change, reason=sizing.limit_reason(allocation))
             change = sizing.as_limit(change, allocation)
         changes.append(change)
+    is_assumed = allocation.consumer.worker_bytes.basis is Basis.ASSUMED
     return Finding(
         "A busy PHP-FPM pool starts every burst from nothing",
         f"With ondemand, {allocation.consumer.label} ends idle children and forks new ones while"
         f" requests wait. It is to run {load}.",
         tuple(changes),
+        lowers_on_assumption=is_assumed and allocation.workers < allocation.consumer.current,
     )
 
 
@@ -127,7 +129,7 @@ def fpm_backlog(ctx: Context) -> Results:
 
     When all children are busy, further requests wait in the pool's listen queue, which is the
     lesser of `listen.backlog` and `net.core.somaxconn`. Past it the kernel drops the connection,
-    and Apache tries again after 1 second, then after 3.
+    and the request loses a second or more, or fails.
 
     A pool on a Unix socket needs nothing: on Linux, Apache simply waits for room in its queue.
     """
@@ -159,7 +161,7 @@ def fpm_backlog(ctx: Context) -> Results:
             yield Finding(
                 "PHP-FPM's queue is shorter than Apache's",
                 f"With every child busy, {waiting} of Apache's {senders} workers can wait for the"
-                f" pool, and its queue holds {queue}. The rest retry after 1 to 3 seconds.",
+                f" pool, and its queue holds {queue}. The rest lose a second or more, or fail.",
                 tuple(changes),
                 steps=(f"Restart {use.fpm.name} last: its socket takes the length as it opens.",),
             )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tuner.model.change import Exactly
 from tuner.model.finding import Finding, Severity
 from tuner.model.unknown import known, need
-from tuner.rules.backends.proxy_workers import Proxying, line_origin
+from tuner.rules.backends.proxy_workers import line_origin, proxy_routes
 from tuner.rules.base import LINUX, ORACLE, Context, Results, rule
 from tuner.rules.changes import sysctl, sysctl_change
 
@@ -25,8 +25,9 @@ def ephemeral_ports(ctx: Context) -> Results:
     """Keep enough local ports for backends that get a new connection with each request.
 
     A connection that Apache closes first keeps its port for 60 seconds, so the default range
-    allows about 470 new connections a second to one address. `net.ipv4.tcp_tw_reuse = 1` lets an
-    outgoing connection take such a port; the default of 2 does so for loopback only.
+    allows at worst 470 new connections a second to one address; often the backend closes first.
+    `net.ipv4.tcp_tw_reuse = 1` lets an outgoing connection take such a port, and the default of 2
+    does so for loopback only.
 
     The rule speaks where the range was cut to under 10,000 ports, or where a stated load, at one
     request a second on each connection, would pass that rate. It never widens the range beyond
@@ -34,7 +35,7 @@ def ephemeral_ports(ctx: Context) -> Results:
     """
     routes = [
         route
-        for route in Proxying(ctx.facts).routes
+        for route in proxy_routes(ctx.servers)
         if not route.url.socket
         and not (route.worker and (route.worker.reuses or route.worker.url.socket))
     ]
@@ -62,10 +63,11 @@ def ephemeral_ports(ctx: Context) -> Results:
         against = f", against {load.value} clients at once" if load and loaded else ""
         yield Finding(
             "Connections to a backend can run out of ports",
-            f"Each request opens one, and its port can stay taken for {TIME_WAIT_S} s. {count}"
-            f" ports then allow {count // TIME_WAIT_S} requests a second{against}.",
+            f"Each request opens one, and keeps its port for {TIME_WAIT_S} s if Apache closes"
+            f" first. At worst, {count} ports allow {count // TIME_WAIT_S} a second{against}.",
             tuple(changes),
             evidence=tuple(dict.fromkeys(line_origin(route.line) for route in routes)),
             steps=() if can_reuse else ("Turn net.ipv4.tcp_timestamps on: port reuse needs it.",),
+            severity=None if count < FEW_PORTS else Severity.INFO,
             estimate=True,
         )

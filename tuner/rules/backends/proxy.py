@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 
 from tuner.budget.pools import PoolUse
 from tuner.model.change import AtLeast, Change
@@ -12,11 +13,12 @@ from tuner.model.tunables import atoi
 from tuner.model.unknown import Unknown, known, need
 from tuner.rules.backends.common import allocations, apache_threads, apache_workers, pool_children
 from tuner.rules.backends.proxy_workers import (
-    Proxying,
     Route,
     Worker,
+    fastcgi_routes,
     line_origin,
     parameter_change,
+    proxy_routes,
 )
 from tuner.rules.base import BOOK, HTTPD, IRIS, PHP, Context, Results, rule
 from tuner.rules.changes import apache_change
@@ -51,7 +53,7 @@ def fpm_connection_reuse(ctx: Context) -> Results:
     """
     by_pool: dict[str, dict[int, Worker]] = defaultdict(dict)
     uses = {}
-    for route, use in Proxying(ctx.facts).with_pools():
+    for route, use in fastcgi_routes(ctx.facts):
         if route.worker and route.worker.reuses and use:
             uses[use.key] = use
             by_pool[use.key][id(route.worker)] = route.worker
@@ -95,14 +97,14 @@ def proxy_pool(ctx: Context) -> Results:
     backend closes just as Apache reuses it gives a 502. The right values depend on the backend,
     which tuner cannot see, so these are steps rather than changes.
     """
-    routes = Proxying(ctx.facts).routes
+    routes, load = proxy_routes(ctx.servers), ctx.demand.connections
     for worker in {id(x.worker): x.worker for x in routes if x.worker}.values():
         most = worker.number("max")
         if most > 0:
             yield from _check_max(ctx, worker, most)
         is_pooled = worker.reuses and worker.url.scheme in ("http", "https")
         lasting = is_pooled and "ttl" not in worker.parameters
-        if lasting and ctx.demand.connections and apache_threads(ctx) > 1:
+        if lasting and load and apache_threads(ctx) > 1:
             yield Finding(
                 "Idle backend connections never expire",
                 "Without ttl, Apache may reuse a connection just as the backend closes it, and"
@@ -151,12 +153,18 @@ def proxy_timeout(ctx: Context) -> Results:
     its child stays busy for nobody. Where PHP has neither limit, a stuck child never comes back.
     """
     seen = set()
-    for route, use in Proxying(ctx.facts).with_pools():
+    # A handler in the main server serves the virtual hosts, which may all have their own wait.
+    vhosts = ctx.servers.vhosts
+    is_overridden = bool(vhosts) and all(x.own("ProxyTimeout") or x.own("Timeout") for x in vhosts)
+    by_pool: dict[str, dict[str, int] | None] = {}
+    for route, use in fastcgi_routes(ctx.facts):
         key = (route.server, id(route.worker), use and use.key)
-        if use is None or key in seen:
+        if use is None or key in seen or (is_overridden and route.server.section is None):
             continue
         seen.add(key)
-        wait_s, limits = _wait_s(route), _php_limits_s(use)
+        if use.key not in by_pool:
+            by_pool[use.key] = _php_limits_s(use)
+        wait_s, limits = _wait_s(route), by_pool[use.key]
         if isinstance(wait_s, Unknown):
             yield wait_s
         elif limits == {}:
@@ -202,4 +210,13 @@ def _longer_wait(route: Route, seconds: int) -> Change:
     if route.worker and (own := route.worker.parameters.get("timeout")):
         return parameter_change(own, str(seconds), reason, "edit that parameter")
     current = route.server.setting("ProxyTimeout")
-    return apache_change(route.server, current, AtLeast(seconds), reason)
+    change = apache_change(route.server, current, AtLeast(seconds), reason)
+    heirs = (
+        route.server.servers.vhosts
+        if current.effective is None and not route.server.section
+        else ()
+    )
+    if any(x.own("Timeout") and need(x.setting("Timeout").number) > seconds for x in heirs):
+        where = "in each virtual host that needs it: here it would cut those with a longer Timeout"
+        return replace(change, by_hand=where)
+    return change

@@ -7,13 +7,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from tuner.budget.pools import PoolUse, pool_uses
 from tuner.model.change import Activation, Change, Exactly, Target
 from tuner.model.config import Directive, at_least
 from tuner.model.facts import Facts
-from tuner.model.servers import Found, Server
+from tuner.model.servers import Found, Server, Servers
 from tuner.model.setting import Origin, Setting
 from tuner.model.tunables import atoi
 from tuner.model.unknown import known
@@ -74,28 +75,32 @@ class Route(NamedTuple):
     worker: Worker | None  # None for the generic one, which has no parameters and reuses nothing.
 
 
-class Proxying:
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+@lru_cache(maxsize=1)  # Four rules ask, and there may be 10,000 virtual hosts.
+def proxy_routes(servers: Servers) -> tuple[Route, ...]:
+    return tuple(_Proxying(servers).routes) if servers.config.has_module("proxy") else ()
+
+
+def fastcgi_routes(facts: Facts) -> Iterator[tuple[Route, PoolUse | None]]:
+    """Each with its pool, if that is on this host."""
+    routes = [route for route in proxy_routes(facts.servers) if route.url.scheme == "fcgi"]
+    pools = _by_address(pool_uses(facts)) if routes else {}
+    for route in routes:
+        socket = route.url.socket or (route.worker.url.socket if route.worker else "")
+        port = None if socket else _LOOPBACK.fullmatch(route.url.authority)
+        yield route, pools.get(_socket_key(socket) if socket else port[1] if port else "")
+
+
+class _Proxying:
+    def __init__(self, servers: Servers) -> None:
+        self._servers = servers
         self._by_host: dict[tuple[Server, str, str], list[Worker]] = defaultdict(list)
         self.routes: list[Route] = []
-        if not facts.apache.config.has_module("proxy"):
-            return
-        for found in facts.servers.find(*_DEFINING):
+        for found in servers.find(*_DEFINING):
             self._define(found)
-        for found in facts.servers.find("SetHandler", "AddHandler"):
+        for found in servers.find("SetHandler", "AddHandler"):
             text = "".join(found.directive.args[:1])
             if text.lower().startswith("proxy:") and (url := _url(text)):
                 self.routes.extend(self._handler_routes(found, url))
-
-    def with_pools(self) -> Iterator[tuple[Route, PoolUse | None]]:
-        """The FastCGI routes, each with its pool if that is on this host."""
-        routes = [route for route in self.routes if route.url.scheme == "fcgi"]
-        pools = _by_address(pool_uses(self._facts)) if routes else {}
-        for route in routes:
-            socket = route.url.socket or (route.worker.url.socket if route.worker else "")
-            port = _LOOPBACK.fullmatch(route.url.authority)
-            yield route, pools.get(_socket_key(socket) if socket else port[1] if port else "")
 
     def _define(self, found: Found) -> None:
         line, args = found.directive, found.directive.args
@@ -108,7 +113,7 @@ class Proxying:
         sends = line.name not in ("proxy", "proxyset")
         if not sends and not pairs:
             return
-        version = self._facts.apache.config.version
+        version = self._servers.config.version
         if "$" in url.path and not at_least(version, _MATCHES_SUBSTITUTIONS_SINCE):
             self.routes.append(Route(url, found.server, line, None))
             return
@@ -129,7 +134,7 @@ class Proxying:
 
     def _handler_routes(self, found: Found, url: Url) -> Iterator[Route]:
         """Virtual hosts inherit the main server's handlers, and its workers."""
-        servers, line = self._facts.servers, found.directive
+        servers, line = self._servers, found.directive
         url = url._replace(path=url.path or "/")  # The script's path follows.
         shared = self._worker(servers.main, url)
         yield Route(url, found.server, line, shared or self._worker(found.server, url))
@@ -156,6 +161,7 @@ def parameter_change(parameter: Parameter, value: str, reason: str, by_hand: str
     return Change(target, Exactly(value), current, reason, Activation.RELOAD, line, by_hand)
 
 
+@lru_cache(maxsize=4096)
 def _url(text: str) -> Url | None:
     match = _URL.match(text)
     if match is None or match[2].lower() == "balancer":
@@ -163,6 +169,7 @@ def _url(text: str) -> Url | None:
     return Url(match[1] or "", match[2].lower(), match[3].lower(), match[4])
 
 
+@lru_cache(maxsize=4096)
 def _socket_key(path: str) -> str:
     return posixpath.normpath(f"/{path.lstrip('/')}").removeprefix("/var")
 
