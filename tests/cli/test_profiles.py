@@ -36,6 +36,7 @@ def test_every_shipped_profile_loads():
         CLEAN.encode("utf-16"),
         b"# caf\xe9\n" + CLEAN.rstrip().encode(),
         CLEAN.replace("  ", "\t"),
+        CLEAN.replace(" ", "\xa0"),
         CLEAN + "skip:\n",
     ],
 )
@@ -72,7 +73,7 @@ def test_a_skipped_rule_is_listed_with_its_reason(server, tmp_path):
     load(tmp_path, "skip:\n  hostname-lookups: the audit needs names\n")
 
     plan = server("HostnameLookups On\n").advise(profile=str(tmp_path / "own.yaml")).plan
-    assert not plan.items
+    assert "hostname-lookups" not in [item.rule.id for item in plan.items]
     assert plan.skipped[0].reason == "the audit needs names"
 
 

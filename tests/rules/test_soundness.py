@@ -19,6 +19,11 @@ class TestConfigError:
         assert item.severity is Severity.WARNING
         assert "/not/copied.conf" in item.finding.why
 
+    def test_names_line_ends_that_httpd_does_not_know(self, server):
+        (item,) = server("# mine\rKeepAlive Off\r").check(self.RULE).items
+
+        assert "carriage return alone" in item.finding.why
+
     def test_covers_php_fpm(self, server):
         (item,) = server(php="fpm", files={POOL: pool(2)}).check(self.RULE).items
 

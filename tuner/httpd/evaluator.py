@@ -72,6 +72,9 @@ class Evaluator:
             self._refuse(cause, Line("", self.main_file, 1, 1))
         self._read_lines(lines)
         self._read_lines(split_lines("\n".join(self._invocation.after), COMMAND_LINE))
+        cause = "its lines end in a carriage return alone, so httpd reads them as one line"
+        for path in dict.fromkeys(self.files.one_line):
+            self.problems.append(Problem(cause, Origin(path, 1), fatal=False))
 
     def _read_lines(self, lines: list[Line]) -> None:
         tree, stream = self.tree, Stream(lines)

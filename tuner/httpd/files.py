@@ -28,6 +28,7 @@ class Files:
         self.flattened_links: dict[str, str] = {}
         self.binary: set[str] = set()
         self.bad_encoding: dict[str, str] = {}  # Why httpd would refuse each.
+        self.one_line: list[str] = []  # Their lines end in a carriage return alone.
         # For a file without a final newline: its last line, and what there is of it before that.
         self.unended: dict[str, tuple[Line, list[Line]]] = {}
 
@@ -54,6 +55,8 @@ class Files:
         if text is None:
             self.binary.add(path)
             return []
+        if "\n" not in text and "\r" in text.strip():
+            self.one_line.append(path)
         lines = split_lines(text, path)
         if lines and not text.endswith("\n") and (last := lines[-1]).last > text.count("\n"):
             ended = (

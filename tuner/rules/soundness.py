@@ -40,7 +40,7 @@ def config_error(ctx: Context) -> Results:
 
 
 def _problem(program: str, problem: Problem, *, copied: bool) -> Finding:
-    verb = "would refuse" if problem.fatal else "warns about"
+    verb = "would refuse" if problem.fatal else "may not do as meant with"
     severity = (Severity.WARNING if copied else None) if problem.fatal else Severity.INFO
     why = f"The cause: {problem.cause.rstrip('.')}."
     return Finding(

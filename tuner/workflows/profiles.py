@@ -68,7 +68,8 @@ def _read(path: Path) -> tuple[Values, yaml.Node | None]:
         raise InputError("no such file", str(path))
     if isinstance(data, Unknown):
         raise InputError(str(data))
-    text = _decoded(data).expandtabs(4)  # YAML forbids the tabs that editors indent with.
+    # YAML takes neither the tabs that editors indent with nor the spaces that web pages paste.
+    text = _decoded(data).expandtabs(4).replace("\xa0", " ")
     try:
         _refuse_tricks(text, path)
         node, values = yaml.compose(text, yaml.SafeLoader), yaml.safe_load(text)
