@@ -7,6 +7,7 @@ from tuner.httpd.htaccess import read_access_file
 from tuner.model.config import Config
 from tuner.model.errors import InputError
 from tuner.model.htaccess import AccessFile
+from tuner.render.files.apache import directive_lines
 from tuner.rules.htaccess.allowlist import ALLOWED
 from tuner.rules.htaccess.copying import BlockedError, Copier
 
@@ -76,20 +77,19 @@ def mutated(rng):
 def test_apache_accepts_every_mutation_that_would_be_copied(sandbox):
     modules = tuple(f"{name}_module" for name in (*STOCK.split(), *EXTRA))
     copier, rng = Copier(Config("", "", (2, 4, 62), "event", modules, (), ()), ()), random.Random(1)
-    texts, copied = dict.fromkeys(mutated(rng) for _ in range(TRIES)), []
+    texts, copied = dict.fromkeys(mutated(rng) for _ in range(TRIES)), {}
     for text in texts:
         try:
             directives, written = read_access_file(text.encode(), "/a/.htaccess")
-            copier.block(AccessFile("/a/.htaccess", directives).with_text(written), "All")
+            block = copier.block(AccessFile("/a/.htaccess", directives).with_text(written), "All")
         except (InputError, BlockedError):
             continue
-        copied.append(text)
+        copied[text] = "".join(f"{line}\n" for line in directive_lines([block]))
     box = sandbox(php="mod_php")
     box.enable(*EXTRA)
     warnings = box.configtest()
     path = "/etc/apache2/conf-enabled/copies.conf"
-    whole = "".join(f"<Directory /a>\n{text}</Directory>\n" for text in copied)
-    box.write(path, whole.encode())
+    box.write(path, "".join(copied.values()).encode())
 
     assert {f"{seed}\n" for seed in SEEDS if seed[0] != "<"} <= set(copied)
     assert len(texts) / 10 < len(copied) < len(texts)

@@ -8,6 +8,8 @@ from tests.support.trees import Link, write_tree
 from tuner.model.finding import Severity
 from tuner.model.options import Options
 from tuner.model.selection import Selection
+from tuner.render.summary import grouped
+from tuner.rules.htaccess.allow_override import MOST_TREES_SHOWN
 from tuner.snapshot.store import dump_snapshot
 from tuner.workflows.advise import advise
 from tuner.workflows.subject import open_subject
@@ -64,7 +66,7 @@ class TestAllowOverride:
         host.fix(self.RULE, **NAMED)
         assert "\nAllowOverride None\n" in host.read(SITE)
         assert "    RewriteRule . /index.php [L]\n" in host.read(SITE)
-        assert not [x for x in host.advise().plan.items if "htaccess" in x.finding.title]
+        assert not host.advise(only=(self.RULE, "htaccess-ignored", "htaccess-changed")).plan.items
 
     def test_fires_where_it_is_unset_and_there_is_no_file(self, server):
         main = "/etc/apache2/apache2.conf"
@@ -152,7 +154,7 @@ class TestAllowOverride:
         host = site(PERMALINKS)
         (host.root / FILE[1:]).chmod(0o666)
 
-        assert "--move-htaccess" in obstacle(host, htaccess_dirs=("/srv/ab", "/srv/a/b"))
+        assert "--move-htaccess" in obstacle(host, htaccess_dirs=("/srv/ab", "/srv/a/b", "."))
         host.fix(self.RULE, htaccess_dirs=("/srv/a/",))
 
     def test_a_private_file_is_not_published(self, site):
@@ -188,6 +190,12 @@ class TestAllowOverride:
         assert "Deny" not in host.read(DROP_IN)
         assert "They stay on for /srv/b" in obstacle(host)
 
+    def test_deleting_the_drop_in_undoes_the_whole_move(self, server):
+        config = "DocumentRoot /srv/a\n" + directory("/srv/a", "AllowOverride All")
+        host = server(config, files={FILE: "Require all denied"})
+
+        assert [file.path for file in host.fix(self.RULE, **NAMED).files] == [DROP_IN]
+
     def test_a_line_that_other_hosts_include_is_not_edited(self, server):
         common = directory("/srv/a", "AllowOverride All")
         config = vhost("/srv/a", "Include x.conf\n") + vhost("/srv/b", "Include x.conf\n")
@@ -216,6 +224,15 @@ class TestAllowOverride:
             return replace(facts, apache=replace(facts.apache, config=config))
 
         assert bool(site(text, alter=alter).check(self.RULE, **NAMED).decisions) == moves
+
+    def test_many_hosts_give_one_finding_and_all_move(self, server):
+        roots = [f"/srv/{n}" for n in range(MOST_TREES_SHOWN + 5)]
+        config = "".join(vhost(x, directory(x, "AllowOverride All")) for x in roots)
+        host = server(config, files={f"{root}/x": "" for root in roots[1:]})
+
+        (shown,) = grouped(host.check(self.RULE, risky=False, profile="general"))
+        assert "--risky takes them all" in shown.finding.steps[0]
+        assert len(host.check(self.RULE, profile="general").decisions) == len(roots) - 1
 
     def test_a_snapshot_gives_the_finding_and_no_block(self, site, tmp_path):
         plan, text = from_snapshot(site("Header set X-Key hunter2222"), tmp_path, self.RULE)
@@ -284,6 +301,13 @@ class TestIgnored:
     )
     def test_quiet(self, site, text, more):
         assert not site(text, "None", more).check(self.RULE).items
+
+    def test_an_alias_is_judged_in_the_hosts_that_inherit_it(self, server):
+        alias, files = "Alias /a /srv/a\n", {FILE: "Require all denied"}
+        reading = vhost("/srv/b", directory("/srv/a", "AllowOverride AuthConfig"))
+
+        assert not server(alias + reading, files=files).check(self.RULE).items
+        assert server(alias + reading + vhost("/srv/c"), files=files).check(self.RULE).items
 
     def test_quiet_where_it_is_read_or_above_what_is_served(self, site):
         host = site("Deny from all", files={"/srv/.htaccess": "Deny from all"})

@@ -171,18 +171,18 @@ def _entry(decision: Decision, facts: Facts) -> Entry:
     constraint = decision.change.constraint
     name = spelling(decision.target.name, facts.apache.config.version)
     if isinstance(constraint, Added):
-        lines = tuple(_lines(constraint.directives))
+        lines = tuple(directive_lines(constraint.directives))
     else:
         lines = (f"{name} {decision.value}",)
     return Entry(decision.target.name, "", comment(decision), lines)
 
 
-def _lines(directives: Sequence[NewDirective]) -> Iterator[str]:
+def directive_lines(directives: Sequence[NewDirective]) -> Iterator[str]:
     for directive in directives:
         words = " ".join([directive.name, *map(quote, directive.args)])
         if directive.children is None:
             yield directive.verbatim or words
         else:
             yield directive.verbatim or f"<{words}>"
-            yield from (_INDENT + line for line in _lines(directive.children))
+            yield from (_INDENT + line for line in directive_lines(directive.children))
             yield f"</{directive.name}>"

@@ -11,9 +11,11 @@ from tuner.model.setting import Origin
 from tuner.model.unknown import CannotCheckError, need
 from tuner.rules.base import HTTPD, ORACLE, Context, Results, rule
 from tuner.rules.htaccess.copying import BlockedError
+from tuner.rules.htaccess.overrides import overrides_of
 from tuner.rules.htaccess.sites import parent_of, served_directories
 from tuner.rules.htaccess.trees import Mover
 
+MOST_TREES_SHOWN = 200  # Without --risky nothing is planned, and 10,000 trees would take seconds.
 TITLE = "Every request looks for .htaccess files"
 WHY = (
     "Apache tries each directory on the way to a file and parses what it finds, which slows static"
@@ -44,19 +46,22 @@ def allow_override(ctx: Context) -> Results:
     copied. A file that anybody but root can write moves only with `--move-htaccess DIR`. Shared
     hosting is left alone. See docs/htaccess.md.
     """
-    if ctx.profile.shared_hosting:
+    if ctx.profile.shared_hosting or overrides_of(ctx.servers).all_off:
         return
     scans = sorted(need(ctx.facts.access_scans), key=lambda scan: scan.root)
     trees = _Trees(ctx)
+    steps = []
     for scan in scans:
+        if not ctx.options.risky and trees.count >= MOST_TREES_SHOWN:
+            steps.append(f"This lists the first {MOST_TREES_SHOWN} trees. --risky takes them all.")
+            break
         try:
             yield from trees.findings(scan)
         except CannotCheckError as error:
             yield error.unknown
-    if trees.obstacles:
+    if steps := [*steps, *trees.obstacles]:
         # One finding, under the same words, so that a report shows it with the trees that move.
-        steps = tuple(trees.obstacles)
-        yield Finding(TITLE, WHY, evidence=tuple(trees.evidence), steps=steps, risky=True)
+        yield Finding(TITLE, WHY, evidence=tuple(trees.evidence), steps=tuple(steps), risky=True)
 
 
 class _Trees:
@@ -69,6 +74,10 @@ class _Trees:
         self._moved: dict[str, set[Server]] = {}
         self.obstacles: dict[str, None] = {}
         self.evidence: dict[Origin, None] = {}
+
+    @property
+    def count(self) -> int:
+        return len(self._moved) + len(self.obstacles)
 
     def findings(self, scan: AccessScan) -> Iterator[Finding]:
         root, served = scan.root, self._served
@@ -99,7 +108,7 @@ class _Trees:
 
     def _moved_above(self, path: str) -> set[Server]:
         moved: set[Server] = set()
-        while path != "/":
+        while self._moved and path != "/":
             path = parent_of(path)
             if path in self._moved:
                 moved |= self._moved[path]

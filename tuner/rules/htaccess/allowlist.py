@@ -111,7 +111,7 @@ _TABLE: dict[tuple[str, str, str | None], dict[str, Check]] = {
         "removetype": _SOME,
         "defaultlanguage": _ONE,
     },
-    ("fileinfo", "env", "env"): {"setenv": _like(".+(?: .*)?"), "unsetenv": _SOME},
+    ("fileinfo", "env", "env"): {"setenv": _like(r"[^=\n]+(?: .*)?"), "unsetenv": _SOME},
     ("fileinfo", "setenvif", "setenvif"): {
         "setenvif setenvifnocase": arguments.set_env_if,
         "browsermatch browsermatchnocase": arguments.browser_match,

@@ -31,9 +31,9 @@ def copy_change(
 ) -> Change:
     """Adds a file's copy, or replaces the `old` one."""
     directory, name = posixpath.split(file.path)
-    was = "changed" if old else "read on each request"
+    was = "changed" if old else "in use"
     current = Setting(name, was, was, Origin(file.path, 1))
-    added = Added("a new copy" if old else "a Directory section", (block,) if block else ())
+    added = Added("a new copy" if old else "Directory block", (block,) if block else ())
     reason = f"A copy of {file.path}, which Apache no longer reads."
     if old:
         target = Target("apache", name, f"<Directory {directory}>", old.order)

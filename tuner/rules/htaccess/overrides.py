@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple, Optional
 
 from tuner.model.config import Directive
@@ -10,7 +11,7 @@ from tuner.model.servers import Server, Servers, setting_of
 from tuner.model.setting import Setting
 from tuner.model.unknown import need
 from tuner.rules.htaccess.permits import permit_words
-from tuner.rules.htaccess.sites import PathIndex, fixed_part
+from tuner.rules.htaccess.sites import PathIndex, fixed_part, parent_of
 
 NAMES = ("AllowOverride", "AllowOverrideList")
 
@@ -53,6 +54,7 @@ class Overrides:
         self._exact: dict[tuple[Server, str], list[Grant]] = {}
         self._inexact: dict[Server, list[Grant]] = {}
         self._plain = not (self._any_list or servers.config.gaps or servers.config.windows)
+        self._states: dict[int, State] = {}
         self._uses: dict[tuple[str, int], int] = {}
         by_path: dict[str, list[Grant]] = {}
         for line, server, sections in servers.find(*NAMES):
@@ -68,6 +70,11 @@ class Overrides:
                 else:
                     self._inexact.setdefault(server, []).append(grant)
         self.grants = PathIndex(by_path)
+        self.all_off = (
+            self._plain
+            and (servers.main, "/") in self._exact
+            and all(x.line.args == ("None",) for grants in by_path.values() for x in grants)
+        )
 
     def inexact(self, server: Server) -> list[Grant]:
         """The lines that bind this server from sections with wildcards."""
@@ -75,13 +82,27 @@ class Overrides:
         return own + self._inexact.get(server.servers.main, []) if server.section else own
 
     def state(self, server: Server, path: str) -> State:
-        # Thousands of virtual hosts each set it for their own root: that needs no merging.
-        if self._plain and server not in self._inexact and (own := self.own(server, path)):
-            setting = setting_of(own[-1].line, NAMES[0])
-            if setting.effective == "All":
-                return State(setting, None)
+        if line := self._nearest_line(server, path):
+            if line.order not in self._states:
+                self._states[line.order] = State(setting_of(line, NAMES[0]), None)
+            return self._states[line.order]
         config = directory_config(server, path)
         return State(config.allow_override, config.allow_override_list if self._any_list else None)
+
+    def plainly_allows_all(self, server: Server, path: str) -> bool:
+        line = self._nearest_line(server, path)
+        return line is not None and line.args == ("All",)
+
+    def _nearest_line(self, server: Server, path: str) -> Directive | None:
+        """The line that wins, where that takes no merging. Thousands of hosts may ask."""
+        main = server.servers.main
+        if not self._plain or server in self._inexact or main in self._inexact:
+            return None
+        while not (grants := self._exact.get((server, path)) or self._exact.get((main, path))):
+            if path == "/":
+                return None
+            path = parent_of(path)
+        return grants[-1].line if grants[-1].line.args in (("All",), ("None",)) else None
 
     def own(self, server: Server, path: str) -> list[Grant]:
         """This server's lines for exactly this directory."""
@@ -90,3 +111,8 @@ class Overrides:
     def is_shared(self, line: Directive) -> bool:
         """Whether several places include this one line."""
         return self._uses[line.file, line.line] > 1
+
+
+@lru_cache(maxsize=1)  # Three rules ask.
+def overrides_of(servers: Servers) -> Overrides:
+    return Overrides(servers)

@@ -5,11 +5,16 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Generic, NamedTuple, TypeVar
 
 from tuner.model.servers import Found, Server, Servers
 
 T = TypeVar("T")
+_WILDCARD_OR_VARIABLE = re.compile(r"[*?\[]|\$\{")
+# Every virtual host inherits the main server's aliases. Past this many, it stands for them all.
+_MOST_HEIRS = 100
+_HOST_NAME_PART = re.compile("%")  # In a VirtualDocumentRoot.
 
 
 class Served(NamedTuple):
@@ -57,12 +62,13 @@ class PathIndex(Generic[T]):
         return [x for each in self._paths[first:last] if each != path for x in self._things[each]]
 
 
-def fixed_part(pattern: str, special: str = r"[*?\[$%]") -> str:
+def fixed_part(pattern: str, special: re.Pattern[str] = _WILDCARD_OR_VARIABLE) -> str:
     """The directory that holds everything which a path with wildcards or variables can name."""
-    found = re.search(special, pattern)
+    found = special.search(pattern)
     return parent_of(pattern[: found.start()]) if found else pattern
 
 
+@lru_cache(maxsize=1)  # Three rules ask.
 def served_directories(servers: Servers) -> PathIndex[Served]:
     """Each document root and alias target."""
     served: dict[str, list[Served]] = {}
@@ -76,12 +82,14 @@ def served_directories(servers: Servers) -> PathIndex[Served]:
         if args and server not in idle and "${" not in args[0]:
             root = servers.path(args[0])
             served.setdefault(root, []).append(Served(server, "", root))
-    for line, server, _ in servers.find("alias", "scriptalias", "virtualdocumentroot"):
-        # The main server's aliases are every virtual host's too, and it stands for them all.
+    answering = [server for server in servers.all if server not in idle]
+    heirs = answering if len(answering) <= _MOST_HEIRS else [servers.main]
+    for line, owner, _ in servers.find("alias", "scriptalias", "virtualdocumentroot"):
         if line.args and "${" not in line.args[-1]:
             url = line.args[0].rstrip("/") if len(line.args) == 2 else ""
-            target = servers.path(fixed_part(line.args[-1], "%"))
-            served.setdefault(target, []).append(Served(server, url, target))
+            target = servers.path(fixed_part(line.args[-1], _HOST_NAME_PART))
+            users = [owner] if owner.section else heirs
+            served.setdefault(target, []).extend(Served(x, url, target) for x in users)
     return PathIndex(served)
 
 

@@ -15,7 +15,7 @@ from tuner.rules.base import Context
 from tuner.rules.changes import apache_change
 from tuner.rules.htaccess.blocks import block_change, copy_change, copy_in_effect
 from tuner.rules.htaccess.copying import NEEDS_THE_HOST, BlockedError, Copier, directory_block
-from tuner.rules.htaccess.overrides import Grant, Overrides, State
+from tuner.rules.htaccess.overrides import Grant, State, overrides_of
 from tuner.rules.htaccess.sites import PathIndex, access_file_names, fixed_part, is_within
 
 _NONE = Exactly("None")
@@ -25,7 +25,7 @@ _REASON = "Apache looked for .htaccess files on every request. It now ignores th
 class Mover:
     def __init__(self, ctx: Context) -> None:
         self._ctx, self._servers = ctx, ctx.servers
-        self.overrides = Overrides(ctx.servers)
+        self.overrides = overrides_of(ctx.servers)
         self._copier = Copier(ctx.config, ctx.options.htaccess_dirs)
         self._renaming = any(x.server.section for x in ctx.servers.find("accessfilename"))
         self._above: dict[str, bool] = {}
@@ -37,16 +37,19 @@ class Mover:
             raise BlockedError(scan.incomplete[0].reason)
         if self._ctx.config.windows:
             raise BlockedError("tuner does not write Windows paths")
-        changes = list(self._switch_off(server, root, state))
-        for path in self._deeper_grants(server, root):
-            changes += self._switch_off(
-                server, path, self.overrides.state(server, path), deeper=True
-            )
-        if scan.files or self._servers.main.own("accessfilename") or self._renaming:
-            changes += self._copies(scan, server)
-            if any(change.by_hand for change in changes):
-                return tuple(replace(change, by_hand=NEEDS_THE_HOST) for change in changes)
-        return tuple(changes)
+        copies = list(self._copies(scan, server))
+        # The main server's copies go to a drop-in. Whoever deletes it must get the files back.
+        in_place = server.section is not None or not copies
+        states = {x: self.overrides.state(server, x) for x in self._deeper_grants(server, root)}
+        changes = [
+            self._switch_off(server, path, setting, in_place=in_place)
+            for path, each in {root: state, **states}.items()
+            for setting in each.on
+            if path == root or self._is_set_at(server, path, setting)
+        ]
+        if any(copy.by_hand for copy in copies):
+            changes = [replace(change, by_hand=NEEDS_THE_HOST) for change in changes]
+        return (*changes, *copies)
 
     def differs(self, root: str) -> bool:
         """Whether a virtual host may see this tree otherwise than the main server does."""
@@ -79,17 +82,16 @@ class Mover:
                 raise BlockedError(f"the wildcard section at {grant.section.origin} keeps them on")
         return sorted({grant.path for grant in below if grant.exact}) if below else []
 
-    def _switch_off(
-        self, server: Server, path: str, state: State, *, deeper: bool = False
-    ) -> Iterator[Change]:
-        for setting in state.on:
-            own = [x for x in self.overrides.own(server, path) if _sets(x, setting)]
-            inherited = self.overrides.own(self._servers.main, path) if deeper else ()
-            if own and self._is_editable(own[-1]):
-                yield apache_change(server, setting, _NONE, _REASON, own[-1].section)
-            elif own or not deeper or any(_sets(x, setting) for x in inherited):
-                block = directory_block(path, [NewDirective(setting.name, ("None",))])
-                yield block_change(server, path, setting, Added("None", (block,)), _REASON)
+    def _is_set_at(self, server: Server, path: str, setting: Setting) -> bool:
+        owners = (self._servers.main, server)
+        return any(_sets(x, setting) for owner in owners for x in self.overrides.own(owner, path))
+
+    def _switch_off(self, server: Server, path: str, setting: Setting, *, in_place: bool) -> Change:
+        own = [x for x in self.overrides.own(server, path) if _sets(x, setting)]
+        if in_place and own and self._is_editable(own[-1]):
+            return apache_change(server, setting, _NONE, _REASON, own[-1].section)
+        block = directory_block(path, [NewDirective(setting.name, ("None",))])
+        return block_change(server, path, setting, Added("None", (block,)), _REASON)
 
     def _is_editable(self, grant: Grant) -> bool:
         line = grant.line

@@ -17,7 +17,7 @@ from tuner.rules.htaccess.allowlist import ALLOWED
 from tuner.rules.htaccess.blocks import copy_change, copy_in_effect
 from tuner.rules.htaccess.copying import BlockedError, Copier
 from tuner.rules.htaccess.effects import Missing, missing_rules
-from tuner.rules.htaccess.overrides import Overrides
+from tuner.rules.htaccess.overrides import overrides_of
 from tuner.rules.htaccess.permits import key_of, read_permit
 from tuner.rules.htaccess.sites import access_file_names, served_directories
 
@@ -138,12 +138,14 @@ def _uses(ctx: Context, *, copied_only: bool = False) -> Iterator[_Use | Unknown
     chosen = [file for file in files.values() if file.copies or not copied_only]
     if not chosen:
         return
-    served, overrides = served_directories(ctx.servers), Overrides(ctx.servers)
+    served, overrides = served_directories(ctx.servers), overrides_of(ctx.servers)
     for file in chosen:
         directory, name = posixpath.split(file.path)
         inside = served.above(directory) + served.at(directory)
         # A copy of a file above the document root holds for what is served beneath it.
         for server, url, base in inside or (served.below(directory) if file.copies else ()):
+            if overrides.plainly_allows_all(server, directory):
+                continue
             if name in access_file_names(server):
                 state = overrides.state(server, directory)
                 try:
