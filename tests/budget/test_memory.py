@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from tests.support.advice import running, worker
 from tuner.model.budget import APACHE, Basis
-from tuner.model.process import Neighbour
+from tuner.model.process import CgroupLimit, Neighbour
 from tuner.model.units import GIB, MIB
 
 
@@ -30,6 +30,22 @@ def test_a_neighbour_is_reserved_at_what_it_may_grow_to(server):
     )
 
     assert ceiling(alone) - ceiling(shared) == 1024 // 32
+
+
+def reserved(host, label):
+    return next(x.size_bytes for x in host.advise().budget.limits[0].reserves if x.label == label)
+
+
+def test_a_neighbour_without_a_known_limit_gets_room_to_grow(server):
+    size = reserved(server(alter=beside(Neighbour("Redis", "redis", 300 * MIB))), "Redis")
+
+    assert (size.value, size.basis) == (600 * MIB, Basis.ASSUMED)
+
+
+def test_a_neighbour_cannot_outgrow_its_own_cgroup(server):
+    java = Neighbour("Java", "java", MIB, 8 * GIB, memory_limits=(CgroupLimit("/java", GIB),))
+
+    assert reserved(server(alter=beside(java)), "Java").value == GIB
 
 
 def test_an_unrelated_process_does_not_eat_the_memory_option(server):

@@ -19,6 +19,7 @@ SIZED_MPMS = ("prefork", "worker", "event")
 
 # These start application processes of their own, in numbers that grow with Apache's.
 _PROCESS_MANAGERS = ("fcgid", "fastcgi", "lsapi", "wsgi", "passenger", "suphp")
+_GROWING_KINDS = ("mysql", "postgresql", "mongodb", "redis", "memcached", "varnish", "java", "iris")
 
 
 def make_budget(demand: Demand) -> Fact[Budget]:
@@ -40,7 +41,8 @@ def _budget(demand: Demand) -> Fact[Budget]:
     apache, shared = apache_parts(demand, _keys(own))
     masters = {name: _keys(found) for name, found in by_master.items()}
     parts = [apache, shared, *fpm_parts(demand, masters, max(apache.current, apache.wanted))]
-    parts.extend(_neighbour_reserve(each) for each in known(facts.neighbours) or ())
+    ours = apache.limits.union(*masters.values())
+    parts.extend(_neighbour_reserve(each, ours) for each in known(facts.neighbours) or ())
     if profile.reserve:
         size = Figure(profile.reserve, Basis.CONFIGURED, "reserve in the profile")
         parts.append(Reserve("reserved", size, apache.limits))
@@ -66,13 +68,19 @@ def _keys(limits: list[Limit]) -> frozenset[str]:
     return frozenset(limit.key for limit in limits)
 
 
-def _neighbour_reserve(neighbour: Neighbour) -> Reserve:
+def _neighbour_reserve(neighbour: Neighbour, shared: frozenset[str]) -> Reserve:
     """A service that has just started understates what it will take."""
     configured = known(neighbour.configured_bytes) or 0
     if configured > neighbour.used_bytes:
         size = Figure(configured, Basis.CONFIGURED, neighbour.configured_by)
+    elif not configured and neighbour.kind in _GROWING_KINDS:
+        size = Figure(2 * neighbour.used_bytes, Basis.ASSUMED, "twice its use; no limit is known")
     else:
         size = Figure(neighbour.used_bytes, Basis.MEASURED, "in use now")
+    for limit in neighbour.memory_limits:
+        # A cgroup that it shares with the web server is no bound of its own.
+        if limit.value < size.value and limit.path not in shared:
+            size = Figure(limit.value, Basis.CONFIGURED, f"its cgroup, {limit.path}")
     return Reserve(neighbour.name, size, limiting.neighbour_keys(neighbour))
 
 
