@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.serving import ROOT, is_quiet, styles, vhost, with_images
+from tests.support.serving import ROOT, found, is_quiet, styles, vhost, with_images
 from tests.support.trees import Link
 from tuner.model.directories import directory_config
 from tuner.probe.content_sample import MAX_FILES, MAX_TREES
@@ -60,6 +60,12 @@ class TestSendfile:
         assert host.changes(self.RULE, profile="static-mirror", risky=False) == {
             "EnableSendfile": "On"
         }
+        host.fix(self.RULE, profile="static-mirror")
+
+    def test_risky_where_somebody_turned_it_off(self, server):
+        host = server("EnableSendfile On\n" + vhost("EnableSendfile Off\n"))
+
+        assert [x.risky for x in found(host, self.RULE, profile="static-mirror")] == [True]
         host.fix(self.RULE, profile="static-mirror")
 
     def test_fires_for_a_tree_of_large_files(self, server):

@@ -138,7 +138,8 @@ def _ocsp_certificates(host: Host, servers: Servers) -> tuple[int, ...]:
 
 
 def _names_ocsp(host: Host, path: str) -> bool:
-    leaf = _CERTIFICATE.search(known(host.read_bytes(path, limit_bytes=MIB)) or b"")
+    data = host.read_bytes(path, limit_bytes=MIB)
+    leaf = _CERTIFICATE.search(data) if isinstance(data, bytes) else None
     try:
         return leaf is not None and _OCSP_ACCESS in binascii.a2b_base64(leaf[1])
     except binascii.Error:

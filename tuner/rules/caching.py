@@ -154,7 +154,7 @@ def cache_cleaner(ctx: Context) -> Results:
         "rhel": ("htcacheclean", "/etc/sysconfig/htcacheclean"),
     }.get(ctx.facts.apache.layout.name, ("", ""))
     step = f"Run htcacheclean as a daemon or from cron, on {root}, with a size limit."
-    if service and known(ctx.facts.system.systemd):
+    if service and ctx.facts.system.systemd is not False:
         step = f"Set that path and a size in {settings}; run `systemctl enable --now {service}`."
     yield Finding(
         "Nothing cleans the disk cache",

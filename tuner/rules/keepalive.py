@@ -124,9 +124,9 @@ def balancer_timeout(ctx: Context) -> Results:
     idle_s, main = ctx.profile.balancer_idle_timeout_s, ctx.servers.main
     if idle_s is None:
         unseen = main.own("RemoteIPHeader") and not ctx.facts.apache.front_proxy
-        own_s = float(known(main.setting("KeepAliveTimeout").effective) or 0)
+        own = known(main.setting("KeepAliveTimeout").effective)
         reuses = main.setting("KeepAlive").effective != "Off"
-        if unseen and reuses and own_s <= USUAL_BALANCER_TIMEOUT_S:
+        if unseen and reuses and float(own or 0) <= USUAL_BALANCER_TIMEOUT_S:
             reason = "RemoteIPHeader shows a balancer, whose idle timeout is not known"
             yield Unknown(reason, "set balancer_idle_timeout_s in a profile")
         return

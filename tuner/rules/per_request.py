@@ -123,6 +123,8 @@ def log_level(ctx: Context) -> Results:
     why = "It writes several lines for every request, which fills the disk and buries real errors."
     reason = "Debug output is for debugging."
     for lines in by_scope(ctx, "LogLevel"):
+        if lines[-1].directive.args == ("warn",):  # Nearly every virtual host.
+            continue
         # A level without a module resets those of all modules before it.
         resets = [n for n, x in enumerate(lines) if any(":" not in y for y in x.directive.args)]
         in_effect = lines[max(resets, default=0) :]

@@ -45,7 +45,17 @@ def winning_lines(ctx: Context, name: str) -> Iterator[tuple[Found, Setting]]:
 
 
 def tls_servers(ctx: Context) -> list[Server]:
-    return [x.server for x, setting in winning_lines(ctx, "SSLEngine") if setting.effective == "On"]
+    last = {found.server: found.directive for found in ctx.servers.find("SSLEngine")}
+    return [server for server, line in last.items() if line.text.lower() == "on"]
+
+
+def switch_of(server: Server, name: str) -> str:
+    """An On or Off directive as a server has or inherits it, in lower case; empty if unset.
+
+    Cheaper than `Server.setting`, for a question put to every virtual host.
+    """
+    lines = server.own(name) or server.servers.main.own(name)
+    return lines[-1].text.lower() if lines else ""
 
 
 def samples(ctx: Context) -> Iterator[tuple[Server, TreeSample]]:

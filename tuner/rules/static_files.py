@@ -19,8 +19,8 @@ from tuner.model.setting import Setting
 from tuner.model.units import format_size
 from tuner.model.unknown import Unknown, known
 from tuner.rules.base import HEANET, HTTPD, Context, Results, rule
-from tuner.rules.changes import apache_change
-from tuner.rules.serving import main_change, samples, wants_more
+from tuner.rules.changes import apache_change, line_change
+from tuner.rules.serving import main_change, samples, wants_more, winning_lines
 
 FEWEST_FILES = 5  # Fewer is a placeholder page, not a site.
 SMALL_SHARE = 0.85
@@ -99,6 +99,10 @@ def sendfile(ctx: Context) -> Results:
                 yield ctx.facts.mounts
             change = main_change(ctx, name, Exactly("On"), reason)
             yield Finding(title, why, (change,), severity=severity, risky=bool(setting.value))
+        for found, own in winning_lines(ctx, name):
+            if found.server.section and not found.sections and own.effective == "Off":
+                change = line_change(found, own, Exactly("On"), reason)
+                yield Finding(title, why, (change,), severity=severity, risky=True)
     elif wants_more(ctx):
         for server, sample in samples(ctx):
             setting = directory_config(server, sample.root).setting(name)

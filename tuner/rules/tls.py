@@ -13,7 +13,7 @@ from tuner.model.units import MIB, format_size
 from tuner.model.unknown import known, need
 from tuner.rules.base import HTTPD, ORACLE, Context, Results, rule
 from tuner.rules.changes import apache_change, line_change
-from tuner.rules.serving import enable_step, main_change, tls_servers, winning_lines
+from tuner.rules.serving import enable_step, main_change, switch_of, tls_servers, winning_lines
 
 USUAL_CACHE_BYTES = 512_000
 SESSION_BYTES = 200  # An entry without a client certificate, with its index.
@@ -56,7 +56,7 @@ def tls_session_cache(ctx: Context) -> Results:
     # A later `none` does not undo a cache.
     caches = [x.text for x in main.own("SSLSessionCache") if not x.text.lower().startswith("none")]
     cache = caches[-1] if caches else ""
-    tickets = all(server.setting("SSLSessionTickets").effective != "Off" for server in servers)
+    tickets = all(switch_of(server, "SSLSessionTickets") != "off" for server in servers)
     connections = ctx.demand.connections
     needed = connections.value * SESSIONS_PER_CONNECTION * SESSION_BYTES if connections else 0
     size = min(math.ceil(needed / MIB) * MIB, MOST_CACHE_BYTES)
@@ -137,7 +137,7 @@ def ocsp_stapling(ctx: Context) -> Results:
     has_cache = need(main.setting("SSLStaplingCache").effective) is not None
     size = max(SMALLEST_STAPLING_BYTES, len(servers) * STAPLED_RESPONSE_BYTES)
     cache = f"{STAPLING_CACHE}({min(size, MOST_CACHE_BYTES)})"
-    if not has_cache and any(x.setting("SSLUseStapling").effective == "On" for x in servers):
+    if not has_cache and any(switch_of(x, "SSLUseStapling") == "on" for x in servers):
         finding = Finding(
             "Stapling is on without its cache",
             "The configuration test passes, but httpd fails to start or reload (AH01958).",
