@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import Enum
+from typing import Optional
 
-from tuner.model.change import Change, Target
+from tuner.model.change import Activation, Change, Target
 from tuner.model.finding import Finding, RuleInfo, Severity, Unchecked
 
 
@@ -59,9 +61,43 @@ class Plan:
 
 
 @dataclass(frozen=True)
+class Effect:
+    """What a decision means to the running system. Saved plans and the journal hold these."""
+
+    kind: str
+    name: str
+    scope: str
+    was: Optional[str]
+    value: Optional[str]
+    activate: Activation
+
+    @classmethod
+    def of(cls, decision: Decision) -> Effect:
+        target, change = decision.target, decision.change
+        return cls(
+            target.kind, target.name, target.scope, change.was, decision.value, change.activate
+        )
+
+
+class Action(str, Enum):
+    SYSCTL = "sysctl"
+    REMOUNT = "remount"
+    DAEMON_RELOAD = "daemon-reload"
+    RELOAD_FPM = "reload-php-fpm"
+    RESTART_FPM = "restart-php-fpm"
+    RELOAD = "reload"
+    RESTART = "restart"
+
+
+@dataclass(frozen=True)
 class Step:
     """One thing to do, once the files are in place, for the changes to take effect."""
 
     title: str
-    commands: tuple[tuple[str, ...], ...]  # Empty where this host offers none.
-    outage: bool = False
+    commands: tuple[tuple[str, ...], ...]  # Empty where it is left to the operator.
+    action: Action
+    subject: str = ""  # The PHP-FPM service or the mount point.
+
+    @property
+    def outage(self) -> bool:
+        return self.action in (Action.RESTART, Action.RESTART_FPM)

@@ -1,14 +1,17 @@
-"""Writes a patch's files under a directory, each at its path on the host."""
+"""Writes a patch's files under a directory, each at its path on the host, and saves the plan."""
 
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
+from tuner.apply.saved_plan import NAME, dump_plan, load_plan
 from tuner.host.base import Stat
 from tuner.host.root import RootHost
 from tuner.model.errors import InputError
 from tuner.workflows.patching import Proposal
+from tuner.workflows.work import work_of
 
 
 def write_files(proposal: Proposal, out: str) -> list[str]:
@@ -19,6 +22,9 @@ def write_files(proposal: Proposal, out: str) -> list[str]:
         raise InputError("--out is the server's own root; `tuner apply` installs a plan", out)
     written = []
     try:
+        _remove_earlier_run(directory, {file.path for file in patch.files})
+        # Before the files, since it is the list by which the next run knows them.
+        plan = _write(directory, NAME, dump_plan(work_of(proposal)), 0o600)
         for file in patch.files:
             found = host and host.stat(file.path)
             # A configuration file may hold passwords, so its copy is no more open than it is.
@@ -28,7 +34,28 @@ def write_files(proposal: Proposal, out: str) -> list[str]:
             written.append(_write(directory, name, text.encode("utf-8", "surrogateescape"), 0o644))
     except OSError as error:
         raise InputError(f"cannot write: {error.strerror}", error.filename or out) from None
-    return written
+    return [*written, plan]
+
+
+def _remove_earlier_run(directory: Path, current: set[str]) -> None:
+    """Its files would look like part of this plan. Only what tuner itself wrote is removed."""
+    if not os.path.lexists(directory / NAME):
+        return
+    try:
+        earlier = load_plan(str(directory / NAME)).files
+    except InputError as error:
+        raise InputError(f"{error}; remove it, or choose another --out") from None
+    paths = {directory / x.path.lstrip("/"): x.after for x in earlier if x.path not in current}
+    stale = [path for path in paths if path.resolve() == path and path.is_file()]
+    for path in stale:
+        if path.read_bytes() != paths[path]:
+            cause = "an earlier run's file, edited since and not in this plan; move it away"
+            raise InputError(cause, str(path))
+    for path in stale:
+        path.unlink()
+        with suppress(OSError):  # At the first that is not empty.
+            for parent in path.relative_to(directory).parents:
+                (directory / parent).rmdir()
 
 
 def _write(directory: Path, name: str, data: bytes, mode: int) -> str:

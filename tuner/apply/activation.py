@@ -1,0 +1,48 @@
+"""Carries out one step of an activation."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from tuner.apply import apache, fpm
+from tuner.apply.commands import require, run
+from tuner.model.applying import Services
+from tuner.model.plan import Action, Step
+
+
+def perform(step: Step, services: Services, *, may_cut: bool, revive: bool = False) -> None:
+    """`may_cut` allows ending PHP requests in progress; `revive`, starting what is down."""
+    if step.action is Action.SYSCTL:
+        for command in step.commands:  # Containers often lack the sysctl program.
+            key, _, value = command[-1].partition("=")
+            sysctl_path(key).write_text(f"{value}\n")
+    elif step.action in (Action.RELOAD, Action.RESTART):
+        assert services.apache
+        if revive and apache.find_parent(services.apache) is None:
+            apache.revive(services.apache)
+        elif step.action is Action.RELOAD:
+            apache.reload(services.apache, step.commands[0])
+        else:
+            apache.restart(services.apache, step.commands)
+    elif step.action in (Action.RELOAD_FPM, Action.RESTART_FPM):
+        service = next(each for each in services.fpms if each.name == step.subject)
+        if revive and fpm.find_master(service) is None:
+            fpm.restart(service, service.start)
+        elif step.action is Action.RELOAD_FPM:
+            fpm.reload(service, step.commands[0], may_cut=may_cut)
+        else:
+            fpm.restart(service, step.commands[0])
+    else:
+        for command in step.commands:
+            require(command, run(command))
+
+
+def sysctl_path(key: str) -> Path:
+    return Path("/proc/sys", *key.split("."))
+
+
+def live_sysctl(key: str) -> str | None:
+    try:
+        return " ".join(sysctl_path(key).read_text().split())
+    except OSError:
+        return None

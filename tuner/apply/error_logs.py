@@ -1,0 +1,66 @@
+"""Finds the failures that the servers logged during a change, and had not logged before it."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from tuner.host.base import decode
+
+LOOK_BACK_BYTES = 256 * 1024
+MAX_NEW_BYTES = 4 * 1024 * 1024
+
+_FAILURE = re.compile(
+    r"[\[:](emerg|alert|crit)\]"
+    r"|AH0005[12]|AH00(159|283|481)|AH031(04|42)"  # A child crashed, or could not be made.
+    r"|AH00(180|318|515)"  # The running ServerLimit cuts the worker limit.
+    r"|\] (ERROR|ALERT): "  # PHP-FPM.
+)
+_PREFIX = re.compile(r"^(\[[^\]]*\] )+")
+_CODE = re.compile(r"AH\d{5}")
+
+
+class Mark(NamedTuple):
+    path: str
+    size_bytes: int
+    known: frozenset[str]
+
+
+def mark(paths: Iterable[str]) -> list[Mark]:
+    marks = []
+    for path in paths:
+        size_bytes = 0
+        with suppress(OSError):
+            size_bytes = os.stat(path).st_size
+        earlier = _failures(path, max(0, size_bytes - LOOK_BACK_BYTES))
+        marks.append(Mark(path, size_bytes, frozenset(map(_kind, earlier))))
+    return marks
+
+
+def new_failures(marks: Iterable[Mark]) -> list[str]:
+    found: dict[str, str] = {}
+    for each in marks:
+        for line in _failures(each.path, each.size_bytes):
+            if _kind(line) not in each.known:
+                found.setdefault(_kind(line), f"{each.path}: {_PREFIX.sub('', line)}")
+    return list(found.values())
+
+
+def _failures(path: str, offset: int) -> Iterator[str]:
+    """Lines about one client's request are left out: any visitor can cause those."""
+    with suppress(OSError):
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            return
+        with open(path, "rb") as log:
+            log.seek(offset)
+            lines = decode(log.read(MAX_NEW_BYTES)).splitlines()
+        yield from (x for x in lines if _FAILURE.search(x) and "[client " not in x)
+
+
+def _kind(line: str) -> str:
+    code = _CODE.search(line)
+    return code[0] if code else re.sub(r"^\[[^\]]*\]|\d+", "", line)

@@ -1,0 +1,64 @@
+"""Puts a set of files in place."""
+
+from __future__ import annotations
+
+import errno
+import os
+import posixpath
+from collections.abc import Iterator, Sequence
+
+from tuner.apply.tree import NEW_FILE_MODE, SELINUX_LABEL, Tree
+from tuner.model.applying import Attributes, FileRecord
+
+Content = tuple[FileRecord, "bytes | None"]  # None removes the file.
+
+
+def put_in_place(tree: Tree, contents: Sequence[Content], directories: Sequence[str] = ()) -> None:
+    """All are written before the first is renamed, so a full disk leaves every file as it was."""
+    pending = [(record, data) for record, data in contents if tree.read(record.path) != data]
+    for record, data in pending:
+        if data is not None:
+            tree.create(record.scratch, data, _attributes(tree, record))
+    for directory in directories:
+        tree.make_directory(directory)
+    for record, data in pending:
+        if data is None:
+            tree.remove(record.path)
+        else:
+            _replace(tree, record, data)
+    for record, _ in contents:
+        tree.remove(record.scratch)
+
+
+def obstacles(tree: Tree, records: Sequence[FileRecord]) -> Iterator[str]:
+    """The files and directories that this user could not write."""
+    for record in records:
+        found = tree.status(record.path)
+        places = (posixpath.dirname(record.path), posixpath.dirname(record.scratch))
+        needed = [*map(tree.nearest_directory, places), *([record.path] if found else [])]
+        if os.geteuid() != 0 and found and found.st_uid != os.geteuid():
+            yield record.path  # Its replacement could not be given the same owner.
+        yield from (path for path in needed if not tree.can_write(path))
+
+
+def _replace(tree: Tree, record: FileRecord, data: bytes) -> None:
+    """A rename would part a file from its hard links, and fails on one that is a mount point."""
+    found = tree.status(record.path)
+    if found is None or found.st_nlink == 1:
+        try:
+            tree.rename(record.scratch, record.path)
+            return
+        except OSError as error:
+            if found is None or error.errno not in (errno.EBUSY, errno.EXDEV):
+                raise
+    tree.overwrite(record.path, data)
+
+
+def _attributes(tree: Tree, record: FileRecord) -> Attributes:
+    """A new file has its directory's label, as if it had been made there."""
+    own = tree.attributes(record.path) or record.attributes
+    if own:
+        return own
+    above = tree.attributes(tree.nearest_directory(posixpath.dirname(record.path)))
+    label = {k: v for k, v in (above.extended if above else {}).items() if k == SELINUX_LABEL}
+    return Attributes(os.geteuid(), os.getegid(), NEW_FILE_MODE, label)

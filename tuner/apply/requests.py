@@ -1,0 +1,147 @@
+"""Which requests show that the server answers as it did. All go to its own local ports."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from urllib.parse import quote, urlsplit
+
+from tuner.apply.addresses import local_address
+from tuner.host.base import Host, encode
+from tuner.model.errors import InputError
+from tuner.model.facts import Facts
+from tuner.model.servers import Server, Servers
+from tuner.model.unknown import known
+
+MAX_SERVERS = 20
+MAX_ACCESS_FILES = 50
+FILES_PER_DIRECTORY = 8
+DIRECTORIES_PER_ROOT = 5
+MISSING = "tuner-check-missing"
+
+# Served as they are, or meant to be denied. Anything else might be a program.
+_INERT = re.compile(
+    r".*\.(html?|css|js|json|xml|txt|md|csv|pdf|ico|png|jpe?g|gif|svg|webp|woff2?|zip|gz|"
+    r"sql|log|ini|conf|ya?ml|lock|bak|dist)|\.(ht\w+|env|gitignore)",
+    re.I | re.S,
+)
+_PROGRAM = re.compile(r"\.(php\d*|phtml|phar|cgi|fcgi|pl|py|wsgi|lua|sh|shtml)(\.|$)", re.I)
+_HOST_NAME = re.compile(r"[\w.-]+", re.A)
+
+
+@dataclass(frozen=True)
+class Request:
+    address: str
+    port: int
+    tls: bool
+    host: str
+    path: str = "/"
+    is_file: bool = False  # Its body must stay the same too.
+
+    def __str__(self) -> str:
+        port = "" if self.port == (443 if self.tls else 80) else f":{self.port}"
+        return f"http{'s' * self.tls}://{self.host}{port}{self.path}"
+
+
+def front_pages(
+    servers: Servers, ports: Collection[int], changed: Collection[str]
+) -> dict[Server, list[Request]]:
+    """One for each address of each virtual host; first the hosts in the `changed` files."""
+    listens = list(_listens(servers, ports))
+    hosts = sorted(servers.vhosts, key=lambda x: not (x.section and x.section.file in changed))
+    pages = {server: list(_of_vhost(server, listens)) for server in hosts[:MAX_SERVERS]}
+    claimed = {x.rpartition(":")[2] for server in servers.vhosts for x in server.addresses}
+    asked = {page.port for group in pages.values() for page in group}
+    rest = [x for x in listens if x.port not in asked and str(x.port) not in claimed]
+    return {**pages, servers.main: [_named(servers.main, x) for x in rest[:MAX_SERVERS]]}
+
+
+def site_requests(
+    host: Host, facts: Facts, pages: dict[Server, list[Request]]
+) -> Iterator[Request]:
+    """Files in each document root, and the paths that each .htaccess file may guard."""
+    scans = {scan.root: scan for scan in known(facts.access_scans) or ()}
+    for server, group in pages.items():
+        root = (server.document_root or "").rstrip("/")
+        if not root or not group:
+            continue
+        scan = scans.get(server.document_root or "")
+        guarded = (posixpath.dirname(file.path) for file in (scan.files if scan else ()))
+        inside = (x.removeprefix(root) for x in guarded if f"{x}/".startswith(f"{root}/"))
+        entries = known(host.list_dir(root)) or ()
+        below = (f"/{x.name}" for x in entries if x.kind == "directory")
+        places = ("", *islice(inside, MAX_ACCESS_FILES), *islice(below, DIRECTORIES_PER_ROOT))
+        for place in dict.fromkeys(places):
+            for name, is_file in _names_in(host, root + place):
+                yield replace(group[0], path=quote(encode(f"{place}/{name}")), is_file=is_file)
+
+
+def given_request(url: str, pages: Sequence[Request]) -> Request:
+    """The URL's host only names the site: the connection goes to Apache itself."""
+    try:
+        parts = urlsplit(url)
+        port = parts.port
+    except ValueError as error:
+        raise InputError(f"--check-url {url}: {error}") from None
+    whole = parts.scheme in ("http", "https") and _HOST_NAME.fullmatch(parts.hostname or "")
+    if not whole and (parts.netloc or not url.startswith("/")):
+        raise InputError(f"--check-url {url}: give a path, or an http or https URL")
+    fitting = [
+        page
+        for page in pages
+        if not whole or (page.tls == (parts.scheme == "https") and port in (None, page.port))
+    ]
+    if not fitting:
+        raise InputError(f"--check-url {url}: this Apache has no such port on this machine")
+    page = next((x for x in fitting if x.host == parts.hostname), fitting[0])
+    path = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+    path = quote(encode(path), safe="/%?&=+:;,@!$'()*")
+    return replace(page, host=parts.hostname or page.host, path=path)
+
+
+def _names_in(host: Host, directory: str) -> Iterator[tuple[str, bool]]:
+    names = [x.name for x in known(host.list_dir(directory)) or () if x.kind == "file"]
+    inert = [name for name in names if _INERT.fullmatch(name) and not _PROGRAM.search(name)]
+    one_of_each_type = {name.rpartition(".")[2]: name for name in reversed(inert)}
+    yield from ((name, True) for name in sorted(one_of_each_type.values())[:FILES_PER_DIRECTORY])
+    yield from ((name, False) for name in (".htaccess", MISSING, f"{MISSING}.php"))
+    if not any(_PROGRAM.search(name) for name in names):  # Else its index could be one of them.
+        yield "", False
+
+
+def _listens(servers: Servers, ports: Collection[int]) -> Iterator[Request]:
+    """`ports` are those that the process is seen to hold; empty where that cannot be seen."""
+    for line in servers.main.own("listen"):
+        host, _, port = line.args[0].rpartition(":") if line.args else ("", "", "")
+        address = local_address(host)
+        if address and port.isdecimal() and (not ports or int(port) in ports):
+            tls = line.args[1].lower() == "https" if line.args[1:] else False
+            yield Request(address, int(port), tls, "*" if _is_any(host) else "")
+
+
+def _of_vhost(server: Server, listens: Sequence[Request]) -> Iterator[Request]:
+    for written in server.addresses:
+        host, colon, port = written.rpartition(":")
+        if not colon or port.endswith("]"):
+            host, port = written, "*"
+        address = None if _is_any(host) else local_address(host)
+        for listen in listens:
+            reaches = _is_any(host) or (address and (listen.host or address == listen.address))
+            if reaches and port in ("*", str(listen.port)):
+                yield _named(server, replace(listen, address=address or listen.address))
+                break
+
+
+def _named(server: Server, listen: Request) -> Request:
+    engine = server.own("sslengine") or server.own("gnutlsenable")
+    lines = server.own("servername")
+    name = _HOST_NAME.match(lines[-1].text.rpartition("://")[2]) if lines else None
+    tls = engine[-1].text.lower() == "on" if engine else listen.tls
+    return replace(listen, tls=tls, host=name[0] if name else "localhost")
+
+
+def _is_any(host: str) -> bool:
+    return host.lower() in ("", "*", "_default_", "0.0.0.0", "[::]")

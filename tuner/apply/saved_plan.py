@@ -1,0 +1,73 @@
+"""The plan that `generate` saves and `apply --plan` installs."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Optional
+
+from tuner.apply import stored
+from tuner.host.base import encode
+from tuner.host.live import LiveHost
+from tuner.model.applying import Work
+from tuner.model.errors import InputError
+from tuner.model.patch import FileChange
+from tuner.model.units import MIB
+from tuner.model.unknown import Unknown
+
+NAME = "plan.json"
+FORMAT = 1
+MAX_PLAN_BYTES = 512 * MIB
+
+_KIND = "plan"
+_SYSCTL_KEY = re.compile(r"\w+(\.[\w-]+)+")
+
+
+@dataclass(frozen=True)
+class _File:
+    path: str
+    before: Optional[str]
+    after: str
+
+
+@dataclass(frozen=True)
+class _Files:
+    files: tuple[_File, ...]
+
+
+def dump_plan(work: Work) -> bytes:
+    return stored.dump(work, _KIND, FORMAT)
+
+
+def load_plan(path: str) -> Work:
+    data = LiveHost().read_bytes(path, limit_bytes=MAX_PLAN_BYTES)
+    if data is None:
+        raise InputError("no such file", path)
+    if isinstance(data, Unknown):
+        raise InputError(str(data))
+    document = stored.parse(data, path, _KIND, FORMAT)
+    try:
+        files = tuple(
+            FileChange(x.path, None if x.before is None else encode(x.before), encode(x.after))
+            for x in stored.validated(_Files, document, path).files
+        )
+    except UnicodeError:
+        raise InputError("damaged: a file holds a character that is no byte", path) from None
+    work = replace(stored.validated(Work, {**document, "files": ()}, path), files=files)
+    for fault in _faults(work):
+        raise InputError(f"damaged: {fault}", path)
+    return work
+
+
+def _faults(work: Work) -> Iterator[str]:
+    paths = [file.path for file in work.files]
+    for path in (*paths, *(x.scope for x in work.effects if x.kind == "fstab")):
+        if "\0" in path or path != posixpath.normpath("/" + path.lstrip("/")):
+            yield f"{path!r} is not a plain absolute path"
+    if len(set(paths)) < len(paths):
+        yield "a file is listed twice"
+    for effect in work.effects:
+        if effect.kind == "sysctl" and not _SYSCTL_KEY.fullmatch(effect.name):
+            yield f"{effect.name!r} is not the name of a kernel setting"

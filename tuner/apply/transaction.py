@@ -1,0 +1,279 @@
+"""Installs and restores, writing each step to the journal before it is taken."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tuner.apply import error_logs, health
+from tuner.apply.activation import live_sysctl, perform
+from tuner.apply.commands import PATH, run
+from tuner.apply.configtest import ConfigTest, check_in_place
+from tuner.apply.files import put_in_place
+from tuner.apply.fpm import StillBusyError
+from tuner.apply.journal import Journal
+from tuner.apply.requests import Request
+from tuner.apply.tree import Tree
+from tuner.model.applying import ApplyError, Entry, Outcome, Result, Status
+from tuner.model.patch import FileChange
+from tuner.model.plan import Action, Step
+from tuner.model.units import counted
+
+Say = Callable[[str], None]
+
+SHOWN_FAILURES = 3
+_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_SELINUX = "/sys/fs/selinux/enforce"
+
+
+@dataclass(frozen=True)
+class Checks:
+    tests: tuple[ConfigTest, ...] = ()
+    requests: tuple[Request, ...] = ()
+    logs: tuple[str, ...] = ()
+    not_in_effect: Callable[[], list[str]] = list
+
+
+class Transaction:
+    """One entry, for a caller that holds the lock."""
+
+    def __init__(
+        self,
+        tree: Tree,
+        journal: Journal,
+        entry: Entry,
+        changes: Sequence[FileChange],
+        checks: Checks,
+        say: Say,
+    ) -> None:
+        self._tree, self._journal, self._entry = tree, journal, entry
+        self._changes, self._checks, self._say = changes, checks, say
+        self._answers: health.Answers = {}
+        self._marks: list[error_logs.Mark] = []
+
+    def install(self, steps: Sequence[Step], *, may_cut: bool) -> Outcome:
+        tested = [(test, test.over({})) for test in self._checks.tests]
+        self._observe()
+        with _interruptible() as shield:
+            try:
+                self._entry = self._journal.begin(self._entry, self._changes)
+                self._say(f"Saved the originals in {self._journal.shown(self._own_directory)}.")
+                self._write_new()
+                for test, before in tested:
+                    check_in_place(test, before)
+                self._activate(steps, may_cut=may_cut)
+                if steps:
+                    self._verify()
+                self._save(status=Status.APPLIED, completed=True, begun=())
+            except (Exception, KeyboardInterrupt) as error:
+                shield()
+                return self._undo(self._explained(error))
+        return Outcome(Result.APPLIED, self._entry.number)
+
+    def restore(self, steps: Sequence[Step], *, may_cut: bool) -> Outcome:
+        """It is not interrupted: half a rollback is of no use to anyone."""
+        entry = self._entry
+        self._observe()
+        with _interruptible() as shield:
+            shield()
+            try:
+                self._save(status=Status.RESTORING)
+                self._write_old()
+            except (OSError, ApplyError) as error:
+                return Outcome(Result.UNFINISHED, entry.number, self._explained(error))
+            try:
+                self._activate_old(steps, may_cut=may_cut, revive=entry.unfinished)
+            except (OSError, ApplyError) as error:
+                if entry.unfinished:
+                    return Outcome(Result.UNFINISHED, entry.number, self._explained(error))
+                return self._put_back(self._explained(error))
+            try:
+                done = Status.ROLLED_BACK if entry.completed else Status.FAILED
+                cause = entry.cause or ("" if entry.completed else "it was interrupted")
+                self._save(status=done, begun=(), cause=cause)
+            except OSError as error:
+                return Outcome(Result.UNFINISHED, entry.number, self._explained(error))
+        # Undoing a risky change alters answers on purpose.
+        broken = health.changed_answers(self._answers, exact=False)
+        return Outcome(Result.ROLLED_BACK, entry.number, _listed(broken))
+
+    @property
+    def _own_directory(self) -> str:
+        return self._journal.path(self._entry.number)
+
+    def _save(self, **changed: Any) -> None:
+        self._entry = replace(self._entry, **changed)
+        self._entry = self._journal.save(self._entry)
+
+    def _observe(self) -> None:
+        self._answers = health.baseline(self._checks.requests)
+        self._marks = error_logs.mark(self._checks.logs)
+        if self._checks.requests and not self._answers:
+            self._say("Apache gives no answer now, so only its processes and logs are checked.")
+
+    def _write_new(self) -> None:
+        entry = self._entry
+        contents = [(record, change.after) for record, change in zip(entry.files, self._changes)]
+        put_in_place(self._tree, contents, entry.directories)
+        new = [*entry.directories, *(x.path for x in entry.files if x.attributes is None)]
+        if new and self._tree.root == "/" and os.path.exists(_SELINUX):
+            restorecon = shutil.which("restorecon", path=PATH)
+            if restorecon and run((restorecon, *new)).status:
+                raise ApplyError("restorecon could not label the new files")
+        self._say(f"Wrote {counted(len(contents), 'file')}.")
+
+    def _write_old(self) -> None:
+        entry = self._entry
+        for index, change in enumerate(self._changes):
+            found = self._tree.read(change.path)
+            if found is not None and is_edited(found, change):
+                kept = self._journal.shown(self._journal.keep(entry, f"{index}.edited", found))
+                self._say(f"{change.path} was edited since; that version is kept as {kept}.")
+        contents = [(record, change.before) for record, change in zip(entry.files, self._changes)]
+        put_in_place(self._tree, contents[::-1])
+        for directory in reversed(entry.directories):
+            self._tree.remove_if_empty(directory)
+        self._say(f"Restored {counted(len(contents), 'file')}.")
+
+    def _activate(self, steps: Sequence[Step], *, may_cut: bool, revive: bool = False) -> None:
+        for step in steps:
+            begun = self._entry.begun
+            try:
+                self._save(begun=tuple(dict.fromkeys((*begun, step))))
+            except OSError:
+                if not revive:  # A full disk must not keep the site down.
+                    self._entry = replace(self._entry, begun=begun)
+                    raise
+            self._say(f"{step.title}.")
+            try:
+                perform(step, self._entry.services, may_cut=may_cut, revive=revive)
+            except StillBusyError:
+                self._entry = replace(self._entry, begun=begun)
+                raise
+
+    def _activate_old(self, steps: Sequence[Step], *, may_cut: bool, revive: bool) -> None:
+        for test in self._checks.tests if steps else ():
+            check_in_place(test)  # A reload on files that fail it would kill the server.
+        self._activate(steps, may_cut=may_cut, revive=revive)
+
+    def _verify(self) -> None:
+        failures = health.changed_answers(self._answers) or self._checks.not_in_effect()
+        if failures or error_logs.new_failures(self._marks):
+            raise ApplyError(_listed(failures) or "the error log shows a new failure")
+        self._say(f"Checked {counted(len(self._answers), 'URL')}, the values and the error log.")
+
+    def _undo(self, cause: str) -> Outcome:
+        number = self._entry.number
+        if number not in self._journal.numbers():
+            return Outcome(Result.REFUSED, error=cause)
+        self._say("That failed, so it is being undone.")
+        with suppress(OSError):  # The entry already says all that a recovery needs.
+            self._save(status=Status.RESTORING, completed=False, cause=cause)
+        try:
+            self._write_old()
+            self._activate_old(
+                turned_back(self._entry.begun, self._entry), may_cut=True, revive=True
+            )
+            self._save(status=Status.FAILED, begun=())
+        except (OSError, ApplyError) as error:
+            more = f"{cause}. Undoing it failed too: {self._explained(error)}"
+            return Outcome(Result.UNFINISHED, number, more)
+        if broken := health.changed_answers(self._answers, exact=False):
+            cause += f". Even so, {_listed(broken)}"
+        return Outcome(Result.UNDONE, number, cause)
+
+    def _put_back(self, cause: str) -> Outcome:
+        """The old files no longer work, and the site must stay up."""
+        self._say("That failed, so the applied files are being put back.")
+        entry = self._entry
+        try:
+            self._write_new()
+            self._activate(
+                [_as_applied(step, entry) for step in entry.begun], may_cut=True, revive=True
+            )
+            self._save(status=Status.APPLIED, begun=())
+        except (OSError, ApplyError) as error:
+            more = f"{cause}. Putting them back failed too: {self._explained(error)}"
+            return Outcome(Result.UNFINISHED, entry.number, more)
+        return Outcome(Result.UNDONE, entry.number, cause)
+
+    def _explained(self, error: BaseException) -> str:
+        logged = _listed(error_logs.new_failures(self._marks))
+        return explained(error) + (f" ({logged})" if logged else "")
+
+
+def explained(error: BaseException) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return "it was interrupted"
+    if isinstance(error, OSError):
+        cause = (error.strerror or str(error)).lower()
+        return f"{error.filename}: {cause}" if error.filename else cause
+    return str(error) if isinstance(error, ApplyError) else f"{type(error).__name__}: {error}"
+
+
+def is_edited(found: bytes | None, change: FileChange) -> bool:
+    """An interrupted overwrite leaves blank lines at the end, which are nobody's edit."""
+    if found is None or found in (change.before, change.after):
+        return found is None and change.before is not None
+    versions = (change.before or b"", change.after)
+    return all(found != each.ljust(max(map(len, versions)), b"\n") for each in versions)
+
+
+def turned_back(steps: Sequence[Step], entry: Entry) -> list[Step]:
+    """The steps as they undo the entry. A kernel value that someone has set since is left."""
+    applied = {x.name: (x.value or "").split() for x in entry.effects if x.kind == "sysctl"}
+    back = []
+    for step in steps:
+        if step.action is Action.SYSCTL:
+            commands = tuple(
+                ("sysctl", "-w", f"{key}={value}")
+                for key, value in entry.sysctls.items()
+                if (live_sysctl(key) or "").split() == applied.get(key) != value.split()
+            )
+            step = replace(step, title="Restore the kernel's values", commands=commands)
+        elif step.action is Action.REMOUNT:  # A bare remount would keep the present option.
+            options = f"remount,{entry.atimes.get(step.subject, 'relatime')}"
+            step = replace(step, commands=(("mount", "-o", options, step.subject),))
+        if step.commands or step.action is not Action.SYSCTL:
+            back.append(step)
+    return back
+
+
+def _as_applied(step: Step, entry: Entry) -> Step:
+    if step.action is Action.SYSCTL:
+        values = (x for x in entry.effects if x.kind == "sysctl" and x.value is not None)
+        commands = tuple(("sysctl", "-w", f"{x.name}={x.value}") for x in values)
+        return replace(step, title="Set the kernel's values again", commands=commands)
+    if step.action is Action.REMOUNT:
+        return replace(step, commands=(("mount", "-o", "remount", step.subject),))
+    return step
+
+
+def _listed(failures: Sequence[str]) -> str:
+    more = len(failures) - SHOWN_FAILURES
+    return "; ".join([*failures[:SHOWN_FAILURES], *([f"and {more} more"] if more > 0 else [])])
+
+
+@contextmanager
+def _interruptible() -> Iterator[Callable[[], None]]:
+    """A closed terminal or a `kill` acts as Ctrl-C: once, and not after the shield is raised."""
+    shielded: list[bool] = []
+
+    def interrupt(*_: object) -> None:
+        if not shielded:
+            shielded.append(True)
+            raise KeyboardInterrupt
+
+    # Under nohup, a hangup is to be ignored.
+    wanted = [x for x in _STOPPING if signal.getsignal(x) is not signal.SIG_IGN]
+    previous = {number: signal.signal(number, interrupt) for number in wanted}
+    try:
+        yield lambda: shielded.append(True)
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

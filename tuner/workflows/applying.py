@@ -1,0 +1,292 @@
+"""`tuner apply`: shows the plan, checks it, asks, and installs exactly that."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Optional
+
+from tuner.apply import apache as control
+from tuner.apply.activation import live_sysctl
+from tuner.apply.configtest import ConfigTest, check_staged, safe_order
+from tuner.apply.in_effect import atime_option, not_in_effect
+from tuner.apply.journal import Journal, busy
+from tuner.apply.limits import objections
+from tuner.apply.requests import Request
+from tuner.apply.saved_plan import NAME, load_plan
+from tuner.apply.transaction import Checks, Transaction
+from tuner.apply.tree import Tree
+from tuner.host.base import MAX_FILE_BYTES, Host
+from tuner.host.live import LiveHost
+from tuner.host.overlay import OverlayHost
+from tuner.model.apache import State
+from tuner.model.applying import (
+    ApplyError,
+    Entry,
+    FileRecord,
+    Outcome,
+    Preview,
+    Reading,
+    Result,
+    Services,
+    Status,
+    Wishes,
+    Work,
+)
+from tuner.model.errors import InputError
+from tuner.model.facts import Facts
+from tuner.model.options import Options
+from tuner.model.plan import Action
+from tuner.model.selection import Selection
+from tuner.model.unknown import Fact, known
+from tuner.probe.gather import gather
+from tuner.workflows import checking
+from tuner.workflows.advise import advise, check_options
+from tuner.workflows.consent import Operator, ask, denied, guarded
+from tuner.workflows.history import changeable_host, open_journal
+from tuner.workflows.patching import Proposal, proven_patch
+from tuner.workflows.rolling_back import restore, unfinished_entry
+from tuner.workflows.services import Activation, Target, activation_of, services_of, target_of
+from tuner.workflows.subject import Subject, open_subject
+from tuner.workflows.work import fingerprints, stale_files, without_assumed_cuts, work_of
+
+SHOWN_FILES = 5
+
+
+@guarded
+def apply(
+    selection: Selection,
+    options: Options,
+    plan_file: str | None,
+    wishes: Wishes,
+    operator: Operator,
+) -> Outcome:
+    check_options(options)
+    saved = _saved_plan(plan_file, options) if plan_file else None
+    host = changeable_host(selection)
+    journal = open_journal(host, wishes.state_dir)
+    if os.geteuid() == 0 or journal.is_writable():
+        if journal.is_locked():
+            raise busy()
+        if entry := unfinished_entry(journal):
+            # Nobody has seen the files of a crashed apply at work, so they are not built upon.
+            outcome = restore(host, selection, journal, entry, wishes, operator)
+            if outcome.result is not Result.ROLLED_BACK or outcome.error:
+                return outcome
+    subject = open_subject(selection)
+    assert subject.host
+    if subject.facts.apache.state is State.ABSENT:
+        raise InputError("Apache is not installed here; `tuner generate` writes the files")
+    work = saved or _own_plan(subject, options)
+    target = target_of(subject.host, selection, subject.facts)
+    if saved and not _is_installed(saved, target.host):
+        _refuse_stale(work, target.host, target.facts)
+    elif saved or not work.files:
+        operator.show(Preview((), (), by_hand=work.by_hand, left_out=work.left_out))
+        return Outcome(Result.NOTHING)
+    return _install(target, work, journal, wishes, operator)
+
+
+def _saved_plan(path: str, options: Options) -> Work:
+    if replace(options, risky=False) != Options():
+        raise InputError("--plan installs the plan as saved: give advice options to `generate`")
+    work = load_plan(os.path.join(path, NAME) if os.path.isdir(path) else path)
+    if work.inputs is None:
+        raise InputError("it was made from a snapshot; run `generate` on the host", path)
+    if work.risky and not options.risky:
+        raise InputError(f"it holds risky changes ({', '.join(work.risky)}); add --risky", path)
+    return work
+
+
+def _own_plan(subject: Subject, options: Options) -> Work:
+    advice = advise(subject.facts, options)
+    for rule in advice.plan.crashed:  # Another rule's change may need that one's beside it.
+        raise RuntimeError(f"rule {rule.rule} failed: {rule.reason}; --skip leaves it out")
+    kept = advice if options.risky else without_assumed_cuts(advice)
+    work = work_of(Proposal(subject, kept, proven_patch(subject, kept), ()))
+    if kept is advice:
+        return work
+    why = "Lowering a limit on an assumed worker size counts as risky here."
+    return replace(work, left_out=(why, *work.left_out))
+
+
+def _is_installed(work: Work, host: Host) -> bool:
+    return all(host.read_bytes(file.path) == file.after for file in work.files)
+
+
+def _refuse_stale(work: Work, host: Host, facts: Facts) -> None:
+    main_file = facts.apache.config.main_file
+    if host.real_path(work.main_file) != host.real_path(main_file):
+        raise InputError(f"the plan is for {work.main_file}, and this server reads {main_file}")
+    if stale := stale_files(work, host, fingerprints(host, facts, work.effects)):
+        more = ", ..." if stale[SHOWN_FILES:] else ""
+        names = ", ".join(stale[:SHOWN_FILES]) + more
+        raise InputError(f"changed since the plan was made: {names}; make the plan again")
+
+
+def _install(
+    target: Target, work: Work, journal: Journal, wishes: Wishes, operator: Operator
+) -> Outcome:
+    tree, activation = (
+        Tree.of(target.host),
+        activation_of(target, work.effects, activate=wishes.activate),
+    )
+    # A new file goes first: it does nothing until something includes it.
+    files = {x.path: x.after for x in sorted(work.files, key=lambda x: x.before is not None)}
+    after = _read_with(target, files)
+    tests = checking.config_tests(target, after, files, activation.steps)
+    preview = _preview(target, work, activation, tested=bool(tests))
+    operator.show(preview)
+
+    scratch = checking.scratch_paths(target, files, tree.nearest_directory)
+    records = {path: FileRecord(path, scratch[path], tree.attributes(path)) for path in files}
+    services, steps = services_of(target), activation.steps
+    if obstacle := denied(tree, journal, tuple(records.values()), steps, services):
+        if not wishes.dry_run:
+            raise ApplyError(obstacle)
+        operator.say(f"Not tested: {obstacle}.")
+        return Outcome(Result.DRY_RUN)
+    restart = any(x.action is Action.RESTART for x in (*steps, *activation.manual_steps))
+    for objection in objections(target.facts, after, work.effects, restart=restart):
+        raise ApplyError(objection)
+    order = _tested_order(tests, files, operator)
+    requests: tuple[Request, ...] = ()
+    if steps:
+        requests = checking.requests_for(target, files, wishes.urls, thorough=bool(work.risky))
+    if wishes.dry_run:
+        return Outcome(Result.DRY_RUN)
+    ask(operator, wishes, "Apply these changes?", outage=preview.outage)
+
+    with journal.locked():
+        if unfinished_entry(journal):
+            raise ApplyError("another apply did not finish; `tuner rollback` restores its files")
+        host = changeable_host(target.selection)  # The question may have stood for hours.
+        now = target_of(host, target.selection, gather(host, target.selection))
+        _refuse_stale(work, host, now.facts)
+        if activation_of(now, work.effects, activate=wishes.activate).steps != steps:
+            raise ApplyError("a server was started or stopped meanwhile; run this again")
+        entry = _entry(now, work, journal, tuple(records[path] for path in order))
+        checks = Checks(
+            tests,
+            requests,
+            checking.error_logs(now.facts) if steps else (),
+            lambda: not_in_effect(_read_again(now, entry.services), work.effects, requests),
+        )
+        changes = {file.path: file for file in work.files}
+        ordered = [changes[path] for path in order]
+        transaction = Transaction(tree, journal, entry, ordered, checks, operator.say)
+        return transaction.install(steps, may_cut=wishes.allow_restart)
+
+
+class _NotingHost(OverlayHost):
+    def __init__(self, below: Host, files: checking.Files) -> None:
+        super().__init__(below, files)
+        self.unread = set(files)
+
+    def read_bytes(
+        self, path: str, *, limit_bytes: int = MAX_FILE_BYTES, follow: bool = True
+    ) -> Fact[Optional[bytes]]:
+        self.unread.discard(self.real_path(path))
+        return super().read_bytes(path, limit_bytes=limit_bytes, follow=follow)
+
+
+def _read_with(target: Target, files: checking.Files) -> Facts:
+    """The host as it will be. A plan can hold no file that is none of tuner's business."""
+    overlay = _NotingHost(target.host, files)
+    try:
+        after = gather(overlay, target.selection)
+    except InputError as error:
+        raise ApplyError(f"the plan would break a file: {error}") from None
+    for path in sorted(overlay.unread - {target.host.real_path("/etc/fstab")}):
+        raise InputError("the plan writes this, which is not a file of this server", path)
+    return after
+
+
+def _read_again(target: Target, services: Services) -> Facts:
+    parent = services.apache and control.find_parent(services.apache)
+    if services.apache and not parent:
+        raise ApplyError("Apache is no longer running")
+    return gather(LiveHost(), replace(target.selection, pid=parent.pid if parent else None))
+
+
+def _tested_order(
+    tests: tuple[ConfigTest, ...], files: checking.Files, operator: Operator
+) -> list[str]:
+    staged = {test.program: check_staged(test, files) for test in tests}
+    for program, done in staged.items():
+        operator.say(
+            f"The new files pass the test of {program}."
+            if done
+            else f"No copy can be staged here: {program} tests the files once they are in place."
+        )
+    return safe_order(tests, files)
+
+
+def _preview(target: Target, work: Work, activation: Activation, *, tested: bool) -> Preview:
+    def notes() -> Iterator[str]:
+        yield from (f"This rests on an estimate: {title}." for title in work.estimates)
+        if work.risky:
+            yield f"Risky, so the site's own URLs are compared too: {', '.join(work.risky)}."
+        facts, steps = target.facts, activation.steps
+        pending = [
+            x
+            for fpm in facts.fpms
+            if fpm.name in (x.subject for x in steps)
+            for x in fpm.changed_since_start
+        ]
+        if any(step.action in (Action.RELOAD, Action.RESTART) for step in steps):
+            pending += facts.apache.changed_since_start
+        if pending:
+            names = ", ".join(pending[:SHOWN_FILES])
+            yield f"Earlier edits that are not active yet will take effect too: {names}."
+        if target.is_here and not tested and any(x.kind == "apache" for x in work.effects):
+            yield "There is no httpd here that tuner may run, so the files are not tested."
+        yield activation.note
+
+    return Preview(
+        files=work.files,
+        effects=work.effects,
+        steps=activation.steps,
+        manual_steps=activation.manual_steps,
+        notes=tuple(filter(None, notes())),
+        rules=work.rules,
+        by_hand=work.by_hand,
+        left_out=work.left_out,
+    )
+
+
+def _entry(target: Target, work: Work, journal: Journal, records: tuple[FileRecord, ...]) -> Entry:
+    tree, given, now = Tree.of(target.host), target.selection, time.time()
+    missing = {
+        x for each in records for x in tree.missing_directories(posixpath.dirname(each.path))
+    }
+    keys = [x.name for x in work.effects if x.kind == "sysctl" and target.is_here]
+    mounts = ((x.target, known(x.options)) for x in known(target.facts.mounts) or ())
+    root = given.server_root and target.found.invocation.server_root
+    return Entry(
+        number=max(journal.numbers(), default=0) + 1,
+        status=Status.APPLYING,
+        started_at=now,
+        changed_at=now,
+        user=os.environ.get("SUDO_USER") or _user_name(),
+        reading=Reading(work.main_file, root, given.defines, given.env, given.before, given.after),
+        rules=work.rules,
+        effects=work.effects,
+        files=records,
+        directories=tuple(sorted(missing)),
+        sysctls={key: value for key in keys if (value := live_sysctl(key)) is not None},
+        atimes={mount: atime_option(options) for mount, options in mounts if options},
+        services=services_of(target),
+    )
+
+
+def _user_name() -> str:
+    import pwd
+
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return str(os.geteuid())

@@ -1,0 +1,80 @@
+"""The journal, for reading. Quick enough for every command to ask."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from typing import Any
+
+from tuner.apply.journal import DIRECTORY, Journal
+from tuner.apply.tree import Tree
+from tuner.host.base import Host
+from tuner.model.applying import Entry, Status
+from tuner.model.errors import InputError
+from tuner.model.selection import Selection
+
+VARIABLE = "TUNER_STATE_DIR"
+
+
+def open_journal(host: Host, state_dir: str | None = None) -> Journal:
+    """The default place is inside a root or a container. A given one is taken as it is."""
+    given = state_dir or os.environ.get(VARIABLE)
+    if given:
+        return Journal(Tree(), os.path.realpath(given))
+    return Journal(Tree.of(host), host.real_path(DIRECTORY))
+
+
+def changeable_host(selection: Selection) -> Host:
+    if selection.snapshot is not None:
+        raise InputError("a snapshot is only a record of a host; run this on the host itself")
+    from tuner.probe.gather import open_host
+
+    return open_host(selection)
+
+
+def history(selection: Selection, state_dir: str | None) -> list[Entry]:
+    journal = open_journal(changeable_host(selection), state_dir)
+    try:
+        return [journal.load(number) for number in journal.numbers()]
+    except OSError as error:
+        remedy = "; run as root" if isinstance(error, PermissionError) else ""
+        raise InputError(f"cannot read: {error.strerror}{remedy}", error.filename) from None
+
+
+def unfinished_notice(host: Host | None, state_dir: str | None = None) -> str | None:
+    """A sentence, if an apply or rollback is running or did not end. It never raises."""
+    with suppress(OSError, InputError, KeyError):
+        journal = open_journal(host, state_dir) if host else None
+        last = _last(journal) if journal else None
+        if journal and last and last["status"] in (Status.APPLYING, Status.RESTORING):
+            if journal.is_locked():
+                return "An apply or rollback is running, so the files may be changing."
+            what = "The rollback of apply" if last["completed"] else "Apply"
+            return (
+                f"{what} {last['number']} did not finish, so the files may be half changed."
+                " `tuner rollback` restores them."
+            )
+    return None
+
+
+def last_changed_at(host: Host | None, state_dir: str | None = None) -> float | None:
+    """When the last apply or rollback ended, in seconds since the epoch. It never raises."""
+    if host is None:
+        return None
+    with suppress(OSError, InputError):
+        journal = open_journal(host, state_dir)
+        # A rollback rewrites the entry that it undoes, which need not be the last.
+        found = (journal.tree.status(journal.path(x, "entry.json")) for x in journal.numbers())
+        return max((each.st_mtime for each in found if each), default=None)
+    return None
+
+
+def _last(journal: Journal) -> dict[str, Any] | None:
+    """The entry that was written to last."""
+
+    def written_at(number: int) -> tuple[int, int]:
+        found = journal.tree.status(journal.path(number, "entry.json"))
+        return found.st_mtime_ns if found else 0, number
+
+    numbers = journal.numbers()
+    return journal.document(max(numbers, key=written_at)) if numbers else None

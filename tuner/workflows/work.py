@@ -1,0 +1,113 @@
+"""From a proposal to what is installed or saved, and whether the host still is as it was."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from tuner.budget.demand import Demand
+from tuner.host.base import Host
+from tuner.model.advice import Advice
+from tuner.model.applying import Omitted, Work
+from tuner.model.budget import Basis, Budget
+from tuner.model.facts import Facts
+from tuner.model.plan import Effect
+from tuner.model.unknown import known
+from tuner.plan.merge import make_plan
+from tuner.render.changes import left_out
+from tuner.rules.base import Context
+from tuner.rules.engine import review
+from tuner.workflows.patching import Proposal
+
+
+def work_of(proposal: Proposal) -> Work:
+    subject, plan, patch = proposal.subject, proposal.advice.plan, proposal.patch
+    carried = {decision.target for decision in patch.decisions}
+    items = [x for x in plan.items if x.planned and any(d.target in carried for d in x.decisions)]
+    risky = (x for x in items if x.finding.risky or x.finding.lowers_on_assumption)
+    effects = tuple(map(Effect.of, patch.decisions))
+    return Work(
+        main_file=subject.facts.apache.config.main_file,
+        files=patch.files,
+        effects=effects,
+        inputs=fingerprints(subject.host, subject.facts, effects) if subject.host else None,
+        rules=tuple(sorted({item.rule.id for item in items})),
+        risky=tuple(sorted({item.rule.id for item in risky})),
+        estimates=tuple(dict.fromkeys(x.finding.title for x in items if x.finding.estimate)),
+        by_hand=tuple(Omitted(Effect.of(x.decision), x.reason) for x in patch.by_hand),
+        left_out=tuple(left_out(plan, patch)),
+    )
+
+
+def fingerprints(host: Host, facts: Facts, effects: Sequence[Effect]) -> dict[str, str]:
+    def digest(path: str) -> str:
+        data = host.read_bytes(path)
+        return hashlib.sha256(data).hexdigest() if isinstance(data, bytes) else ""
+
+    return {path: digest(path) for path in sorted(set(_inputs(facts, effects)))}
+
+
+def stale_files(work: Work, host: Host, inputs: dict[str, str]) -> list[str]:
+    """The files that were edited, added or removed since the plan was made."""
+    planned = work.inputs or {}
+    stale = {path for path in {*planned, *inputs} if planned.get(path) != inputs.get(path)}
+    for file in work.files:
+        if host.real_path(file.path) != file.path or host.read_bytes(file.path) != file.before:
+            stale.add(file.path)
+    return sorted({host.real_path(path) for path in stale})
+
+
+def _inputs(facts: Facts, effects: Sequence[Effect]) -> Iterator[str]:
+    kinds, apache = {effect.kind for effect in effects}, facts.apache
+    yield from apache.config.files
+    source = known(apache.open_files)
+    yield from [source.file] if source and source.file else ()
+    yield from (path for fpm in facts.fpms for path in fpm.files)
+    yield from facts.sysctls.files if "sysctl" in kinds else ()
+    yield from apache.unit.files if apache.unit and "systemd" in kinds else ()
+    if any(
+        effect.name.startswith("AllowOverride") or "htaccess" in effect.name for effect in effects
+    ):
+        yield from (file.path for scan in known(facts.access_scans) or () for file in scan.files)
+
+
+def without_assumed_cuts(advice: Advice) -> Advice:
+    """Leaves out each cut that rests on an assumed size, and all that counted on its memory.
+
+    What counted on it shows when the rules are asked again, with those limits as they are now.
+    """
+    plan, budget = advice.plan, known(advice.budget)
+    if budget is None or not any(x.planned and x.finding.lowers_on_assumption for x in plan.items):
+        return advice
+    facts, options, profile = advice.facts, advice.options, advice.profile
+    demand = Demand(facts, options, profile, known(advice.capacity.cpus))
+    again = review(Context(facts, options, profile, demand, _uncut(budget)))
+    still = {(x.target, x.value) for x in make_plan(again, risky=False).decisions}
+    items = tuple(
+        replace(item, planned=False)
+        if item.finding.lowers_on_assumption
+        or any((x.target, x.value) not in still for x in item.decisions)
+        else item
+        for item in plan.items
+    )
+    return replace(advice, plan=replace(plan, items=items))
+
+
+def _uncut(budget: Budget) -> Budget:
+    held = [
+        each
+        for each in budget.allocations
+        if each.workers < each.consumer.current
+        and each.consumer.worker_bytes.basis is Basis.ASSUMED
+        and not each.consumer.pinned
+    ]
+    full = {key for each in held for key in each.consumer.limits}
+    allocations = []
+    for each in budget.allocations:
+        consumer = each.consumer
+        if not consumer.pinned and not full.isdisjoint(consumer.limits):
+            workers = consumer.current if each in held else min(each.workers, consumer.current)
+            each = replace(each, workers=workers, ceiling=min(each.ceiling, workers))
+        allocations.append(each)
+    return replace(budget, allocations=tuple(allocations))
