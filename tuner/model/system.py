@@ -41,10 +41,17 @@ class Sysctls:
     files: tuple[str, ...] = ()  # Every sysctl.d file, sysctl.conf and tuned profile, in order.
     unread: tuple[Unknown, ...] = ()  # Files that could hold more.
     problems: tuple[Problem, ...] = ()  # Lines that a boot ignores.
+    unbooted: dict[str, Setting] = field(default_factory=dict)  # Only `sysctl -p` would set them.
+    optional: tuple[str, ...] = ()  # Written as `-key = value`: a kernel may lack them.
 
     def running(self, key: str) -> Fact[Optional[str]]:
         """The live value, or None if this kernel has no such key."""
         return self.live if isinstance(self.live, Unknown) else self.live.get(key)
+
+
+def is_freebsd_key(key: str) -> bool:
+    """Whether it is in a branch of FreeBSD's tree that tuner reads. Linux has neither."""
+    return key.startswith(("kern.", "net.inet."))
 
 
 @dataclass(frozen=True)

@@ -207,6 +207,16 @@ SCHEMES = (
         control="/usr/local/etc/rc.d/apache24",
     ),
     Scheme(
+        "solaris",
+        "Solaris",
+        ("/etc/apache2/2.4/httpd.conf",),
+        os_ids=("solaris", "openindiana"),
+        server_root="/usr/apache2/2.4",
+        binaries=("/usr/apache2/2.4/bin/httpd",),
+        env_files=("{conf}/envvars",),
+        drop_ins=(f"{{conf}}/conf.d/{DROP_IN}",),
+    ),
+    Scheme(
         "upstream",
         "a source build or the Docker image",
         ("/usr/local/apache2/conf/httpd.conf", "/usr/local/apache/conf/httpd.conf"),

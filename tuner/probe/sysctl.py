@@ -11,7 +11,7 @@ from tuner.host.base import Host
 from tuner.model.config import Problem
 from tuner.model.patterns import has_wildcard
 from tuner.model.setting import Origin, Setting, Shadowed
-from tuner.model.system import Sysctls
+from tuner.model.system import Sysctls, is_freebsd_key
 from tuner.model.unknown import Fact, Unknown, known
 from tuner.probe import tuned
 from tuner.probe.sysctl_keys import (
@@ -41,6 +41,11 @@ _FREEBSD_LOCAL_FILE = "/etc/sysctl.conf.local"
 _GROUPS = ("vm", "fs", "fs.epoll", "fs.inotify", "net.core", "net.ipv4")
 _CONNTRACK_WORDS = ("_max", "_buckets", "_count", "_timeout")
 _SINGLE_KEYS = ("kernel.pid_max", "kernel.threads-max")
+_FREEBSD_KEYS = (
+    *("kern.maxfiles", "kern.openfiles", "kern.ipc.soacceptqueue", "kern.ipc.maxsockbuf"),
+    *(f"net.inet.tcp.{name}" for name in ("syncookies", "keepidle", "fast_finwait2_recycle")),
+    *(f"net.inet.tcp.{way}buf_{name}" for way in ("send", "recv") for name in ("auto", "max")),
+)
 
 
 @dataclass
@@ -50,6 +55,8 @@ class _Boot:
     freebsd: bool = False
     assignments: list[tuple[str, Shadowed]] = field(default_factory=list)
     not_globbed: set[str] = field(default_factory=set)
+    optional: set[str] = field(default_factory=set)
+    unbooted: list[tuple[str, Shadowed]] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     unread: list[Unknown] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
@@ -57,14 +64,28 @@ class _Boot:
 
 def read_sysctls(host: Host) -> Sysctls:
     boot = _read_boot(host)
-    live = _read_live(host, (key for key, _ in boot.assignments if not has_wildcard(key)))
+    named = [key for key, _ in (*boot.assignments, *boot.unbooted) if not has_wildcard(key)]
+    live = _ask_freebsd(host, named) if boot.freebsd and host.live else _read_live(host, named)
     return Sysctls(
         live=live,
         persisted=_persisted(boot, known(live) or {}),
         files=tuple(dict.fromkeys(reversed(boot.files)))[::-1],
         unread=tuple(dict.fromkeys(boot.unread)),
         problems=tuple(dict.fromkeys(boot.problems)),
+        unbooted=_persisted(_Boot(assignments=boot.unbooted), known(live) or {}),
+        optional=tuple(sorted(boot.optional)),
     )
+
+
+def _ask_freebsd(host: Host, persisted: Iterable[str]) -> Fact[dict[str, Fact[str]]]:
+    keys = sorted({*_FREEBSD_KEYS, *filter(is_freebsd_key, persisted)})
+    output = host.query(["/sbin/sysctl", "-i", "-e", *keys])  # -i passes over unknown names.
+    if isinstance(output, Unknown):
+        return output
+    pairs = (line.partition("=") for line in split_lines(output.stdout))
+    values = {key: kept_value(key, text) for key, _, text in pairs if key in keys}
+    live: dict[str, Fact[str]] = {key: value for key, value in values.items() if value is not None}
+    return live or Unknown("sysctl shows no kernel settings")
 
 
 def _read_live(host: Host, persisted: Iterable[str]) -> Fact[dict[str, Fact[str]]]:
@@ -102,11 +123,9 @@ def _read_boot(host: Host) -> _Boot:
     boot = _Boot(freebsd=operating_system(host) == "freebsd")
     paths = drop_ins(host, _DIRECTORIES, boot.unread)
     # systemd reads sysctl.conf only through a link; other init systems read it last.
-    if host.real_path(_MAIN_FILE) not in map(host.real_path, paths):
-        if known(runs_systemd(host)) and paths:
-            _note_if_ignored(host, boot)
-        else:
-            paths += (_MAIN_FILE, _FREEBSD_LOCAL_FILE) if boot.freebsd else (_MAIN_FILE,)
+    linked = host.real_path(_MAIN_FILE) in map(host.real_path, paths)
+    if not linked and not (known(runs_systemd(host)) and paths):
+        paths += (_MAIN_FILE, _FREEBSD_LOCAL_FILE) if boot.freebsd else (_MAIN_FILE,)
     for path in paths:
         _read_file(host, path, boot)
     profile = tuned.read_profile(host, boot.unread)
@@ -116,6 +135,8 @@ def _read_boot(host: Host) -> _Boot:
         if profile.reapplies:
             for path in (*drop_ins(host, _DIRECTORIES[:2], boot.unread), _MAIN_FILE):
                 _read_file(host, path, boot)
+    if _MAIN_FILE not in boot.files and not linked:
+        _note_if_ignored(host, boot)
     return boot
 
 
@@ -123,6 +144,8 @@ def _note_if_ignored(host: Host, boot: _Boot) -> None:
     ignored = _Boot()
     _read_file(host, _MAIN_FILE, ignored)
     if ignored.assignments:
+        boot.files.append(_MAIN_FILE)
+        boot.unbooted = ignored.assignments
         cause = "systemd does not read this file at boot: nothing in sysctl.d links to it"
         boot.problems.append(Problem(cause, ignored.assignments[0][1].origin, fatal=False))
 
@@ -147,6 +170,8 @@ def _read_file(host: Host, path: str, boot: _Boot) -> None:
             boot.not_globbed.add(key)
         elif not is_private(key):
             _assign(key, written, origin, boot)
+            if name.startswith("-"):
+                boot.optional.add(key)
 
 
 def _assign(key: str, written: str, origin: Origin, boot: _Boot) -> None:

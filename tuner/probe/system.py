@@ -19,7 +19,11 @@ _OS_MARKERS = (
     ("/etc/svc", "solaris"),
     ("/Windows/System32", "windows"),
 )
-_OS_IDS = {"freebsd": "freebsd", "solaris": "solaris", "omnios": "solaris"}
+_OS_IDS = {
+    "freebsd": "freebsd",
+    "solaris": "solaris",
+    **dict.fromkeys(("omnios", "openindiana"), "solaris"),
+}
 _CONTAINER_MARKERS = (
     ("/run/secrets/kubernetes.io", "kubernetes"),
     ("/var/run/secrets/kubernetes.io", "kubernetes"),

@@ -12,6 +12,7 @@ from tuner.model.facts import Facts
 from tuner.model.process import Unit
 from tuner.model.servers import Found, Server
 from tuner.model.setting import Setting
+from tuner.model.system import is_freebsd_key
 from tuner.model.unknown import Fact, Unknown, known
 
 # httpd ignores a change to these on a reload.
@@ -72,9 +73,14 @@ def unit_change(unit: Unit, name: str, constraint: Constraint, reason: str) -> C
     )
 
 
+def is_native(facts: Facts, key: str) -> bool:
+    """Whether the key is one of this operating system's."""
+    return facts.system.os == ("freebsd" if is_freebsd_key(key) else "linux")
+
+
 def sysctl(facts: Facts, key: str) -> Fact[Optional[Setting]]:
     """A key as the next boot leaves it: persisted, else live. None if this kernel lacks it."""
-    if facts.system.os != "linux":
+    if not is_native(facts, key):
         return None
     live, persisted = facts.sysctls.running(key), facts.sysctls.persisted.get(key)
     if live is None:
@@ -99,8 +105,13 @@ def sysctl_change(
     too_low = isinstance(constraint, AtLeast) and (known(current.number) or 0) < constraint.value
     if too_low and isinstance(constraint, AtLeast) and live.isdigit():
         change = replace(change, constraint=AtLeast(max(constraint.value, int(live))))
+    return replace(change, by_hand=set_elsewhere(facts, key))
+
+
+def set_elsewhere(facts: Facts, key: str) -> str:
+    """Where a container's key is set. Nothing outside a container."""
     if not facts.system.container:
-        return change
+        return ""
     if key.startswith(_PER_NETWORK) and key not in _HOST_WIDE:
-        return replace(change, by_hand="set it through the container's runtime, as with --sysctl")
-    return replace(change, by_hand="this key belongs to the container's host: set it there")
+        return "set it through the container's runtime, as with --sysctl"
+    return "this key belongs to the container's host: set it there"

@@ -37,7 +37,7 @@ def snippet(plan: Plan, facts: Facts) -> str:
             text = printable(" ".join(map(_field, fields)))
             name = printable(f"the first four fields of {line.origin}")
             entries.append(Entry(name, text, comment(decision)))
-    return render("fstab.snippet.j2", entries=entries)
+    return render("fstab.snippet.j2", entries=dict.fromkeys(entries), os=facts.system.os)
 
 
 def _field(text: str) -> str:

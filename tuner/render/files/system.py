@@ -11,6 +11,7 @@ from tuner.render.files.edits import Append, Placed, Placements, Rewrite, Unplac
 from tuner.render.files.entries import DROP_IN, comment, entry, header, not_editable, render
 
 _KEY = r"[^=\n]+=[ \t]*"
+_OWN_SYSCTLS = "/etc/sysctl."
 _SYSCTL_CONF = "/etc/sysctl.conf"
 
 
@@ -20,10 +21,12 @@ def place_sysctls(decisions: Sequence[Decision], facts: Facts) -> Placements:
     appended = []
     for decision in decisions:
         origin = decision.change.current.origin
-        own = origin is not None and origin.file.startswith("/etc/sysctl.")
+        own = origin is not None and origin.file.startswith(_OWN_SYSCTLS)
         obstacle = not_editable(origin, facts) if origin else ""
         if origin and own and not obstacle:
             yield Placed((decision,), Rewrite(origin, _KEY, decision.value, "#", comment(decision)))
+            if decision.value is None:
+                yield from _remove_shadowed(decision, facts)
         elif decision.value is None:
             yield Unplaced(decision, obstacle or f"remove it from {origin}")
         elif origin and origin.file == _SYSCTL_CONF:  # `sysctl --system` reads it last of all.
@@ -35,6 +38,13 @@ def place_sysctls(decisions: Sequence[Decision], facts: Facts) -> Placements:
         entries = [entry(decision) for decision in appended]
         text = render("sysctl.conf.j2", entries=entries, equals=" = " if linux else "=")
         yield Placed(tuple(appended), Append(path, text, header("#")))
+
+
+def _remove_shadowed(decision: Decision, facts: Facts) -> Placements:
+    """Otherwise an earlier line for the same key would take the place of the removed one."""
+    for origin in (lost.origin for lost in decision.change.current.shadows):
+        if origin.file.startswith(_OWN_SYSCTLS) and not not_editable(origin, facts):
+            yield Placed((decision,), Rewrite(origin, _KEY, None, "#", ()))
 
 
 def place_unit_limits(decisions: Sequence[Decision], facts: Facts) -> Placements:

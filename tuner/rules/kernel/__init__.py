@@ -1,0 +1,1 @@
+"""Rules on the kernel: Linux, FreeBSD, Solaris and illumos."""
