@@ -47,7 +47,7 @@ def apache_parts(demand: Demand, limits: frozenset[str]) -> tuple[Consumer, Rese
 
     # Prefork needs a worker for every connection, idle ones too, so the CPUs do not bound it.
     hard = Figure(hard_limit(mpm, "ServerLimit") * threads, Basis.CONFIGURED, "httpd's hard limit")
-    most = least(hard, demand.most_tasks())
+    most = least(hard, demand.most_tasks(), demand.no_raise(current))
     wanted = max(intended_workers(facts.servers), _wanted(current, needed))
     wanted = min(wanted, most.value) if most else wanted
     pins = demand.profile.pin.apache
@@ -108,6 +108,8 @@ def fpm_parts(demand: Demand, limits: Mapping[str, frozenset[str]], apache: int)
 
 def _is_in_use(use: PoolUse, demand: Demand) -> bool:
     service = known(use.fpm.service)
+    if use.key in demand.observed.needs:
+        return True
     if use.referenced or workers.warm(use.pool.workers, service.parent if service else None):
         return True
     # A handler may also be set in .htaccess, or by another web server. That is unlikely where
@@ -123,7 +125,9 @@ def _pool_consumer(
     if isinstance(current, Unknown):
         return Unknown(f"pool {pool.name}: {current.reason}", current.remedy)
     size = _code_size(demand, use.key, pool.workers, service.parent if service else None)
-    most = demand.most_code_workers(others=all_children - current)
+    most = least(
+        demand.no_raise(current), demand.most_code_workers(use.key, all_children - current)
+    )
     wanted = _wanted(current, needed)
     pins = demand.profile.pin.php_fpm.get(pool.name, {})
     return Consumer(
@@ -163,7 +167,27 @@ def _code_size(
         return Figure(given, Basis.CONFIGURED, "php_worker_size in the profile")
     remembered = demand.facts.remembered_bytes.get(key)
     size = workers.code_worker_bytes(children, parent, remembered and remembered * threads)
+    evidence = demand.facts.evidence
+    recorded = evidence.recording.worker_bytes.get(key, 0) if evidence.recording else 0
+    if recorded and (size.basis is Basis.ASSUMED or recorded > size.value):
+        size = Figure(recorded, Basis.MEASURED, "the busiest moment of the recording")
+    elif size.basis is Basis.ASSUMED and children and _ran_its_pages(demand, key):
+        size = Figure(proven_bytes(children), Basis.MEASURED, "peaks under full load")
     return size if size.basis is Basis.ASSUMED else replace(size, value=size.value // threads)
+
+
+def _ran_its_pages(demand: Demand, key: str) -> bool:
+    """Workers that stayed small through an overload are small. Apache's may have served files."""
+    if demand.observed.full != key:
+        return False
+    logs = demand.facts.evidence.logs
+    traffic = logs.traffic if logs else None
+    return key != APACHE or bool(traffic and traffic.dynamic_requests * 2 > traffic.requests)
+
+
+def proven_bytes(children: Sequence[ProcessMemory]) -> int:
+    """The size of workers that are known to have run the site's pages."""
+    return max(workers.WARM_BYTES, workers.typical_bytes(children))
 
 
 def _wanted(current: int, needed: Figure | None) -> int:

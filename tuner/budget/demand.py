@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
+from tuner.budget.evidence.combined import observe
+from tuner.budget.evidence.observation import NO_RAISE, WORKERS, Observation, greatest
 from tuner.budget.limits import apache_cgroup
 from tuner.budget.pools import PoolUse
-from tuner.model.budget import Basis, Figure
+from tuner.model.budget import APACHE, Basis, Figure
 from tuner.model.facts import Facts
 from tuner.model.options import Options
 from tuner.model.profile import Profile
@@ -27,10 +30,20 @@ class Demand:
     options: Options
     profile: Profile
     cpus: float | None
+    # The children that the budget gives each pool, once that is known: Apache must feed them.
+    pool_sizes: Mapping[str, int] = field(default_factory=dict)
+
+    @cached_property
+    def observed(self) -> Observation:
+        return observe(self.facts, self.cpus)
 
     @property
     def connections(self) -> Figure | None:
-        """The expected peak of open connections, where anything says so."""
+        """The peak of open connections, stated or seen to wait, where anything says so."""
+        return greatest(self.stated_connections, self.observed.connections)
+
+    @property
+    def stated_connections(self) -> Figure | None:
         if given := self.options.concurrency:
             return Figure(given, Basis.CONFIGURED, f"--concurrency {given}")
         if given := self.profile.concurrency:
@@ -48,16 +61,48 @@ class Demand:
         return self.profile.threads_per_connection if self.facts.apache.config.mpm == "event" else 1
 
     def apache_workers(self) -> Figure | None:
-        connections = self.connections
-        if connections is None:
+        parked = self.threads_per_connection < 1
+        stated = self.connections if parked else self.stated_connections
+        if stated:
+            stated = replace(stated, value=math.ceil(stated.value * self.threads_per_connection))
+        seen = None if parked and self.observed.downloads else self._observed_workers()
+        return greatest(stated, seen)
+
+    def _observed_workers(self) -> Figure | None:
+        observed = self.observed
+        own = observed.needs.get(APACHE)
+        if own is None or observed.bottleneck in NO_RAISE:
             return None
-        workers = math.ceil(connections.value * self.threads_per_connection)
-        return Figure(workers, connections.basis, connections.note)
+        pools = (key for key in self.pool_sizes if key in observed.needs)
+        workers = own.value + sum(min(observed.needs[x].value, self.pool_sizes[x]) for x in pools)
+        if self.facts.apache.config.has_mod_php and (database := self._database_room()):
+            workers = min(workers, database.value)
+        current = known(self.facts.servers.main.setting("MaxRequestWorkers").number) or 0
+        # Under the limit, a need matters only if requests waited for workers to start.
+        if workers > current or observed.bottleneck == WORKERS:
+            return replace(own, value=workers)
+        return None
 
     def pool_children(self, serving: Sequence[PoolUse], apache_workers: int) -> dict[str, Figure]:
-        """The need of each pool that Apache sends requests to, by its key."""
+        """The need of each pool, by its key. `serving` are those that Apache sends requests to."""
+        observed = self.observed
+        needs = self._expected_children(serving, apache_workers)
+        if observed.bottleneck in NO_RAISE:
+            return {key: need for key, need in needs.items() if need.basis is not Basis.ASSUMED}
+        for key, seen in observed.needs.items():
+            useful, expected = observed.useful.get(key), needs.get(key)
+            if useful and useful.value < seen.value:
+                seen = replace(useful, note=f"{seen.note}, but no more suit {useful.note}")
+            if useful and expected and expected.basis is Basis.ASSUMED:
+                expected = None
+            needs[key] = greatest(seen, expected) or seen
+        return needs
+
+    def _expected_children(
+        self, serving: Sequence[PoolUse], apache_workers: int
+    ) -> dict[str, Figure]:
         sizes = {x.key: known(x.pool.setting("pm.max_children").number) or 1 for x in serving}
-        connections = self.connections
+        connections = self.stated_connections
         if connections is not None and len(serving) == 1:
             children = math.ceil(connections.value * self.profile.php_share)
             note = f"{connections.note}, {self.profile.php_share:.0%} of them in PHP"
@@ -74,13 +119,22 @@ class Demand:
         note = f"{per_cpu} children per CPU on {counted(self.cpus, 'CPU')}"
         return {serving[0].key: Figure(children, Basis.ASSUMED, note)}
 
-    def most_code_workers(self, others: int = 0) -> Figure | None:
+    def most_code_workers(self, key: str, others: int = 0) -> Figure | None:
         """Past this, more PHP workers would only queue for a CPU or be refused by the database."""
-        bounds = []
-        if self.cpus:
+        by_cpu = self.observed.useful.get(key) if key in self.observed.needs else None
+        if by_cpu is None and self.cpus:
             per_cpu = self.profile.most_php_children_per_cpu
             note = f"{per_cpu} PHP workers per CPU"
-            bounds.append(Figure(math.ceil(per_cpu * self.cpus), Basis.ASSUMED, note))
+            by_cpu = Figure(math.ceil(per_cpu * self.cpus), Basis.ASSUMED, note)
+        return least(by_cpu, self._database_room(others))
+
+    def no_raise(self, current: int) -> Figure | None:
+        """The limit in effect, where the evidence says that more workers would not help."""
+        cause = NO_RAISE.get(self.observed.bottleneck or "")
+        return Figure(current, Basis.MEASURED, cause) if cause else None
+
+    def _database_room(self, others: int = 0) -> Figure | None:
+        bounds = []
         for neighbour in known(self.facts.neighbours) or ():
             allowed = neighbour.max_connections and known(neighbour.max_connections.number)
             if allowed and neighbour.kind in ("mysql", "postgresql"):

@@ -107,6 +107,10 @@ _SERVER = (
     ),
     verbose_option,
 )
+_EVIDENCE = (
+    click.option("--recording", metavar="FILE", help="What `tuner watch --output` saved."),
+    click.option("--no-logs", is_flag=True, help="Do not read the access and error logs."),
+)
 _ADVICE = (
     click.option("--profile", metavar="NAME|FILE", help="The workload; by default tuner picks."),
     click.option(
@@ -157,7 +161,8 @@ def _gathering(
 
 def _selection(values: dict[str, Any]) -> Selection:
     values["env"] = dict(values["env"])
-    return Selection(**{field.name: values.pop(field.name) for field in fields(Selection)})
+    names = [field.name for field in fields(Selection) if field.name in values]
+    return Selection(**{name: values.pop(name) for name in names})
 
 
 def _options(values: dict[str, Any]) -> Options:
@@ -166,7 +171,9 @@ def _options(values: dict[str, Any]) -> Options:
     return Options(**{field.name: values.pop(field.name) for field in fields(Options)})
 
 
-server_options = _gathering(_SERVER, "selection", _selection)
+server_options = _gathering((*_SERVER, *_EVIDENCE), "selection", _selection)
+# For commands that gather evidence themselves, or use none.
+server_only_options = _gathering(_SERVER, "selection", _selection)
 advice_options = _gathering(_ADVICE, "options", _options)
 
 

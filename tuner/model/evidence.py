@@ -62,6 +62,11 @@ class Sample:
     descriptor_share: float = 0.0  # Of the limit that is nearest to full.
 
     @property
+    def in_php(self) -> int:
+        """Apache's workers that wait for a pool."""
+        return sum(pool.busy + pool.queued for pool in self.pools.values())
+
+    @property
     def server_cpus(self) -> float:
         return self.apache_cpus + self.php_cpus
 
@@ -93,7 +98,8 @@ class Recording:
     limits_since: float = 0.0  # Later than the start if the limits changed meanwhile.
     strains: tuple[Strain, ...] = ()  # Since `limits_since`.
     # The next two are by consumer key: "apache", or a pool's.
-    busy_s: dict[str, float] = field(default_factory=dict)  # Summed over the workers at work.
+    # Time in a request that needed no CPU, summed over the workers.
+    blocked_s: dict[str, float] = field(default_factory=dict)
     worker_bytes: dict[str, int] = field(default_factory=dict)  # A busy process, at its largest.
 
     @property

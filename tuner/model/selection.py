@@ -20,3 +20,5 @@ class Selection:
     version: Version | None = None
     root: str | None = None
     snapshot: str | None = None
+    recording: str | None = None  # What `tuner watch --output` saved.
+    no_logs: bool = False

@@ -26,7 +26,8 @@ def listen_backlog(ctx: Context) -> Results:
 
     The queue is the lesser of ListenBacklog and `net.core.somaxconn`, so raising one alone does
     nothing. When it is full the kernel drops the SYN, and the client tries again after 1 second,
-    then after 3. The queue should hold the expected peak of connections.
+    then after 3. The queue should hold the expected peak of connections, and any burst that
+    has overflowed it: the kernel counts the drops on each of Apache's listeners.
 
     With SYN cookies off, `net.ipv4.tcp_max_syn_backlog` limits the half-open connections too, and
     rises with it.
@@ -62,16 +63,22 @@ def listen_backlog(ctx: Context) -> Results:
 def _wanted_queue(ctx: Context, backlog: int) -> tuple[int, str, bool]:
     """The length, the reason for it, and whether that is an assumption."""
     wanted = [(min(backlog, MOST_BACKLOG), f"ListenBacklog {backlog}", False)]
-    connections = ctx.demand.connections
+    connections = ctx.demand.stated_connections
     if connections and connections.value > backlog:
-        length = min(1 << (connections.value - 1).bit_length(), MOST_BACKLOG)
         cause = f"{connections.value} connections at once ({connections.note})"
-        wanted.append((length, cause, connections.basis is Basis.ASSUMED))
+        wanted.append((_rounded(connections.value), cause, connections.basis is Basis.ASSUMED))
+    if (burst := ctx.demand.observed.queue) and burst.value > backlog:
+        length = max(_rounded(burst.value), DEFAULT_BACKLOG)
+        wanted.append((length, f"up to {burst.value} at once ({burst.note})", False))
     if ctx.options.profile and (floor := ctx.profile.listen_backlog):
         wanted.append((floor, f"the {floor} of the {ctx.profile.name} profile", True))
     if backlog < DEFAULT_BACKLOG // 4:
         wanted.append((DEFAULT_BACKLOG, f"httpd's default of {DEFAULT_BACKLOG}", True))
     return max(wanted, key=lambda each: each[0])
+
+
+def _rounded(connections: int) -> int:
+    return min(1 << (connections - 1).bit_length(), MOST_BACKLOG)
 
 
 def _syn_queue(ctx: Context, wanted: int) -> list[Change]:

@@ -14,6 +14,8 @@ from tuner.model.units import counted, format_size
 # A pool this small is reached by ordinary traffic, so all of it is kept ready.
 SMALL_POOL = 64
 
+_LOADS = {Basis.ASSUMED: "likely", Basis.CONFIGURED: "expected", Basis.MEASURED: "observed"}
+
 
 def ready_workers(allocation: Allocation) -> int:
     """How many should not have to be forked when traffic arrives."""
@@ -96,7 +98,7 @@ def too_few(allocation: Allocation, need: Figure, who: str, changes: tuple[Chang
         elif allocation.ceiling < need.value + consumer.step:
             why += " The rest needs more memory or another machine."
     return Finding(
-        f"{who} has too few workers for the {'likely' if assumed else 'expected'} load",
+        f"{who} has too few workers for the {_LOADS[need.basis]} load",
         why,
         changes,
         severity=Severity.INFO if assumed and not changes else Severity.WARNING,

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tuner.budget.demand import Demand
+from tuner.budget.evidence.diagnosis import diagnose
 from tuner.budget.limits import capacity
 from tuner.budget.memory import make_budget
 from tuner.budget.workload import pick_profile
 from tuner.model.advice import Advice
+from tuner.model.budget import APACHE, Budget
 from tuner.model.facts import Facts
 from tuner.model.options import Options
 from tuner.model.profile import Profile
-from tuner.model.unknown import known
+from tuner.model.unknown import Fact, Unknown, known
 from tuner.plan.merge import make_plan
 from tuner.rules.base import Context
 from tuner.rules.catalogue import find_rule
@@ -37,6 +41,27 @@ def advise(facts: Facts, options: Options) -> Advice:
         name, reason = pick_profile(facts, room)
         profile = load_profile(name)
     demand = Demand(facts, options, profile, known(room.cpus))
-    budget = make_budget(demand)
+    if options.profile is None and demand.observed.downloads:
+        profile, reason = _for_downloads(profile, reason)
+        demand = replace(demand, profile=profile)
+    demand, budget = _budgeted(demand)
     plan = make_plan(review(Context(facts, options, profile, demand, budget)), risky=options.risky)
-    return Advice(facts, options, profile, reason, room, budget, plan)
+    diagnosis = diagnose(facts, demand.observed, known(budget))
+    return Advice(facts, options, profile, reason, room, budget, plan, diagnosis)
+
+
+def _for_downloads(profile: Profile, reason: str) -> tuple[Profile, str]:
+    """Slow downloads replace a profile that nothing in the configuration called for."""
+    if profile.name not in ("general", "small-vm"):
+        return profile, reason
+    return load_profile("static-mirror"), "workers were seen sending large files to slow clients"
+
+
+def _budgeted(demand: Demand) -> tuple[Demand, Fact[Budget]]:
+    """Apache grows for a pool only as far as the pool itself can, which takes a budget to tell."""
+    budget = make_budget(demand)
+    if isinstance(budget, Unknown) or not demand.observed.needs.keys() - {APACHE}:
+        return demand, budget
+    pools = (each for each in budget.allocations if each.consumer.key != APACHE)
+    demand = replace(demand, pool_sizes={each.consumer.key: each.workers for each in pools})
+    return demand, make_budget(demand)

@@ -39,16 +39,24 @@ class Subject:
         return files if isinstance(source, Unknown) else {*files, source.file or ""}
 
 
-def open_subject(selection: Selection) -> Subject:
+def open_subject(selection: Selection, *, with_evidence: bool = True) -> Subject:
+    """Evidence takes up to a second, so a caller that gives no advice can leave it out."""
     if selection.snapshot is not None:
-        if replace(selection, snapshot=None) != Selection():
+        if replace(selection, snapshot=None, recording=None, no_logs=False) != Selection():
             raise InputError(
                 "--snapshot cannot be combined with other options that choose a server"
             )
         from tuner.snapshot.store import load_snapshot
 
-        return Subject(selection, load_snapshot(selection.snapshot), None)
-    from tuner.probe.gather import gather, open_host
+        host, facts = None, load_snapshot(selection.snapshot)
+    else:
+        from tuner.probe.gather import gather, open_host
 
-    host = open_host(selection)
-    return Subject(selection, gather(host, selection), host)
+        host = open_host(selection)
+        facts = gather(host, selection)
+    if with_evidence:
+        from tuner.workflows.evidence import gather_evidence
+
+        evidence = gather_evidence(host, facts, selection)
+        facts = replace(facts, evidence=evidence).sharing(facts.servers)
+    return Subject(selection, facts, host)

@@ -73,11 +73,11 @@ def read_stalls_us(host: Host, cgroups: Cgroups) -> dict[str, int]:
     stalls = {}
     for name in _RESOURCES:
         own = [stalled_us(text_of(host, f"{each}/{name}.pressure")) for each in cgroups.memory]
-        found = [x for x in own if x is not None] or [
-            stalled_us(text_of(host, f"/proc/pressure/{name}"))
-        ]
-        if found[0] is not None:
-            stalls[name] = max(x or 0 for x in found)
+        found = max((each for each in own if each is not None), default=None)
+        if found is None:
+            found = stalled_us(text_of(host, f"/proc/pressure/{name}"))
+        if found is not None:
+            stalls[name] = found
     return stalls
 
 

@@ -19,6 +19,7 @@ from tuner.model.unknown import CannotCheckError, Unknown, known, need
 from tuner.probe.activity import counters
 from tuner.probe.activity.queues import Front, Queue, own_listeners, read_queues
 from tuner.probe.activity.tasks import Task, read_children, read_effort, read_task, read_waits
+from tuner.probe.fpm_pools import effective_text
 from tuner.probe.textfiles import text_of
 
 _DATABASES = ("mysqld", "mariadbd", "postgres", "postmaster", "mongod", "irisdb")
@@ -120,7 +121,7 @@ class Sampler:
         host = self._host
         clock_s, apache = time.monotonic(), self._family(self._service)
         masters = {name: self._family(service) for name, service in self._masters.items()}
-        addresses = {k: known(x.setting("listen").effective) or "" for k, x in self._pools.items()}
+        addresses = {key: effective_text(x.setting("listen")) for key, x in self._pools.items()}
         front, queues = read_queues(host, self._inodes, addresses)
         workers = [x for x in apache.children if self._is_worker(x, apache.parent)]
         children = self._by_pool(masters)

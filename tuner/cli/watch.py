@@ -1,0 +1,145 @@
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import re
+import shlex
+import shutil
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from tuner.cli.options import Parsed, server_only_options
+from tuner.cli.output import show, tell
+from tuner.model.selection import Selection
+
+if TYPE_CHECKING:
+    from tuner.workflows.watch import Frame, Watch
+
+SHORTEST_INTERVAL_S = 0.1  # CPU time is counted in hundredths of a second.
+_UNITS_S = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_STOPS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+
+
+def _seconds(text: str) -> float:
+    match = re.fullmatch(r"\s*([0-9]{0,9}\.?[0-9]{1,9})\s*([a-z]*)\s*", text.lower())
+    if not match or match[2] not in _UNITS_S:
+        raise ValueError(f"{text!r} is not a time, such as 90, 0.5s, 10m or 2h")
+    seconds = float(match[1]) * _UNITS_S[match[2]]
+    if seconds < SHORTEST_INTERVAL_S:
+        raise ValueError(f"it must be at least {SHORTEST_INTERVAL_S} s")
+    return seconds
+
+
+@click.command("watch")
+@click.option("--output", metavar="FILE", help="Save a recording here, for --recording.")
+@click.option("--duration", type=Parsed("time", _seconds), help="Stop after this long, such as 2h.")
+@click.option(
+    "--interval",
+    type=Parsed("time", _seconds),
+    default="1s",
+    help="Between samples; 1s by default.",
+)
+@click.option("--no-status", is_flag=True, help="Make no request to a status page.")
+@server_only_options
+def command(
+    output: str | None,
+    duration: float | None,
+    interval: float,
+    no_status: bool,
+    selection: Selection,
+) -> None:
+    """Show the server live, and record it for advice. Ctrl-C stops it and keeps the recording.
+
+    \b
+    Examples:
+      sudo tuner watch
+      sudo tuner watch --duration 2h --output peak.json
+      sudo tuner recommend --recording peak.json
+    """
+    from tuner.render import live
+    from tuner.render.plain import printable
+    from tuner.workflows.watch import Watch
+
+    watch = Watch(selection, output, ask_status=not no_status)
+    on_screen = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    try:
+        with _screen() if on_screen else contextlib.nullcontext():
+            for _ in _ticks(interval, duration or math.inf):
+                frame = watch.frame()
+                if on_screen:
+                    _draw(frame, output)
+                else:
+                    show(live.sample_line(frame.sample, frame.bottleneck) + "\n")
+                    if not output and _reader_has_left():
+                        break
+    finally:
+        watch.save()
+    _conclude(watch, output and printable(shlex.quote(output)))
+
+
+def _ticks(interval_s: float, duration_s: float) -> Iterator[None]:
+    """Ends with the time or at a signal, which is never let into the middle of a sample."""
+    stopped: list[int] = []
+    for number in _STOPS:
+        if signal.getsignal(number) is not signal.SIG_IGN or number == signal.SIGINT:  # nohup
+            signal.signal(number, lambda received, _: stopped.append(received))
+    due_s = time.monotonic()
+    end_s = due_s + duration_s
+    while due_s < end_s - SHORTEST_INTERVAL_S / 2:
+        due_s = min(end_s, max(due_s + interval_s, time.monotonic() + interval_s / 2))
+        while not stopped and (left_s := due_s - time.monotonic()) > 0:
+            time.sleep(min(left_s, SHORTEST_INTERVAL_S))
+        if stopped:
+            return
+        yield
+
+
+@contextlib.contextmanager
+def _screen() -> Iterator[None]:
+    from tuner.render.live import ENTER, LEAVE
+
+    _write(ENTER)
+    try:
+        yield
+    finally:
+        _write(LEAVE)
+
+
+def _draw(frame: Frame, output: str | None) -> None:
+    from tuner.render.live import screen
+
+    apache, recording = frame.facts.apache, frame.recording
+    title = f"Apache {apache.config.mpm}, {apache.config.main_file}"
+    kept = f"Recorded {recording.seconds:.0f} s" if output else "Not recording"
+    source = f" From {frame.source}." if frame.source else ""
+    size = shutil.get_terminal_size()
+    footer = f"{kept}. Ctrl-C stops.{source}"
+    text = screen(title, recording, frame.sample, frame.bottleneck, footer, (size[0], size[1]))
+    _write(re.sub(r"\x1b\[[0-9;]*m", "", text) if os.environ.get("NO_COLOR") else text)
+
+
+def _write(text: str) -> None:
+    """Not through `show`, which would strip the cursor's movements along with the colour."""
+    with contextlib.suppress(OSError):  # The terminal has hung up.
+        sys.stdout.write(text)
+        sys.stdout.flush()
+
+
+def _reader_has_left() -> bool:
+    """`show` then sends the output to the null device."""
+    return os.path.samestat(os.fstat(sys.stdout.fileno()), os.stat(os.devnull))
+
+
+def _conclude(watch: Watch, output: str | None) -> None:
+    from tuner.render.plain import wrap
+
+    tell(*wrap(watch.conclusion()))
+    if output:
+        program = os.environ.get("TUNER_COMMAND", "tuner")
+        tell(f"Saved the recording. Next: {program} recommend --recording {output}")
