@@ -110,7 +110,11 @@ def _parks_connections(ctx: Context) -> bool:
 def _held(ctx: Context) -> int:
     """The expected connections, as far as memory holds them."""
     expected = ctx.demand.connections.value if ctx.demand.connections else 0
-    return min(expected, _room_bytes(ctx) // _connection_bytes(ctx, _wanted_buffer_bytes(ctx)))
+    cap = _wanted_buffer_bytes(ctx)
+    if not (cap or known(ctx.servers.main.setting("SendBufferSize").number)):
+        # The budget has counted this many for each thread.
+        return min(expected, int(planned_size(ctx)[0] / ctx.demand.threads_per_connection))
+    return min(expected, _room_bytes(ctx) // _connection_bytes(ctx, cap))
 
 
 def _room_bytes(ctx: Context) -> int:
