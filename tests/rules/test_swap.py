@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.kernels import NO_PROC, linux
 from tuner.model.finding import Severity
 
 
@@ -26,3 +27,17 @@ class TestSwappiness:
 
     def test_unknown_swap_is_unchecked(self, server):
         assert server(memory=None).check(self.RULE).unchecked
+
+    @pytest.mark.parametrize("options", [{}, {"memory": None, "live": NO_PROC}])
+    def test_200_is_flagged_without_swap_and_without_a_kernel(self, server, options):
+        host = linux(server, "vm.swappiness=200\n", **options)
+
+        assert host.changes(self.RULE) == {"vm.swappiness": "10"}
+        host.fix(self.RULE)
+
+    def test_a_high_value_suits_compressed_swap(self, server):
+        zram = {"/proc/swaps": "Filename\n/dev/zram0 partition\n"}
+
+        assert (
+            not linux(server, "vm.swappiness=180\n", files=zram, swap="2G").check(self.RULE).items
+        )

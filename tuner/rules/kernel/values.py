@@ -32,6 +32,8 @@ ASSUMED_MBIT_S = 100
 ASSUMED_RTT_MS = 100
 # A minimum, a default and a maximum. Rules judge and change only the maximum.
 _TRIPLES = ("net.ipv4.tcp_rmem", "net.ipv4.tcp_wmem")
+# These are no ceilings, so a higher running value is not one to keep.
+_MODES = ("net.ipv4.tcp_syncookies", "vm.vfs_cache_pressure")
 _NUMBER = re.compile(r"(0x[0-9a-fA-F]+)|(0[0-7]*)|(-?[1-9][0-9]*)")
 
 
@@ -159,6 +161,8 @@ def reset_step(facts: Facts, key: str, value: str) -> str:
 
 
 def _towards(facts: Facts, current: Setting, value: int, wanted: int) -> Constraint:
+    if current.name in _MODES:
+        return Exactly(str(wanted))
     if wanted < value:
         return AtMost(wanted)
     if current.name not in _TRIPLES:
