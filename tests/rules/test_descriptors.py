@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from tests.support.advice import Server
 from tuner.model.finding import Severity
 
@@ -33,6 +35,15 @@ class TestOpenFiles:
         (file,) = host.fix(self.RULE).files
         assert file.path == "/etc/systemd/system/httpd.service.d/zz-tuner.conf"
         assert file.after.endswith(b"\nLimitNOFILE=4096\n")
+
+    def test_asks_for_no_more_than_a_hard_limit_that_cannot_be_raised(self, server):
+        def contained(facts):
+            source = replace(facts.apache.open_files, ceiling=9000)
+            return replace(facts, apache=replace(facts.apache, open_files=source))
+
+        (item,) = server(sites(4600), alter=contained).check(self.RULE).items
+        assert item.decisions[0].value == "9000"
+        assert "raise it to 32768 from outside" in item.finding.steps[0]
 
     def test_quiet_with_room(self, server):
         plan = server(sites(100)).check(self.RULE)

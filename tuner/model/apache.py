@@ -39,6 +39,7 @@ class OpenFiles:
     setting: Setting
     set_by: str  # "envvars", "systemd", or "parent" where the starting process hands it down.
     file: Optional[str] = None  # The envvars file.
+    ceiling: Optional[int] = None  # A hard limit that even root cannot raise, as in a container.
 
 
 @dataclass(frozen=True)

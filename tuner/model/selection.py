@@ -20,5 +20,6 @@ class Selection:
     version: Version | None = None
     root: str | None = None
     snapshot: str | None = None
+    thorough: bool = False  # Search far larger trees for .htaccess files, as moving them needs.
     recording: str | None = None  # What `tuner watch --output` saved.
     no_logs: bool = False

@@ -28,6 +28,7 @@ from tuner.probe.access_copies import Annotator
 # share these bounds, which keep a run under a third of a second.
 MAX_DIRECTORIES = 3000
 MAX_ENTRIES = 60_000
+THOROUGH = 100  # Times those, where a tree is to be moved and so must be seen whole.
 MAX_ACCESS_FILE_BYTES = MIB  # A long list of blocked addresses has some 100 kB.
 MAX_ACCESS_BYTES = 16 * MIB  # All such files together.
 _MAX_REASONS = 5  # For one tree.
@@ -48,12 +49,14 @@ class _Walk:
 
 
 def scan_access_files(
-    host: Host, servers: Servers, document_roots: Iterable[str]
+    host: Host, servers: Servers, document_roots: Iterable[str], *, thorough: bool = False
 ) -> tuple[AccessScan, ...]:
     names = {name for found in servers.find("accessfilename") for name in found.directive.args}
     if not servers.main.own("accessfilename"):
         names.add(".htaccess")
-    scanner = _Scanner(host, sorted(x for x in names if "/" not in x), Annotator(host, servers))
+    scale = THOROUGH if thorough else 1
+    plain_names = sorted(name for name in names if "/" not in name)
+    scanner = _Scanner(host, plain_names, Annotator(host, servers), scale)
     walks = [scanner.begin(root) for root in _served_trees(host, servers, document_roots)]
     turns = deque(walk for walk in walks if walk.pending)
     while turns:
@@ -64,14 +67,15 @@ def scan_access_files(
             scanner.enter(walk, path, real)
             if walk.pending:
                 turns.append(walk)
-    return tuple(map(_result, walks))
+    return tuple(_result(walk, scale) for walk in walks)
 
 
-def _result(walk: _Walk) -> AccessScan:
+def _result(walk: _Walk, scale: int) -> AccessScan:
     reasons = [reason for directory in walk.seen for reason in directory.incomplete][:_MAX_REASONS]
     if walk.pending:
-        bounds = f"{MAX_DIRECTORIES} directories or {MAX_ENTRIES} entries"
-        reasons.append(Unknown(f"the search under {walk.root} stopped at the limit of {bounds}"))
+        bounds = f"{MAX_DIRECTORIES * scale} directories or {MAX_ENTRIES * scale} entries"
+        reason = f"the search under {walk.root} stopped at the limit of {bounds}"
+        reasons.append(Unknown(reason, "--risky searches further" if scale == 1 else ""))
     return AccessScan(
         walk.root,
         tuple(file for directory in walk.seen for file in directory.files),
@@ -127,15 +131,15 @@ def _matching_directories(host: Host, pattern: str) -> list[str]:
 class _Scanner:
     """Looks at each directory once, however many trees hold it."""
 
-    def __init__(self, host: Host, names: list[str], annotator: Annotator) -> None:
+    def __init__(self, host: Host, names: list[str], annotator: Annotator, scale: int) -> None:
         self._annotator = annotator
         self._host = host
         self._names = names
         self._visited: dict[str, _Directory] = {}
         self._above: dict[str, _Directory] = {}
         self._places: dict[str, Fact[tuple[str, Stat]]] = {}
-        self._directories_left = MAX_DIRECTORIES
-        self._entries_left = MAX_ENTRIES
+        self._directories_left = MAX_DIRECTORIES * scale
+        self._entries_left = MAX_ENTRIES * scale
         self._bytes_left = MAX_ACCESS_BYTES
 
     def begin(self, root: str) -> _Walk:

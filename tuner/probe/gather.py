@@ -83,7 +83,9 @@ def gather(host: Host, selection: Selection) -> Facts:
         mounts=read_mounts(host, roots, servers.log_files(), pid),
         fpms=fpms,
         neighbours=read_neighbours(host, set(_own_pids(found, fpms)), system.memory_bytes),
-        access_scans=() if found.stock else scan_access_files(host, servers, roots),
+        access_scans=()
+        if found.stock
+        else scan_access_files(host, servers, roots, thorough=selection.thorough),
         content=read_content(host, servers),
         gateway=read_gateway(host, servers),
         nginx=read_nginx(host, servers),

@@ -12,8 +12,11 @@ from tuner.model.unknown import Fact, Unknown, known
 from tuner.probe.discovery import Found
 from tuner.probe.layouts import DEBIAN
 from tuner.probe.processes import read_limits
+from tuner.probe.procfs import status_field
+from tuner.probe.textfiles import text_of
 
 _VARIABLE = "APACHE_ULIMIT_MAX_FILES"
+_CAP_SYS_RESOURCE = 24
 _DEBIAN_DEFAULT = "ulimit -n 8192"
 _ULIMIT = re.compile(r"ulimit\s+(?:-[HS]\s+)*-[HS]*n\s+(\d{1,10}|unlimited)")
 
@@ -23,7 +26,7 @@ def read_open_files(
 ) -> Fact[OpenFiles]:
     """`unit` is the one that starts Apache; None where systemd does not."""
     if _starts_through_apache2ctl(found):
-        return _from_envvars(found)
+        return _from_envvars(found, _ceiling(host))
     if unit and "LimitNOFILE" in unit.settings:
         setting = unit.settings["LimitNOFILE"]
         effective = "unlimited" if setting.effective == "infinity" else setting.effective
@@ -53,7 +56,18 @@ def _starts_through_apache2ctl(found: Found) -> bool:
     return running.parent.uid == 0 and running.parent.argv[0].startswith("/")
 
 
-def _from_envvars(found: Found) -> Fact[OpenFiles]:
+def _ceiling(host: Host) -> int | None:
+    """Raising a hard limit takes a capability that containers drop."""
+    if not host.live or host.entered_through:  # Only tuner's own limits show what a start gets.
+        return None
+    bounding = status_field(text_of(host, "/proc/self/status"), "CapBnd")
+    if int(bounding or "-1", 16) >> _CAP_SYS_RESOURCE & 1:
+        return None
+    limits = known(read_limits(host, "self"))
+    return limits.open_files_hard if limits else None
+
+
+def _from_envvars(found: Found, ceiling: int | None) -> Fact[OpenFiles]:
     shell = found.startup.shell
     if shell.unread:
         return shell.unread[0]
@@ -65,4 +79,4 @@ def _from_envvars(found: Found) -> Fact[OpenFiles]:
     else:
         value = effective = Unknown(f"{_VARIABLE} is not a plain `ulimit -n NUMBER`")
     file = origin.file if origin else found.site.fill("{conf}/envvars")
-    return OpenFiles(Setting(_VARIABLE, value, effective, origin), "envvars", file)
+    return OpenFiles(Setting(_VARIABLE, value, effective, origin), "envvars", file, ceiling)

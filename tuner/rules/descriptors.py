@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
-
 from tuner.model.apache import OpenFiles, State
-from tuner.model.budget import APACHE
 from tuner.model.change import Activation, AtLeast, Change, Target
 from tuner.model.finding import Finding, Severity
 from tuner.model.unknown import Unknown, known, need
 from tuner.rules.base import HEANET, Context, Results, rule
 from tuner.rules.changes import sysctl, unit_change
+from tuner.rules.children import planned_size
+from tuner.rules.downloads import wanted_factor
 
 OVERHEAD = 32  # Standard streams, pipes, mutexes and the event poll.
 PER_CONNECTION = 2  # The socket, and a file or a backend.
@@ -55,29 +54,35 @@ def open_files(ctx: Context) -> Results:
     nr_open = known(sysctl(ctx.facts, "fs.nr_open"))
     most = (nr_open and known(nr_open.number)) or DEFAULT_NR_OPEN
     wanted = min(1 << (2 * needed - 1).bit_length(), most)
-    if needed > limit * SAFE_SHARE and wanted > limit:
+    if needed <= limit * SAFE_SHARE:
+        return
+    steps: tuple[str, ...] = ()
+    if source.ceiling is not None:  # Past it, `ulimit` would fail and set nothing.
+        if needed > source.ceiling:
+            steps = (
+                f"The hard limit here is {source.ceiling}: raise it to {wanted} from outside, as"
+                " with --ulimit nofile.",
+            )
+        wanted = min(wanted, source.ceiling)
+    if wanted > limit or steps:
+        change = _change(ctx, source, wanted, f"A busy process can need {needed}.")
         yield Finding(
             "Apache can run out of file descriptors",
             f"Each process may open {limit}, and can need {needed}: {logs} logs, and"
             f" {PER_CONNECTION} for each of {connections} connections.",
-            (_change(ctx, source, wanted, f"Twice the {needed} that a busy process can need."),),
+            (change,) if wanted > limit else (),
+            steps=steps,
             severity=Severity.CRITICAL if fixed - OVERHEAD > limit else None,
         )
 
 
 def _connections_per_process(ctx: Context) -> int:
-    main, mpm = ctx.servers.main, need(ctx.config.mpm)
-    if mpm == "prefork":
-        return 1
-    allocation = ctx.allocation(APACHE)
-    threads = need(main.setting("ThreadsPerChild").number)
-    threads = max(threads, allocation.consumer.step) if allocation else threads
+    mpm = need(ctx.config.mpm)
+    threads = planned_size(ctx)[1]
     if mpm != "event":
         return threads
-    per_thread = need(main.setting("AsyncRequestWorkerFactor").number) + 1
-    if ctx.demand.connections:
-        per_thread = max(per_thread, math.ceil(1 / ctx.demand.threads_per_connection))
-    return threads * per_thread
+    factor = need(ctx.servers.main.setting("AsyncRequestWorkerFactor").number)
+    return threads * (max(factor, wanted_factor(ctx) or 0) + 1)
 
 
 def _change(ctx: Context, source: OpenFiles, wanted: int, reason: str) -> Change:

@@ -172,6 +172,7 @@ _TABLE: tuple[tuple[Policy, str], ...] = (
     (_parameters(_PROXY_PARAMETERS), "proxypass* proxyset balancermember proxy proxymatch"),
     (_everything, "proxytimeout proxyrequests proxypreservehost proxy*buffersize"),
     (_everything, "fcgid*processes* fcgid*timeout fcgid*lifetime fcgidmaxrequest* fcgidspawn*"),
+    (_everything, "lsapi_backend_children rewriteloglevel"),
     (_parameters(_WSGI_PARAMETERS), "wsgidaemonprocess"),
     (_everything, "passengermax* passengermininstances passengerpoolidletime passengerthreadcount"),
     (_php, "php_value php_flag php_admin_value php_admin_flag"),

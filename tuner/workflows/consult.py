@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+from dataclasses import replace
+
 from tuner.model.advice import Advice
 from tuner.model.options import Options
 from tuner.model.selection import Selection
@@ -11,5 +14,11 @@ from tuner.workflows.subject import Subject, open_subject
 
 def consult(selection: Selection, options: Options) -> tuple[Subject, Advice]:
     check_options(options)
+    if selection.snapshot is None:
+        selection = replace(selection, thorough=options.risky)
+    # Like --config, these are paths on the server: inside the root, where there is one.
+    here = os.getcwd() if selection.root is None and options.htaccess_dirs else "/"
+    directories = (os.path.normpath(os.path.join(here, x)) for x in options.htaccess_dirs)
+    options = replace(options, htaccess_dirs=tuple(directories))
     subject = open_subject(selection)
     return subject, advise(subject.facts, options)
