@@ -57,8 +57,7 @@ def _format(
             return COMMON, None, server
         line = formats[holder, ""]
         text = line.args[0]
-    # Where both define a nickname, httpd takes the main server's, even inside the virtual host.
-    for owner in (main, server):
+    for owner in (server, main):
         if named := formats.get((owner, text.lower())):
             return named.args[0], named, owner
     return text, line, holder

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import NamedTuple, Union
 
 COMMON = '%h %l %u %t "%r" %>s %b'
@@ -47,12 +48,14 @@ def split_format(text: str) -> list[Item]:
     return items
 
 
-def letters_of(text: str) -> set[str]:
+@lru_cache(maxsize=1024)
+def letters_of(text: str) -> frozenset[str]:
     """The fields that every line has; none if the format is not valid."""
     try:
-        return {x.letter for x in split_format(text) if isinstance(x, Field) and not x.conditional}
+        items = split_format(text)
     except ValueError:
-        return set()
+        return frozenset()
+    return frozenset(x.letter for x in items if isinstance(x, Field) and not x.conditional)
 
 
 def has_duration(text: str) -> bool:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import NamedTuple, Optional
 
 from tuner.host.base import Host
 from tuner.model.apache import State
@@ -24,15 +23,10 @@ from tuner.probe.logs.rotation import WINDOW_S, Finder, Log, everything, recent
 from tuner.probe.logs.sources import find_access_logs, find_error_logs, without_repeats
 from tuner.probe.logs.stream import Part, Reading
 
-DEFAULT_BUDGET_BYTES = 6 * MIB  # Of access logs: about 30,000 requests.
+DEFAULT_BUDGET_BYTES = 4 * MIB  # Of access logs: about 20,000 requests.
 
 _ERROR_SHARE = 4  # The main error logs get this fraction as much, and so do all the others.
 _MAX_UNREAD = 5
-
-
-class ErrorSource(NamedTuple):
-    parts: Sequence[Part]
-    fpm: Optional[Fpm] = None
 
 
 @dataclass
@@ -40,7 +34,8 @@ class Sources:
     """What is to be read."""
 
     access: list[AccessSource] = field(default_factory=list)
-    errors: list[ErrorSource] = field(default_factory=list)
+    errors: list[Part] = field(default_factory=list)
+    writers: dict[str, Fpm] = field(default_factory=dict)  # Of the error logs that are PHP-FPM's.
     journals: list[Journal] = field(default_factory=list)
     unread: list[Unknown] = field(default_factory=list)
     access_whole: bool = True
@@ -48,7 +43,7 @@ class Sources:
 
     @property
     def size_bytes(self) -> int:
-        parts = chain(*(x.parts for x in self.access), *(x.parts for x in self.errors))
+        parts = chain(*(x.parts for x in self.access), self.errors)
         return sum(part.size_bytes - part.offset for part in parts)
 
 
@@ -79,10 +74,12 @@ def configured_sources(
     for group in (*mains, [log for log in errors if not log.main]):
         share = _ERROR_SHARE * (max(1, len(mains) // 2) if group and group[0].main else 1)
         ends, whole = parts([log.files for log in group], share)
-        sources.errors += (ErrorSource(end, log.fpm) for end, log in zip(ends, group))
+        sources.errors += chain(*ends)
         sources.errors_whole &= whole
+    sources.writers = {file.path: log.fpm for log in errors if log.fpm for file in log.files}
     journal_since = since if budget_bytes is None else time.time() - WINDOW_S
     sources.journals += read_journals(host, facts, journal_since, sources.unread)
+    sources.writers.update({x.name: x.fpm for x in sources.journals if x.fpm})
     return sources
 
 
@@ -93,21 +90,22 @@ def read_sources(
     if not (sources.access or sources.errors or sources.journals):
         return Logs(unread=_few(sources.unread))
     zone = local_zone(host)
-    traffic = AccessReader(reading, zone, since).read(sources.access, sources.access_whole)
-    errors = ErrorReader(facts, zone, since)
-    for parts, fpm in sources.errors:
-        for part in parts:
-            errors.read(part.name, reading.lines(part), fpm)
+    errors = ErrorReader(facts, sources.writers, zone, since)
+    traffic = AccessReader(reading, zone, since, errors.read).read(
+        sources.access, sources.access_whole
+    )
+    for part in sources.errors:
+        for lines in reading.lines(part):
+            errors.read(part.name, lines)
     for journal in sources.journals:
-        errors.read(journal.name, filter(None, [journal.lines]), journal.fpm)
+        errors.read(journal.name, journal.lines)
     changes = find_changes(host, facts, errors.loads) if facts else Changes()
-    names = [x.name for source in sources.errors for x in source.parts if x.name in reading.opened]
     return Logs(
         traffic=replace(traffic, whole=False) if traffic and since else traffic,
         hits=tuple(errors.hits(changes)),
         changed_at=changes.latest_at,
         unread=_few([*sources.unread, *reading.unread]),
-        error_files=(*names, *(journal.name for journal in sources.journals)),
+        error_files=tuple(errors.files),
         errors_whole=sources.errors_whole and all(x.whole for x in sources.journals),
     )
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from datetime import tzinfo
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
 from tuner.model.log_format import has_duration
@@ -13,6 +13,7 @@ from tuner.model.traffic import Traffic
 from tuner.model.units import KIB, MIB
 from tuner.model.unknown import Unknown
 from tuner.probe.logs.clock import Memo
+from tuner.probe.logs.messages import is_error_line
 from tuner.probe.logs.parser import Batch, Parser
 from tuner.probe.logs.recognise import recognise
 from tuner.probe.logs.stream import CHUNK_BYTES, Part, Reading
@@ -28,10 +29,21 @@ class AccessSource(NamedTuple):
     parts: Sequence[Part]  # Oldest first.
     formats: tuple[str, ...] = ()  # With none, the lines must show it.
     strict: bool = False  # No other format is tried.
+    mixed: bool = (
+        False  # It may be an error log, or hold one's lines, as a container's output does.
+    )
 
 
 class AccessReader:
-    def __init__(self, reading: Reading, zone: tzinfo, since: float = 0) -> None:
+    def __init__(
+        self,
+        reading: Reading,
+        zone: tzinfo,
+        since: float,
+        on_errors: Callable[[str, Sequence[bytes]], None],
+    ) -> None:
+        self._error_logs: set[str] = set()  # Files that turned out to hold no request.
+        self._on_errors = on_errors
         self._reading = reading
         self._since = since
         self._tally = Tally()
@@ -57,15 +69,16 @@ class AccessReader:
             # The median, so that one damaged time cannot hold a log back.
             middle = sorted(batch.seconds)[len(batch.seconds) // 2]
             heapq.heapreplace(queue, (middle, number, batches))
+        opened = self._reading.opened - self._error_logs
         names = (part.name for source in sources for part in source.parts)
-        files = [name for name in names if name in self._reading.opened]
+        files = [name for name in names if name in opened]
         whole = whole and not self._reading.cut_short
         return self._tally.traffic(files, self._formats, whole) if files else None
 
     def _batches(self, source: AccessSource, chunk_bytes: int, whole: bool) -> Iterator[Batch]:
         formats = list(source.formats if source.strict else _with_kin(source.formats))
         for part in source.parts:
-            total = unfit = 0
+            fit = unfit = errors = 0
             sample: Sequence[bytes] = ()
             chunks = self._reading.lines(part, chunk_bytes)
             # A window is small, and reading it at once keeps few files open.
@@ -73,10 +86,17 @@ class AccessReader:
                 left = yield from self._parse(lines, formats)
                 if len(left) > len(lines) / 2 and not source.strict:
                     left = yield from self._parse(left, _learn(left, formats))
-                total, unfit, sample = total + len(lines), unfit + len(left), left or sample
+                fit += len(lines) - len(left)
+                if source.mixed and (found := list(filter(is_error_line, left))):
+                    self._on_errors(part.name, found)
+                    left, errors = list(filterfalse(set(found).__contains__, left)), errors + 1
+                unfit, sample = unfit + len(left), left or sample
+            if errors and not fit:  # Its other lines are stack traces and the like.
+                self._error_logs.add(part.name)
+                continue
             self._tally.unparsed_lines += unfit
-            if unfit > total / 2:
-                self._wrong_format(part.name, source, unfit, total, sample)
+            if unfit > fit:
+                self._wrong_format(part.name, source, unfit, fit + unfit, sample)
 
     def _parse(
         self, lines: Sequence[bytes], formats: Sequence[str]

@@ -19,6 +19,7 @@ Request = tuple[float, float, bool]  # Start, duration in seconds, and whether i
 
 # A line is written when its request ends, so this many wait to be put in order of their starts.
 _WAITING = 100_000
+_MOST_WAITING = 3 * _WAITING
 # Workers are counted for a block at a time. Each block forgets how late the last one ran, by
 # under a second, so the count is low by at most one part in this many.
 _BLOCK_S = 60
@@ -47,21 +48,24 @@ class Concurrency:
         """Every log has been read up to about this time."""
         if len(self._waiting) > self._limit:
             self._waiting.sort()
-            count = len(self._waiting) - _WAITING
-            if count < 2 * _WAITING:  # Else the lines are in no order, and memory comes first.
-                count = min(count, bisect_left(self._waiting, (before,)))
-            self._measure(count)
+            cut_at = int(min(before, self._waiting[-_WAITING][0]))
+            self._measure(bisect_left(self._waiting, (cut_at,)))
+            if len(self._waiting) > _MOST_WAITING:  # The lines are in no order of time.
+                self._begin_again()
             self._limit = len(self._waiting) + _WAITING
 
     def finish(self) -> None:
         self._waiting.sort()
         self._measure(len(self._waiting))
 
+    def _begin_again(self) -> None:
+        self.finish()
+        self._measured_to, self._ends = 0.0, ([], [])
+
     def _catch_up(self, batch: list[Request]) -> list[Request]:
         edge = self._measured_to
         if sum(start + length < edge for start, length, _ in batch) > len(batch) / 2:
-            self.finish()  # Time has gone back, as in `zcat access.log.*`.
-            self._measured_to, self._ends = 0.0, ([], [])
+            self._begin_again()  # Time has gone back, as in `zcat access.log.*`.
             return batch
         for start, length, dynamic in batch:
             if start < edge:

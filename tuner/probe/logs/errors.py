@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Optional
@@ -37,7 +37,11 @@ class _Seen:
 
 
 class ErrorReader:
-    def __init__(self, facts: Facts | None, zone: tzinfo, since: float = 0) -> None:
+    def __init__(
+        self, facts: Facts | None, writers: Mapping[str, Fpm], zone: tzinfo, since: float
+    ) -> None:
+        self.files: dict[str, None] = {}
+        self._writers = writers
         self._zone = zone
         self._since = since
         self._seen: dict[Message, _Seen] = {}
@@ -47,18 +51,18 @@ class ErrorReader:
             for pool in known(fpm.pools) or ():
                 self._masters.setdefault(pool.name, []).append(fpm.name)
 
-    def read(self, name: str, chunks: Iterable[Sequence[bytes]], fpm: Fpm | None = None) -> None:
-        first_at = None
-        for lines in chunks:
-            first_at = first_at or time_of(lines[0], self._zone) or time_of(lines[-1], self._zone)
-            text = b"\n".join(lines)
-            present = [words for words in WORDS if words in text]
-            for number in sorted({n for x in present for n, line in enumerate(lines) if x in line}):
-                if message := message_of(lines[number]):
-                    at = time_of(lines[number], self._zone) or 0.0
-                    self._add(message, at, name, fpm)
-        if first_at:
+    def read(self, name: str, lines: Sequence[bytes]) -> None:
+        self.files[name] = None
+        if not lines:
+            return
+        fpm = self._writers.get(name)
+        if first_at := time_of(lines[0], self._zone) or time_of(lines[-1], self._zone):
             self.loads.setdefault(fpm.name if fpm else None, Loads()).covers(first_at)
+        text = b"\n".join(lines)
+        present = [words for words in WORDS if words in text]
+        for number in sorted({n for x in present for n, line in enumerate(lines) if x in line}):
+            if message := message_of(lines[number]):
+                self._add(message, time_of(lines[number], self._zone) or 0.0, name, fpm)
 
     def _add(self, message: Message, at: float, name: str, fpm: Fpm | None) -> None:
         if message.kind in (STARTED, FPM_STARTED):

@@ -244,7 +244,7 @@ def _field_pattern(field: Field, end: str, words: int, capture: bool, touches: b
     if field.letter == "r":
         return rf"(?:[A-Z-]{{1,20}} )?{path}{text}"
     if field.letter == "U":
-        return path + (f"{rest}*" if touches else text)
+        return "(?=[-/*])" + path + (f"{rest}*" if touches else text)
     if field.letter == "q":
         return rf"(?:\?{text})?"
     return f"{group}[^{stop}]{{0,64}}?)" if touches else f"{group}{text})"

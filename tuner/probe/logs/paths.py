@@ -35,11 +35,11 @@ _PRIVATE = re.compile(
           | (?<![A-Za-z\d]) (?=[A-Za-z\d]{8}) [A-Za-z]* (?:\d+[A-Za-z]+\d | \d+[A-Za-z]{6})
           | (?<![A-Za-z\d]) (?=[A-Za-z\d]{16}) [A-Za-z]*\d
           | (?:[A-Z]{2}[a-z]{1,2}){2} | (?:[a-z][A-Z][a-z]?){4}
-        ) [^/]*? (?= (?:\.[a-z][a-z\d]{1,4})? (?![^/]) )
+        ) [^/]*? (?= (?:\.[a-z]{2,4}\d?)? (?![^/]) )
     )""",
     re.X,
 )
-_PLAIN = re.compile(rb"(?:/[a-z_.-]{0,23}\d?)+").fullmatch  # Most paths: nothing to look for.
+_PLAIN = re.compile(rb"(?:/[a-z_.-]{1,23}\d?)*/?").fullmatch  # Most paths: nothing to look for.
 
 
 class Page(NamedTuple):

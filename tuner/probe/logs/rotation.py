@@ -69,6 +69,8 @@ class Finder:
         self._host = host
         self._unread = unread
         self._names: dict[str, list[str]] = {}
+        # Links and other special files, and directories that could not be listed.
+        self._doubtful: set[str] = set()
 
     def files(self, written: str) -> Log:
         """With the rotated ones. An empty file is left out."""
@@ -76,22 +78,28 @@ class Finder:
         directories = self._directories(directory)
         paths = [f"{x}/{found}" for x in directories for found in self._like(x, name, _ROTATED)]
         files = {}
-        for path in paths or [written]:
+        if (written in self._doubtful or directory in self._doubtful) and not self._opens(written):
+            paths = [path for path in paths if path != written]
+        elif directory in self._doubtful:
+            paths = [written]
+        for path in paths:
             found = self._host.stat(path)
-            if not isinstance(found, Stat) or found.kind != "file" or _is_special(path):
-                if path == written and (paths or found is not None or _is_special(path)):
-                    self._explain(path)
-            elif found.size_bytes and path.removesuffix(".gz") not in files:
+            if not isinstance(found, Stat) or found.kind != "file":
+                continue
+            # While logrotate compresses a file, it is there twice.
+            if found.size_bytes and path.removesuffix(".gz") not in files:
                 files[path] = LogFile(path, found.size_bytes, found.modified_at, found.identity)
         distinct = {file.identity: file for file in files.values()}
         return sorted(distinct.values(), key=lambda file: _age(file, written))
 
-    def _explain(self, path: str) -> None:
+    def _opens(self, path: str) -> bool:
         opened = self._host.open_log(path)
         if isinstance(opened, Unknown):
             self._unread.append(opened)
-        elif opened is not None:
+            return False
+        if opened is not None:
             opened.close()
+        return opened is not None
 
     def _directories(self, template: str) -> list[str]:
         if "%" not in template:
@@ -103,16 +111,15 @@ class Finder:
         if directory not in self._names:
             entries = self._host.list_dir(directory or "/")
             listed = () if isinstance(entries, Unknown) else entries or ()
+            self._doubtful.update(f"{directory}/{x.name}" for x in listed if x.kind != "file")
+            if isinstance(entries, Unknown):
+                self._doubtful.add(directory)
             self._names[directory] = sorted(entry.name for entry in listed)
         names = self._names[directory]
         prefix, percent, rest = template.partition("%")
         pattern = re.sub("%.", r"[-\\w:]+", re.escape(percent + rest)) + suffix
         near = names[bisect_left(names, prefix) : bisect_left(names, prefix + chr(0x10FFFF))]
         return [name for name in near if re.fullmatch(pattern, name[len(prefix) :])]
-
-
-def _is_special(path: str) -> bool:
-    return path.startswith(("/dev/std", "/dev/fd/", "/proc/"))
 
 
 def _age(file: LogFile, written: str) -> tuple[bool, int, float]:

@@ -16,6 +16,7 @@ from tuner.probe.logs.parser import MICROSECONDS, Batch
 from tuner.probe.logs.paths import PathTally, handled_by, page_of
 from tuner.probe.logs.timeline import Timeline
 
+_NO_BODY = {b"-": b"0"}
 _EXACT_VALUES = 50_000
 _KEPT_BITS = 8  # Once there are more values than that, each is rounded by at most 0.4%.
 
@@ -56,7 +57,6 @@ class Tally:
         self._statuses: Counter[bytes] = Counter()
         self._sizes, self._durations = Distribution(), Distribution()
         self._page_of = Memo(page_of).__getitem__
-        self._size_of = Memo(_size).__getitem__
         self._paths = PathTally()
         self._timeline = Timeline()
         self._concurrency = Concurrency(self._timeline)
@@ -68,7 +68,8 @@ class Tally:
         self._statuses.update(batch.statuses or ())
         failed = map(bytes.startswith, batch.statuses or (), repeat(b"5"))
         self._timeline.count(batch.seconds, compress(batch.seconds, failed))
-        self._sizes.add(map(self._size_of, batch.sizes or ()))
+        sizes = batch.sizes or ()
+        self._sizes.add(map(int, map(_NO_BODY.get, sizes, sizes)))
         dynamic = self._add_paths(batch)
         self._dynamic += sum(dynamic)
         if batch.durations_us:
@@ -121,7 +122,3 @@ class Tally:
             whole_second_durations=self._whole_seconds,
             formats=tuple(formats),
         )
-
-
-def _size(text: bytes) -> int:
-    return 0 if text == b"-" else int(text)

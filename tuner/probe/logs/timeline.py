@@ -14,6 +14,7 @@ _DAY_S = 86400
 # Each is a multiple of the one before, so that stretches merge exactly. Then they double.
 _LENGTHS_S = (1, 5, 10, 30, 60, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, _DAY_S)
 _OPEN_SECONDS = 20_000  # Those still counted one by one, since more of their lines may come.
+_LATE_S = 3600  # Few requests are logged later than this after their start.
 
 
 @dataclass
@@ -30,6 +31,7 @@ class Timeline:
         self._stretches: dict[int, _Stretch] = {}
         self._requests: Counter[int] = Counter()
         self._errors: Counter[int] = Counter()
+        self._limit = _OPEN_SECONDS
 
     def count(self, seconds: Iterable[int], failed_seconds: Iterable[int]) -> None:
         self._requests.update(seconds)
@@ -37,11 +39,11 @@ class Timeline:
 
     def settle(self, before: float) -> None:
         """Every log has been read up to about this time."""
-        if len(self._requests) > 2 * _OPEN_SECONDS:
-            seconds = sorted(self._requests)
-            old = [second for second in seconds[:-_OPEN_SECONDS] if second < before]
-            # In logs that are given newest first, it is the later seconds that are done with.
-            self._close(old if len(old) > _OPEN_SECONDS // 2 else seconds[-_OPEN_SECONDS:])
+        if len(self._requests) > self._limit:
+            self._close([second for second in self._requests if second < before - _LATE_S])
+            # What is left over lies ahead, as where logs are given newest first.
+            self._close(sorted(self._requests)[2 * _OPEN_SECONDS :])
+            self._limit = len(self._requests) + _OPEN_SECONDS
 
     def in_flight(self, second: int, count: int, dynamic: bool) -> None:
         peaks = self._stretch(second).in_flight

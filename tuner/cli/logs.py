@@ -1,0 +1,59 @@
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import click
+
+from tuner.cli.options import server_only_options
+from tuner.cli.output import show
+from tuner.model.selection import Selection
+from tuner.model.units import MIB
+
+_QUICK_BYTES = 16 * MIB  # Read in under a second, which needs no progress bar.
+
+
+@click.command("logs")
+@click.argument("files", nargs=-1, metavar="[FILE]...")
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
+@click.option("--log-format", metavar="FORMAT|NICKNAME", help="The LogFormat of the FILEs.")
+@click.option("--since", metavar="WHEN", help="Skip what is older: 2h, 7d or 2026-03-01.")
+@server_only_options
+def command(
+    files: tuple[str, ...],
+    form: str,
+    log_format: str | None,
+    since: str | None,
+    selection: Selection,
+) -> None:
+    """Summarise traffic, and the limits that were hit. Changes nothing.
+
+    Reads every log that the configuration names, rotated ones too, or else the FILEs: access
+    logs, error logs and PHP-FPM's, plain or gzipped. `-` is standard input.
+
+    \b
+    Examples:
+      sudo tuner logs --since 7d
+      tuner logs access.log --log-format '%h %l %u %t "%r" %>s %b %D'
+      docker logs web 2>&1 | tuner logs -
+    """
+    from tuner.render.logs import logs_json, logs_text
+    from tuner.workflows.logs import summarise_logs
+
+    logs, zone = summarise_logs(selection, files, log_format, since, _progress)
+    show(logs_json(logs) if form == "json" else logs_text(logs, zone))
+
+
+@contextmanager
+def _progress(total_bytes: int) -> Iterator[Callable[[int], None]]:
+    if 0 < total_bytes < _QUICK_BYTES or not (sys.stderr and sys.stderr.isatty()):
+        yield lambda size_bytes: None
+        return
+    from rich.console import Console
+    from rich.progress import DownloadColumn, Progress
+
+    columns = (*Progress.get_default_columns(), DownloadColumn(binary_units=True))
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Reading logs", total=total_bytes or None)
+        yield lambda size_bytes: bar.advance(task, size_bytes)
