@@ -115,4 +115,5 @@ def test_the_whole_advice_speaks_of_this_system_only(tmp_path, make, options):
     assert advice.facts.apache.layout.name == advice.facts.system.os == make.__name__
     assert advice.facts.apache.service
     assert not plan.conflicts
+    assert "config-error" not in {item.rule.id for item in plan.items}
     assert not [x for x in said if re.search(r"/proc|cgroup|systemd|relatime|ipv4|\bvm\.", x)]

@@ -161,6 +161,7 @@ def solaris(root, tool="ipadm", files=None, half_open_drops=0, **changed):
             answers[command] = f"{value}:{SOLARIS_DEFAULTS[name]}\n"
     tree = {
         "/etc/svc/repository.db": "",
+        "/usr/apache2/2.4/libexec/mod_mpm_event.so": "",
         "/srv/www/index.html": "",
         "/etc/apache2/2.4/conf.d/README": "",
         "/etc/apache2/2.4/httpd.conf": _httpd_conf(

@@ -210,7 +210,6 @@ SCHEMES = (
         "solaris",
         "Solaris",
         ("/etc/apache2/2.4/httpd.conf",),
-        os_ids=("solaris", "openindiana"),
         server_root="/usr/apache2/2.4",
         binaries=("/usr/apache2/2.4/bin/httpd",),
         env_files=("{conf}/envvars",),

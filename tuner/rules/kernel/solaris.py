@@ -135,7 +135,7 @@ def _finding(
     by_hand = f"run `{solaris_command(found.tool, found.name, str(wanted))}`"
     if found.tool == "ndd":
         by_hand += ", and again from a start-up script: a boot forgets it"
-    current = Setting(found.name, effective=str(found.value))
+    current = Setting(found.name, str(found.value), str(found.value))
     target = Target(found.tool, found.name)
     change = Change(target, Exactly(str(wanted)), current, reason, activate, by_hand=by_hand)
     return Finding(title, why, (change,))

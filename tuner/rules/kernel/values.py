@@ -143,7 +143,8 @@ def undo(
         changes.append(sysctl_change(facts, current, _towards(facts, current, value, safe), reason))
     elif current and live is not None and harmful(live):
         seen.append(live)
-        steps = (reset_step(facts, key, known(current.effective) or str(safe)),)
+        written = current.effective
+        steps = (reset_step(facts, key, written if isinstance(written, str) else str(safe)),)
     for line in written_lines(facts, key):
         value = number(key, line.effective)
         if line is not current and value is not None and harmful(value):
