@@ -1,0 +1,1 @@
+"""Load generators, statistics, and the shadow server that they are aimed at."""

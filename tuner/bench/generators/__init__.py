@@ -1,0 +1,1 @@
+"""How to run each load generator, and how to read what it measured."""

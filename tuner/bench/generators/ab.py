@@ -1,0 +1,90 @@
+"""ApacheBench: one thread, one URL, HTTP/1.0."""
+
+from __future__ import annotations
+
+import math
+import re
+from pathlib import Path
+
+from tuner.bench.generators.base import Generator, Job, Measured
+from tuner.model.bench import Load
+
+MAX_CONCURRENCY = 20_000  # ab's own limit.
+# A timed run ends at 50,000 requests unless told more. One thread never reaches this rate.
+UNREACHED_PER_S = 200_000
+MAX_REQUESTS = 50_000_000  # It reserves 32 bytes for each.
+WHOLE_MS = 100  # From here on, times rounded to a millisecond are exact enough.
+
+
+class Ab(Generator):
+    name = "ab"
+    threaded = False
+
+    def refusal(self, load: Load) -> str | None:
+        if len(load.urls) > 1:
+            return "ab loads one URL at a time; install wrk or h2load"
+        if load.concurrency > MAX_CONCURRENCY:
+            return f"ab opens at most {MAX_CONCURRENCY:,} connections"
+        return super().refusal(load)
+
+    def protocol(self, load: Load) -> str:
+        return "1.0"
+
+    def arguments(self, job: Job) -> list[str]:
+        load, target = job.load, job.target
+        limit_s = math.ceil(load.duration_s) + 1
+        headers = [("Host", target.host_header), *target.headers]
+        return [
+            *("-q", "-r", "-c", str(load.concurrency), "-t", str(limit_s), "-s", str(limit_s)),
+            *("-n", str(min(limit_s * UNREACHED_PER_S, MAX_REQUESTS))),
+            *("-e", job.files[0], "-g", job.files[1]),
+            *(["-k"] if load.keep_alive else []),
+            *(word for name, value in headers for word in ("-H", f"{name}: {value}")),
+            target.urls[0].text(target.address),
+        ]
+
+    def read(self, job: Job, output: str) -> Measured | None:
+        figures = dict(re.findall(r"(\w[\w -]*): +([\d.]+)", output))
+        if "Complete requests" not in figures:
+            refused = re.search(r"Connection re(fused|set)|aborted after", output)
+            return Measured(job.load.duration_s, [], 0, 0, 1) if refused else None
+        complete = int(figures["Complete requests"])
+        bad_statuses = int(figures.get("Non-2xx responses", 0))
+        dropped = _dropped(figures, complete, bad_statuses)
+        # One reset can count as a receive error, an exception and a wrong length.
+        errors = max(int(figures.get(kind, 0)) for kind in ("Receive", "Exceptions"))
+        unconnected = re.search(r"\(Connect: (\d+)", output)
+        broken = max(dropped, errors) + (int(unconnected[1]) if unconnected else 0)
+        duration_s = float(figures["Time taken for tests"])
+        latencies = _latencies(job, complete) if complete > dropped else []
+        return Measured(duration_s, latencies, complete - dropped, bad_statuses, broken)
+
+
+def _dropped(figures: dict[str, str], complete: int, bad_statuses: int) -> int:
+    """ab calls a connection closed without an answer complete, though of the wrong length.
+
+    So is a page that varies, which is no failure. The bytes received tell the two apart.
+    """
+    if not int(figures["Total transferred"]):
+        return complete
+    length, odd = int(figures.get("Document Length", 0)), int(figures.get("Length", 0))
+    if not length:
+        return 0
+    odd = max(0, odd - bad_statuses)
+    missing = complete - bad_statuses - int(figures["HTML transferred"]) / length
+    return odd if missing > odd / 2 else 0
+
+
+def _latencies(job: Job, complete: int) -> list[tuple[float, int]]:
+    """One file has every request, in whole milliseconds; the other each percent, exactly."""
+    with open(job.files[1]) as rows:
+        next(rows, None)
+        slow = [ms for row in rows if (ms := int(row.split("\t")[4])) >= WHOLE_MS]
+    latencies: list[tuple[float, int]] = [(ms, 1) for ms in slow]
+    counted = 0
+    for percent, ms in re.findall(r"^(\d+),([\d.]+)$", Path(job.files[0]).read_text(), re.M):
+        upto = min(math.ceil(complete * int(percent) / 100), complete - len(slow))
+        if upto > counted:
+            latencies.append((min(float(ms), WHOLE_MS), upto - counted))
+            counted = upto
+    return latencies
