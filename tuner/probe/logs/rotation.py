@@ -8,7 +8,7 @@ import shlex
 import time
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from tuner.host.base import Host, Stat
@@ -18,9 +18,9 @@ from tuner.model.unknown import Unknown
 from tuner.probe.logs.stream import Part
 
 WINDOW_S = 7 * 86400  # A week holds every weekday's peak.
-MAX_LOGS = 1_000  # In a window; the most recently written.
 
-_LEAST_BYTES = 2 * KIB
+_LEAST_BYTES = 4 * KIB  # For each log in a window. Beyond that, the least recently written go.
+_LEAST_LOGS = 10
 _GZIP_RATIO = 20  # Logs shrink by about this much, or less.
 _PACKED = (".gz", ".bz2", ".xz", ".zst")
 _ROTATED = r"(?:[-._]\d[-\d._T:]*)?(?:\.gz|\.bz2|\.xz|\.zst)?"
@@ -74,7 +74,7 @@ class Finder:
 
     def files(self, written: str) -> Log:
         """With the rotated ones. An empty file is left out."""
-        directory, name = posixpath.split(written)
+        directory, _, name = written.rpartition("/")
         directories = self._directories(directory)
         paths = [f"{x}/{found}" for x in directories for found in self._like(x, name, _ROTATED)]
         files = {}
@@ -89,6 +89,8 @@ class Finder:
             # While logrotate compresses a file, it is there twice.
             if found.size_bytes and path.removesuffix(".gz") not in files:
                 files[path] = LogFile(path, found.size_bytes, found.modified_at, found.identity)
+        if len(files) < 2:
+            return list(files.values())
         distinct = {file.identity: file for file in files.values()}
         return sorted(distinct.values(), key=lambda file: _age(file, written))
 
@@ -104,7 +106,7 @@ class Finder:
     def _directories(self, template: str) -> list[str]:
         if "%" not in template:
             return [template]
-        parent, name = posixpath.split(template)
+        parent, _, name = template.rpartition("/")
         return [f"{x}/{found}" for x in self._directories(parent) for found in self._like(x, name)]
 
     def _like(self, directory: str, template: str, suffix: str = "") -> list[str]:
@@ -117,9 +119,14 @@ class Finder:
             self._names[directory] = sorted(entry.name for entry in listed)
         names = self._names[directory]
         prefix, percent, rest = template.partition("%")
-        pattern = re.sub("%.", r"[-\\w:]+", re.escape(percent + rest)) + suffix
+        matches = _pattern(percent + rest, suffix).fullmatch
         near = names[bisect_left(names, prefix) : bisect_left(names, prefix + chr(0x10FFFF))]
-        return [name for name in near if re.fullmatch(pattern, name[len(prefix) :])]
+        return [name for name in near if matches(name, len(prefix))]
+
+
+@lru_cache(maxsize=64)
+def _pattern(template: str, suffix: str) -> re.Pattern[str]:
+    return re.compile(re.sub("%.", r"[-\\w:]+", re.escape(template)) + suffix)
 
 
 def _age(file: LogFile, written: str) -> tuple[bool, int, float]:
@@ -139,14 +146,18 @@ def recent(host: Host, logs: Sequence[Log], budget_bytes: int) -> tuple[list[lis
     """
     written_at = [max((file.modified_at for file in log), default=0.0) for log in logs]
     oldest_at = min(time.time(), max(written_at, default=0.0)) - WINDOW_S
-    chosen = set(sorted(range(len(logs)), key=lambda n: -written_at[n])[:MAX_LOGS])
+    newest_first = sorted(range(len(logs)), key=lambda n: -written_at[n])
+    chosen = set(newest_first[: max(_LEAST_LOGS, budget_bytes // _LEAST_BYTES)])
     fresh = [
         [file for file in log if file.modified_at >= oldest_at] if n in chosen else []
         for n, log in enumerate(logs)
     ]
     sizes = [sum(file.unpacked_bytes for file in log) for log in fresh]
     fraction = budget_bytes / max(1, sum(sizes))
-    ends = [_end(host, x, max(_LEAST_BYTES, int(n * fraction))) for x, n in zip(fresh, sizes)]
+    ends = [
+        _end(host, x, max(_LEAST_BYTES, int(n * fraction))) if x else []
+        for x, n in zip(fresh, sizes)
+    ]
     whole = all(len(x) == len(log) and not (x and x[0].offset) for x, log in zip(ends, logs))
     return ends, whole
 

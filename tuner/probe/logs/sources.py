@@ -31,7 +31,7 @@ class AccessFiles:
 
     @property
     def worth(self) -> tuple[bool, ...]:
-        return max(map(_worth, self.formats))
+        return max(_worth(writer.format) for writer in self.writers)
 
     @property
     def servers(self) -> list[tuple[Server, str]]:
@@ -70,6 +70,9 @@ def find_access_logs(servers: Servers, finder: Finder, unread: list[Unknown]) ->
 def without_repeats(logs: Sequence[AccessFiles]) -> list[AccessFiles]:
     """The logs that cover the most servers, with durations where there is a choice."""
     dated = [log for log in logs if log.worth[0]]
+    written = [server for log in dated for writer in log.writers for server in writer.servers]
+    if len(set(written)) == len(written):
+        return dated
 
     def complete(log: AccessFiles) -> tuple[bool, bool]:
         conditions = [writer.condition for writer in log.writers]
@@ -80,8 +83,6 @@ def without_repeats(logs: Sequence[AccessFiles]) -> list[AccessFiles]:
         return len(covered), sum(len(log.servers) for log in choice if log.worth[1])
 
     best = _disjoint(dated, lambda log: (complete(log), log.worth, len(log.servers)))
-    if len(best) == len(dated):
-        return dated
     widest = _disjoint(dated, lambda log: (complete(log), len(log.servers), log.worth))
     return max(best, widest, key=merit)
 
