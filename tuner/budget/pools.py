@@ -52,12 +52,12 @@ def _handler_texts(facts: Facts) -> set[str]:
 def _fastcgi_addresses(facts: Facts) -> Iterator[str]:
     for text in _handler_texts(facts):
         if socket := _SOCKET.search(text):
-            yield _socket_name(socket[1])
+            yield socket_name(socket[1])
         elif port := _LOCAL_PORT.search(text):
             yield port[1]
 
 
-def _socket_name(path: str) -> str:
+def socket_name(path: str) -> str:
     return posixpath.normpath("/" + path.lstrip("/")).removeprefix("/var")  # /var/run is /run.
 
 
@@ -65,6 +65,6 @@ def _is_referenced(pool: Pool, addresses: set[str]) -> bool:
     listen = known(pool.setting("listen").effective) or ""
     if "/" not in listen:
         return listen.rpartition(":")[2] in addresses
-    name = _socket_name(listen)
+    name = socket_name(listen)
     alternative = posixpath.join(posixpath.dirname(name), _DEBIAN_ALTERNATIVE)
     return name in addresses or (pool.name == "www" and alternative in addresses)

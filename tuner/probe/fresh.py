@@ -58,6 +58,9 @@ _PACKAGES = {
         "/var/www/localhost/htdocs",
         ("{conf}/modules.d", "{conf}/vhosts.d"),
     ),
+    "solaris": _Package(
+        "event", "", "", "User webservd", "/var/apache2/2.4/htdocs", ("{conf}/conf.d",)
+    ),
     "freebsd": _Package(
         "prefork", "", "", "User www", "/usr/local/www/apache24/data", ("{conf}/Includes",)
     ),

@@ -167,7 +167,7 @@ def _editable_files(found: Found, facts: Facts) -> Iterator[str]:
 def _unread(found: Found, facts: Facts) -> Iterator[Unknown]:
     yield from (Unknown(gap.reason) for gap in facts.apache.config.gaps)
     yield from found.startup.unread
-    if found.running and found.running.env is None:
+    if found.running and found.running.env is None and facts.system.os == "linux":
         yield Unknown("cannot read the environment of the running Apache", "run as root")
     services = {"Apache": facts.apache.service, **{f.name: known(f.service) for f in facts.fpms}}
     for name, service in services.items():

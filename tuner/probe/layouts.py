@@ -214,6 +214,7 @@ SCHEMES = (
         binaries=("/usr/apache2/2.4/bin/httpd",),
         env_files=("{conf}/envvars",),
         drop_ins=(f"{{conf}}/conf.d/{DROP_IN}",),
+        os_ids=("solaris", "openindiana"),
     ),
     Scheme(
         "upstream",

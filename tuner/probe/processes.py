@@ -77,7 +77,7 @@ def read_service(host: Host, parent: Process, children: Sequence[Process]) -> Op
     if memory is None:
         if sizes_bytes(text_of(host, "/proc/self/status")):
             return None
-        no_proc = Unknown("this system has no Linux /proc")
+        no_proc = Unknown("tuner reads the limits and memory of processes only on Linux")
         listed = [
             ProcessMemory(p.pid, p.rss_bytes, no_proc, no_proc, p.rss_bytes, cpu_s=p.cpu_s)
             for p in (parent, *children)

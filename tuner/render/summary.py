@@ -120,7 +120,7 @@ def place_text(decision: Decision, facts: Facts) -> str:
         return f"in {change.target.scope}"
     if change.was is None:
         return ""
-    return "the kernel's value" if change.target.kind == "sysctl" else "default"
+    return "the kernel's value" if change.target.kind in ("sysctl", "ipadm", "ndd") else "default"
 
 
 def origin_text(origin: Origin, facts: Facts) -> str:

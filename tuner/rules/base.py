@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from tuner.budget.demand import Demand
-from tuner.model.budget import Allocation, Budget
+from tuner.model.budget import APACHE, Allocation, Budget
 from tuner.model.config import Config
 from tuner.model.facts import Facts
 from tuner.model.finding import Finding, RuleInfo, Severity
 from tuner.model.options import Options
 from tuner.model.profile import Profile
 from tuner.model.servers import Servers
-from tuner.model.unknown import Fact, Unknown
+from tuner.model.unknown import Fact, Unknown, need
 
 # The published works that rules credit.
 BOOK = "Web Server Performance (book chapter)"
@@ -42,6 +42,23 @@ class Context:
     @property
     def servers(self) -> Servers:
         return self.facts.servers
+
+    @property
+    def workers(self) -> int:
+        """How many requests Apache can work on at once, when the budget's advice is followed."""
+        if allocation := self.allocation(APACHE):
+            return allocation.workers
+        name = "ThreadsPerChild" if self.config.mpm == "winnt" else "MaxRequestWorkers"
+        return need(self.servers.main.setting(name).number)
+
+    @property
+    def threads(self) -> int:
+        """How many of those are in one process."""
+        if allocation := self.allocation(APACHE):
+            return min(allocation.consumer.step, allocation.workers)
+        if need(self.config.mpm) == "prefork":
+            return 1
+        return need(self.servers.main.setting("ThreadsPerChild").number)
 
     def allocation(self, key: str) -> Allocation | None:
         """The budget's decision for Apache or a pool, if it could make one."""

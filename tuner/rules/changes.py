@@ -10,6 +10,7 @@ from tuner.model.change import Activation, AtLeast, Change, Constraint, Target
 from tuner.model.config import Directive
 from tuner.model.facts import Facts
 from tuner.model.process import Unit
+from tuner.model.runtime import is_per_container
 from tuner.model.servers import Found, Server
 from tuner.model.setting import Setting
 from tuner.model.system import is_freebsd_key
@@ -23,9 +24,6 @@ _SECTION_NAMES = {
     for base in ("Directory", "Files", "Location", "Proxy")
     for name in (base, f"{base}Match")
 }
-# Keys that belong to a network namespace, so that a container has its own.
-_PER_NETWORK = ("net.core.somaxconn", "net.ipv4.")
-_HOST_WIDE = ("net.ipv4.tcp_max_orphans", "net.ipv4.tcp_mem")
 
 
 def apache_change(
@@ -112,6 +110,6 @@ def set_elsewhere(facts: Facts, key: str) -> str:
     """Where a container's key is set. Nothing outside a container."""
     if not facts.system.container:
         return ""
-    if key.startswith(_PER_NETWORK) and key not in _HOST_WIDE:
+    if is_per_container(key):
         return "set it through the container's runtime, as with --sysctl"
     return "this key belongs to the container's host: set it there"

@@ -29,15 +29,6 @@ OTHER_TASKS = 16  # The parent, the CGI daemon and scripts.
 TASK_STEP = 1024
 
 
-def planned_size(ctx: Context) -> tuple[int, int]:
-    """Workers, and threads in each child, once the budget's advice is followed."""
-    main, allocation = ctx.servers.main, ctx.allocation(APACHE)
-    if allocation is not None:
-        return allocation.workers, max(1, min(allocation.consumer.step, allocation.workers))
-    threads = 1 if ctx.config.mpm == "prefork" else need(main.setting("ThreadsPerChild").number)
-    return need(main.setting("MaxRequestWorkers").number), threads
-
-
 @rule(
     "child-churn",
     Severity.WARNING,
@@ -89,7 +80,7 @@ def scoreboard_room(ctx: Context) -> Results:
     recycles = need(main.setting("MaxConnectionsPerChild").number) > 0
     if ctx.config.has_mod_php or not (recycles or profile.long_requests or profile.large_files):
         return
-    workers, threads = planned_size(ctx)
+    workers, threads = ctx.workers, ctx.threads
     children, slots = workers // threads, need(main.setting("ServerLimit").number)
     wanted = min(2 * children, hard_limit("event", "ServerLimit"))
     # With fewer slots than children, the sizing raises ServerLimit itself.
@@ -123,7 +114,7 @@ def task_limit(ctx: Context) -> Results:
     """
     if ctx.config.windows or need(ctx.config.mpm) not in SIZED_MPMS:
         return
-    workers, threads = planned_size(ctx)
+    workers, threads = ctx.workers, ctx.threads
     allocation, most = ctx.allocation(APACHE), ctx.demand.most_tasks()
     if allocation and allocation.consumer.need and most and most == allocation.consumer.most:
         # The budget stops short of the need because of this very limit.

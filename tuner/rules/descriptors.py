@@ -8,7 +8,6 @@ from tuner.model.finding import Finding, Severity
 from tuner.model.unknown import Unknown, known, need
 from tuner.rules.base import HEANET, Context, Results, rule
 from tuner.rules.changes import sysctl, unit_change
-from tuner.rules.children import planned_size
 from tuner.rules.downloads import wanted_factor
 
 OVERHEAD = 32  # Standard streams, pipes, mutexes and the event poll.
@@ -78,7 +77,7 @@ def open_files(ctx: Context) -> Results:
 
 def _connections_per_process(ctx: Context) -> int:
     mpm = need(ctx.config.mpm)
-    threads = planned_size(ctx)[1]
+    threads = ctx.threads
     if mpm != "event":
         return threads
     factor = need(ctx.servers.main.setting("AsyncRequestWorkerFactor").number)

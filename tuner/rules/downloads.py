@@ -12,7 +12,6 @@ from tuner.model.finding import Finding, Severity
 from tuner.model.units import KIB, format_size
 from tuner.model.unknown import known, need
 from tuner.rules.base import HEANET, HTTPD, Context, Results, rule
-from tuner.rules.children import planned_size
 from tuner.rules.serving import main_change, tls_servers
 
 IDLE_SHARE = 0.8  # Of the threads, at the peak: the listener does the waiting.
@@ -44,7 +43,7 @@ def event_connections(ctx: Context) -> Results:
     if factor is None or connections is None:
         return
     current = need(ctx.servers.main.setting("AsyncRequestWorkerFactor").number)
-    workers, _ = planned_size(ctx)
+    workers = ctx.workers
     if factor > current:
         why = (
             f"{workers} threads accept at most {(current + 1) * workers} connections, against"
@@ -98,7 +97,7 @@ def wanted_factor(ctx: Context) -> int | None:
     """The AsyncRequestWorkerFactor for the expected load; None where threads are the limit."""
     if not _parks_connections(ctx):
         return None
-    workers, _ = planned_size(ctx)
+    workers = ctx.workers
     return math.ceil((_held(ctx) - workers) / (workers * IDLE_SHARE))
 
 
@@ -113,7 +112,7 @@ def _held(ctx: Context) -> int:
     cap = _wanted_buffer_bytes(ctx)
     if not (cap or known(ctx.servers.main.setting("SendBufferSize").number)):
         # The budget has counted this many for each thread.
-        return min(expected, int(planned_size(ctx)[0] / ctx.demand.threads_per_connection))
+        return min(expected, int(ctx.workers / ctx.demand.threads_per_connection))
     return min(expected, _room_bytes(ctx) // _connection_bytes(ctx, cap))
 
 

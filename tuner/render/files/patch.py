@@ -10,7 +10,7 @@ from tuner.model.facts import Facts
 from tuner.model.patch import ByHand, FileChange, Patch
 from tuner.model.plan import Decision, Plan
 from tuner.model.unknown import Fact, Unknown
-from tuner.render.files import apache, fpm, fstab, proxy, system
+from tuner.render.files import apache, fpm, fstab, proxy, solaris, system
 from tuner.render.files.edits import Append, Placed, Placements, Rewrite, StaleError, apply_edits
 
 
@@ -56,7 +56,8 @@ def make_patch(
         for each in plan.decisions
         if each.change.by_hand or each.target in refusals
     )
-    return Patch(changes, tuple(placeable), by_hand, {"fstab.snippet": fstab.snippet(plan, facts)})
+    snippets = {"fstab.snippet": fstab.snippet(plan, facts), **solaris.snippets(plan)}
+    return Patch(changes, tuple(placeable), by_hand, snippets)
 
 
 def _refuse_companions(plan: Plan, refusals: Refusals) -> None:

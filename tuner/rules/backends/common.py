@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tuner.budget.limits import GIVEN, MACHINE
 from tuner.budget.pools import PoolUse
-from tuner.model.budget import APACHE, Allocation, Budget, Limit
+from tuner.model.budget import Allocation, Budget, Limit
 from tuner.model.change import Activation, Change, Exactly, Target
 from tuner.model.setting import Setting
 from tuner.model.unknown import known, need
@@ -15,23 +15,6 @@ def allocations(ctx: Context) -> dict[str, Allocation]:
     """By key, for rules that look up hundreds of pools."""
     budget = known(ctx.budget)
     return {each.consumer.key: each for each in budget.allocations} if budget else {}
-
-
-def apache_workers(ctx: Context) -> int:
-    """How many requests Apache can work on at once."""
-    if allocation := ctx.allocation(APACHE):
-        return allocation.workers
-    name = "ThreadsPerChild" if ctx.config.mpm == "winnt" else "MaxRequestWorkers"
-    return need(ctx.servers.main.setting(name).number)
-
-
-def apache_threads(ctx: Context) -> int:
-    """How many of those are in one process."""
-    if allocation := ctx.allocation(APACHE):
-        return min(allocation.consumer.step, allocation.workers)
-    if need(ctx.config.mpm) == "prefork":
-        return 1
-    return need(ctx.servers.main.setting("ThreadsPerChild").number)
 
 
 def pool_children(use: PoolUse, allocation: Allocation | None) -> int:

@@ -7,7 +7,7 @@ from tuner.model.finding import Finding, Severity
 from tuner.model.gateway import Gateway
 from tuner.model.setting import Setting
 from tuner.model.unknown import NOT_PROBED, Unknown, known, need
-from tuner.rules.backends.common import apache_workers, by_hand
+from tuner.rules.backends.common import by_hand
 from tuner.rules.base import IRIS, Context, Results, rule
 
 DEFAULT_TIMEOUT_S = 60  # The gateway's own, which is never reported.
@@ -52,7 +52,7 @@ def gateway_connections(ctx: Context) -> Results:
     gateway = _gateway(ctx)
     if gateway is None:
         return
-    workers = apache_workers(ctx)
+    workers = ctx.workers
     wait_s = known(gateway.queue_timeout.number)
     fate = "The rest wait in the gateway" + (f", and fail after {wait_s} s." if wait_s else ".")
     limits = [

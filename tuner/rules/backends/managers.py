@@ -12,7 +12,6 @@ from tuner.model.finding import Finding, Severity
 from tuner.model.tunables import atoi
 from tuner.model.units import counted, format_size
 from tuner.model.unknown import Unknown
-from tuner.rules.backends.common import apache_threads, apache_workers
 from tuner.rules.base import BOOK, Context, Results, rule
 
 FCGID_PROCESSES = 1000  # The modules' own defaults.
@@ -69,7 +68,7 @@ def _managers(ctx: Context) -> Iterator[_Manager]:
     if config.has_module("lsapi"):
         count, lines = _limit(ctx, "lsapi_backend_children", 0)
         # The limit is each site's, so this is the least that the host must hold.
-        busy = min(count, apache_workers(ctx)) or None
+        busy = min(count, ctx.workers) or None
         yield _Manager("mod_lsapi", "lsapi_backend_children", busy, lines)
     if config.has_module("wsgi"):
         yield from _wsgi(ctx)
@@ -89,7 +88,7 @@ def _fcgid(ctx: Context) -> _Manager:
     # A class is one program in one virtual host, so without wrappers their number is not known.
     wrappers = len(ctx.servers.find("FcgidWrapper", "FCGIWrapper"))
     hosts = len(ctx.servers.vhosts) if wrappers else 0
-    busy = min(count, each * max(wrappers, hosts), apache_workers(ctx))
+    busy = min(count, each * max(wrappers, hosts), ctx.workers)
     return _Manager("mod_fcgid", "FcgidMaxProcesses", busy or None, lines)
 
 
@@ -103,7 +102,7 @@ def _wsgi(ctx: Context) -> Iterator[_Manager]:
         yield _Manager("mod_wsgi", "processes= of WSGIDaemonProcess", sum(counts), lines)
     elif aliases := ctx.servers.find("WSGIScriptAlias", "WSGIScriptAliasMatch"):
         # Embedded: the application is loaded into every Apache child.
-        children = apache_workers(ctx) // apache_threads(ctx)
+        children = ctx.workers // ctx.threads
         limit = "the processes= of a new WSGIDaemonProcess"
         yield _Manager("mod_wsgi", limit, children, (aliases[0].directive,))
     else:

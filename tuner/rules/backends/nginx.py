@@ -17,7 +17,7 @@ from tuner.model.nginx import (
 from tuner.model.setting import Setting
 from tuner.model.units import counted
 from tuner.model.unknown import NOT_PROBED, Unknown, known, need
-from tuner.rules.backends.common import apache_workers, by_hand
+from tuner.rules.backends.common import by_hand
 from tuner.rules.base import BOOK, HTTPD, Context, Results, rule
 
 CONNECTIONS_PER_REQUEST = 2  # The client's, and the one to Apache.
@@ -72,7 +72,7 @@ def nginx_workers(ctx: Context) -> Results:
         return
     processes, cpus = _processes(ctx, nginx), known(_cpus(ctx))
     load, main = ctx.demand.connections, nginx.main_file
-    wanted, cause = apache_workers(ctx), "Apache's workers"
+    wanted, cause = ctx.workers, "Apache's workers"
     if load and load.value > wanted:
         wanted, cause = load.value, load.note
     each, files = need(nginx.worker_connections.number), known(nginx.worker_rlimit_nofile.number)
@@ -133,7 +133,7 @@ def nginx_http2(ctx: Context) -> Results:
     yield Finding(
         "nginx serves TLS without HTTP/2",
         "Browsers open up to six connections, each with its own handshake, and queue the rest of a"
-        f" page's files. With HTTP/2 they ask for all at once, of Apache's {apache_workers(ctx)}"
+        f" page's files. With HTTP/2 they ask for all at once, of Apache's {ctx.workers}"
         " workers.",
         evidence=nginx.without_http2,
         steps=(f"{step}, {_THEN}.",),
@@ -200,7 +200,7 @@ def _upstream_change(upstream: Upstream, setting: Setting, value: object) -> Cha
 
 def _held_workers(ctx: Context, processes: int, live: Sequence[Upstream]) -> Results:
     lasting = [x for x in live if need(x.keepalive_timeout_ms) > BRIEF_IDLE_MS]
-    workers = apache_workers(ctx)
+    workers = ctx.workers
     held = processes * sum(need(upstream.keepalive.number) for upstream in lasting)
     if held <= workers * MOST_IDLE_SHARE:
         return

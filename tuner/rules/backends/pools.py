@@ -16,7 +16,7 @@ from tuner.model.setting import Setting
 from tuner.model.units import format_size
 from tuner.model.unknown import Unknown, known, need
 from tuner.rules import sizing
-from tuner.rules.backends.common import allocations, apache_workers, pool_children
+from tuner.rules.backends.common import allocations, pool_children
 from tuner.rules.backlog import DEFAULT_SOMAXCONN, MOST_BACKLOG
 from tuner.rules.base import BOOK, LINUX, PHP, Context, Results, rule
 from tuner.rules.changes import pool_change, sysctl, sysctl_change
@@ -137,7 +137,7 @@ def fpm_backlog(ctx: Context) -> Results:
     for use in pool_uses(ctx.facts):
         if not use.referenced or "/" in (known(use.pool.setting("listen").effective) or "/"):
             continue
-        senders = apache_workers(ctx)
+        senders = ctx.workers
         waiting = min(senders - pool_children(use, sized.get(use.key)), MOST_BACKLOG)
         backlog = use.pool.setting("listen.backlog").number
         if isinstance(backlog, Unknown):

@@ -11,7 +11,7 @@ from tuner.model.change import AtLeast, Change
 from tuner.model.finding import Finding, Severity
 from tuner.model.tunables import atoi
 from tuner.model.unknown import Unknown, known, need
-from tuner.rules.backends.common import allocations, apache_threads, apache_workers, pool_children
+from tuner.rules.backends.common import allocations, pool_children
 from tuner.rules.backends.proxy_workers import (
     Route,
     Worker,
@@ -30,7 +30,7 @@ TIMEOUT_MARGIN_S = 5  # So that PHP's own error arrives before Apache gives up.
 
 def _connections(ctx: Context, worker: Worker) -> int:
     """The most that all of Apache's processes keep open through this worker."""
-    threads, total = apache_threads(ctx), apache_workers(ctx)
+    threads, total = ctx.threads, ctx.workers
     return min(total, math.ceil(total / threads) * min(worker.number("max") or threads, threads))
 
 
@@ -104,7 +104,7 @@ def proxy_pool(ctx: Context) -> Results:
             yield from _check_max(ctx, worker, most)
         is_pooled = worker.reuses and worker.url.scheme in ("http", "https")
         lasting = is_pooled and "ttl" not in worker.parameters
-        if lasting and load and apache_threads(ctx) > 1:
+        if lasting and load and ctx.threads > 1:
             yield Finding(
                 "Idle backend connections never expire",
                 "Without ttl, Apache may reuse a connection just as the backend closes it, and"
@@ -115,7 +115,7 @@ def proxy_pool(ctx: Context) -> Results:
 
 
 def _check_max(ctx: Context, worker: Worker, most: int) -> Results:
-    threads, total = apache_threads(ctx), apache_workers(ctx)
+    threads, total = ctx.threads, ctx.workers
     evidence = (line_origin(worker.parameters["max"].line),)
     if most < total and (most > threads or threads == 1):
         each = max(1, most // math.ceil(total / threads))

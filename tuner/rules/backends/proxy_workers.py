@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from tuner.budget.pools import PoolUse, pool_uses
+from tuner.budget.pools import PoolUse, pool_uses, socket_name
 from tuner.model.change import Activation, Change, Exactly, Target
 from tuner.model.config import Directive, at_least
 from tuner.model.facts import Facts
@@ -87,7 +87,7 @@ def fastcgi_routes(facts: Facts) -> Iterator[tuple[Route, PoolUse | None]]:
     for route in routes:
         socket = route.url.socket or (route.worker.url.socket if route.worker else "")
         port = None if socket else _LOOPBACK.fullmatch(route.url.authority)
-        yield route, pools.get(_socket_key(socket) if socket else port[1] if port else "")
+        yield route, pools.get(socket_name(socket) if socket else port[1] if port else "")
 
 
 class _Proxying:
@@ -170,18 +170,14 @@ def _url(text: str) -> Url | None:
 
 
 @lru_cache(maxsize=4096)
-def _socket_key(path: str) -> str:
-    return posixpath.normpath(f"/{path.lstrip('/')}").removeprefix("/var")
-
-
 def _by_address(uses: Sequence[PoolUse]) -> dict[str, PoolUse]:
     pools = {}
     for use in uses:
         listen = known(use.pool.setting("listen").effective)
         if listen and use.referenced and "/" in listen:
-            pools[_socket_key(listen)] = use
+            pools[socket_name(listen)] = use
             if use.pool.name == "www":  # Debian links this name to the newest version's socket.
-                pools[_socket_key(f"{posixpath.dirname(listen)}/php-fpm.sock")] = use
+                pools[socket_name(f"{posixpath.dirname(listen)}/php-fpm.sock")] = use
         elif listen and use.referenced:
             pools[listen.rpartition(":")[2]] = use
     return pools

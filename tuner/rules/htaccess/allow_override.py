@@ -9,7 +9,7 @@ from tuner.model.htaccess import AccessScan
 from tuner.model.servers import Server
 from tuner.model.setting import Origin
 from tuner.model.unknown import CannotCheckError, need
-from tuner.rules.base import HTTPD, ORACLE, Context, Results, rule
+from tuner.rules.base import BOOK, HEANET, HTTPD, Context, Results, rule
 from tuner.rules.htaccess.copying import BlockedError
 from tuner.rules.htaccess.overrides import overrides_of
 from tuner.rules.htaccess.sites import parent_of, served_directories
@@ -29,7 +29,7 @@ WHY = (
     Severity.INFO,
     risk="Always risky: later edits to an .htaccess file, and new files, have no effect.",
     activation="A reload.",
-    sources=(ORACLE, HTTPD),
+    sources=(BOOK, HEANET, HTTPD),
 )
 def allow_override(ctx: Context) -> Results:
     """Move .htaccess rules into the configuration, and stop looking for the files.
