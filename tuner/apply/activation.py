@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 from tuner.apply import apache, fpm
 from tuner.apply.commands import require, run
-from tuner.model.applying import Services
+from tuner.model.applying import ApplyError, Services
 from tuner.model.plan import Action, Step
+
+_SYSCTLS = Path("/proc/sys")
 
 
 def perform(step: Step, services: Services, *, may_cut: bool, revive: bool = False) -> None:
     """`may_cut` allows ending PHP requests in progress; `revive`, starting what is down."""
-    if step.action is Action.SYSCTL:
+    if step.action is Action.SYSCTL and _SYSCTLS.is_dir():
         for command in step.commands:  # Containers often lack the sysctl program.
             key, _, value = command[-1].partition("=")
-            sysctl_path(key).write_text(f"{value}\n")
+            _path_of(key).write_text(f"{value}\n")
     elif step.action in (Action.RELOAD, Action.RESTART):
         assert services.apache
         if revive and apache.find_parent(services.apache) is None:
@@ -37,12 +40,19 @@ def perform(step: Step, services: Services, *, may_cut: bool, revive: bool = Fal
             require(command, run(command))
 
 
-def sysctl_path(key: str) -> Path:
-    return Path("/proc/sys", *key.split("."))
-
-
 def live_sysctl(key: str) -> str | None:
     try:
-        return " ".join(sysctl_path(key).read_text().split())
-    except OSError:
+        if _SYSCTLS.is_dir():
+            return " ".join(_path_of(key).read_text().split())
+        status, output = run(("sysctl", "-n", key))
+    except (OSError, ApplyError):
         return None
+    return None if status else " ".join(output.split())
+
+
+def may_set_sysctl(key: str) -> bool:
+    return os.access(_path_of(key), os.W_OK) if _SYSCTLS.is_dir() else os.geteuid() == 0
+
+
+def _path_of(key: str) -> Path:
+    return _SYSCTLS.joinpath(*key.split("."))

@@ -17,6 +17,7 @@ MAX_NEW_BYTES = 4 * 1024 * 1024
 _FAILURE = re.compile(
     r"[\[:](emerg|alert|crit)\]"
     r"|AH0005[12]|AH00(159|283|481)|AH031(04|42)"  # A child crashed, or could not be made.
+    r"|AH00072"  # A port could not be opened.
     r"|AH00(180|318|515)"  # The running ServerLimit cuts the worker limit.
     r"|\] (ERROR|ALERT): "  # PHP-FPM.
 )

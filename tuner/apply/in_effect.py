@@ -9,6 +9,7 @@ from dataclasses import replace
 from tuner.apply.activation import live_sysctl
 from tuner.apply.health import fetch
 from tuner.apply.requests import Request
+from tuner.model.change import Activation
 from tuner.model.facts import Facts
 from tuner.model.plan import Effect
 from tuner.model.process import Service
@@ -18,7 +19,8 @@ _ATIME_OPTIONS = ("noatime", "relatime")
 
 
 def not_in_effect(facts: Facts, effects: Sequence[Effect], pages: Sequence[Request]) -> list[str]:
-    shown = ((x, _shown(x, facts, pages)) for x in effects if x.value is not None)
+    live = (x for x in effects if x.value is not None and x.activate is not Activation.NONE)
+    shown = ((x, _shown(x, facts, pages)) for x in live)
     return [
         f"{effect.name} runs as {value}, not {effect.value}"
         for effect, value in shown

@@ -69,5 +69,9 @@ def _faults(work: Work) -> Iterator[str]:
     if len(set(paths)) < len(paths):
         yield "a file is listed twice"
     for effect in work.effects:
-        if effect.kind == "sysctl" and not _SYSCTL_KEY.fullmatch(effect.name):
+        if (
+            effect.kind == "sysctl"
+            and effect.value is not None
+            and not _SYSCTL_KEY.fullmatch(effect.name)
+        ):
             yield f"{effect.name!r} is not the name of a kernel setting"

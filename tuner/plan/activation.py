@@ -38,6 +38,7 @@ def _is_for(fpm: Fpm, effect: Effect) -> bool:
 
 
 def kernel_steps(effects: Sequence[Effect]) -> Iterator[Step]:
+    effects = [x for x in effects if x.activate is not Activation.NONE]
     settings = [x for x in effects if x.kind == "sysctl" and x.value is not None]
     if settings:
         commands = tuple(("sysctl", "-w", f"{x.name}={x.value}") for x in settings)

@@ -44,10 +44,11 @@ from tuner.model.selection import Selection
 from tuner.model.unknown import Fact, known
 from tuner.probe.gather import gather
 from tuner.workflows import checking
-from tuner.workflows.advise import advise, check_options
+from tuner.workflows.advise import check_options
 from tuner.workflows.consent import Operator, ask, denied, guarded
+from tuner.workflows.consult import consult
 from tuner.workflows.history import changeable_host, open_journal
-from tuner.workflows.patching import Proposal, proven_patch
+from tuner.workflows.patching import proposal_for
 from tuner.workflows.rolling_back import restore, unfinished_entry
 from tuner.workflows.services import Activation, Target, activation_of, services_of, target_of
 from tuner.workflows.subject import Subject, open_subject
@@ -76,11 +77,10 @@ def apply(
             outcome = restore(host, selection, journal, entry, wishes, operator)
             if outcome.result is not Result.ROLLED_BACK or outcome.error:
                 return outcome
-    subject = open_subject(selection)
+    subject, work = (open_subject(selection), saved) if saved else _own_plan(selection, options)
     assert subject.host
     if subject.facts.apache.state is State.ABSENT:
         raise InputError("Apache is not installed here; `tuner generate` writes the files")
-    work = saved or _own_plan(subject, options)
     target = target_of(subject.host, selection, subject.facts)
     if saved and not _is_installed(saved, target.host):
         _refuse_stale(work, target.host, target.facts)
@@ -101,16 +101,16 @@ def _saved_plan(path: str, options: Options) -> Work:
     return work
 
 
-def _own_plan(subject: Subject, options: Options) -> Work:
-    advice = advise(subject.facts, options)
+def _own_plan(selection: Selection, options: Options) -> tuple[Subject, Work]:
+    subject, advice = consult(selection, options)
     for rule in advice.plan.crashed:  # Another rule's change may need that one's beside it.
         raise RuntimeError(f"rule {rule.rule} failed: {rule.reason}; --skip leaves it out")
     kept = advice if options.risky else without_assumed_cuts(advice)
-    work = work_of(Proposal(subject, kept, proven_patch(subject, kept), ()))
+    work = work_of(proposal_for(subject, kept))
     if kept is advice:
-        return work
+        return subject, work
     why = "Lowering a limit on an assumed worker size counts as risky here."
-    return replace(work, left_out=(why, *work.left_out))
+    return subject, replace(work, left_out=(why, *work.left_out))
 
 
 def _is_installed(work: Work, host: Host) -> bool:

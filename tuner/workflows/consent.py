@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar, cast
 
-from tuner.apply.activation import sysctl_path
+from tuner.apply.activation import may_set_sysctl
 from tuner.apply.files import obstacles
 from tuner.apply.journal import Journal
 from tuner.apply.transaction import explained
@@ -86,7 +86,7 @@ def _denied_steps(steps: Sequence[Step], services: Services) -> Iterator[str]:
     for step in steps:
         if step.action is Action.SYSCTL:
             keys = (command[-1].partition("=")[0] for command in step.commands)
-            yield from (f"set {x}" for x in keys if not os.access(sysctl_path(x), os.W_OK))
+            yield from (f"set {x}" for x in keys if not may_set_sysctl(x))
         elif os.geteuid():
             apache = step.action in (Action.RELOAD, Action.RESTART) and services.apache
             if (apache.uid if apache else owners.get(step.subject)) != os.geteuid():

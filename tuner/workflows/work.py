@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ from tuner.budget.demand import Demand
 from tuner.host.base import Host
 from tuner.model.advice import Advice
 from tuner.model.applying import Omitted, Work
-from tuner.model.budget import Basis, Budget
+from tuner.model.budget import APACHE, Basis, Budget
 from tuner.model.facts import Facts
 from tuner.model.plan import Effect
 from tuner.model.unknown import known
@@ -66,10 +67,9 @@ def _inputs(facts: Facts, effects: Sequence[Effect]) -> Iterator[str]:
     yield from (path for fpm in facts.fpms for path in fpm.files)
     yield from facts.sysctls.files if "sysctl" in kinds else ()
     yield from apache.unit.files if apache.unit and "systemd" in kinds else ()
-    if any(
-        effect.name.startswith("AllowOverride") or "htaccess" in effect.name for effect in effects
-    ):
-        yield from (file.path for scan in known(facts.access_scans) or () for file in scan.files)
+    access_files = [file.path for scan in known(facts.access_scans) or () for file in scan.files]
+    names = {"AllowOverride", "AllowOverrideList", *map(posixpath.basename, access_files)}
+    yield from access_files if any(effect.name in names for effect in effects) else ()
 
 
 def without_assumed_cuts(advice: Advice) -> Advice:
@@ -81,8 +81,10 @@ def without_assumed_cuts(advice: Advice) -> Advice:
     if budget is None or not any(x.planned and x.finding.lowers_on_assumption for x in plan.items):
         return advice
     facts, options, profile = advice.facts, advice.options, advice.profile
-    demand = Demand(facts, options, profile, known(advice.capacity.cpus))
-    again = review(Context(facts, options, profile, demand, _uncut(budget)))
+    uncut = _uncut(budget)
+    pools = {x.consumer.key: x.workers for x in uncut.allocations if x.consumer.key != APACHE}
+    demand = Demand(facts, options, profile, known(advice.capacity.cpus), pool_sizes=pools)
+    again = review(Context(facts, options, profile, demand, uncut))
     still = {(x.target, x.value) for x in make_plan(again, risky=False).decisions}
     items = tuple(
         replace(item, planned=False)

@@ -1,0 +1,58 @@
+"""A kill, a failed write, a full disk or Ctrl-C at each point in turn."""
+
+import hashlib
+import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.apply.hosts import DRIVER, SITE, saved_plan
+
+# Named so that the Include comes first in the plan: writing in that order would break Apache.
+PART = "/etc/apache2/parts/timeout.conf"
+SYSCTL = "/etc/sysctl.d/zz-tuner.conf"
+# With the fewest points that each must find, so that a driver which breaks nothing fails.
+RUNS = [
+    ("kill", "apply", 9),
+    ("kill", "rollback", 7),
+    ("fail", "apply", 20),
+    ("fail", "rollback", 10),
+    ("interrupt", "apply", 7),
+    ("full", "apply", 7),
+]
+
+
+def test_the_files_stay_valid_and_rollback_restores_everything(sandbox, tmp_path):
+    def prepare(number, mode):
+        box, directory = sandbox(), tmp_path / str(number)
+        directory.mkdir()
+        if mode == "kill":  # The others differ from it only in what they do to files.
+            box.start()
+        additions = {
+            SITE: f"Include {PART}\n",
+            PART: "Timeout 77\n",
+            SYSCTL: "net.core.somaxconn = 5000\n",
+        }
+        option, path = saved_plan(box, directory, additions)
+        plan = json.loads(path.read_text())
+        kernel = {"kind": "sysctl", "name": "net.core.somaxconn", "value": "5000"}
+        plan["effects"].append(plan["effects"][0] | kernel | {"activate": "sysctl"})
+        box.write(SYSCTL, "net.core.somaxconn = 4096\n")
+        plan["files"][2]["before"] = box.read(SYSCTL)
+        plan["inputs"] |= sysctl_inputs(box)
+        path.write_text(json.dumps(plan))
+        return box, option, path
+
+    def drive(number, run):
+        mode, command, least = run
+        box, *plan = prepare(number, mode)
+        assert int(box.run(*DRIVER, mode, command, *plan, timeout=600).stdout) >= least
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(drive, range(len(RUNS)), RUNS))
+
+
+def sysctl_inputs(box):
+    imports = "from tuner.probe.sysctl import *; from tuner.host.live import *"
+    listed = box.run(sys.executable, "-c", f"{imports}; print(*read_sysctls(LiveHost()).files)")
+    paths = listed.stdout.split()
+    return {path: hashlib.sha256(box.path(path).read_bytes()).hexdigest() for path in paths}
