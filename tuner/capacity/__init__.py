@@ -1,0 +1,1 @@
+"""Headroom, and machines to rent, from the cost of a request. Pure."""
