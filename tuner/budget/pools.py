@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from tuner.model.facts import Facts
 from tuner.model.php import Fpm, Pool
@@ -57,6 +58,7 @@ def _fastcgi_addresses(facts: Facts) -> Iterator[str]:
             yield port[1]
 
 
+@lru_cache(maxsize=4096)  # Thousands of virtual hosts may name one socket.
 def socket_name(path: str) -> str:
     return posixpath.normpath("/" + path.lstrip("/")).removeprefix("/var")  # /var/run is /run.
 

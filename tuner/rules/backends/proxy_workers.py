@@ -169,7 +169,6 @@ def _url(text: str) -> Url | None:
     return Url(match[1] or "", match[2].lower(), match[3].lower(), match[4])
 
 
-@lru_cache(maxsize=4096)
 def _by_address(uses: Sequence[PoolUse]) -> dict[str, PoolUse]:
     pools = {}
     for use in uses:
