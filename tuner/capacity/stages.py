@@ -1,0 +1,67 @@
+"""The workers that a request passes through, and how many of them a target keeps busy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tuner.budget.demand import Demand
+from tuner.model.budget import APACHE, Basis, Budget, Consumer
+from tuner.model.forecast import Cost, Estimate, Target, exactly
+from tuner.model.unknown import known
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Apache's workers, or the children of all pools."""
+
+    kind: str
+    label: str
+    directive: str
+    limit: int
+    worker_bytes: int
+    basis: Basis
+    limits: frozenset[str]  # As `Consumer.limits`.
+    per_request: float  # Its workers that are busy, for each request in progress.
+    per_connection: float
+
+
+def stages_of(budget: Budget, demand: Demand, cost: Cost) -> list[Stage]:
+    consumers = [allocation.consumer for allocation in budget.allocations]
+    apache = [each for each in consumers if each.key == APACHE]
+    names = ("workers", "Apache worker", "MaxRequestWorkers")
+    stages = [_stage(apache, names, 1, demand.threads_per_connection)]
+    if pools := [each for each in consumers if each.key != APACHE]:
+        names = ("php-fpm", "PHP-FPM child", "pm.max_children")
+        stages.append(_stage(pools, names, cost.php_share, demand.profile.php_share))
+    return stages
+
+
+def _stage(
+    consumers: Sequence[Consumer],
+    names: tuple[str, str, str],
+    per_request: float,
+    per_connection: float,
+) -> Stage:
+    limit = sum(each.current for each in consumers)
+    size_bytes = sum(each.current * each.worker_bytes.value for each in consumers) // limit
+    bases = {each.worker_bytes.basis for each in consumers}
+    basis = next(x for x in (Basis.ASSUMED, Basis.CONFIGURED, Basis.MEASURED) if x in bases)
+    limits = frozenset(key for each in consumers for key in each.limits)
+    return Stage(*names, limit, size_bytes, basis, limits, per_request, per_connection)
+
+
+def in_progress(target: Target, cost: Cost, workers_per_cpu: int) -> Estimate:
+    """Requests at once, by Little's law. Without a response time, the profile's rule of thumb."""
+    if response := known(cost.response):
+        return response.seconds.times(target.rate_per_s)
+    cpu = known(cost.cpu)
+    return cpu.seconds.times(target.rate_per_s * workers_per_cpu) if cpu else exactly(0)
+
+
+def busy_bytes(stages: Sequence[Stage], requests: float, connections: int | None) -> float:
+    return sum(
+        stage.worker_bytes
+        * max(requests * stage.per_request, (connections or 0) * stage.per_connection)
+        for stage in stages
+    )
