@@ -41,7 +41,7 @@ class Listener(NamedTuple):
     backlog: int  # After the kernel capped it at somaxconn.
     waiting: int  # Connections in the accept queue now.
     inode: int
-    dropped: int = 0  # Since it was opened. Always 0 before Linux 4.10.
+    dropped: int = 0  # Packets, for any reason, since it was opened.
 
 
 class Connection(NamedTuple):

@@ -123,8 +123,11 @@ class Counters:
     apache: Effort = Effort()
     php: Effort = Effort()
     backlog: int = 0
-    dropped: int = 0  # By Apache's own listeners, and so since its last stop and start.
-    accepted: int = 0  # By every listener of the network namespace.
+    # Overflows that are certainly of Apache's own queue, and so since its last stop and start.
+    dropped: int = 0
+    listener_drops: int = 0  # Those, and one more for each connection that it has accepted.
+    overflows: int = 0  # Of every listener in the network namespace, as is the next.
+    accepted: int = 0
     syn_cookies: int = 0
     oom_kills: int = 0  # In the server's cgroups.
     machine_oom_kills: int = 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tuner.budget.evidence.diagnosis import past_kills
 from tuner.budget.evidence.hits import recent_hits
 from tuner.budget.evidence.observation import APPLICATION, CPU, MEMORY
 from tuner.budget.evidence.slow import slow_pages, slow_pages_text
@@ -23,7 +24,9 @@ def cpu_bound(ctx: Context) -> Results:
     whatever `--concurrency` or the profile asks for.
     """
     observed = ctx.demand.observed
-    if observed.bottleneck == CPU and observed.sentence:
+    if observed.bottleneck != CPU or past_kills(ctx.facts, known(ctx.budget)):
+        return
+    if observed.sentence:
         yield Finding(
             "Requests wait for a CPU",
             "More workers would only share the same CPUs, so tuner raises no limit.",
@@ -52,6 +55,7 @@ def out_of_memory(ctx: Context) -> Results:
                 "Find what grew: `journalctl -k -g 'Killed process'` gives each victim's size.",
                 "If it was a worker, set php_worker_size in a profile to that size.",
             ),
+            severity=None if observed.killed else Severity.WARNING,
         )
     elif killed := sum(hit.count_since_change for hit in recent_hits(ctx.facts, "fpm-killed")):
         yield Finding(

@@ -6,10 +6,10 @@ import errno
 from collections.abc import Sequence
 
 from tuner.budget.evidence.hits import recent_hits
-from tuner.budget.evidence.observation import DESCRIPTORS, duration_text
+from tuner.budget.evidence.observation import DESCRIPTORS, duration_text, times_text
 from tuner.model.finding import Finding, Severity
 from tuner.model.traffic import LimitHit
-from tuner.model.units import counted, format_size
+from tuner.model.units import format_size
 from tuner.model.unknown import known
 from tuner.rules.base import HTTPD, LINUX, PHP, Context, Results, rule
 
@@ -78,7 +78,7 @@ _PHP_LIMITS = {
 def _seen(ctx: Context, hits: Sequence[LimitHit]) -> str:
     """As "AH00480 (Operation not permitted) is in error.log 3 times, last 2 h ago."."""
     last = max(hits, key=lambda hit: hit.last_at or 0)
-    times = counted(sum(hit.count_since_change for hit in hits), "time")
+    times = times_text(sum(hit.count_since_change for hit in hits))
     cause = f" ({last.cause})" if last.cause and last.cause != last.code else ""
     now = ctx.facts.evidence.now
     ago = ""

@@ -30,6 +30,10 @@ def observe(facts: Facts, cpus: float | None) -> Observation:
     lead = next((each for each in sources if each.sentence), None)
     if lead is None:
         lead = recorded if evidence.recording else sources[-1]
+    if lead is sources[1]:  # A moment can fall between two tries of the clients that were dropped.
+        totals = sources[2]
+        connections, queue = (lead.connections, totals.connections), (lead.queue, totals.queue)
+        lead = replace(lead, connections=greatest(*connections), queue=greatest(*queue))
     needs = {
         key: greatest(need, recorded.needs.get(key)) or need for key, need in lead.needs.items()
     }

@@ -31,7 +31,7 @@ def diagnose(facts: Facts, observed: Observation, budget: Budget | None) -> Diag
     basis = ", ".join(_sources(facts))
     if observed.sentence and observed.bottleneck == MEMORY:
         return Diagnosis(MEMORY, observed.sentence, observed.confidence, basis)
-    if sentence := _killed(facts, budget):
+    if sentence := past_kills(facts, budget):
         return Diagnosis(MEMORY, sentence, "medium", basis)
     if not observed.sentence:
         return _no_limit(facts, basis)
@@ -46,7 +46,7 @@ def diagnose(facts: Facts, observed: Observation, budget: Budget | None) -> Diag
     return Diagnosis(observed.bottleneck, observed.sentence, observed.confidence, basis)
 
 
-def _killed(facts: Facts, budget: Budget | None) -> str:
+def past_kills(facts: Facts, budget: Budget | None) -> str:
     """The counters carry no date. Kills are history once the limits fit in memory."""
     counters = facts.evidence.counters
     over = [x for x in (budget.allocations if budget else ()) if x.workers < x.consumer.current]

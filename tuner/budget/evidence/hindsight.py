@@ -22,6 +22,7 @@ from tuner.budget.evidence.observation import (
     TASKS,
     WORKERS,
     Observation,
+    times_text,
     useful_workers,
     with_headroom,
 )
@@ -37,6 +38,7 @@ UNSEEN_GROWTH = 2  # A log says that a limit was reached, and not by how much.
 ENOUGH_DROPS = 10
 ENOUGH_DROP_SHARE = 0.001  # Of the connections accepted: fewer leave the 99.9th percentile alone.
 ONE_BURST_S = 900  # The drops of a server that is younger than this may all be one burst's.
+MOST_IN_A_BURST = 65535  # A client is dropped again at each try, so the count runs high.
 LONG_QUEUE = 4096  # The kernel's own default bound.
 CROWDED = 1.5  # Runnable workers for each running one, once there are more than CPUs.
 MOSTLY_RUNNABLE_SHARE = 0.7
@@ -92,19 +94,27 @@ class _Past:
             return None
         return self.load.use(self.counters.php, min(starts), self.cpus)
 
-    @property
+    @cached_property
     def dropped(self) -> int:
-        enough = max(ENOUGH_DROPS, self.counters.accepted * ENOUGH_DROP_SHARE)
-        return self.counters.dropped if self.counters.dropped >= enough else 0
+        counters, service = self.counters, self.facts.apache.service
+        dropped = counters.dropped
+        # After a restart the namespace's totals hold the old server's too, but the log bounds
+        # the connections. Those without a request blur that, so it lengthens a queue only once.
+        if self.load and service and counters.backlog < LONG_QUEUE:
+            connections = with_headroom(self.load.served_since(service.started_at))
+            dropped = max(dropped, min(counters.overflows, counters.listener_drops - connections))
+        enough = max(ENOUGH_DROPS, counters.accepted * ENOUGH_DROP_SHARE)
+        return dropped if dropped >= enough else 0
 
     def failure(self) -> Observation | None:
         for kinds, bottleneck, opening in _FAILURES:
             for hit in recent_hits(self.facts, *kinds):
                 cause = f" ({hit.cause})" if hit.cause else ""
-                seen = f"the log has {hit.code}{cause} {counted(hit.count_since_change, 'time')}"
+                seen = f"the log has {hit.code}{cause} {times_text(hit.count_since_change)}"
                 if hit.errno == errno.ENOMEM:
                     return Observation(MEMORY, f"Memory is the limit: {seen}.", "medium")
-                return Observation(bottleneck, f"{opening}: {seen}.", "medium")
+                killed = bottleneck == MEMORY
+                return Observation(bottleneck, f"{opening}: {seen}.", "medium", killed=killed)
         return None
 
     def cpu(self) -> Observation | None:
@@ -150,8 +160,7 @@ class _Past:
         also = f", and Apache's workers filled up behind it ({front.code})" if front else ""
         sentence = (
             f"PHP-FPM is the limit: pool {first.pool.name} reached its {_children(first)} children"
-            f" {counted(hit.count_since_change, 'time')}{also}; more Apache workers alone will"
-            " not help."
+            f" {times_text(hit.count_since_change)}{also}; more Apache workers alone will not help."
         )
         confidence = "medium" if useful else "low"
         return Observation(PHP_FPM, sentence, confidence, first.key, needs, useful)
@@ -180,13 +189,14 @@ class _Past:
         most = useful[APACHE].value
         if load.is_small_files:
             most = min(most, round(SMALL_FILE_WORKERS_PER_CPU * self.cpus))
+        doing = " sending large files," if load.is_large_files else ""
         return Observation(
             WORKERS,
-            f"Apache's workers are the limit: {reached} with CPU to spare.",
+            f"Apache's workers are the limit: {reached}{doing} with CPU to spare.",
             "medium",
             APACHE,
             {APACHE: replace(need, value=min(need.value, most))},
-            downloads=load.is_static and not load.is_small_files,
+            downloads=load.is_large_files,
         )
 
     def overflow(self) -> Observation | None:
@@ -223,7 +233,7 @@ class _Past:
         service, now = self.facts.apache.service, self.facts.evidence.now
         if not (self.dropped and service and now):
             return None
-        length = self.counters.backlog + self.dropped
+        length = min(self.counters.backlog + self.dropped, MOST_IN_A_BURST)
         if not (one_burst and now - service.started_at < ONE_BURST_S):
             length = min(length, max(LONG_QUEUE, self.counters.backlog * UNSEEN_GROWTH))
         return Figure(length, Basis.MEASURED, f"{self.dropped} dropped since Apache started")

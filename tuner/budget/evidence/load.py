@@ -15,6 +15,9 @@ from tuner.model.unknown import known
 ENOUGH_REQUESTS = 30  # With fewer, the CPU time is mostly that of starting up.
 STEADY_S = 3
 SMALL_FILE_BYTES = 64 * KIB  # It fits in a socket's buffer, so no client can hold a worker with it.
+# A download that was broken off is logged with what it got, which is at least this.
+STALLED_BYTES = 16 * KIB
+LARGE_SHARE = 0.25  # At this share of the files, large ones are nearly all of the bytes.
 # An estimate this far above the CPUs means that the busiest second had cheaper requests.
 IMPOSSIBLE_SHARE = 1.5
 
@@ -32,6 +35,7 @@ class Load:
     traffic: Traffic
     points: tuple[TrafficPoint, ...]  # Those that lie wholly after the last change.
     workers: int  # Apache's limit.
+    has_large_files: bool
 
     @property
     def requests(self) -> int:
@@ -44,7 +48,12 @@ class Load:
     @property
     def is_small_files(self) -> bool:
         sizes = self.traffic.size_bytes
-        return self.is_static and sizes is not None and sizes.p50 <= SMALL_FILE_BYTES
+        most_bytes = STALLED_BYTES if self.has_large_files else SMALL_FILE_BYTES
+        return self.is_static and sizes is not None and sizes.p50 <= most_bytes
+
+    @property
+    def is_large_files(self) -> bool:
+        return self.is_static and self.traffic.size_bytes is not None and not self.is_small_files
 
     @property
     def concurrency(self) -> int | None:
@@ -65,15 +74,19 @@ class Load:
         peaks = (x.peak_requests_per_second - self.workers for x in self.points)
         return max(0, *rates[STEADY_S - 1 : STEADY_S], *steady, *peaks, 0)
 
-    def use(self, effort: Effort, started_at: float, cpus: float) -> Use | None:
-        """Its CPU time for each request, times the busiest rate."""
+    def served_since(self, started_at: float) -> float:
         traffic = self.traffic
-        served = float(sum(x.requests for x in traffic.timeline if x.at + x.length_s > started_at))
-        if served < ENOUGH_REQUESTS or not self.rate_per_s or not effort.cpu_s:
-            return None
+        served = sum(x.requests for x in traffic.timeline if x.at + x.length_s > started_at)
         first_at, last_at = traffic.first_at or 0, traffic.last_at or 0
         if not traffic.whole and started_at < first_at:  # The part that was not read was alike.
-            served *= (last_at + 1 - started_at) / (last_at + 1 - first_at)
+            return served * (last_at + 1 - started_at) / (last_at + 1 - first_at)
+        return served
+
+    def use(self, effort: Effort, started_at: float, cpus: float) -> Use | None:
+        """Its CPU time for each request, times the busiest rate."""
+        served = self.served_since(started_at)
+        if served < ENOUGH_REQUESTS or not self.rate_per_s or not effort.cpu_s:
+            return None
         running = effort.cpu_s / served * self.rate_per_s
         if running > cpus * IMPOSSIBLE_SHARE:
             return None
@@ -90,7 +103,9 @@ def recent_load(facts: Facts) -> Load | None:
     workers = known(facts.servers.main.setting("MaxRequestWorkers").number) or 0
     all_new = (traffic.first_at or 0) >= since
     points = tuple(x for x in traffic.timeline if x.requests and (all_new or x.at >= since))
-    return Load(traffic, points, workers) if points else None
+    content = known(facts.content)
+    large = any(x.large > x.files * LARGE_SHARE for x in (content.samples if content else ()))
+    return Load(traffic, points, workers, large) if points else None
 
 
 def _peak(counts: Sequence[int | None]) -> int | None:

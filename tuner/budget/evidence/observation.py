@@ -39,9 +39,10 @@ class Observation:
     # Workers with headroom, by consumer key. Apache's leaves out those that wait for a pool.
     needs: dict[str, Figure] = field(default_factory=dict)
     useful: dict[str, Figure] = field(default_factory=dict)  # The most that the CPUs can feed.
-    connections: Figure | None = None  # Open and waiting, where some had to wait.
+    connections: Figure | None = None  # Open and waiting, where some were turned away.
     queue: Figure | None = None  # The accept queue that would have held every connection.
     downloads: bool = False  # Most workers were waiting for slow clients to take large files.
+    killed: bool = False  # The kernel ended a process for lack of memory.
 
 
 def greatest(*figures: Figure | None) -> Figure | None:
@@ -66,6 +67,10 @@ def duration_text(seconds: float) -> str:
         if seconds >= 2 * length_s:
             return f"{seconds / length_s:.0f} {unit}"
     return f"{seconds:.0f} s" if seconds >= 2 else f"{seconds:.1f} s"
+
+
+def times_text(count: int) -> str:
+    return "once" if count == 1 else f"{count} times"
 
 
 def pool_name(key: str) -> str:

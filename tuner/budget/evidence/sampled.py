@@ -20,6 +20,7 @@ from tuner.budget.evidence.observation import (
     greatest,
     is_behind_a_proxy,
     pool_name,
+    times_text,
     useful_workers,
     with_headroom,
 )
@@ -59,7 +60,12 @@ def observe_recording(recording: Recording, facts: Facts) -> Observation:
             for key, need in _demand(each.worst, useful, _kept_share(recording, facts)).items():
                 needs[key] = greatest(need, needs.get(key)) or need
     worst = main.worst
-    waiting = max(x.connections + x.apache.queued + _burst(x) for x in (worst, *samples))
+    downloads = main.bottleneck == WORKERS and worst.sending * 2 > worst.apache.busy
+    connections = None
+    if found.queue or downloads:
+        waiting = found.queue.value if found.queue else worst.apache.queued
+        count = with_headroom(worst.connections) + waiting
+        connections = Figure(count, Basis.MEASURED, "those open and waiting, with headroom")
     return replace(
         found,
         bottleneck=main.bottleneck,
@@ -67,8 +73,9 @@ def observe_recording(recording: Recording, facts: Facts) -> Observation:
         confidence="high" if main.seconds >= CONVINCING_S else "medium",
         full=(judged.full_pool(worst) or APACHE) if main.bottleneck in _OUT_OF_WORKERS else None,
         needs=needs,
-        connections=Figure(with_headroom(waiting), Basis.MEASURED, f"{waiting} connections seen"),
-        downloads=main.bottleneck == WORKERS and worst.sending * 2 > worst.apache.busy,
+        connections=connections,
+        downloads=downloads,
+        killed=worst.oom_kills > 0,
     )
 
 
@@ -161,7 +168,7 @@ def _queue(recording: Recording, samples: list[Sample]) -> Figure | None:
     ]
     burst = max(1, *halves, *map(_burst, seen))
     backlog = max(sample.backlog for sample in seen)
-    note = f"a burst that overflowed it {counted(burst, 'time')}"
+    note = f"a burst that overflowed it {times_text(burst)}"
     return Figure(with_headroom(backlog + burst), Basis.MEASURED, note)
 
 

@@ -55,6 +55,7 @@ def read_totals(host: Host, cgroups: Cgroups) -> dict[str, int]:
     )
     return {
         "overflows": tcp.get("ListenOverflows", 0),
+        "deferred": tcp.get("TCPDeferAcceptDrop", 0),
         "syn_cookies": tcp.get("SyncookiesSent", 0),
         "accepted": opened.get("PassiveOpens", 0),
         "swapped_in_pages": paging.get("pswpin", 0),

@@ -84,7 +84,7 @@ class Sampler:
             now.moment,
             at=round(now.moment.at - length_s, 3),
             length_s=round(length_s, 3),
-            dropped=int(min(more["dropped"], more["overflows"])),
+            dropped=_overflows(more),
             syn_cookies=int(more["syn_cookies"]),
             apache_cpus=round(more["apache_s"] / length_s, 3),
             php_cpus=round(more["php_s"] / length_s, 3),
@@ -108,8 +108,9 @@ class Sampler:
             apache=read_effort(self._host, *self._family(self._service)),
             php=Effort(sum(x.cpu_s for x in php), sum(x.waiting_s for x in php)),
             backlog=moment.backlog,
-            # A listener also drops the odd damaged packet, which is no overflow.
-            dropped=int(min(totals["dropped"], totals["overflows"])),
+            dropped=_overflows(totals),
+            listener_drops=int(totals["dropped"]),
+            overflows=int(totals["overflows"]),
             accepted=int(totals["accepted"]),
             syn_cookies=int(totals["syn_cookies"]),
             oom_kills=int(totals["oom_kills"]),
@@ -215,6 +216,11 @@ def host_identity(host: Host, facts: Facts) -> str:
     machine = text_of(host, "/etc/machine-id") or text_of(host, "/etc/hostname")
     text = f"tuner\0{machine}\0{facts.apache.config.main_file}"
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def _overflows(counts: Mapping[str, float]) -> int:
+    """A listener also counts as dropped the bare ACK of each connection whose accept it defers."""
+    return int(max(0, min(counts["overflows"], counts["dropped"] - counts["deferred"])))
 
 
 def _keep_alive_ms(facts: Facts) -> frozenset[int]:
