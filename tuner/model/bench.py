@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -22,6 +23,19 @@ class Load:
     timeout_s: float = 30  # A slower answer is a failure.
     address: Optional[str] = None  # Connect here rather than resolve the URLs' host.
     remote_allowed: bool = False  # The user has said that another machine is theirs to load.
+
+
+@dataclass(frozen=True)
+class Sweep:
+    concurrencies: tuple[int, ...]
+    trials: int
+    warm_up_s: float  # Before each trial, at its concurrency.
+
+
+def without_secrets(url: str) -> str:
+    """Drops the login, the query and path parameters such as `;jsessionid=`."""
+    url = re.sub(r"(?<=//)[^/]*@", "", url)
+    return re.sub(r"([?;#]).*", r"\1...", url, flags=re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -125,6 +139,7 @@ class Result:
     keep_alive: Optional[bool] = None
     remote: bool = False
     imported: bool = False  # From a generator's own report, whose rate includes failures.
+    notes: tuple[str, ...] = ()  # What the figures alone do not say.
 
     @property
     def levels(self) -> tuple[Level, ...]:
@@ -150,3 +165,28 @@ class Comparison:
     ratio: float  # B / A: the geometric mean.
     interval: Optional[tuple[float, float]]  # Of the ratio. Single runs have none.
     verdict: Verdict  # Never better or worse without an interval.
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    result: Result
+    knee: Optional[int]  # The fewest clients that get nearly the best throughput.
+    remarks: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Matchup:
+    """Two results at one concurrency."""
+
+    a: str  # Labels.
+    b: str
+    concurrency: Optional[int]  # None if unknown or unequal.
+    figures: dict[str, Comparison]  # By the names in `Trial`.
+    failed: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Report:
+    results: tuple[Reviewed, ...]
+    matchups: tuple[Matchup, ...]
+    caveats: tuple[str, ...]  # About the matchups.

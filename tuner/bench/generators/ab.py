@@ -50,7 +50,11 @@ class Ab(Generator):
             return Measured(job.load.duration_s, [], 0, 0, 1) if refused else None
         complete = int(figures["Complete requests"])
         bad_statuses = int(figures.get("Non-2xx responses", 0))
-        dropped = _dropped(figures, complete, bad_statuses)
+        dropped = complete
+        if int(figures["Total transferred"]):
+            sizes = (int(figures.get(name, 0)) for name in ("Document Length", "HTML transferred"))
+            odd = int(figures.get("Length", 0))
+            dropped = cut_short(complete - bad_statuses, odd - bad_statuses, *sizes)
         # One reset can count as a receive error, an exception and a wrong length.
         errors = max(int(figures.get(kind, 0)) for kind in ("Receive", "Exceptions"))
         unconnected = re.search(r"\(Connect: (\d+)", output)
@@ -60,19 +64,14 @@ class Ab(Generator):
         return Measured(duration_s, latencies, complete - dropped, bad_statuses, broken)
 
 
-def _dropped(figures: dict[str, str], complete: int, bad_statuses: int) -> int:
-    """ab calls a connection closed without an answer complete, though of the wrong length.
+def cut_short(complete: int, odd: int, page_bytes: float, received_bytes: float) -> int:
+    """ab calls a connection closed without an answer complete, though of an `odd` length.
 
     So is a page that varies, which is no failure. The bytes received tell the two apart.
     """
-    if not int(figures["Total transferred"]):
-        return complete
-    length, odd = int(figures.get("Document Length", 0)), int(figures.get("Length", 0))
-    if not length:
+    if odd <= 0 or not page_bytes:
         return 0
-    odd = max(0, odd - bad_statuses)
-    missing = complete - bad_statuses - int(figures["HTML transferred"]) / length
-    return odd if missing > odd / 2 else 0
+    return odd if complete - received_bytes / page_bytes > odd / 2 else 0
 
 
 def _latencies(job: Job, complete: int) -> list[tuple[float, int]]:

@@ -1,0 +1,1 @@
+"""Reads the saved output of ab, wrk, wrk2, h2load and YCSB."""

@@ -1,0 +1,130 @@
+"""The words and cells of a benchmark report, for the terminal and the page alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tuner.model.bench import Comparison, Level, Matchup, Result, spread
+from tuner.model.units import counted, format_size
+from tuner.render.html.charts import number
+
+NAMES = {
+    "requests_per_s": "req/s",
+    "p50_ms": "p50 ms",
+    "p90_ms": "p90 ms",
+    "p99_ms": "p99 ms",
+    "mean_ms": "mean ms",
+    "max_ms": "max ms",
+}
+UNKNOWN = "-"
+
+
+class Cell(NamedTuple):
+    value: str
+    spread: str = ""  # From the lowest trial to the highest.
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[Cell]]
+
+
+def subject(result: Result) -> str:
+    machine = result.machine
+    repeats = max(len(level.trials) for level in result.levels)
+    parts = [
+        *result.urls,
+        f"imported from {result.generator}" if result.imported else result.generator,
+        result.http_version and f"HTTP/{result.http_version}",
+        {True: "keep-alive", False: "no keep-alive", None: ""}[result.keep_alive],
+        machine.instance_type,
+        machine.cpus and counted(machine.cpus, "CPU"),
+        machine.memory_bytes and format_size(machine.memory_bytes),
+        f"median and range of {repeats} trials" if repeats > 1 else "single runs",
+    ]
+    return ", ".join(str(part) for part in parts if part)
+
+
+def clients(level: Level) -> str:
+    return f"{level.concurrency or UNKNOWN}"
+
+
+def _cell(level: Level, name: str) -> Cell:
+    found = level.spread(name)
+    if found is None:
+        return Cell(UNKNOWN)
+    at_least = "+" if name.endswith("_ms") and any(level.samples("waiting")) else ""
+    between = f"{number(found.low)}-{number(found.high)}" if found.low < found.high else ""
+    return Cell(number(found.median) + at_least, between)
+
+
+def results_table(result: Result) -> Table:
+    names = ["requests_per_s", "p50_ms", "p90_ms", "p99_ms"]
+    if all(trial.p50_ms is None for trial in result.trials):
+        names = ["requests_per_s", "mean_ms", "p99_ms", "max_ms"]
+    names.append("failed")
+    rows = [
+        [Cell(clients(level)), *(_cell(level, name) for name in names)] for level in result.levels
+    ]
+    if all(trial.requests_per_s is None for trial in result.trials):
+        rows = [[*row[:-1], Cell(UNKNOWN)] for row in rows]
+    return Table(["clients", *(NAMES.get(name, name) for name in names)], rows)
+
+
+def use_table(result: Result) -> Table | None:
+    """None for an imported result."""
+
+    def cell(values: list[float | None], form: Callable[[float], str]) -> Cell:
+        found = spread(values)
+        return Cell(form(found.median) if found else "not measured")
+
+    def row(level: Level) -> list[Cell]:
+        uses = [trial.server for trial in level.trials if trial.server]
+        return [
+            Cell(clients(level)),
+            cell([use.cpus for use in uses], "{:.2f}".format),
+            cell([use.pss_bytes for use in uses], format_size),
+            cell([trial.generator_cpu for trial in level.trials], "{:.0%}".format),
+        ]
+
+    header = ["clients", "server CPUs", "server PSS", f"{result.generator} busy"]
+    return None if result.imported else Table(header, [row(level) for level in result.levels])
+
+
+def matchup_title(matchup: Matchup) -> str:
+    at = f", at {counted(matchup.concurrency, 'client')}" if matchup.concurrency else ""
+    return f"{matchup.b} against {matchup.a}{at}"
+
+
+def matchup_table(matchup: Matchup) -> Table:
+    rows = [
+        [NAMES[name], number(each.a), number(each.b), _change(name, each), _verdict(each)]
+        for name, each in matchup.figures.items()
+    ]
+    rows.append(["failed", *(f"{count:,}" for count in matchup.failed), "", ""])
+    return Table(["", "from", "to", "change", "verdict"], [list(map(Cell, row)) for row in rows])
+
+
+def _change(name: str, comparison: Comparison) -> str:
+    """A rate is a multiple of the old one; a latency is so many times lower or higher."""
+    if not comparison.a or not comparison.b:
+        return UNKNOWN
+    inverted = name.endswith("_ms") and comparison.ratio < 1
+    ratio, *bounds = (
+        1 / x if inverted else x for x in (comparison.ratio, *(comparison.interval or ()))
+    )
+    text = f"{_factor(ratio)}x"
+    if name.endswith("_ms") and text != "1.00x":
+        text += " lower" if inverted else " higher"
+    return f"{text} ({_factor(min(bounds))}-{_factor(max(bounds))})" if bounds else text
+
+
+def _factor(ratio: float) -> str:
+    if ratio >= 1e6:
+        return "huge"
+    return f"{ratio:.2f}" if 0.1 <= ratio < 10 else number(ratio)
+
+
+def _verdict(comparison: Comparison) -> str:
+    return comparison.verdict.value if comparison.interval else "no interval"
