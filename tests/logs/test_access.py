@@ -102,6 +102,10 @@ def test_a_log_reads_alike_however_it_was_saved(save):
     assert read(save(text)) == read(text)
 
 
+def test_no_format_is_made_of_a_line_with_thousands_of_fields():
+    assert read(CLF + " 1" * 20_000).traffic.unparsed_lines == 1
+
+
 def test_a_cut_gzip_file_is_read_up_to_the_cut():
     packed = gzip.compress("".join(line(T0 + n) for n in range(10_000)).encode())
 

@@ -87,7 +87,7 @@ _FPM_LINE = re.compile(rb"\b(?:NOTICE|WARNING|ERROR|ALERT)[:\]] (?:pid \d+, \S+,
 _POOL = re.compile(rb"\[pool ([^\]]{1,64})\] ")
 _FROM_PHP = re.compile(rb"PHP (?:message|Fatal error|Warning)|\[:?php\d?:|said into std|SQLSTATE")
 # A client chooses what is inside the first of these, and what follows the others.
-_FPM_REQUEST = re.compile(rb"(?<=\d), script '.*(?= execut)")
+_FPM_REQUEST = re.compile(rb"\A([^']*\d), script '.*(?= execut)")
 _QUOTING_A_CLIENT = re.compile(
     rb", referer:? |File does not exist|script '|script not found|Invalid (?:URI|method)"
     rb"|client denied|ModSecurity|not found or unable"
@@ -126,7 +126,7 @@ def time_of(line: bytes, zone: tzinfo) -> float | None:
 
 
 def message_of(line: bytes) -> Message | None:
-    line = _FPM_REQUEST.sub(b"", line, count=1)
+    line = _FPM_REQUEST.sub(rb"\1", line)
     if quoting := _QUOTING_A_CLIENT.search(line):
         line = line[: quoting.start()]
     if _FROM_PHP.search(line):

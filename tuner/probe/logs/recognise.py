@@ -17,6 +17,7 @@ NICKNAMES = {
 }
 
 _SAMPLE_LINES = 200
+_MOST_FIELDS = 30  # After the size. A line with more is damaged.
 _QUOTED = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
 _SHAPE = re.compile(
     rb"((?:[^ ]+ ){3,12}?)\[\d\d/\w{3}/\d{4}(?::\d\d){3} [-+]\d{4}\] "
@@ -33,8 +34,8 @@ def recognise(lines: Sequence[bytes]) -> str | None:
     step = max(1, len(lines) // _SAMPLE_LINES)
     shapes: dict[tuple[str, ...], list[list[bytes]]] = {}
     for line in lines[::step]:
-        if found := _SHAPE.fullmatch(line.rstrip()):
-            words = _WORD.findall(found[2])
+        found = _SHAPE.fullmatch(line.rstrip())
+        if found and len(words := _WORD.findall(found[2])) <= _MOST_FIELDS:
             shapes.setdefault((_head(found[1].split()), *map(_field_for, words)), []).append(words)
     if not shapes:
         return None
