@@ -1,10 +1,13 @@
-"""Load from ab, inside a sandbox."""
+"""Load inside a sandbox, from ab or from our own clients."""
 
 from __future__ import annotations
 
+import json
 import re
+import sys
 from dataclasses import dataclass
 
+from benchmarks import clients
 from tests.support.programs import require
 from tests.support.sandbox import Sandbox
 
@@ -13,21 +16,29 @@ NEVER_REACHED = 1_000_000  # Without -n, ab ends a timed run at 50,000 requests.
 
 @dataclass(frozen=True)
 class Load:
-    requests_per_s: float
+    rate: float  # Good answers a second.
+    p99_ms: float
     failed: int
-    oom_kills: int
+    extra: float = 0  # The scenario's own figure.
 
 
-def drive(box: Sandbox, url_path: str, *, body_bytes: int, clients: int, duration_s: int) -> Load:
+def ab(
+    box: Sandbox, path: str, *, body_bytes: int, count: int, seconds: int, keep_alive: bool = False
+) -> Load:
     """Only whole answers count as served: ab also calls a dropped connection "complete"."""
-    kills_before = box.oom_kills()
-    options = ["-q", "-r", "-c", clients, "-t", duration_s, "-n", NEVER_REACHED]
-    report = box.run(require("ab"), *options, f"http://127.0.0.1{url_path}").stdout
+    options = ["-q", "-r", "-c", count, "-t", seconds, "-n", NEVER_REACHED, *["-k"] * keep_alive]
+    report = box.run(require("ab"), *options, "-e", "/run/ab.csv", f"http://127.0.0.1{path}").stdout
     figures = dict(re.findall(r"^([\w -]+): +([\d.]+)", report, re.MULTILINE))
     complete, errors = int(figures["Complete requests"]), int(figures.get("Non-2xx responses", 0))
     served = max(0, min(complete - errors, int(figures["HTML transferred"]) // body_bytes))
+    p99 = re.search(r"^99,([\d.]+)", box.read("/run/ab.csv"), re.M) if complete > 1 else None
     return Load(
-        requests_per_s=served / float(figures["Time taken for tests"]),
+        rate=served / float(figures["Time taken for tests"]),
+        p99_ms=float(p99[1]) if p99 else seconds * 1000,
         failed=max(complete - served, int(figures["Failed requests"])),
-        oom_kills=box.oom_kills() - kills_before,
     )
+
+
+def own_clients(box: Sandbox, *args: object) -> Load:
+    """The arguments are those of `benchmarks.clients`."""
+    return Load(**json.loads(box.run(sys.executable, "-I", clients.__file__, *args).stdout))

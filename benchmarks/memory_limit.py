@@ -1,25 +1,17 @@
-"""Prefork and mod_php in 512 MiB; 150 clients for 8 s on a page that holds 20 MiB for 50 ms.
-
-tuner sees the stock server after that load. Every run is on a newly started Apache.
-"""
+"""Prefork and mod_php in 512 MiB; 150 clients for 5 s on a page that holds 20 MiB for 50 ms."""
 
 from __future__ import annotations
 
-import json
 import statistics
-import tempfile
-from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import replace
 
-from benchmarks.load import Load, drive
-from benchmarks.results import Result, Target, progress, ratio, spread
+from benchmarks.contest import RECOMMEND, STOCK, Outcome, Scenario, contest, prestarted
+from benchmarks.load import Load, ab
+from benchmarks.results import Result, Target
 from tests.support.sandbox import Sandbox
 
 LIMIT_BYTES = 512 << 20
 CLIENTS = 150
-DURATION_S = 8
-STOCK_WORKERS = 150
-SWEEP = (12, 16, 20, 22, 24, 28)  # Either side of 512 MiB / 22 MiB a busy worker.
 BODY = "done"
 # In pieces, as an application allocates: PHP would map and unmap one large string every time.
 # The pieces differ, or opcache would fold them into one constant.
@@ -30,86 +22,33 @@ echo '{BODY}';
 """
 
 
-@dataclass(frozen=True)
-class Trial:
-    workers: int
-    load: Load
+def load(box: Sandbox) -> Load:
+    kills = box.oom_kills()
+    done = ab(box, "/page.php", body_bytes=len(BODY), count=CLIENTS, seconds=5)
+    return replace(done, extra=box.oom_kills() - kills)
 
 
-def server() -> Sandbox:
-    return Sandbox("prefork", "mod_php", memory_bytes=LIMIT_BYTES)
+SCENARIO = Scenario(
+    server=lambda: Sandbox("prefork", "mod_php", memory_bytes=LIMIT_BYTES),
+    site=lambda box: box.write("/var/www/html/page.php", PAGE),
+    load=load,
+    memory_bytes=LIMIT_BYTES,
+    # Either side of 512 MiB over the 22 MiB of a busy worker.
+    sweep={f"{workers} workers": prestarted(workers) for workers in (16, 20, 22, 24)},
+    optimize=("/page.php", "--allow-backends"),
+    extra="OOM kills",
+)
 
 
-def start_and_load(box: Sandbox) -> Load:
-    box.write("/var/www/html/page.php", PAGE)
-    box.restart()
-    return drive(box, "/page.php", body_bytes=len(BODY), clients=CLIENTS, duration_s=DURATION_S)
-
-
-def stock_then_tuned() -> tuple[Trial, Trial, bool]:
-    """Also says whether tuner, having seen its own settings under load, would change more."""
-    with server() as box, tempfile.TemporaryDirectory() as out:
-        stock = start_and_load(box)
-        box.tuner("generate", "--out", out)
-        box.install(out)
-        box.run("sysctl", "--system", check=False)  # Only net.* can be set in a sandbox.
-        tuned = start_and_load(box)
-        second = box.tuner("diff", "--exit-code", check=False)
-        if second.returncode:
-            progress(second.stdout + second.stderr)
-        settings = json.loads(box.tuner("recommend", "--format", "json").stdout)["apache"][
-            "settings"
-        ]
-    workers = int(settings["MaxRequestWorkers"]["effective"])
-    return Trial(STOCK_WORKERS, stock), Trial(workers, tuned), bool(second.returncode)
-
-
-def fixed(workers: int) -> Trial:
-    """All started at once, so that the sweep loses nothing to ramping up."""
-    with server() as box:
-        names = ("StartServers", "MaxSpareServers", "MaxRequestWorkers")
-        lines = "".join(f"{name} {workers}\n" for name in names)
-        box.write("/etc/apache2/mods-enabled/mpm_prefork.conf", lines, append=True)
-        return Trial(workers, start_and_load(box))
-
-
-def rates(trials: list[Trial]) -> list[float]:
-    return [trial.load.requests_per_s for trial in trials]
-
-
-def row(name: str, trials: list[Trial]) -> list[str]:
+def targets(outcome: Outcome) -> list[Target]:
+    stock_kills = statistics.median(run.extra for run in outcome.every_run(STOCK))
     return [
-        name,
-        spread(trial.workers for trial in trials),
-        spread(rates(trials)),
-        spread(trial.load.failed for trial in trials),
-        spread(trial.load.oom_kills for trial in trials),
+        Target("stock: OOM kills", stock_kills, ">=", 1),
+        Target("recommend: OOM kills", sum(x.extra for x in outcome.every_run(RECOMMEND)), "==", 0),
+        Target("requests/s over stock, cold", outcome.gain(cold=True), ">=", 3),
+        Target("requests/s over stock, warm", outcome.gain(), ">=", 3),
     ]
 
 
 def run(repeats: int) -> Result:
-    stock, tuned, unsettled = [], [], 0
-    sweep: dict[int, list[Trial]] = defaultdict(list)
-    for repeat in range(repeats):
-        progress(f"round {repeat + 1} of {repeats}")
-        before, after, proposes_more = stock_then_tuned()
-        stock.append(before)
-        tuned.append(after)
-        unsettled += proposes_more
-        for workers in SWEEP:
-            sweep[workers].append(fixed(workers))
-
-    best = max(sweep.values(), key=lambda trials: statistics.median(rates(trials)))
-    stock_kills = statistics.median(trial.load.oom_kills for trial in stock)
-    return Result(
-        header=["Configuration", "Workers", "Requests/s", "Failed", "OOM kills"],
-        rows=[row("stock", stock), row("tuner", tuned), *(row("sweep", t) for t in sweep.values())],
-        targets=[
-            Target("stock: OOM kills", stock_kills, ">=", 1),
-            Target("tuner: OOM kills, all runs", sum(t.load.oom_kills for t in tuned), "==", 0),
-            Target("tuner: failed requests, all runs", sum(t.load.failed for t in tuned), "==", 0),
-            Target("requests/s, tuner over stock", ratio(rates(tuned), rates(stock)), ">=", 2.5),
-            Target("requests/s, tuner over the best", ratio(rates(tuned), rates(best)), ">=", 0.8),
-            Target("runs where a second diff proposes more", unsettled, "==", 0),
-        ],
-    )
+    return contest(SCENARIO, repeats, targets)
