@@ -3,7 +3,8 @@
 import hashlib
 import json
 import sys
-from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 
 from tests.apply.hosts import DRIVER, SITE, saved_plan
 
@@ -21,34 +22,25 @@ RUNS = [
 ]
 
 
-def test_the_files_stay_valid_and_rollback_restores_everything(sandbox, tmp_path):
-    def prepare(number, mode):
-        box, directory = sandbox(), tmp_path / str(number)
-        directory.mkdir()
-        if mode == "kill":  # The others differ from it only in what they do to files.
-            box.start()
-        additions = {
-            SITE: f"Include {PART}\n",
-            PART: "Timeout 77\n",
-            SYSCTL: "net.core.somaxconn = 5000\n",
-        }
-        option, path = saved_plan(box, directory, additions)
-        plan = json.loads(path.read_text())
-        kernel = {"kind": "sysctl", "name": "net.core.somaxconn", "value": "5000"}
-        plan["effects"].append(plan["effects"][0] | kernel | {"activate": "sysctl"})
-        box.write(SYSCTL, "net.core.somaxconn = 4096\n")
-        plan["files"][2]["before"] = box.read(SYSCTL)
-        plan["inputs"] |= sysctl_inputs(box)
-        path.write_text(json.dumps(plan))
-        return box, option, path
+@pytest.mark.parametrize(("mode", "command", "least"), RUNS)
+def test_the_files_stay_valid_and_all_is_restored(sandbox, tmp_path, mode, command, least):
+    box = sandbox()
+    if mode == "kill":  # The others differ from it only in what they do to files.
+        box.start()
+    box.write(SYSCTL, "net.core.somaxconn = 4096\n")
+    additions = {
+        SITE: f"Include {PART}\n",
+        PART: "Timeout 77\n",
+        SYSCTL: "net.core.somaxconn = 5000\n",
+    }
+    option, path = saved_plan(box, tmp_path, additions)
+    plan = json.loads(path.read_text())
+    kernel = {"kind": "sysctl", "name": "net.core.somaxconn", "value": "5000"}
+    plan["effects"].append(plan["effects"][0] | kernel | {"activate": "sysctl"})
+    plan["inputs"] |= sysctl_inputs(box)
+    path.write_text(json.dumps(plan))
 
-    def drive(number, run):
-        mode, command, least = run
-        box, *plan = prepare(number, mode)
-        assert int(box.run(*DRIVER, mode, command, *plan, timeout=600).stdout) >= least
-
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(drive, range(len(RUNS)), RUNS))
+    assert int(box.run(*DRIVER, mode, command, option, path, timeout=600).stdout) >= least
 
 
 def sysctl_inputs(box):

@@ -67,7 +67,7 @@ def test_an_edit_is_overwritten_only_with_force_and_is_kept(root, tmp_path):
 
 
 def test_a_saved_plan_is_refused_once_any_file_has_changed(root, tmp_path):
-    site(root).write_bytes(b"# caf\xe9\nHostnameLookups On\n")
+    site(root).write_bytes(b"# caf\xe9\nHostnameLookups On\nIncludeOptional /etc/apache2/zz*\n")
     tuner("generate", "--root", root, "--out", tmp_path, *DNS)
     apply = ("apply", "--yes", "--root", root, "--plan", tmp_path / "plan.json")
     assert (tmp_path / "plan.json").stat().st_mode & 0o777 == 0o600

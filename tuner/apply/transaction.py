@@ -107,8 +107,7 @@ class Transaction:
         return self._journal.path(self._entry.number)
 
     def _save(self, **changed: Any) -> None:
-        self._entry = replace(self._entry, **changed)
-        self._entry = self._journal.save(self._entry)
+        self._entry = self._journal.save(self._entry, **changed)
 
     def _observe(self) -> None:
         self._answers = health.baseline(self._checks.requests)
@@ -147,7 +146,6 @@ class Transaction:
                 self._save(begun=tuple(dict.fromkeys((*begun, step))))
             except OSError:
                 if not revive:  # A full disk must not keep the site down.
-                    self._entry = replace(self._entry, begun=begun)
                     raise
             self._say(f"{step.title}.")
             try:
@@ -173,13 +171,13 @@ class Transaction:
             return Outcome(Result.REFUSED, error=cause)
         self._say("That failed, so it is being undone.")
         with suppress(OSError):  # The entry already says all that a recovery needs.
-            self._save(status=Status.RESTORING, completed=False, cause=cause)
+            self._save(status=Status.RESTORING, cause=cause)
         try:
             self._write_old()
             self._activate_old(
                 turned_back(self._entry.begun, self._entry), may_cut=True, revive=True
             )
-            self._save(status=Status.FAILED, begun=())
+            self._save(status=Status.FAILED, begun=(), cause=cause)
         except (OSError, ApplyError) as error:
             more = f"{cause}. Undoing it failed too: {self._explained(error)}"
             return Outcome(Result.UNFINISHED, number, more)

@@ -90,7 +90,9 @@ def restore(
     target = _read_restored(host, replace(selection, **asdict(entry.reading)), old, operator)
     services = services_of(target) if target else Services()
     activation = _activation(host, target, entry, services, wishes)
-    steps = turned_back(activation.steps, entry)
+    # Through --root, the running kernel is not the one that the entry is about.
+    live = entry if host.live and not host.entered_through else replace(entry, sysctls={})
+    steps = turned_back(activation.steps, live)
     services = _with_those_down(services, entry.services)
     preview = Preview(
         files=tuple(
@@ -100,8 +102,8 @@ def restore(
         ),
         effects=tuple(replace(x, was=x.value, value=x.was) for x in entry.effects),
         steps=tuple(steps),
-        manual_steps=tuple(turned_back(activation.manual_steps, entry)),
-        notes=tuple(filter(None, (_story(entry), *_set_since(entry), activation.note))),
+        manual_steps=tuple(turned_back(activation.manual_steps, live)),
+        notes=tuple(filter(None, (_story(entry), *_set_since(live), activation.note))),
         removed=tuple(each.path for each in changes if each.before is None),
         rules=entry.rules,
     )
