@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tuner.budget.demand import Demand
+from tuner.budget.evidence.load import recent_load
 from tuner.budget.evidence.observation import HEADROOM
 from tuner.budget.limits import MACHINE, with_reserves
 from tuner.budget.memory import make_budget
@@ -46,7 +47,8 @@ def make_forecast(
     if not isinstance(portable, Unknown):
         stages = _sized(stages_of(portable, moved, cost), question)
         notes += (f"Not in the memory figures: {each}." for each in portable.blind_spots)
-        if target and (cpu or target.connections):
+        # A log's peak is no reason to buy anything, so only a stated target gets offers.
+        if target and target.basis is not Basis.MEASURED and (cpu or target.connections):
             need = _need(target, cost, stages, portable, demand)
             types = [x for x in table.types.values() if question.arch in (None, x.arch)]
             offers = make_offers(table, types, need, current, question.max_machines)
@@ -87,9 +89,9 @@ def _target(demand: Demand, cost: Cost, question: Question) -> Target | None:
         rate = connections / (PAUSE_S + (timing.seconds.value if timing else 0))
         note = f"each connection pauses {PAUSE_S} s between requests; give --rate"
         return Target(rate, connections, Basis.ASSUMED, note)
-    logs = demand.facts.evidence.logs
-    if logs and logs.traffic and (peak := logs.traffic.peak_requests_per_second):
-        return Target(peak, None, Basis.MEASURED, "the busiest second in the log")
+    load = recent_load(demand.facts)
+    if load and load.rate_per_s:
+        return Target(load.rate_per_s, None, Basis.MEASURED, "the busiest part of the log")
     return None
 
 
@@ -119,7 +121,8 @@ def _caveats(demand: Demand, cost: Cost, target: Target | None) -> Iterator[str]
     facts = demand.facts
     if known(cost.cpu) and not demand.cpus:
         yield "Could not check this host's CPUs: their number is not known (give --cpus)."
-    if target and known(cost.cpu) and not known(cost.response):
+    stated = target and target.basis is not Basis.MEASURED
+    if stated and known(cost.cpu) and not known(cost.response):
         per_cpu = demand.profile.php_children_per_cpu
         yield f"Without a response time, machines are sized for {per_cpu} workers per busy CPU."
     keep_alive = known(facts.servers.main.setting("KeepAlive").effective) or ""

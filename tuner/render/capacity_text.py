@@ -112,7 +112,7 @@ def _offers(forecast: Forecast) -> Iterator[str]:
     if not offers:
         if not has_cpu:
             yield "No machine can be chosen without the CPU time of a request."
-        elif forecast.target is None:
+        elif forecast.target is None or forecast.target.basis is Basis.MEASURED:
             yield "To choose machines, give --rate or --concurrency."
         return
     extra = [next(filter(wanted, offers), None) for wanted in _ALWAYS_SHOWN]

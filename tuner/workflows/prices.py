@@ -47,15 +47,17 @@ def _region(text: str) -> str:
 def _table(
     path: str, header: Row, columns: list[Column], rows: list[Row], region: str | None
 ) -> PriceTable:
-    # A footnote has one cell, and pasted pages repeat their headings.
-    rows = [x for x in rows if any(x.cells[1:]) and x.cells != header.cells]
+    # A footnote or a subheading has one cell, and pasted pages repeat their headings.
+    shipped = shipped_types()
+    rows = [x for x in rows if any(x.cells[1:]) or x.cells[0].lower() in shipped]
+    rows = [x for x in rows if x.cells != header.cells]
     line = header.line
     try:
         named = [_cell(row, x) for x in columns if x.kind == "region" for row in rows]
         regions = [x.region for x in columns if x.kind == "price" and x.region]
         region = _chosen([*regions, *(_region(x) for x in named if not is_blank(x))], region)
         mark = decimal_mark(_cell(row, x) for x in columns if x.kind in _NUMERIC for row in rows)
-        sheet = _Sheet(_by_kind(columns, region), region, mark)
+        sheet = _Sheet(_by_kind(columns, region), region, mark, shipped)
         for row in rows:
             line = row.line
             if any(row.cells[len(header.cells) :]):
@@ -107,8 +109,8 @@ class _Sheet:
     columns: dict[str, Column]
     region: str | None
     mark: str | None
+    shipped: dict[str, InstanceType]
     currency: str | None = None
-    shipped: dict[str, InstanceType] = field(default_factory=shipped_types)
     types: dict[str, InstanceType] = field(default_factory=dict)
     prices: dict[str, Price] = field(default_factory=dict)
 
@@ -190,6 +192,6 @@ class _Sheet:
         size_bytes = int(
             number * {"m": MIB, "g": GIB, "t": 1024 * GIB}[prefix[1] if prefix else "g"]
         )
-        if not MIB <= size_bytes <= MOST_MEMORY_BYTES:
+        if (unit and not prefix) or not MIB <= size_bytes <= MOST_MEMORY_BYTES:
             raise ValueError(f"{cells['memory']!r} is not a size of memory, such as 2 GiB")
         return size_bytes

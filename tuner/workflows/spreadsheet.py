@@ -21,6 +21,7 @@ _SEPARATORS = "\t;,|"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _BLANK = re.compile(r"|[-–—?]+|#?n/?a|n\.a\.|null|none|nan|unknown|unavailable|tbd", re.I)
 _NUMBER = re.compile(r"[.,]?[0-9](?:[0-9.,'’]| (?=[0-9]{3}))*(?:e[+-]?[0-9]{1,2})?", re.I)
+_INVISIBLE = re.compile(r"[\u200b-\u200f\ufeff]|\x1b\[[0-9;]*m")
 _EITHER = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")  # A fraction, or thousands?
 _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%b-%Y")
 _WORDY_DATES = ("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%y", "%m/%d/%y")
@@ -78,7 +79,7 @@ def _decode(data: bytes, path: str) -> str:
 
 def _clean(cell: str) -> str:
     """A leading apostrophe, or ="...", is how a spreadsheet keeps a cell as text."""
-    visible = re.sub("[\u200b-\u200f\ufeff]", "", unicodedata.normalize("NFKC", cell))
+    visible = _INVISIBLE.sub("", unicodedata.normalize("NFKC", cell))
     return " ".join(visible.split()).removeprefix("=").strip("'\"")
 
 
@@ -102,7 +103,7 @@ def _own_mark(digits: str) -> str:
 def split_number(cell: str, mark: str | None) -> tuple[float, str]:
     """The number, and the text around it. Raises ValueError with the cause."""
     match = _NUMBER.search(cell)
-    if match is None or re.search(r"[-−(]", cell[: match.start()]) or cell.endswith("-"):
+    if match is None or re.search(r"[-−(#]", cell[: match.start()]) or cell.endswith("-"):
         raise ValueError(f"{cell!r} is not a number above 0")
     digits = match[0]
     if not _EITHER.fullmatch(digits):
