@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from benchmarks.load import drive
+from benchmarks.load import ab
 from benchmarks.results import Result, Target, progress, ratio, spread
 from tests.support.command import tuner
 from tests.support.sandbox import Sandbox
@@ -39,8 +39,7 @@ def serving(cpus: float | None = None, memory_bytes: int | None = None) -> Itera
 
 
 def rate(box: Sandbox, clients: int) -> float:
-    load = drive(box, PATH, body_bytes=len(BODY), clients=clients, duration_s=DURATION_S)
-    return load.requests_per_s
+    return ab(box, PATH, body_bytes=len(BODY), count=clients, seconds=DURATION_S).rate
 
 
 def sweep(box: Sandbox, file: str, clients: tuple[int, ...], *options: str) -> None:
