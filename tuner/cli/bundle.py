@@ -1,0 +1,31 @@
+from __future__ import annotations
+
+import click
+
+from tuner.cli.output import tell
+
+
+@click.command("bundle")
+@click.option("--output", metavar="FILE", default="tuner.pyz", show_default=True)
+@click.option(
+    "--for",
+    "targets",
+    metavar="PYTHON",
+    multiple=True,
+    help="Such as 3.9, 3.12-aarch64 or 3.12-musl; by default this machine's.",
+)
+def command(output: str, targets: tuple[str, ...]) -> None:
+    """Make tuner into one file, for a server with Python and no network.
+
+    For a Python other than this one, its libraries are fetched once, with pip.
+
+    \b
+    Examples:
+      tuner bundle
+      tuner bundle --for 3.9 --for 3.11 --for 3.12-aarch64
+    """
+    from tuner.render.plain import wrap
+    from tuner.workflows.bundling import write_bundle
+
+    abis = write_bundle(output, targets)
+    tell(*wrap(f"Saved {output}, for {', '.join(abis)}. Run it with python3."))

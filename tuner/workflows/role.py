@@ -1,0 +1,58 @@
+"""The plan as a plain Ansible role, for teams that apply everything their own way."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+
+from tuner.fleet.libraries import files_under
+from tuner.model.errors import InputError
+from tuner.model.facts import Facts
+from tuner.render.role import HEADER, role_variables, source_name
+from tuner.resources import data_directory
+from tuner.workflows.patching import Proposal
+
+ROLE, PLAYBOOK = "roles/tuner", "tuner.yml"
+_VARIABLES = "vars/main.yml"
+
+
+def write_role(proposal: Proposal, out: str) -> list[str]:
+    """Returns the paths written, relative to `out`."""
+    facts, patch, templates = proposal.subject.facts, proposal.patch, data_directory("templates")
+    files = {
+        _VARIABLES: role_variables(facts, patch, proposal.steps, _pid_file(facts)).encode(),
+        **{name: x.read_bytes() for name, x in sorted(files_under(templates / "role").items())},
+        **{f"files/{source_name(index, x)}": x.after for index, x in enumerate(patch.files)},
+        **{name: text.encode("utf-8", "surrogateescape") for name, text in patch.snippets.items()},
+    }
+    role, playbook = Path(out, ROLE), Path(out, PLAYBOOK)
+    written = [f"{ROLE}/{name}" for name in files]
+    try:
+        _remove_earlier_run(role)
+        role.mkdir(parents=True)
+        (role / "files").mkdir(mode=0o700)  # A configuration file may hold passwords.
+        for name, data in files.items():
+            (role / name).parent.mkdir(exist_ok=True)
+            (role / name).write_bytes(data)
+        if not os.path.lexists(playbook):  # One that is there may name the user's own hosts.
+            shutil.copyfile(templates / "role-playbook.yml", playbook)
+            written.append(PLAYBOOK)
+    except OSError as error:
+        raise InputError(f"cannot write: {error.strerror}", error.filename or out) from None
+    return written
+
+
+def _remove_earlier_run(role: Path) -> None:
+    if not os.path.lexists(role):
+        return
+    variables = role / _VARIABLES
+    ours = variables.is_file() and variables.read_bytes().startswith(HEADER.encode())
+    if role.is_symlink() or not ours:
+        raise InputError("tuner did not make this; move it, or choose another --out", str(role))
+    shutil.rmtree(role)
+
+
+def _pid_file(facts: Facts) -> str | None:
+    servers = facts.servers
+    return next((servers.path(line.text) for line in servers.main.own("pidfile")[-1:]), None)
