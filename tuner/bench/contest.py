@@ -1,0 +1,42 @@
+"""Two configurations in alternation, and which of them did better."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tuner.bench.statistics import compare
+from tuner.model.bench import Verdict
+from tuner.model.verification import Contest, Run, Runs
+
+# A keep-alive connection that closes just as a request is sent fails on any server.
+STRAY_FAILURE_SHARE = 0.001
+CLEARLY_MORE = 2  # Failures come in bursts, so a smaller factor says little.
+
+
+def contest(run_a: Callable[[], Run], run_b: Callable[[], Run], pairs: int) -> Contest:
+    """In the order AB BA AB ..., so that neither gains from a drift or from going second."""
+    a: list[Run] = []
+    b: list[Run] = []
+    for pair in range(pairs):
+        for runs, run in ((a, run_a), (b, run_b))[:: -1 if pair % 2 else 1]:
+            runs.append(run())
+    return judge(Runs(tuple(a)), Runs(tuple(b)))
+
+
+def judge(a: Runs, b: Runs) -> Contest:
+    rates = ([run.trial.requests_per_s or 0 for run in side.runs] for side in (a, b))
+    a_p99, b_p99 = (side.level.samples("p99_ms") for side in (a, b))
+    timed = len(a_p99) == len(b_p99) == len(a.runs)
+    p99 = compare(a_p99, b_p99, lower_is_better=True) if timed else None
+    reliability = Verdict.SAME
+    if _less_reliable(b, a):
+        reliability = Verdict.WORSE
+    elif _less_reliable(a, b):
+        reliability = Verdict.BETTER
+    return Contest(a, b, compare(*rates), p99, reliability)
+
+
+def _less_reliable(one: Runs, other: Runs) -> bool:
+    if one.oom_kills and not other.oom_kills:
+        return True
+    return one.level.failed_share > other.level.failed_share * CLEARLY_MORE + STRAY_FAILURE_SHARE

@@ -1,0 +1,74 @@
+"""The configuration as one list of lines, with includes, conditionals and macros resolved.
+
+The shadow's httpd reads only these lines, so no Listen or log can reach it unseen from a macro or
+an include. Each keeps its own text: some directives split their arguments by rules of their own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tuner.host.base import Host
+from tuner.httpd.evaluator import Evaluator
+from tuner.httpd.invocation import Invocation
+from tuner.httpd.lines import Line
+from tuner.httpd.state import Hindsight
+from tuner.httpd.tree import Tree
+from tuner.model.config import Directive
+from tuner.model.errors import InputError
+
+_HOLD_CODE = ("perl", "luaquickhandler", "luahook")
+
+
+class Flat(NamedTuple):
+    directives: tuple[Directive, ...]
+    texts: dict[int, str]  # By `order`.
+
+
+class _Transcript(Tree):
+    def __init__(self) -> None:
+        super().__init__()
+        self.texts: dict[int, str] = {}
+
+    def add(self, name: str, args: tuple[str, ...], line: Line) -> None:
+        self._keep(line)
+        super().add(name, args, line)
+
+    def open(self, name: str, args: tuple[str, ...], line: Line, lines: Iterator[Line]) -> None:
+        if name.startswith(_HOLD_CODE):
+            raise line.error("a shadow cannot be made of a section that holds code")
+        self._keep(line)
+        super().open(name, args, line, lines)
+
+    def _keep(self, line: Line) -> None:
+        if self.doubt:
+            raise line.error(f"a shadow cannot be made: {self.doubt}")
+        self.texts[self.order] = line.text
+
+
+def flatten(host: Host, invocation: Invocation) -> Flat:
+    reading, transcript = _read(host, invocation, Hindsight())
+    if late := frozenset(reading.presumed).intersection(reading.state.modules.certain):
+        reading, transcript = _read(host, invocation, Hindsight(late_modules=late))
+    for gap in reading.gaps:
+        raise InputError(f"a shadow cannot be made: {gap.reason}", gap.origin.file, gap.origin.line)
+    for problem in (problem for problem in reading.problems if problem.fatal):
+        raise InputError(problem.cause, problem.origin.file, problem.origin.line)
+    return Flat(tuple(transcript.children), transcript.texts)
+
+
+def _read(
+    host: Host, invocation: Invocation, hindsight: Hindsight
+) -> tuple[Evaluator, _Transcript]:
+    reading = Evaluator(host, invocation, hindsight)
+    reading.tree = transcript = _Transcript()
+    reading.run()
+    return reading, transcript
+
+
+def walk(directives: tuple[Directive, ...]) -> Iterator[Directive]:
+    for directive in directives:
+        yield directive
+        if directive.children:
+            yield from walk(directive.children)

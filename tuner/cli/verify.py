@@ -1,0 +1,65 @@
+from __future__ import annotations
+
+import click
+
+from tuner.cli.options import advice_options, server_options
+from tuner.cli.output import Exit, show, show_lines, tell
+from tuner.cli.shadowing import shadow_options, time_in
+from tuner.model.options import Options
+from tuner.model.selection import Selection
+
+
+@click.command("verify")
+@shadow_options
+@click.option("--plan", metavar="FILE", help="Verify the plan that `generate` or `optimize` saved.")
+@click.option(
+    "--trials", type=click.IntRange(2, 1000), default=6, metavar="N", help="Of each; 6 by default."
+)
+@click.option("--duration", type=time_in("s", 0.2), default="3", help="Of a trial; 3s by default.")
+@click.option("--warm-up", type=time_in("s", 0), default="2", help="Before each; 2s by default.")
+@click.option("--always", is_flag=True, help="Run even if both sides are alike, to see the noise.")
+@advice_options
+@server_options
+def command(
+    *,
+    urls: tuple[str, ...],
+    allow_backends: bool,
+    style: str,
+    plan: str | None,
+    trials: int,
+    duration: float,
+    warm_up: float,
+    always: bool,
+    options: Options,
+    selection: Selection,
+) -> Exit:
+    """Run current against recommended on a shadow copy, which listens on loopback only.
+
+    Without a URL, it takes the busiest paths in the access log. --concurrency is also the number
+    of clients. Exits 3 if the plan is worse, or changes a response.
+
+    \b
+    Examples:
+      sudo tuner verify /index.html
+      sudo tuner verify --allow-backends --concurrency 200 https://example.org/
+    """
+    from tuner.model.verification import Pace, Workload
+    from tuner.render.data import dumps
+    from tuner.render.verification import verification_data, verification_lines
+    from tuner.workflows.verify import verify
+
+    found = verify(
+        selection,
+        options,
+        Workload(urls, allow_backends),
+        Pace(duration, warm_up),
+        pairs=trials,
+        plan_file=plan,
+        always=always,
+        tell=tell,
+    )
+    if style == "json":
+        show(dumps(verification_data(found)))
+    else:
+        show_lines(verification_lines(found))
+    return Exit.FAILED if found.failed else Exit.DONE

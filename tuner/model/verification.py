@@ -1,0 +1,116 @@
+"""What `verify` and `optimize` are asked, and what they find."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Optional
+
+from tuner.model.bench import Comparison, Level, Trial, Verdict
+from tuner.model.plan import Effect
+
+Values = dict[str, int]  # By knob. A switch is 0 or 1.
+SWITCHES = ("KeepAlive", "EnableSendfile", "EnableMMAP")
+
+
+@dataclass(frozen=True)
+class Workload:
+    urls: tuple[str, ...] = ()
+    allow_backends: bool = False
+
+
+@dataclass(frozen=True)
+class Pace:
+    duration_s: float
+    warm_up_s: float
+
+
+@dataclass(frozen=True)
+class Run:
+    """One trial, on a shadow that was started for it."""
+
+    trial: Trial
+    oom_kills: Optional[int]  # Warm-up included. None where they cannot be counted.
+    worker_bytes: dict[str, int] = field(default_factory=dict)  # By consumer key.
+
+
+@dataclass(frozen=True)
+class Runs:
+    runs: tuple[Run, ...]
+
+    @property
+    def level(self) -> Level:
+        return Level(None, tuple(run.trial for run in self.runs))
+
+    @property
+    def oom_kills(self) -> Optional[int]:
+        counts = [run.oom_kills for run in self.runs if run.oom_kills is not None]
+        return sum(counts) if counts else None
+
+
+@dataclass(frozen=True)
+class Contest:
+    """B against A, in alternation."""
+
+    a: Runs
+    b: Runs
+    throughput: Comparison
+    p99: Optional[Comparison]  # None where a trial had no answer to time.
+    reliability: Verdict  # Of failures and OOM kills.
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {self.throughput.verdict, self.reliability}
+        # A server that drops requests answers the rest sooner, which is no merit.
+        if self.p99 and self.reliability is Verdict.SAME:
+            verdicts.add(self.p99.verdict)
+        return next((x for x in (Verdict.WORSE, Verdict.BETTER) if x in verdicts), Verdict.SAME)
+
+
+@dataclass(frozen=True)
+class Conditions:
+    urls: tuple[str, ...]
+    suggested: bool  # The user named none.
+    clients: int
+    clients_basis: str
+    generator: str
+    pace: Pace
+
+
+@dataclass(frozen=True)
+class Difference:
+    url: str
+    what: str
+
+
+@dataclass(frozen=True)
+class Verification:
+    effects: tuple[Effect, ...]
+    conditions: Optional[Conditions] = None  # None where there was nothing to run.
+    contest: Optional[Contest] = None  # None also where the responses differ.
+    differences: tuple[Difference, ...] = ()
+    refusal: str = ""  # Why the recommended configuration does not start or answer.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def failed(self) -> bool:
+        worse = self.contest is not None and self.contest.verdict is Verdict.WORSE
+        return worse or bool(self.differences or self.refusal)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    values: Values
+    run: Run
+
+
+@dataclass(frozen=True)
+class Optimization:
+    conditions: Conditions
+    max_p99_ms: Optional[float]
+    attempts: tuple[Attempt, ...]  # The first is the plan.
+    finalist: Optional[Values]  # None where nothing beat the plan.
+    contest: Optional[Contest]  # The finalist against the plan.
+    confirmed: bool
+    acceptable: bool  # Whether the outcome has no failure and keeps the latency bound.
+    profile: Optional[str]  # The text of a profile that reproduces a confirmed finalist.
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,194 @@
+"""The reports of `verify` and `optimize`, as text and as JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from tuner.model.bench import Comparison, Verdict
+from tuner.model.plan import Effect, Plan
+from tuner.model.units import counted
+from tuner.model.verification import (
+    SWITCHES,
+    Attempt,
+    Conditions,
+    Contest,
+    Optimization,
+    Run,
+    Runs,
+    Values,
+    Verification,
+)
+from tuner.render.changes import change_table
+from tuner.render.plain import printable, wrap
+from tuner.render.style import BOLD, GREEN, RED, paint
+
+SCHEMA = 1
+Json = dict[str, Any]
+_STYLES = {Verdict.BETTER: GREEN, Verdict.WORSE: RED, Verdict.SAME: BOLD}
+
+
+def verification_lines(found: Verification) -> Iterator[str]:
+    if found.conditions:
+        yield from _conditions(found.conditions)
+        yield ""
+    if found.refusal:
+        yield paint("The recommended configuration does not work.", RED)
+        yield from wrap(found.refusal, "  ")
+    elif found.differences:
+        yield paint("The responses differ, so no load was run.", RED)
+        for each in found.differences:
+            yield from wrap(f"{each.url}: {each.what}", "  ", "    ")
+    elif found.contest:
+        yield from _table(found.contest, "Current", "Recommended")
+        verdict = found.contest.verdict
+        yield ""
+        yield f"Verdict: {paint(verdict.value, _STYLES[verdict])}. The responses are the same."
+    yield from _notes(found.notes, apart=found.conditions is not None)
+
+
+def optimization_lines(found: Optimization, plan: Plan) -> Iterator[str]:
+    yield from _conditions(found.conditions)
+    yield ""
+    if found.finalist and found.contest:
+        best = _changed(found.finalist, found.attempts[0].values)
+        yield from wrap(f"The best of {counted(len(found.attempts), 'trial')}: {best}.")
+        yield from _table(found.contest, "Plan", "Optimized")
+        yield ""
+    if found.confirmed:
+        yield paint("Fresh trials confirm it.", GREEN)
+    elif found.contest:
+        yield paint("Fresh trials do not confirm it, so the plan stands.", BOLD)
+    else:
+        trials = counted(len(found.attempts), "trial")
+        yield paint(f"Nothing did measurably better in {trials}, so the plan stands.", BOLD)
+    if not found.acceptable:
+        bound = f" and with a p99 within {found.max_p99_ms:g} ms" if found.max_p99_ms else ""
+        yield paint(f"Nothing served this load without failures{bound}.", RED)
+    yield ""
+    yield from change_table(plan)
+    yield from _notes(found.notes, apart=True)
+
+
+def attempt_line(attempt: Attempt, plan: Values) -> str:
+    trial, kills = attempt.run.trial, attempt.run.oom_kills
+    figures = [f"{trial.requests_per_s or 0:,.0f} requests/s", f"p99 {_number(trial.p99_ms)} ms"]
+    figures += [f"{trial.failed} failed"] if trial.failed else []
+    figures += [counted(kills, "OOM kill")] if kills else []
+    return printable(f"{_changed(attempt.values, plan) or 'The plan'}: {', '.join(figures)}")
+
+
+def _changed(values: Values, plan: Values) -> str:
+    return ", ".join(f"{k} {v}" for k, v in _spelled(values).items() if values[k] != plan[k])
+
+
+def _spelled(values: Values) -> Json:
+    return {k: ("Off", "On")[v] if k in SWITCHES else v for k, v in values.items()}
+
+
+def _conditions(given: Conditions) -> Iterator[str]:
+    yield from wrap(
+        f"{counted(given.clients, 'client')} ({given.clients_basis}) with {given.generator},"
+        f" {given.pace.duration_s:g} s a trial after {given.pace.warm_up_s:g} s of warm-up, on"
+        + (" these suggested URLs:" if given.suggested else ":")
+    )
+    yield from (f"  {printable(url)}" for url in given.urls)
+
+
+def _table(result: Contest, a: str, b: str) -> Iterator[str]:
+    sides = (result.a, result.b)
+    rows = [
+        (f"{len(result.a.runs)} trials each", a, b, "Ratio (interval)", ""),
+        _row("Requests/s", result.throughput),
+        *([_row("p99, ms", result.p99)] if result.p99 else []),
+        ("Failed", *(f"{side.level.failed:,}" for side in sides), "", ""),
+    ]
+    if result.a.oom_kills is not None:
+        rows.append(("OOM kills", *(str(side.oom_kills) for side in sides), "", ""))
+    widths = [max(len(row[column]) for row in rows) for column in range(4)]
+    for number, (name, *cells, verdict) in enumerate(rows):
+        line = "  ".join((name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), verdict))
+        yield line.rstrip() if number else paint(line.rstrip(), BOLD)
+
+
+def _row(name: str, compared: Comparison) -> tuple[str, ...]:
+    ratio = f"{_number(compared.ratio)}×"
+    if compared.interval:
+        ratio += " ({}-{})".format(*map(_number, compared.interval))
+    return name, _number(compared.a), _number(compared.b), ratio, compared.verdict.value
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "unknown"
+    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
+
+
+def _notes(notes: Sequence[str], *, apart: bool) -> Iterator[str]:
+    if notes and apart:
+        yield ""
+    for note in notes:
+        yield from wrap(note, "", "  ")
+
+
+def verification_data(found: Verification) -> Json:
+    verdict = found.contest.verdict if found.contest else Verdict.WORSE if found.failed else None
+    return {
+        "schema": SCHEMA,
+        "verdict": verdict and verdict.value,
+        "same_responses": not (found.differences or found.refusal) if found.conditions else None,
+        "differences": [asdict(each) for each in found.differences],
+        "error": found.refusal or None,
+        "load": found.conditions and asdict(found.conditions),
+        **_contest_data(found.contest, "current", "recommended"),
+        "changes": [_effect(each) for each in found.effects],
+        "notes": list(found.notes),
+    }
+
+
+def optimization_data(found: Optimization, plan: Plan, written: Sequence[str]) -> Json:
+    return {
+        "schema": SCHEMA,
+        "confirmed": found.confirmed,
+        "acceptable": found.acceptable,
+        "load": asdict(found.conditions),
+        "max_p99_ms": found.max_p99_ms,
+        "attempts": [{"values": _spelled(x.values), **_run(x.run)} for x in found.attempts],
+        "finalist": found.finalist and _spelled(found.finalist),
+        **_contest_data(found.contest, "plan", "optimized"),
+        "changes": [_effect(Effect.of(each)) for each in plan.decisions],
+        "profile": found.profile,
+        "written": list(written),
+        "notes": list(found.notes),
+    }
+
+
+def _contest_data(result: Contest | None, a: str, b: str) -> Json:
+    def compared(found: Comparison | None) -> Json | None:
+        if found is None:
+            return None
+        figures = {a: found.a, b: found.b, "ratio": found.ratio, "interval": found.interval}
+        return {**figures, "verdict": found.verdict.value}
+
+    return {
+        "throughput": compared(result.throughput if result else None),
+        "p99_ms": compared(result.p99 if result else None),
+        a: result and _runs(result.a),
+        b: result and _runs(result.b),
+    }
+
+
+def _runs(runs: Runs) -> Json:
+    trials = [_run(run) for run in runs.runs]
+    return {"failed": runs.level.failed, "oom_kills": runs.oom_kills, "trials": trials}
+
+
+def _run(run: Run) -> Json:
+    figures = ("requests_per_s", "p50_ms", "p99_ms", "failed")
+    return {**{name: getattr(run.trial, name) for name in figures}, "oom_kills": run.oom_kills}
+
+
+def _effect(effect: Effect) -> Json:
+    place = {"kind": effect.kind, "name": effect.name, "scope": effect.scope}
+    return {**place, "current": effect.was, "recommended": effect.value}

@@ -1,0 +1,173 @@
+"""Searches around the plan on a shadow, and confirms the winner on fresh trials."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from tuner.bench.search import OutOfTimeError, Search, is_acceptable
+from tuner.model.bench import Verdict
+from tuner.model.errors import InputError
+from tuner.model.options import Options
+from tuner.model.selection import Selection
+from tuner.model.shadow import ShadowError
+from tuner.model.verification import (
+    Attempt,
+    Contest,
+    Optimization,
+    Pace,
+    Run,
+    Runs,
+    Values,
+    Workload,
+)
+from tuner.render.verification import attempt_line
+from tuner.workflows.candidates import PINNING_RULE, Candidates
+from tuner.workflows.consult import consult
+from tuner.workflows.generate import write_files
+from tuner.workflows.patching import Proposal, proposal_for
+from tuner.workflows.shadow_design import Side, refuse_elsewhere, runnable
+from tuner.workflows.shadow_rig import Rig, Tell
+from tuner.workflows.verify import load_notes, race, unreproduced
+from tuner.workflows.work import work_of
+
+PROFILE = "optimized.yaml"
+TRIALS_IN_THE_LIMIT = 40  # A trial lasts this fraction of it; starts and warm-ups take the rest.
+SHORTEST_TRIAL_S, LONGEST_TRIAL_S = 0.5, 5.0
+FEWEST_PAIRS, PLANNED_PAIRS, MOST_PAIRS = 3, 4, 7
+
+
+class _Trials:
+    """Each candidate's plan and shadow, made once."""
+
+    def __init__(self, rig: Rig, candidates: Candidates, plan: Proposal, tell: Tell) -> None:
+        self._rig, self._candidates, self._tell = rig, candidates, tell
+        self._made = {_key(candidates.plan): (plan, rig.reference)}
+
+    def made(self, values: Values) -> tuple[Proposal, Side]:
+        if _key(values) not in self._made:
+            proposal = self._candidates.proposal(values)
+            self._made[_key(values)] = proposal, self._rig.side("optimized", proposal.patch.files)
+        return self._made[_key(values)]
+
+    def run(self, values: Values) -> Run:
+        run = self._rig.run(self.made(values)[1])
+        self._tell(attempt_line(Attempt(values, run), self._candidates.plan))
+        return run
+
+
+class _Clock:
+    def __init__(self, limit_s: float) -> None:
+        self._deadline = time.monotonic() + limit_s
+        self._started, self._runs = 0.0, 0
+
+    def count_run(self) -> None:
+        self._started, self._runs = self._started or time.monotonic(), self._runs + 1
+
+    def runs_left(self) -> float:
+        now = time.monotonic()
+        return (self._deadline - now) * self._runs / (now - self._started)
+
+
+def optimize(
+    selection: Selection,
+    options: Options,
+    workload: Workload,
+    *,
+    time_limit_s: float,
+    max_p99_ms: float | None,
+    tell: Tell,
+) -> tuple[Optimization, Proposal]:
+    """The proposal is the confirmed winner's, or else the plan's."""
+    clock = _Clock(time_limit_s)
+    refuse_elsewhere(selection)
+    subject, advice = consult(selection, options)
+    runnable(subject)
+    if PINNING_RULE in (*options.skip, *advice.profile.skip):
+        raise InputError(
+            f"optimize sets its values through the rule {PINNING_RULE}; do not skip it"
+        )
+    plan = proposal_for(subject, advice)
+    duration_s = min(max(time_limit_s / TRIALS_IN_THE_LIMIT, SHORTEST_TRIAL_S), LONGEST_TRIAL_S)
+    pace = Pace(duration_s, duration_s / 2)
+    rig = Rig(subject, advice, workload, pace, ("planned", plan.patch.files))
+    clock.count_run()
+    first = rig.run(rig.reference)
+    candidates = Candidates(subject, advice, rig, first)
+    trials, attempts = _Trials(rig, candidates, plan, tell), [Attempt(candidates.plan, first)]
+    tell(attempt_line(attempts[0], candidates.plan))
+    notes = [*rig.reference.notes, *unreproduced(work_of(plan).effects), *candidates.notes]
+
+    def measure(values: Values) -> Run:
+        # However short the limit, the likeliest candidate gets its trial.
+        if len(attempts) > 1 and clock.runs_left() < 1 + 2 * PLANNED_PAIRS:
+            notes.append("The time limit ended the search early.")
+            raise OutOfTimeError
+        clock.count_run()
+        return trials.run(values)
+
+    search = Search(
+        candidates.counts, candidates.switches, measure, candidates.fits, max_p99_ms, attempts
+    )
+    best = search.run()
+    finalist = None if best == candidates.plan else best
+    result, confirmed = None, False
+    outcome = Runs(tuple(x.run for x in attempts if x.values == candidates.plan))
+    if finalist:
+        side = trials.made(finalist)[1]
+        pairs = max(FEWEST_PAIRS, min(MOST_PAIRS, int(clock.runs_left() - 1) // 2))
+        if objections := list(_objections(rig, side)):
+            notes += objections
+        else:
+            result = race(rig, rig.reference, side, pairs, tell)
+            confirmed = _confirms(result, max_p99_ms)
+            outcome = result.b if confirmed else result.a
+            notes += (*side.notes, *load_notes(result))
+    found = Optimization(
+        rig.conditions,
+        max_p99_ms,
+        tuple(attempts),
+        finalist,
+        result,
+        confirmed,
+        is_acceptable(outcome, max_p99_ms),
+        candidates.profile_text(best) if confirmed else None,
+        tuple(dict.fromkeys((*rig.notes, *notes))),
+    )
+    return found, trials.made(best)[0] if confirmed else plan
+
+
+def save(found: Optimization, proposal: Proposal, out: str) -> list[str]:
+    """Returns the paths written, relative to `out`."""
+    written, path = write_files(proposal, out), Path(out, PROFILE)
+    if found.profile is None:
+        return written
+    try:
+        path.unlink(missing_ok=True)  # Never through a link that stands there.
+        path.write_text(found.profile, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write: {error.strerror}", str(path)) from None
+    return [*written, PROFILE]
+
+
+def _objections(rig: Rig, side: Side) -> Iterator[str]:
+    try:
+        for each in rig.differences(side):
+            yield f"The best candidate was dropped, since for {each.url} {each.what}."
+    except ShadowError as error:
+        yield f"The best candidate was dropped: {error}"
+
+
+def _confirms(result: Contest, max_p99_ms: float | None) -> bool:
+    if not is_acceptable(result.b, max_p99_ms):
+        return False
+    if not is_acceptable(result.a, max_p99_ms):
+        return True
+    # Under a stated bound, throughput may be bought with latency.
+    faster = result.throughput.verdict is Verdict.BETTER
+    return faster and (max_p99_ms is not None or result.verdict is Verdict.BETTER)
+
+
+def _key(values: Values) -> tuple[tuple[str, int], ...]:
+    return tuple(sorted(values.items()))
