@@ -6,6 +6,7 @@ Each run is a fork, so that tuner is imported once. Prints how many points it br
 """
 
 import errno
+import importlib
 import itertools
 import os
 import signal
@@ -15,7 +16,6 @@ import tempfile
 import urllib.request
 from pathlib import Path
 
-import tuner.workflows.applying  # noqa: F401
 from tests.apply.hosts import tree_state
 from tuner.apply import activation, stored, transaction
 from tuner.cli.main import main
@@ -98,6 +98,8 @@ def succeed(*args):
 
 
 def drive(mode, command, *args):
+    for module in ("psutil", "tuner.cli.apply", "tuner.cli.rollback", "tuner.workflows.applying"):
+        importlib.import_module(module)
     for shape in (Entry, Work):  # Has pydantic load itself before the forks.
         try:
             stored.validated(shape, {}, "")
