@@ -77,6 +77,13 @@ def test_a_file_that_two_hosts_include_is_edited_once(server):
     assert host.fix(RULE).files[0].after == COMMENT + b"\nHostnameLookups Off\n"
 
 
+def test_an_edit_says_which_variable_it_replaced(server):
+    host = server("Define DNS On\nHostnameLookups ${DNS}\n")
+
+    host.fix(RULE)
+    assert "No longer a variable: HostnameLookups ${DNS}\nHostnameLookups Off\n" in host.read(SITE)
+
+
 def test_a_second_edit_replaces_the_first_comment(server):
     host = server("MaxRequestWorkers 250\n", mpm="prefork", php="mod_php", memory="6G")
 

@@ -68,6 +68,15 @@ class TestFpmSizing:
         assert 1300 < sum(children) * 40 < 1700
         assert [file.path for file in host.fix(self.RULE).files] == [shop, DROP_IN]
 
+    def test_one_of_many_ondemand_pools_must_still_fit_by_itself(self, server):
+        sizes = {f"site{n}": 500 if n == 0 else 5 for n in range(12)}
+        pools = "".join(pool(size, name=name, mode="ondemand") for name, size in sizes.items())
+        handlers = "".join(f"ProxyPass /{x} unix:/run/php/{x}.sock|fcgi://{x}\n" for x in sizes)
+        host = server(handlers, php="fpm", memory="1G", files={POOL: pools})
+
+        assert host.changes(self.RULE) == {"pm.max_children": "16"}
+        host.fix(self.RULE)
+
     def test_unknown_memory_is_not_guessed(self, server):
         plan = server(php="fpm", memory=None).check(self.RULE)
 

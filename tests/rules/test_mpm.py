@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
 from tests.support.advice import SITE, running, worker
 from tuner.model.finding import Severity
+from tuner.model.process import Neighbour
+from tuner.model.setting import Setting
 
 STOCK = "StartServers 5\nMinSpareServers 5\nMaxSpareServers 10\nMaxRequestWorkers 150\n"
 THREADED = "StartServers 2\nMinSpareThreads 25\nMaxSpareThreads 75\nMaxRequestWorkers 150\n"
@@ -83,11 +87,27 @@ class TestMpmSizing:
         assert not plan.items
         assert "WORKERS" in plan.unchecked[0].reason
 
-    def test_nothing_is_raised_beside_processes_that_cannot_be_budgeted(self, server):
-        plan = server(THREADED, modules=["fcgid"]).check(self.RULE, concurrency=1000)
+    def test_mod_php_stays_under_the_database_s_connections(self, server):
+        database = Neighbour("DB", "mysql", 1, 1, "", Setting("max_connections", "40", "40"))
+        host = server(
+            "MaxRequestWorkers 20\n",
+            mpm="prefork",
+            php="mod_php",
+            alter=lambda facts: replace(facts, neighbours=(database,)),
+        )
+
+        assert host.changes(self.RULE, concurrency=200)["MaxRequestWorkers"] == "30"
+
+    @pytest.mark.parametrize(
+        ("config", "module", "cause"),
+        [("", "fcgid", "mod_fcgid"), ("AddHandler cgi-script .pl\n", "cgid", "CGI")],
+    )
+    def test_nothing_is_raised_beside_unbudgeted_processes(self, server, config, module, cause):
+        plan = server(THREADED + config, modules=[module]).check(self.RULE, concurrency=1000)
 
         assert "MaxRequestWorkers" not in [x.target.name for x in plan.decisions]
-        assert "mod_fcgid" in plan.unchecked[0].reason
+        assert cause in plan.unchecked[0].reason
+        assert "could not be budgeted" in plan.items[0].finding.why
 
 
 class TestMpmClamped:

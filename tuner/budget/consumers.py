@@ -47,7 +47,8 @@ def apache_parts(demand: Demand, limits: frozenset[str]) -> tuple[Consumer, Rese
 
     # Prefork needs a worker for every connection, idle ones too, so the CPUs do not bound it.
     hard = Figure(hard_limit(mpm, "ServerLimit") * threads, Basis.CONFIGURED, "httpd's hard limit")
-    most = least(hard, demand.most_tasks(), demand.no_raise(current))
+    database = demand.database_room() if config.has_mod_php else None
+    most = least(hard, demand.most_tasks(), demand.no_raise(current), database)
     wanted = max(intended_workers(facts.servers), _wanted(current, needed))
     wanted = min(wanted, most.value) if most else wanted
     pins = demand.profile.pin.apache
@@ -98,7 +99,9 @@ def fpm_parts(demand: Demand, limits: Mapping[str, frozenset[str]], apache: int)
         keys = {use.key for use in in_use}
         others = [use for use in uses if use.fpm is fpm and use.key not in keys]
         if others and (service or observed):
-            yield _observed_use(others, limits[fpm.name], running=service is not None)
+            yield _observed_use(
+                others, limits[fpm.name], ondemand=sum(x.key in observed for x in others)
+            )
         if sized or service:
             sizes = [part.worker_bytes for part in sized if isinstance(part, Consumer)]
             cold = bool(sizes) and all(size.basis is Basis.ASSUMED for size in sizes)
@@ -120,11 +123,11 @@ def _is_in_use(use: PoolUse, demand: Demand) -> bool:
 def _pool_consumer(
     demand: Demand, use: PoolUse, limits: frozenset[str], needed: Figure | None, all_children: int
 ) -> Consumer | Unknown:
-    pool, service = use.pool, known(use.fpm.service)
+    pool = use.pool
     current = pool.setting("pm.max_children").number
     if isinstance(current, Unknown):
         return Unknown(f"pool {pool.name}: {current.reason}", current.remedy)
-    size = _code_size(demand, use.key, pool.workers, service.parent if service else None)
+    size = pool_worker_bytes(demand, use)
     most = least(
         demand.no_raise(current), demand.most_code_workers(use.key, all_children - current)
     )
@@ -145,13 +148,19 @@ def _pool_consumer(
     )
 
 
-def _observed_use(uses: Sequence[PoolUse], limits: frozenset[str], *, running: bool) -> Reserve:
+def pool_worker_bytes(demand: Demand, use: PoolUse) -> Figure:
+    service = known(use.fpm.service)
+    return _code_size(demand, use.key, use.pool.workers, service.parent if service else None)
+
+
+def _observed_use(uses: Sequence[PoolUse], limits: frozenset[str], *, ondemand: int) -> Reserve:
     label = counted(len(uses), "other pool")
-    if not running:
-        size = len(uses) * workers.ASSUMED_CODE_WORKER_BYTES // MANY_ONDEMAND_POOLS
-        return Reserve(label, Figure(size, Basis.ASSUMED, "a tenth of them active"), limits)
     children = [worker for use in uses for worker in use.pool.workers]
     size = sum(workers.peak_bytes(worker) + workers.KERNEL_BYTES for worker in children)
+    # A quiet moment shows no child at all.
+    floor = math.ceil(ondemand / MANY_ONDEMAND_POOLS) * workers.ASSUMED_CODE_WORKER_BYTES
+    if size < floor:
+        return Reserve(label, Figure(floor, Basis.ASSUMED, "a tenth of them active"), limits)
     note = f"{counted(len(children), 'child', 'children')} running now"
     return Reserve(label, Figure(size, Basis.MEASURED, note), limits)
 

@@ -75,7 +75,7 @@ class Demand:
             return None
         pools = (key for key in self.pool_sizes if key in observed.needs)
         workers = own.value + sum(min(observed.needs[x].value, self.pool_sizes[x]) for x in pools)
-        if self.facts.apache.config.has_mod_php and (database := self._database_room()):
+        if self.facts.apache.config.has_mod_php and (database := self.database_room()):
             workers = min(workers, database.value)
         current = known(self.facts.servers.main.setting("MaxRequestWorkers").number) or 0
         # Under the limit, a need matters only if requests waited for workers to start.
@@ -126,14 +126,14 @@ class Demand:
             per_cpu = self.profile.most_php_children_per_cpu
             note = f"{per_cpu} PHP workers per CPU"
             by_cpu = Figure(math.ceil(per_cpu * self.cpus), Basis.ASSUMED, note)
-        return least(by_cpu, self._database_room(others))
+        return least(by_cpu, self.database_room(others))
 
     def no_raise(self, current: int) -> Figure | None:
         """The limit in effect, where the evidence says that more workers would not help."""
         cause = NO_RAISE.get(self.observed.bottleneck or "")
         return Figure(current, Basis.MEASURED, cause) if cause else None
 
-    def _database_room(self, others: int = 0) -> Figure | None:
+    def database_room(self, others: int = 0) -> Figure | None:
         bounds = []
         for neighbour in known(self.facts.neighbours) or ():
             allowed = neighbour.max_connections and known(neighbour.max_connections.number)

@@ -49,9 +49,7 @@ def _budget(demand: Demand) -> Fact[Budget]:
 
     blind_spots = (*(part for part in parts if isinstance(part, Unknown)), *_blind_spots(facts))
     consumers = [
-        replace(part, wanted=0) if blind_spots else part
-        for part in parts
-        if isinstance(part, Consumer)
+        _held(part) if blind_spots else part for part in parts if isinstance(part, Consumer)
     ]
     reserves = [part for part in parts if isinstance(part, Reserve)]
     distinct = {each.key: each for found in (own, *by_master.values()) for each in found}
@@ -62,6 +60,11 @@ def _budget(demand: Demand) -> Fact[Budget]:
     )
     exhausted = tuple(each for each in limits if is_exhausted(each, consumers))
     return Budget(limits, share(limits, consumers), exhausted, blind_spots)
+
+
+def _held(consumer: Consumer) -> Consumer:
+    cause = Figure(consumer.current, Basis.ASSUMED, "memory that could not be budgeted")
+    return replace(consumer, wanted=0, most=cause)
 
 
 def _keys(limits: list[Limit]) -> frozenset[str]:
@@ -84,11 +87,23 @@ def _neighbour_reserve(neighbour: Neighbour, shared: frozenset[str]) -> Reserve:
     return Reserve(neighbour.name, size, limiting.neighbour_keys(neighbour))
 
 
+def _runs_cgi(facts: Facts) -> bool:
+    """Not for a ScriptAlias alone: every distribution ships one, over an empty directory."""
+    if not facts.apache.config.has_module("cgi", "cgid"):
+        return False
+    handlers = facts.servers.find("AddHandler", "SetHandler")
+    return bool(facts.servers.find("Action")) or any(
+        found.directive.args[:1] == ("cgi-script",) for found in handlers
+    )
+
+
 def _blind_spots(facts: Facts) -> Iterator[Unknown]:
     apache = facts.apache
     for name in _PROCESS_MANAGERS:
         if apache.config.has_module(name):
             yield Unknown(f"mod_{name} starts processes that are budgeted only as they are now")
+    if _runs_cgi(facts):
+        yield Unknown("every worker can start a CGI program, whose size is not known")
     if apache.service and isinstance(apache.service.cgroup, Unknown):
         yield apache.service.cgroup
     if apache.state is not State.COPIED and isinstance(facts.neighbours, Unknown):

@@ -12,7 +12,10 @@ from tuner.model.facts import Facts
 from tuner.model.php import Fpm, Pool
 from tuner.model.unknown import known
 
-_HANDLERS = ("SetHandler", "AddHandler", "ProxyPass", "ProxyPassMatch", "Proxy", "BalancerMember")
+_HANDLERS = (
+    *("SetHandler", "AddHandler", "RewriteRule"),
+    *("ProxyPass", "ProxyPassMatch", "Proxy", "BalancerMember"),
+)
 _SOCKET = re.compile(r"unix:([^|]+)\|fcgi:", re.I)
 _LOCAL_PORT = re.compile(r"fcgi://(?:localhost|127\.[\d.]+|\[::1\]):(\d+)", re.I)
 _DEBIAN_ALTERNATIVE = "php-fpm.sock"  # A link to the socket of the newest PHP version.

@@ -23,7 +23,7 @@ def command(patch: bool, exit_code: bool, options: Options, selection: Selection
       sudo tuner diff
       sudo tuner diff --patch > tuner.patch
     """
-    from tuner.render.changes import change_table, follow_up
+    from tuner.render.changes import change_table, follow_up, nothing_to_change
     from tuner.render.unified import for_a_terminal, unified_diff
     from tuner.workflows.patching import propose
 
@@ -38,7 +38,7 @@ def command(patch: bool, exit_code: bool, options: Options, selection: Selection
             show(for_a_terminal(diff))
         else:
             show_bytes(diff)
-        tell(*([] if plan.decisions else ["Nothing to change."]), *notes)
+        tell(*([] if plan.decisions else [nothing_to_change(plan)]), *notes)
     if plan.crashed:
         return Exit.INTERNAL
     return Exit.FOUND if exit_code and plan.decisions else Exit.DONE

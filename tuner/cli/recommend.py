@@ -14,7 +14,6 @@ from tuner.model.selection import Selection
 
 if TYPE_CHECKING:
     from tuner.model.advice import Advice
-    from tuner.model.plan import Plan
     from tuner.workflows.subject import Subject
 
 
@@ -59,7 +58,7 @@ def _report(form: str, subject: Subject, advice: Advice) -> str:
     if form == "markdown":
         from tuner.render.markdown import markdown_report
 
-        return markdown_report(advice, _next_command(advice.plan))
+        return markdown_report(advice, _next_command(advice))
     if form == "html":
         from tuner.render.html.report import html_report
         from tuner.workflows.patching import proposal_for
@@ -68,12 +67,15 @@ def _report(form: str, subject: Subject, advice: Advice) -> str:
         return html_report(advice, proposal.patch, proposal.steps)
     from tuner.render.text import text_report
 
-    return text_report(advice, _next_command(advice.plan))
+    return text_report(advice, _next_command(advice))
 
 
-def _next_command(plan: Plan) -> list[str]:
+def _next_command(advice: Advice) -> list[str]:
     program = os.environ.get("TUNER_COMMAND", "tuner")  # As the user types it, under a launcher.
     shared = shared_arguments(sys.argv[2:], ("--format", "--output", "--fail-on"))
+    plan = advice.plan
+    if any("run as root" in each.reason for each in plan.unchecked):
+        return ["sudo", program, "recommend", *shared]
     if plan.decisions:
         return [program, "diff", "--patch", *shared]
     if any(item.decisions for item in plan.items):

@@ -24,13 +24,19 @@ def change_table(plan: Plan) -> list[str]:
         title = f"{_TITLES.get(target.kind, target.kind)} {target.scope}".strip()
         groups.setdefault(title, []).append(_row(decision))
     if not groups:
-        return [paint("Nothing to change.", GREEN)]
+        return [nothing_to_change(plan)]
     rows = [_HEADER, *(row for group in groups.values() for row in group)]
     widths = [min(most, max(len(row[n]) for row in rows)) for n, most in enumerate(_MOST_COLUMN)]
     lines = [paint(line, BOLD) for line in _lines(_HEADER, widths)]
     for title, group in groups.items():
         lines += [*wrap(title), *(line for row in group for line in _lines(row, widths))]
     return lines
+
+
+def nothing_to_change(plan: Plan) -> str:
+    if plan.unchecked:
+        return "Nothing to change in what could be checked."
+    return paint("Nothing to change.", GREEN)
 
 
 def _row(decision: Decision) -> tuple[str, ...]:

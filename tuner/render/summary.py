@@ -22,6 +22,7 @@ _STATES = {
     State.ABSENT: "",
 }
 CHANGE_HEADER = ("Setting", "Current", "Recommended", "Where")
+_MOST_NAMED = 5
 _MOST_COMPARED = 100  # Keeps the search for repeats linear on a host with thousands of sites.
 ACTIVATIONS = {
     Activation.RESTART: "a stop and start",
@@ -138,7 +139,7 @@ def remarks(item: Item, facts: Facts) -> Iterator[str]:
     origins = (x.change.current.origin for x in item.decisions)
     owners = {facts.managed.get(origin.file) for origin in origins if origin}
     for owner in sorted(filter(None, owners - {"the package"})):
-        yield f"The file is managed by {owner}, so tuner does not edit it."
+        yield f"{owner} manages the file: tuner overrides it where it can, and never edits it."
     needed = {decision.change.activate for decision in item.decisions}
     if Activation.RESTART in needed:
         needed.discard(Activation.RELOAD)
@@ -170,9 +171,12 @@ def caveats(advice: Advice) -> dict[str, list[str]]:
     """What the findings leave open, by heading."""
     plan = advice.plan
     rules: dict[str, list[str]] = {}
+    causes = [str(each) for each in advice.facts.unread[:_MOST_COMPARED]]
     for each in plan.unchecked:
-        rules.setdefault(each.reason, []).append(each.rule)
-    unchecked = [f"{', '.join(names)}: {reason}" for reason, names in rules.items()]
+        # One unreadable file can stop a dozen rules, each over another setting.
+        cause = next((text for text in causes if text in each.reason), each.reason)
+        rules.setdefault(cause, []).append(each.rule)
+    unchecked = [f"{_rule_names(names)}: {reason}" for reason, names in rules.items()]
     told = "\n".join(list(rules)[:_MOST_COMPARED])
     lists = {
         "Could not check": unchecked
@@ -181,6 +185,11 @@ def caveats(advice: Advice) -> dict[str, list[str]]:
         "Failed: this is a bug in tuner": [f"{x.rule}: {x.reason}" for x in plan.crashed],
     }
     return {heading: lines for heading, lines in lists.items() if lines}
+
+
+def _rule_names(names: list[str]) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names) if len(names) <= _MOST_NAMED else counted(len(names), "rule")
 
 
 def shown_limits(budget: Budget) -> list[Limit]:

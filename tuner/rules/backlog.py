@@ -41,8 +41,12 @@ def listen_backlog(ctx: Context) -> Results:
     if wanted > backlog:
         changes.append(apache_change(main, setting, AtLeast(wanted), f"Room for {cause}."))
     somaxconn = sysctl(ctx.facts, "net.core.somaxconn")
+    steps: tuple[str, ...] = ()
     if isinstance(somaxconn, Unknown):
         yield somaxconn
+        steps = (
+            f"Check that net.core.somaxconn is at least {wanted}: the kernel cuts it to that.",
+        )
     elif somaxconn is not None and need(somaxconn.number) < wanted:
         queue = min(backlog, need(somaxconn.number))
         floor = AtLeast(max(wanted, DEFAULT_SOMAXCONN))
@@ -52,9 +56,10 @@ def listen_backlog(ctx: Context) -> Results:
     if changes:
         yield Finding(
             "The accept queue is too short for a burst",
-            f"It holds {queue} connections, against {cause}. The kernel drops those past it, and"
+            f"Its length is {queue}, against {cause}. The kernel drops those past it, and"
             " each of those clients waits 1 to 3 seconds to try again.",
             tuple(changes),
+            steps=steps,
             severity=Severity.INFO if assumed else None,
             estimate=assumed,
         )

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tuner.budget.consumers import pool_worker_bytes
 from tuner.budget.fpm import CHILDREN, HIGH, LOW, START, pool_values
+from tuner.budget.limits import fpm_limits
 from tuner.budget.pools import PoolUse, pool_uses
-from tuner.model.budget import Allocation, Budget
-from tuner.model.change import MEMORY, Change, Exactly
+from tuner.model.budget import Allocation, Basis, Budget, Limit
+from tuner.model.change import MEMORY, AtMost, Change, Exactly
 from tuner.model.finding import Finding, Severity
+from tuner.model.units import format_size
 from tuner.model.unknown import CannotCheckError, known, need
 from tuner.rules import sizing
 from tuner.rules.base import BOOK, PHP, Context, Results, rule
@@ -18,6 +21,7 @@ from tuner.rules.changes import pool_change
 # share of its limit, it cannot reach the limit while a burst lasts.
 SLOW_SPARE_SHARE = 1 / 20
 SLOW_POOL_CHILDREN = 20
+ONE_POOL_SHARE = 0.5  # Of memory, for one among many ondemand pools.
 
 _REASONS = {
     START: "Children that are ready at once, between the spare limits.",
@@ -49,12 +53,14 @@ def fpm_sizing(ctx: Context) -> Results:
     if not uses or all(not x.referenced and x.fpm.service is None for x in uses):
         return
     budget = need(ctx.budget)
+    allocations = {each.consumer.key: each for each in budget.allocations}
     for use in uses:
-        allocation = budget.allocation(use.key)
-        if allocation is None or allocation.limit in budget.exhausted:
-            continue
+        allocation = allocations.get(use.key)
         try:
-            yield from _check_pool(ctx, use, allocation, budget)
+            if allocation is None:
+                yield from _check_alone(ctx, use, budget)
+            elif allocation.limit not in budget.exhausted:
+                yield from _check_pool(ctx, use, allocation, budget)
         except CannotCheckError as error:
             yield error.unknown
 
@@ -78,6 +84,33 @@ def _check_pool(ctx: Context, use: PoolUse, allocation: Allocation, budget: Budg
             f" limit of {allocation.workers}. A burst waits while it grows.",
             changes,
         )
+
+
+def _check_alone(ctx: Context, use: PoolUse, budget: Budget) -> Results:
+    """Many ondemand pools may overcommit together, but none may outgrow memory by itself."""
+    is_pinned = use.pool.name in ctx.profile.pin.php_fpm
+    if not use.referenced or use.pool.setting("pm").effective != "ondemand" or is_pinned:
+        return
+    limit = min(fpm_limits(ctx.facts, ctx.options, use.fpm) or budget.limits, key=_total_bytes)
+    size, children = pool_worker_bytes(ctx.demand, use), need(use.pool.setting(CHILDREN).number)
+    if children * size.value <= _total_bytes(limit):
+        return
+    fit = max(1, int(_total_bytes(limit) * ONE_POOL_SHARE) // size.value)
+    change = pool_change(use, CHILDREN, AtMost(fit), "One pool alone must fit in memory.")
+    assumed = size.basis is Basis.ASSUMED
+    yield Finding(
+        "One PHP-FPM pool can outgrow memory by itself",
+        f"A busy child takes {sizing.sized(size)}, so {children} take"
+        f" {format_size(children * size.value)} of {format_size(_total_bytes(limit))}."
+        " A rush on that one site would take down the others.",
+        (replace(change, priority=MEMORY),),
+        estimate=assumed,
+        lowers_on_assumption=assumed,
+    )
+
+
+def _total_bytes(limit: Limit) -> int:
+    return limit.total_bytes.value
 
 
 def _grows_slowly(use: PoolUse, children: int) -> bool:

@@ -150,7 +150,8 @@ def mpm_changes(ctx: Context) -> tuple[Change, ...]:
         constraint = AtLeast(value) if grows else Exactly(str(value))
         change = replace(apache_change(main, current, constraint, _REASONS[name]), priority=MEMORY)
         if name == "MaxRequestWorkers" and allocation is not None:
-            reason = sizing.limit_reason(allocation)
+            resized = workers != allocation.consumer.current
+            reason = sizing.limit_reason(allocation) if resized else change.reason
             change = sizing.as_limit(replace(change, reason=reason), allocation)
         changes.append(change)
     return tuple(sorted(changes, key=lambda change: change.target.name != "MaxRequestWorkers"))

@@ -81,7 +81,8 @@ def _place_mpm(decisions: Sequence[Decision], names: Sequence[str], facts: Facts
     if all(x and not not_editable(x, facts) for x in origins) and _order_is_safe(facts):
         for decision in decisions:
             if decision.change.current.origin:
-                yield _rewrite(decision, facts)
+                if decision.change.current.value != decision.value:  # Else only its clamp moves.
+                    yield _rewrite(decision, facts)
             elif anchor:
                 text = render("apache.conf.j2", entries=[_entry(decision, facts)], indent="")
                 yield Placed((decision,), Insert(anchor.file, anchor.line, text))

@@ -114,6 +114,9 @@ def _rewrite(edit: Rewrite, lines: list[str], body: list[str], end: str) -> None
             lines[last], kept.end() if kept and first == last else 0
         )
         new = (kept[0] if kept else indent + edit.lead) + edit.value + (tail[0] if tail else end)
+        if "${" in lines[first] and "${" not in new:  # So that nobody edits it in vain.
+            replaced = lines[first].strip().rstrip("\\")
+            comment.append(f"{indent}{edit.mark} {COMMENT_TAG} No longer a variable: {replaced}")
     body[first : last + 1] = [_joined(comment, end) + new] + [""] * (last - first)
 
 
