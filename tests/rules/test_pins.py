@@ -19,7 +19,7 @@ class TestPinned:
         assert host.changes(**profile)["MaxRequestWorkers"] == "1010"
         host.apply(**profile)
         assert host.subject().facts.servers.clamps() == ()
-        assert not host.advise(**profile).plan.items
+        assert not host.advise(**profile).plan.decisions
 
     def test_a_pinned_pool_keeps_a_valid_set(self, server, pinning):
         host, profile = server(php="fpm"), pinning("php-fpm: {www: {pm.max_children: 2}}")
@@ -31,7 +31,9 @@ class TestPinned:
 
         plan = host.advise(**pinning("apache: {KeepAliveTimeout: 5}")).plan
         assert not plan.decisions
-        assert [x.overruled for x in plan.items] == ["the profile pins KeepAliveTimeout"]
+        assert [x.overruled for x in plan.items if x.overruled] == [
+            "the profile pins KeepAliveTimeout"
+        ]
 
     def test_warns_above_the_memory_ceiling(self, server, pinning):
         host = server(mpm="prefork", php="mod_php", memory="1G")

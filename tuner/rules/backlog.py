@@ -44,9 +44,7 @@ def listen_backlog(ctx: Context) -> Results:
     steps: tuple[str, ...] = ()
     if isinstance(somaxconn, Unknown):
         yield somaxconn
-        steps = (
-            f"Check that net.core.somaxconn is at least {wanted}: the kernel cuts it to that.",
-        )
+        steps = (f"Check that net.core.somaxconn is at least {wanted}, or it cuts the queue.",)
     elif somaxconn is not None and need(somaxconn.number) < wanted:
         queue = min(backlog, need(somaxconn.number))
         floor = AtLeast(max(wanted, DEFAULT_SOMAXCONN))
