@@ -26,7 +26,7 @@ from tuner.bench.generators.base import Generator, Job, Measured
 from tuner.bench.generators.h2load import H2load
 from tuner.bench.generators.wrk import Wrk
 from tuner.bench.target import checked_target
-from tuner.bench.waiting import open_sockets, silences_s
+from tuner.bench.waiting import Silence, open_sockets, read_silences
 from tuner.model.bench import Failures, Load, Trial
 from tuner.model.errors import InputError
 
@@ -45,7 +45,7 @@ _PR_SET_PDEATHSIG = 1
 
 @dataclass(frozen=True)
 class _Observed:
-    silences_s: list[float] | None
+    silences: list[Silence] | None
     connections: int | None
     cpus: float
 
@@ -150,7 +150,7 @@ def _follow(
     # Several looks, as one may fall between a client's closing and its reconnecting.
     looks = [open_sockets(process.pid) for _ in range(1 if generator.reconnects else 3)]
     inodes = max((look for look in looks if look is not None), key=len, default=None)
-    silences = None if inodes is None else silences_s(inodes)
+    silences = None if inodes is None else read_silences(inodes)
     # Had it already finished, its sockets would be closed through no fault of the server's.
     in_time = time.monotonic() - started < load.duration_s
     if runs_until(load.duration_s):
@@ -171,7 +171,12 @@ def _children_cpu_s() -> float:
 
 def _trial(generator: Generator, job: Job, measured: Measured, observed: _Observed) -> Trial:
     load = job.load
-    waiting_s = [s for s in observed.silences_s or () if s >= min(WAITING_S, load.duration_s / 2)]
+    silences = observed.silences or []
+    waiting_s = [s for s, _ in silences if s >= min(WAITING_S, load.duration_s / 2)]
+    # wrk and h2load do not time the connecting, so there only the kernel sees a SYN sent again.
+    connecting_s = max((s for s, connecting in silences if connecting), default=0)
+    clusters = latency.syn_retries(measured.latencies)
+    retries = tuple(s for s in latency.SYN_RETRIES_S if s in clusters or s <= connecting_s)
     given_up_s = min(load.timeout_s, (load.duration_s - LOOK_AHEAD_S) * WHOLE_TRIAL)
     unanswered = sum(s >= given_up_s for s in waiting_s)
     answered = measured.answers - measured.bad_statuses
@@ -194,8 +199,8 @@ def _trial(generator: Generator, job: Job, measured: Measured, observed: _Observ
         max_ms=latency.percentile(histogram, 100),
         mean_ms=latency.mean(histogram),
         failures=Failures(measured.bad_statuses, broken, late + unanswered),
-        waiting=None if observed.silences_s is None else len(waiting_s),
+        waiting=None if observed.silences is None else len(waiting_s),
         lost_clients=lost,
-        syn_retries_s=latency.syn_retries(measured.latencies),
+        syn_retries_s=retries,
         generator_cpu=min(1, observed.cpus / job.threads),
     )

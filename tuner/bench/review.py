@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tuner.bench.statistics import compare
-from tuner.model.bench import Level, Matchup, Report, Result, Reviewed
+from tuner.model.bench import Level, Matchup, Report, Result, Reviewed, Verdict
 from tuner.model.units import counted
 
 NEARLY_BEST = 0.9  # Repeated trials differ by about a tenth.
 GENERATOR_BUSY = 0.85  # Beyond this, requests queue inside the generator.
+WIDE = 1.5  # An interval whose ends are this far apart could hide a change of a fifth.
 COMPARED = ("requests_per_s", "p50_ms", "p90_ms", "p99_ms")
 
 
@@ -17,6 +18,11 @@ def review(results: Sequence[Result]) -> Report:
     pairs = _pairs(results)
     matchups = tuple(_matchup(*pair) for pair in pairs)
     caveats = [caveat for pair in pairs for caveat in _caveats(*pair)]
+    intervals = (
+        x.interval for each in matchups for x in each.figures.values() if x.verdict is Verdict.SAME
+    )
+    if any(interval[1] > WIDE * interval[0] for interval in intervals if interval):
+        caveats.append("Some intervals are wide enough to hide a real change; run more --trials.")
     if results[1:] and not pairs:
         caveats.append("These results have no concurrency in common, so they are not compared.")
     reviewed = tuple(Reviewed(each, knee(each), tuple(_remarks(each))) for each in results)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import struct
+from typing import NamedTuple
 
 from tuner.host import sockets
 from tuner.model.unknown import Unknown
@@ -12,6 +13,11 @@ from tuner.model.unknown import Unknown
 _ESTABLISHED, _SYN_SENT = 1, 2
 # Of struct tcp_info: state, retransmissions, and milliseconds since data or the handshake came.
 _INFO = struct.Struct("=BxB49xI")
+
+
+class Silence(NamedTuple):
+    length_s: float  # The least time for which a connection has heard nothing from the server.
+    connecting: bool
 
 
 def open_sockets(pid: int) -> set[int] | None:
@@ -29,8 +35,7 @@ def open_sockets(pid: int) -> set[int] | None:
     return inodes
 
 
-def silences_s(inodes: set[int]) -> list[float] | None:
-    """For each connection, the least time for which it has heard nothing from the server."""
+def read_silences(inodes: set[int]) -> list[Silence] | None:
     found = sockets._listed(1 << _ESTABLISHED | 1 << _SYN_SENT, sockets._INFO, None, lambda s: s)
     if isinstance(found, Unknown):
         return None
@@ -38,6 +43,9 @@ def silences_s(inodes: set[int]) -> list[float] | None:
     for each in found:
         if each.inode in inodes and not each.receive_queue and len(each.attribute) >= _INFO.size:
             state, retransmissions, silent_ms = _INFO.unpack_from(each.attribute)
+            connecting = state == _SYN_SENT
             # A SYN is sent again after a second at the soonest.
-            silences.append(retransmissions if state == _SYN_SENT else silent_ms / 1000)
+            silences.append(
+                Silence(retransmissions if connecting else silent_ms / 1000, connecting)
+            )
     return silences

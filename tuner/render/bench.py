@@ -9,7 +9,7 @@ from tuner.model.bench import Level, Matchup, Report, Reviewed
 from tuner.render import bench_tables as tables
 from tuner.render.data import Json, dumps
 from tuner.render.html.charts import number
-from tuner.render.plain import printable, wrap
+from tuner.render.plain import WIDTH, printable, wrap
 from tuner.render.style import BOLD, CYAN, DIM, paint
 
 BAR_WIDTH = 22
@@ -44,19 +44,31 @@ def _notes(notes: tuple[str, ...]) -> list[str]:
 
 
 def _table(table: tables.Table, words_from: int | None = None) -> Iterator[str]:
-    """Figures are set right, with their ranges underneath; the columns `words_from` on, left."""
-    lines = [(list(map(printable, table.header)), DIM)]
-    for row in table.rows:
-        lines.append(([cell.value for cell in row], ""))
-        if any(cell.spread for cell in row):
-            lines.append(([cell.spread for cell in row], DIM))
-    widths = [max(map(len, column)) for column in zip(*(cells for cells, _ in lines))]
-    for cells, style in lines:
-        text = "".join(
-            "  " + (cell.ljust(width) if words_from and index >= words_from else cell.rjust(width))
-            for index, (cell, width) in enumerate(zip(cells, widths))
+    """Ranges go beside their figures if there is room. Columns from `words_from` are set left."""
+    rows = [[tables.Cell(printable(name)) for name in table.header], *table.rows]
+    widths = [max(len(cell.value) for cell in column) for column in zip(*rows)]
+    extras = [max(len(_range(cell)) for cell in column) for column in zip(*rows)]
+    beside = sum(widths) + sum(extras) + 2 * len(widths) <= WIDTH
+    if not beside:
+        widths = [max(width, extra - len(" ()")) for width, extra in zip(widths, extras)]
+
+    def placed(text: str, index: int) -> str:
+        left = words_from is not None and index >= words_from
+        return "  " + (text.ljust if left else text.rjust)(widths[index])
+
+    for row in rows:
+        line = "".join(
+            placed(cell.value, index) + (_range(cell).ljust(extras[index]) if beside else "")
+            for index, cell in enumerate(row)
         ).rstrip()
-        yield paint(text, style) if style else text
+        yield paint(line, DIM) if row is rows[0] else line
+        if not beside and any(cell.spread for cell in row):
+            under = "".join(placed(cell.spread, index) for index, cell in enumerate(row))
+            yield paint(under.rstrip(), DIM)
+
+
+def _range(cell: tables.Cell) -> str:
+    return f" ({cell.spread})" if cell.spread else ""
 
 
 def _bars(reviewed: Reviewed) -> Iterator[str]:

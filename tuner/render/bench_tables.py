@@ -22,7 +22,7 @@ UNKNOWN = "-"
 
 class Cell(NamedTuple):
     value: str
-    spread: str = ""  # From the lowest trial to the highest.
+    spread: str = ""  # The lowest and highest trial, or a confidence interval.
 
 
 class Table(NamedTuple):
@@ -41,7 +41,7 @@ def subject(result: Result) -> str:
         machine.instance_type,
         machine.cpus and counted(machine.cpus, "CPU"),
         machine.memory_bytes and format_size(machine.memory_bytes),
-        f"median and range of {repeats} trials" if repeats > 1 else "single runs",
+        f"median and range of {repeats} trials" if repeats > 1 else "not repeated",
     ]
     return ", ".join(str(part) for part in parts if part)
 
@@ -99,17 +99,17 @@ def matchup_title(matchup: Matchup) -> str:
 
 def matchup_table(matchup: Matchup) -> Table:
     rows = [
-        [NAMES[name], number(each.a), number(each.b), _change(name, each), _verdict(each)]
-        for name, each in matchup.figures.items()
+        [*map(Cell, (NAMES[name], number(x.a), number(x.b))), _change(name, x), Cell(_verdict(x))]
+        for name, x in matchup.figures.items()
     ]
-    rows.append(["failed", *(f"{count:,}" for count in matchup.failed), "", ""])
-    return Table(["", "from", "to", "change", "verdict"], [list(map(Cell, row)) for row in rows])
+    rows.append([Cell(text) for text in ("failed", *(f"{n:,}" for n in matchup.failed), "", "")])
+    return Table(["", "from", "to", "change", "verdict"], rows)
 
 
-def _change(name: str, comparison: Comparison) -> str:
+def _change(name: str, comparison: Comparison) -> Cell:
     """A rate is a multiple of the old one; a latency is so many times lower or higher."""
     if not comparison.a or not comparison.b:
-        return UNKNOWN
+        return Cell(UNKNOWN)
     inverted = name.endswith("_ms") and comparison.ratio < 1
     ratio, *bounds = (
         1 / x if inverted else x for x in (comparison.ratio, *(comparison.interval or ()))
@@ -117,13 +117,11 @@ def _change(name: str, comparison: Comparison) -> str:
     text = f"{_factor(ratio)}x"
     if name.endswith("_ms") and text != "1.00x":
         text += " lower" if inverted else " higher"
-    return f"{text} ({_factor(min(bounds))}-{_factor(max(bounds))})" if bounds else text
+    return Cell(text, "-".join(map(_factor, sorted(bounds))))
 
 
 def _factor(ratio: float) -> str:
-    if ratio >= 1e6:
-        return "huge"
-    return f"{ratio:.2f}" if 0.1 <= ratio < 10 else number(ratio)
+    return f"{ratio:.2f}" if ratio < 10 else number(ratio) if ratio < 1e6 else f"{ratio:.0e}"
 
 
 def _verdict(comparison: Comparison) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Sequence
 
@@ -12,10 +11,10 @@ from tuner.model.bench import Machine, ServerUse
 from tuner.model.unknown import Unknown, known
 from tuner.probe.activity.tasks import Task, read_children, read_task
 from tuner.probe.cgroups import read_cgroup
+from tuner.probe.dmi import read_instance_type
 from tuner.probe.instances import find_instances
 from tuner.probe.processes import read_maps, shares_root
 from tuner.probe.system import read_system
-from tuner.probe.textfiles import text_of
 
 # Reading PSS walks every page table, which slows the server: so only twice in a trial.
 SAMPLED_AT = (0.4, 0.8)
@@ -44,12 +43,10 @@ def read_machine(host: Host, servers: Sequence[int]) -> Machine:
         known(system.memory_bytes),
         *(x.value for x in (cgroup.memory_limits if cgroup else ())),
     ]
-    product = text_of(host, "/sys/class/dmi/id/product_name")
-    on_ec2 = text_of(host, "/sys/class/dmi/id/sys_vendor") == "Amazon EC2"
     return Machine(
         min(filter(None, cpus), default=None),
         min(filter(None, memory), default=None),
-        product if on_ec2 and re.fullmatch(r"[\w-]+\.[\w-]+", product) else None,
+        known(read_instance_type(host)),
     )
 
 
