@@ -53,6 +53,12 @@ def test_connections_are_sized_by_memory(server):
     assert all(x.count.value * x.type.memory_bytes > 50_000 << 20 for x in found.offers)
 
 
+def test_idle_connections_buy_no_memory_for_php(server):
+    found = ask(server(php="fpm"), 800, rate_per_s=10, cpu_s=0.005, response_s=0.05)
+    assert found.offers[0].count.value * found.offers[0].type.memory_bytes <= 1 << 30
+    assert found.first.kind == "workers"
+
+
 def test_a_burstable_host_is_judged_at_its_baseline(server):
     host = server(files={f"{DMI}/sys_vendor": "Amazon EC2\n", f"{DMI}/product_name": "t3.small\n"})
     found = ask(host, rate_per_s=40, cpu_s=0.02)

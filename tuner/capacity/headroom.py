@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tuner.capacity.stages import Stage
 from tuner.model.budget import Limit
-from tuner.model.forecast import Bound, Cost, Target
+from tuner.model.forecast import Bound, Cost, Estimate, Target
 from tuner.model.instances import InstanceType
 from tuner.model.units import counted, format_size
 from tuner.model.unknown import known
@@ -24,27 +24,35 @@ def cpu_bounds(cost: Cost, cpus: float | None, current: InstanceType | None) -> 
 
 
 def worker_bounds(cost: Cost, stages: Sequence[Stage], limits: Sequence[Limit]) -> Iterator[Bound]:
-    response = known(cost.response)
-
-    def bound(kind: str, label: str, room: int, per_request: float, per_connection: float) -> Bound:
-        rate = response.seconds.into(room / per_request) if response else None
-        return Bound(kind, label, rate, int(room / per_connection) if per_connection else None)
-
     for stage in stages:
-        label = f"{stage.directive} {stage.limit}"
-        yield bound(stage.kind, label, stage.limit, stage.per_request, stage.per_connection)
+        rate = _rate(cost, stage.limit / stage.per_request)
+        connections = int(stage.limit / stage.per_connection) if stage.per_connection else None
+        yield Bound(stage.kind, f"{stage.directive} {stage.limit}", rate, connections)
     by_memory = [
-        bound(
-            "memory",
-            f"memory, {format_size(limit.total_bytes.value)}",
-            limit.available_bytes,
-            sum(x.worker_bytes * x.per_request for x in inside),
-            sum(x.worker_bytes * x.per_connection for x in inside),
-        )
+        _memory_bound(cost, inside, limit)
         for limit in limits
         if (inside := [stage for stage in stages if limit.key in stage.limits])
     ]
     yield from sorted(by_memory, key=_size)[:1]
+
+
+def _memory_bound(cost: Cost, stages: Sequence[Stage], limit: Limit) -> Bound:
+    request_bytes = sum(x.worker_bytes * x.per_request for x in stages)
+    connection_bytes = sum(x.worker_bytes * x.per_connection for x in stages)
+    pool_bytes = sum(x.worker_bytes * x.limit for x in stages if not x.per_connection)
+    # Pools that overcommit the memory say nothing of connections: the rate shows their limit.
+    left_bytes = limit.available_bytes - pool_bytes
+    return Bound(
+        "memory",
+        f"memory, {format_size(limit.total_bytes.value)}",
+        _rate(cost, limit.available_bytes / request_bytes),
+        int(left_bytes / connection_bytes) if connection_bytes and left_bytes >= 0 else None,
+    )
+
+
+def _rate(cost: Cost, in_progress: float) -> Estimate | None:
+    response = known(cost.response)
+    return response.seconds.into(in_progress) if response else None
 
 
 def in_order(bounds: Sequence[Bound], target: Target | None) -> tuple[Bound, ...]:

@@ -33,7 +33,10 @@ def stages_of(budget: Budget, demand: Demand, cost: Cost) -> list[Stage]:
     stages = [_stage(apache, names, 1, demand.threads_per_connection)]
     if pools := [each for each in consumers if each.key != APACHE]:
         names = ("php-fpm", "PHP-FPM child", "pm.max_children")
-        stages.append(_stage(pools, names, cost.php_share, demand.profile.php_share))
+        # An idle connection holds no child, so where a request's time is known, the rate decides.
+        timed = known(cost.response) or known(cost.cpu)
+        per_connection = 0 if timed else demand.profile.php_share
+        stages.append(_stage(pools, names, cost.php_share, per_connection))
     return stages
 
 

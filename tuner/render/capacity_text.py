@@ -94,7 +94,7 @@ def _verdict(first: Bound, forecast: Forecast) -> str:
     text = f"First to run out{', of those checked' if unchecked else ''}: {name}."
     used = first.used_share
     if used is not None and used <= 1:
-        text += f" There is room for about {_figure(1 / used)} times the target."
+        text += f" There is room for about {_figure(round(1 / used, 1))} times the target."
     elif used is not None:
         text += " The target does not fit."
     if forecast.credit_hours is not None:
