@@ -111,6 +111,12 @@ def test_a_connection_that_took_a_second_is_a_retransmission():
     assert runs(AB.replace("1100", "1500"))[0].trial.syn_retries_s == (1,)
 
 
+def test_an_empty_cell_is_not_filled_from_the_next_row():
+    table = "Percentage served,Time in ms\n50,1.5\n90,\n91,2.5\n99,3.5\n"
+    trial = runs(table)[0].trial
+    assert (trial.p50_ms, trial.p90_ms, trial.p99_ms) == (1.5, None, 3.5)
+
+
 def test_an_ambiguous_number_is_refused_with_its_line():
     with pytest.raises(InputError, match=r"saved.txt:11: .*1,500"):
         runs(AB.replace("500.00", "1,500"))

@@ -1,7 +1,7 @@
 """Whether two sets of trials differ.
 
 Student's t on the logarithms, since noise in a benchmark is proportional. A bootstrap of five
-pairs gives too narrow an interval: it finds a difference between equals about one time in six.
+pairs gives too narrow an interval: it finds a difference between equals about one time in seven.
 """
 
 from __future__ import annotations

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from tuner.bench.generators.ab import cut_short
 from tuner.bench.importers.base import (
     NUMBER,
@@ -20,6 +22,7 @@ from tuner.model.bench import Failures, Trial
 
 RATE = pattern(rf"Requests per second: ({NUMBER})")
 CSV_HEADER = pattern(r'Percentage served"? [,;]? "?Time in ms')
+_CSV_ROW = re.compile(rf'^"?(\d{{1,3}})(?:\.0+)?"?(?: ?[,;] ?| )"?({NUMBER})"?[,; ]*$', re.M)
 
 
 def read(excerpt: Excerpt) -> Run:
@@ -75,9 +78,9 @@ def _url(head: str) -> str | None:
 
 
 def read_csv(excerpt: Excerpt) -> Run:
-    rows = pattern(rf'(?m)^"?(\d{{1,3}})"?(?: [,;] |\s)"?({NUMBER})').findall(excerpt.after)
+    rows = _CSV_ROW.findall(excerpt.after)
     ms = {int(percent): number(time) for percent, time in reversed(rows)}
     if 50 not in ms:
-        raise ValueError("this table of percentiles is cut short")
+        raise ValueError("the table of percentiles has no time for 50%")
     trial = Trial(None, None, None, None, ms[50], ms.get(90), ms.get(99), ms.get(100))
     return Run("ab", trial, notes=("A table from `ab -e` has no rate and no failures.",))
