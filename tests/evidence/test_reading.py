@@ -32,7 +32,7 @@ def test_apache_does_not_grow_for_a_pool_that_memory_keeps_small(server):
 
 
 def test_memory_is_the_limit_where_a_full_pool_cannot_grow(server):
-    alter = recorded(*[FULL_POOL] * 5, sizes={POOL_KEY: 120 * MIB})
+    alter = recorded(*[FULL_POOL] * 5, sizes={POOL_KEY: 135 * MIB})
     host = server(EVENT, php="fpm", memory="1G", alter=alter)
 
     assert host.advise().diagnosis.bottleneck == "memory"

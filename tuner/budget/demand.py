@@ -74,7 +74,10 @@ class Demand:
         if own is None or observed.bottleneck in NO_RAISE:
             return None
         pools = (key for key in self.pool_sizes if key in observed.needs)
-        workers = own.value + sum(min(observed.needs[x].value, self.pool_sizes[x]) for x in pools)
+        fed = sum(min(observed.needs[key].value, self.pool_sizes[key]) for key in pools)
+        workers = own.value + fed
+        if fed > own.value:
+            own = replace(own, note=f"a worker for each of {fed} PHP-FPM children")
         if self.facts.apache.config.has_mod_php and (database := self.database_room()):
             workers = min(workers, database.value)
         current = known(self.facts.servers.main.setting("MaxRequestWorkers").number) or 0

@@ -115,7 +115,7 @@ def _machine(sample: Sample) -> list[str]:
         "machine": sample.machine_busy_share,
         "throttled": sample.throttled_share,
         "stolen": sample.steal_share,
-        **{f"{name} pressure": share for name, share in sample.pressure.items()},
+        "pressure": sample.pressure.get("cpu", 0),
     }
     parts = {"Apache": sample.apache_cpus, "PHP-FPM": sample.php_cpus}
     parts["database"] = sample.database_cpus
@@ -123,6 +123,8 @@ def _machine(sample: Sample) -> list[str]:
     memory = f"{format_size(sample.memory_bytes)} of {format_size(sample.memory_limit_bytes)}"
     if sample.oom_kills:
         memory += paint(f", {sample.oom_kills} killed", RED)
+    if (stalled := sample.pressure.get("memory", 0)) >= 0.01:
+        memory += f", pressure {stalled:.0%}"
     if sample.swapped_in_bytes:
         memory += f", {format_size(sample.swapped_in_bytes)} swapped in"
     return [

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tuner.budget.evidence.recorder import limits_of, record
+from tuner.budget.evidence.strain import FULL_SHARE
 from tuner.budget.pools import pool_uses
 from tuner.host.base import Host
 from tuner.model.errors import InputError
@@ -86,4 +87,5 @@ def _is_busy(moment: Sample) -> bool:
     """Whether any limit could be in the way just now."""
     everyone = (moment.apache, *moment.pools.values())
     near = any(x.queued or x.busy >= max(1, x.limit * BUSY_SHARE) for x in everyone)
+    near |= moment.descriptor_share >= FULL_SHARE
     return near or sum(workers.runnable for workers in everyone) > moment.cpus

@@ -91,7 +91,7 @@ class Watch:
 
     def conclusion(self) -> str:
         found = observe_recording(self.recording, self._facts).sentence
-        return found or f"No limit showed in {duration_text(self.recording.seconds)}."
+        return found or f"No limit lasted during the {duration_text(self.recording.seconds)}."
 
     def _probe(self) -> tuple[Host, Facts]:
         started_s = time.monotonic()

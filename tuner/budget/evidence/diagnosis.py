@@ -116,7 +116,7 @@ def _sources(facts: Facts) -> Iterator[str]:
     if traffic and traffic.first_at is not None and traffic.last_at is not None:
         window = duration_text(traffic.last_at + 1 - traffic.first_at)
         yield f"{'' if traffic.whole else 'the last '}{window} of access logs"
-    if evidence.logs:
+    if evidence.logs and evidence.logs.error_files:
         yield "error logs"
     if evidence.counters:
         yield "the kernel's counters"

@@ -265,11 +265,7 @@ class _Past:
         """While every slot was busy, those that were not runnable were blocked."""
         if use is None or not self.cpus:
             return {}
-        blocked = max(0, slots - use.runnable)
-        share = use.running / (use.running + blocked)
-        note = f"the CPUs: a request runs on one for about {share:.0%} of its time"
-        most = Figure(useful_workers(self.cpus, use.running, blocked), Basis.MEASURED, note)
-        return dict.fromkeys(keys, most)
+        return dict.fromkeys(keys, useful_workers(self.cpus, use.running, slots - use.runnable))
 
 
 def _children(use: PoolUse) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from tuner.model.budget import Figure
+from tuner.model.budget import Basis, Figure
 from tuner.model.facts import Facts
 
 ACCEPT_QUEUE, WORKERS, KEEP_ALIVE, PHP_FPM = "accept-queue", "workers", "keep-alive", "php-fpm"
@@ -53,9 +53,14 @@ def with_headroom(count: float) -> int:
     return math.ceil(count * HEADROOM)
 
 
-def useful_workers(cpus: float, on_cpu: float, blocked: float) -> int:
+def useful_workers(cpus: float, on_cpu: float, blocked: float) -> Figure:
     """`on_cpu` and `blocked` divide a worker's time in a request, in any one unit."""
-    return math.ceil(WORKERS_PER_BUSY_CPU * max(cpus, 1) * (on_cpu + max(0, blocked)) / on_cpu)
+    share = on_cpu / (on_cpu + max(0, blocked))
+    amount = f"about {share:.0%}" if share >= 0.01 else "under 1%"
+    note = f"the CPUs, since a request spends {amount} of its time on one"
+    return Figure(
+        math.ceil(round(WORKERS_PER_BUSY_CPU * max(cpus, 1) / share, 6)), Basis.MEASURED, note
+    )
 
 
 def is_behind_a_proxy(facts: Facts) -> bool:

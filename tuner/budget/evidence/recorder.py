@@ -83,7 +83,13 @@ def _with_strain(strains: tuple[Strain, ...], sample: Sample) -> tuple[Strain, .
 
 def _severity(sample: Sample) -> tuple[float, ...]:
     waiting = sample.apache.busy + sample.apache.queued + sample.dropped
-    return sample.oom_kills, waiting, sample.apache.started, sample.memory_share
+    return (
+        sample.oom_kills,
+        waiting,
+        sample.apache.keep_alive,
+        sample.apache.started,
+        sample.memory_share,
+    )
 
 
 def _shortened(timeline: tuple[Sample, ...]) -> tuple[Sample, ...]:

@@ -56,7 +56,9 @@ def observe_recording(recording: Recording, facts: Facts) -> Observation:
     main = max(lasting, key=lambda each: (each.bottleneck == MEMORY, each.seconds))
     needs = dict(found.needs)
     for each in lasting:
-        if each.bottleneck in _OUT_OF_WORKERS:
+        # Clients that have only just gone idle look busy, so idle ones explain those samples too.
+        explained = (main.bottleneck, each.bottleneck) == (KEEP_ALIVE, WORKERS)
+        if each.bottleneck in _OUT_OF_WORKERS and not explained:
             for key, need in _demand(each.worst, useful, _kept_share(recording, facts)).items():
                 needs[key] = greatest(need, needs.get(key)) or need
     worst = main.worst
@@ -99,7 +101,10 @@ def _demand(sample: Sample, useful: dict[str, Figure], kept_share: float) -> dic
             note = f"at least {counted(wanted, 'request')} at once"
             needs[key] = Figure(with_headroom(wanted), Basis.MEASURED, note)
     in_short_pools = sum(sample.pools[key].busy + sample.pools[key].queued for key in needs)
-    working = with_headroom(max(0, apache.busy - apache.keep_alive - in_short_pools) * growth)
+    working = max(0, apache.busy - apache.keep_alive - in_short_pools)
+    # Where a shorter timeout frees most workers, they take the queue's requests as well.
+    freed = kept_share < 1 and apache.keep_alive * 2 >= apache.busy
+    working = with_headroom(working * (1 if freed else growth))
     if APACHE in useful:
         working = min(working, useful[APACHE].value)
     held = with_headroom(apache.keep_alive * kept_share * growth)
@@ -145,11 +150,8 @@ def _useful(recording: Recording, samples: list[Sample]) -> dict[str, Figure]:
         blocked_s = sum(recording.blocked_s.get(key, 0) for key in keys)
         if cpu_s + blocked_s >= MEASURABLE_S:
             cpu_s = max(cpu_s, CLOCK_TICK_S)
-            note = (
-                f"the CPUs: a request runs on one for {cpu_s / (cpu_s + blocked_s):.0%} of its time"
-            )
             most = useful_workers(samples[-1].cpus, cpu_s, blocked_s)
-            useful.update(dict.fromkeys(keys, Figure(most, Basis.MEASURED, note)))
+            useful.update(dict.fromkeys(keys, most))
     return useful
 
 
