@@ -28,15 +28,14 @@ def judge(a: Runs, b: Runs) -> Contest:
     a_p99, b_p99 = (side.level.samples("p99_ms") for side in (a, b))
     timed = len(a_p99) == len(b_p99) == len(a.runs)
     p99 = compare(a_p99, b_p99, lower_is_better=True) if timed else None
-    reliability = Verdict.SAME
-    if _less_reliable(b, a):
-        reliability = Verdict.WORSE
-    elif _less_reliable(a, b):
-        reliability = Verdict.BETTER
-    return Contest(a, b, compare(*rates), p99, reliability)
+    return Contest(a, b, compare(*rates), p99, _reliability(a, b))
 
 
-def _less_reliable(one: Runs, other: Runs) -> bool:
-    if one.oom_kills and not other.oom_kills:
-        return True
-    return one.level.failed_share > other.level.failed_share * CLEARLY_MORE + STRAY_FAILURE_SHARE
+def _reliability(a: Runs, b: Runs) -> Verdict:
+    """OOM kills come first: the kernel may as well pick the database."""
+    if bool(a.oom_kills) != bool(b.oom_kills):
+        return Verdict.WORSE if b.oom_kills else Verdict.BETTER
+    for one, other, verdict in ((b, a, Verdict.WORSE), (a, b, Verdict.BETTER)):
+        if one.level.failed_share > other.level.failed_share * CLEARLY_MORE + STRAY_FAILURE_SHARE:
+            return verdict
+    return Verdict.SAME

@@ -123,11 +123,11 @@ class Search:
         """Makes these the best, if they are better beyond noise."""
         if values == self.best or not self.fits(values):
             return False
-        if not self._runs(values).runs:
+        if not self.runs(values).runs:
             self._try(values)
         if 1 + NEGLIGIBLE <= self._gain(values) < PLAIN_GAIN:
             for each in (self.best, values):
-                if len(self._runs(each).runs) < 2:
+                if len(self.runs(each).runs) < 2:
                     self._try(each)
         if self._gain(values) < 1 + NEGLIGIBLE:
             return False
@@ -141,7 +141,7 @@ class Search:
         if new:
             return self._rate(values) / self._rate(self.best)
         # Neither will do, so go towards what might: first no failures, then a lower latency.
-        both = self._runs(values), self._runs(self.best)
+        both = self.runs(values), self.runs(self.best)
         sound = [is_acceptable(runs, None) for runs in both]
         if not self.fits(self.best):
             return math.inf
@@ -156,11 +156,11 @@ class Search:
     def _try(self, values: Values) -> None:
         self.attempts.append(Attempt(values, self.measure(values)))
 
-    def _runs(self, values: Values) -> Runs:
+    def runs(self, values: Values) -> Runs:
         return Runs(tuple(x.run for x in self.attempts if x.values == values))
 
     def _acceptable(self, values: Values) -> bool:
-        return is_acceptable(self._runs(values), self.max_p99_ms) and self.fits(values)
+        return is_acceptable(self.runs(values), self.max_p99_ms) and self.fits(values)
 
     def _rate(self, values: Values) -> float:
-        return fmean(run.trial.requests_per_s or 0 for run in self._runs(values).runs)
+        return fmean(run.trial.requests_per_s or 0 for run in self.runs(values).runs)

@@ -43,8 +43,10 @@ def command(
     from tuner.render.data import dumps
     from tuner.render.plain import printable
     from tuner.render.verification import optimization_data, optimization_lines
-    from tuner.workflows.optimize import optimize, save
+    from tuner.workflows.optimize import check_out, optimize, save
 
+    if out:
+        check_out(out, options)
     workload = Workload(urls, allow_backends)
     found, proposal = optimize(
         selection, options, workload, time_limit_s=time_limit, max_p99_ms=max_p99, tell=tell

@@ -125,7 +125,7 @@ class Candidates:
             if name != "KeepAlive":
                 # On loopback nobody is slow, so a trial cannot show what sendfile does for those.
                 needed = on and profile.large_files
-                if not static or needed or (not on and _may_be_remote(self._advice.facts)):
+                if not static or needed or (not on and may_be_remote(self._advice.facts)):
                     continue
             self.plan[name] = int(on)
             yield {name: int(not on)}
@@ -208,7 +208,7 @@ class Candidates:
         return {key: found for key, found in (("apache", apache), ("php-fpm", pools)) if found}
 
 
-def _may_be_remote(facts: Facts) -> bool:
+def may_be_remote(facts: Facts) -> bool:
     mounts, content = known(facts.mounts), known(facts.content)
     if mounts is None or content is None or content.network_directories:
         return True

@@ -101,7 +101,9 @@ def optimize(
 
     def measure(values: Values) -> Run:
         # However short the limit, the likeliest candidate gets its trial.
-        if len(attempts) > 1 and clock.runs_left() < 1 + 2 * PLANNED_PAIRS:
+        # No time is kept for confirming while there is nothing worth it.
+        hopeful = any(is_acceptable(Runs((x.run,)), max_p99_ms) for x in attempts)
+        if len(attempts) > 1 and clock.runs_left() < 1 + 2 * PLANNED_PAIRS * hopeful:
             notes.append("The time limit ended the search early.")
             raise OutOfTimeError
         clock.count_run()
@@ -113,8 +115,8 @@ def optimize(
     best = search.run()
     finalist = None if best == candidates.plan else best
     result, confirmed = None, False
-    outcome = Runs(tuple(x.run for x in attempts if x.values == candidates.plan))
-    if finalist:
+    outcome = search.runs(candidates.plan)
+    if finalist and is_acceptable(search.runs(finalist), max_p99_ms):
         side = trials.made(finalist)[1]
         pairs = max(FEWEST_PAIRS, min(MOST_PAIRS, int(clock.runs_left() - 1) // 2))
         if objections := list(_objections(rig, side)):
@@ -138,12 +140,19 @@ def optimize(
     return found, trials.made(best)[0] if confirmed else plan
 
 
+def check_out(out: str, options: Options) -> None:
+    if options.profile and Path(options.profile).resolve() == Path(out, PROFILE).resolve():
+        raise InputError("--out would replace the profile in use; choose another directory", out)
+
+
 def save(found: Optimization, proposal: Proposal, out: str) -> list[str]:
     """Returns the paths written, relative to `out`."""
     written, path = write_files(proposal, out), Path(out, PROFILE)
-    if found.profile is None:
-        return written
     try:
+        if found.profile is None:  # An earlier run's would look like this plan's.
+            if path.is_file() and path.read_bytes().startswith(b"name: optimized\n"):
+                path.unlink()
+            return written
         path.unlink(missing_ok=True)  # Never through a link that stands there.
         path.write_text(found.profile, encoding="utf-8")
     except OSError as error:

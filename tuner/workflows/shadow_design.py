@@ -10,7 +10,7 @@ from tuner.bench.shadow import apache, fence
 from tuner.bench.shadow.flatten import flatten, walk
 from tuner.bench.shadow.fpm import Addresses, FpmCopy
 from tuner.bench.shadow.place import Place
-from tuner.bench.shadow.site import entrance
+from tuner.bench.shadow.site import entrance, leads_to_real_server
 from tuner.budget.pools import PoolUse
 from tuner.host.base import Host
 from tuner.host.overlay import OverlayHost
@@ -187,7 +187,10 @@ def _pools(
                         f"{cause}; move it into the configuration", file.path, line.line
                     )
     shared = tuple(line for line in facts.servers.main.directives if line.name != "virtualhost")
-    lines = walk((*shared, *(server.directives if server.section else ())))
+    lines = list(walk((*shared, *(server.directives if server.section else ()))))
+    for line in (line for line in lines if leads_to_real_server(line, facts.servers)):
+        cause = "this would pass the load to the real Apache; test the site that it leads to"
+        raise InputError(cause, line.file, line.line)
     pools = {}
     for address, found in (x for line in lines for x in addresses.named(line.text)):
         if found:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
+from tuner.model.config import Directive
 from tuner.model.errors import InputError
 from tuner.model.servers import Server, Servers
 from tuner.model.shadow import Site
@@ -14,6 +16,8 @@ from tuner.model.shadow import Site
 _ANY = "*"
 _WILDCARDS = ("", "*", "_default_", "0.0.0.0", "::")
 _PORTS = {"http": 80, "https": 443}
+_PROXYING = ("proxypass", "proxypassmatch", "balancermember", "sethandler")
+_PROXY_TARGET = re.compile(r"(?<!\|)\b(https?|wss?|h2c)://([^/\s$]+)")  # After `|`, it is a socket.
 _SAFE_IN_A_PATH = "/?%:@!$&'()*+,;=[]|"
 
 
@@ -66,6 +70,24 @@ def entrance(site: Site, servers: Servers) -> Entrance:
             named = (vhost for vhost in vhosts if _answers(vhost, site.host))
             return Entrance(listeners[0][2], vhosts, next(named, vhosts[0]))
     return Entrance(listeners[0][2], (), servers.main)
+
+
+def leads_to_real_server(line: Directive, servers: Servers) -> bool:
+    """Whether it proxies to one of this Apache's own listeners."""
+    flags = line.args[-1].strip("[]").lower().split(",") if line.args else []
+    if line.name not in _PROXYING and not (
+        line.name == "rewriterule" and {"p", "proxy"} & {*flags}
+    ):
+        return False
+    listeners = _listeners(servers)
+    for scheme, authority in _PROXY_TARGET.findall(line.text):
+        address, port = _split(authority)
+        address = "127.0.0.1" if address == "localhost" else address
+        port = str(_PORTS["https" if scheme.endswith("s") else "http"]) if port == _ANY else port
+        local = address.startswith("127.") or address == "::1"
+        if any(x[1] == port and (x[0] == address or (x[0] == _ANY and local)) for x in listeners):
+            return True
+    return False
 
 
 def _default_origin(servers: Servers) -> tuple[str, str, int]:

@@ -1,0 +1,100 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from tuner.bench.search import Count, OutOfTimeError, Search
+from tuner.model.bench import Failures, Trial
+from tuner.model.content import Content
+from tuner.model.system import Mount
+from tuner.model.unknown import Unknown
+from tuner.model.verification import Attempt, Run
+from tuner.workflows.candidates import may_be_remote
+
+
+def search(rate, *, plan=10, most=200, ceiling=999, switches=(), p99=None, bound=None, trials=99):
+    """`rate` gives None for values that fail requests."""
+
+    def measure(values):
+        if len(attempts) >= trials:
+            raise OutOfTimeError
+        failures = Failures(500 * (rate(values) is None))
+        latency = p99(values) if p99 else 10
+        return Run(Trial(most, 1, 1000, rate(values) or 1, p99_ms=latency, failures=failures), 0)
+
+    attempts, start = [], {"n": plan, "KeepAlive": 1}
+    attempts.append(Attempt(start, measure(start)))
+    counts = [Count("n", most)]
+    best = Search(counts, switches, measure, lambda x: x["n"] <= ceiling, bound, attempts).run()
+    return best, [each.values["n"] for each in attempts]
+
+
+def test_a_waiting_page_gets_a_worker_for_each_client_in_few_trials():
+    best, tried = search(lambda x: x["n"] * 10)
+
+    assert best["n"] == 200
+    assert len(tried) <= 4
+
+
+def test_the_smallest_value_that_keeps_up_wins():
+    assert 40 <= search(lambda x: min(x["n"], 40))[0]["n"] <= 50
+
+
+def test_the_plan_stands_within_noise():
+    best, _ = search(lambda x: 100 + 3 * (x["n"] != 10), switches=[{"KeepAlive": 0}])
+
+    assert best == {"n": 10, "KeepAlive": 1}
+
+
+@pytest.mark.parametrize("plan", [10, 30])
+def test_nothing_above_the_memory_ceiling_is_tried(plan):
+    best, tried = search(lambda x: x["n"], plan=plan, ceiling=22)
+
+    assert best["n"] == max(tried[1:]) == 22
+
+
+def test_it_backs_away_from_failures():
+    assert 60 <= search(lambda x: x["n"] if x["n"] <= 90 else None)[0]["n"] <= 90
+
+
+def test_the_latency_bound_outranks_throughput():
+    assert 40 <= search(lambda x: x["n"], p99=lambda x: x["n"], bound=60)[0]["n"] <= 60
+
+
+def test_a_switch_that_ends_the_failures_opens_the_way_up():
+    best, _ = search(lambda x: None if x["KeepAlive"] else x["n"], switches=[{"KeepAlive": 0}])
+
+    assert best == {"n": 200, "KeepAlive": 0}
+
+
+def test_out_of_time_gives_the_best_so_far():
+    assert search(lambda x: min(x["n"], 40), trials=2) == ({"n": 200, "KeepAlive": 1}, [10, 200])
+
+
+@pytest.mark.parametrize(("filesystem", "tried"), [("ext4", True), ("nfs", False)])
+def test_sendfile_and_mmap_stay_off_on_a_network_filesystem(server, filesystem, tried):
+    facts = server().subject().facts
+    mount = Mount("/var/www", filesystem, (), document_roots=("/var/www/html",))
+
+    assert may_be_remote(replace(facts, mounts=(mount,), content=Content())) is not tried
+    assert may_be_remote(replace(facts, mounts=Unknown("unread"), content=Content()))
+
+
+def test_the_winner_is_a_plan_that_its_profile_reproduces(sandbox):
+    box = sandbox("event", "fpm")
+    box.write("/var/www/html/wait.php", "<?php usleep(100000); echo 'done';")
+    shared = ("--concurrency", "20", "--only", "pinned")
+
+    done = box.tuner(
+        *("optimize", "/wait.php", "--allow-backends", "--time-limit", "15", *shared),
+        *("--out", "/srv/found", "--format", "json"),
+    )
+    box.tuner("generate", "--out", "/srv/again", "--profile", "/srv/found/optimized.yaml", *shared)
+
+    report = json.loads(done.stdout)
+    assert report["confirmed"]
+    assert report["throughput"]["ratio"] > 2
+    assert report["finalist"][f"php{box.php_version}-fpm/www pm.max_children"] == 20
+    box.run("diff", "-r", "/srv/found/etc", "/srv/again/etc")
+    box.install(box.path("/srv/found"))
+    assert not box.configtest()
