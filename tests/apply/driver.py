@@ -19,7 +19,7 @@ from pathlib import Path
 from tests.apply.hosts import tree_state
 from tuner.apply import activation, stored, transaction
 from tuner.cli.main import main
-from tuner.model.applying import Entry, Work
+from tuner.model.applying import Entry, Outline
 from tuner.model.errors import InputError
 
 # Between two of these, a kill leaves the same as a kill at the second.
@@ -100,7 +100,7 @@ def succeed(*args):
 def drive(mode, command, *args):
     for module in ("psutil", "tuner.cli.apply", "tuner.cli.rollback", "tuner.workflows.applying"):
         importlib.import_module(module)
-    for shape in (Entry, Work):  # Has pydantic load itself before the forks.
+    for shape in (Entry, Outline):  # Has pydantic load itself before the forks.
         try:
             stored.validated(shape, {}, "")
         except InputError:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Optional
 
 from tuner.apply import stored
 from tuner.host.base import encode
 from tuner.host.live import LiveHost
-from tuner.model.applying import Work
+from tuner.model.applying import Outline, Work
 from tuner.model.errors import InputError
 from tuner.model.patch import FileChange
 from tuner.model.units import MIB
@@ -33,8 +33,8 @@ class _File:
 
 
 @dataclass(frozen=True)
-class _Files:
-    files: tuple[_File, ...]
+class _Saved(Outline):
+    files: tuple[_File, ...] = ()
 
 
 def dump_plan(work: Work) -> bytes:
@@ -47,15 +47,15 @@ def load_plan(path: str) -> Work:
         raise InputError("no such file", path)
     if isinstance(data, Unknown):
         raise InputError(str(data))
-    document = stored.parse(data, path, _KIND, FORMAT)
+    saved = stored.validated(_Saved, stored.parse(data, path, _KIND, FORMAT), path)
     try:
         files = tuple(
             FileChange(x.path, None if x.before is None else encode(x.before), encode(x.after))
-            for x in stored.validated(_Files, document, path).files
+            for x in saved.files
         )
     except UnicodeError:
         raise InputError("damaged: a file holds a character that is no byte", path) from None
-    work = replace(stored.validated(Work, {**document, "files": ()}, path), files=files)
+    work = Work(**{**vars(saved), "files": files})
     for fault in _faults(work):
         raise InputError(f"damaged: {fault}", path)
     return work

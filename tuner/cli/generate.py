@@ -4,7 +4,7 @@ import os
 
 import click
 
-from tuner.cli.options import advice_options, server_options
+from tuner.cli.options import advice_options, instance_option, server_options
 from tuner.cli.output import Exit, show_lines, tell
 from tuner.model.options import Options
 from tuner.model.selection import Selection
@@ -12,6 +12,7 @@ from tuner.model.selection import Selection
 
 @click.command("generate")
 @click.option("--out", required=True, metavar="DIR", help="Where to write the files.")
+@instance_option
 @advice_options
 @server_options
 def command(out: str, options: Options, selection: Selection) -> Exit:

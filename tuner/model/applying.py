@@ -42,11 +42,10 @@ class Omitted:
 
 
 @dataclass(frozen=True)
-class Work:
-    """A plan, reduced to what installing it takes. It holds no command."""
+class Outline:
+    """A plan without its files, which are stored in another form."""
 
     main_file: str
-    files: tuple[FileChange, ...]
     effects: tuple[Effect, ...]
     # The SHA-256 of each file that the plan rests on. None where a snapshot stood in for the host.
     inputs: Optional[dict[str, str]]
@@ -55,6 +54,13 @@ class Work:
     estimates: tuple[str, ...] = ()  # The titles of the findings that rest on an assumed figure.
     by_hand: tuple[Omitted, ...] = ()
     left_out: tuple[str, ...] = ()  # Lines for people, on all that the files do not hold.
+
+
+@dataclass(frozen=True)
+class Work(Outline):
+    """A plan, reduced to what installing it takes. It holds no command."""
+
+    files: tuple[FileChange, ...] = ()
 
 
 @dataclass(frozen=True)
