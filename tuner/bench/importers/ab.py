@@ -22,7 +22,7 @@ from tuner.model.bench import Failures, Trial
 
 RATE = pattern(rf"Requests per second: ({NUMBER})")
 CSV_HEADER = pattern(r'Percentage served"? [,;]? "?Time in ms')
-_CSV_ROW = re.compile(rf'^"?(\d{{1,3}})(?:\.0+)?"?(?: ?[,;] ?| )"?({NUMBER})"?[,; ]*$', re.M)
+_CSV_ROW = re.compile(rf'^"?(\d{{1,3}})(?:\.0+)?"?(?: ?[,;] ?| )"?({NUMBER})(?![\w.])', re.M | re.I)
 
 
 def read(excerpt: Excerpt) -> Run:
