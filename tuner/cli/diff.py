@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from tuner.cli.options import advice_options, server_options
+from tuner.cli.options import advice_options, instance_option, server_options
 from tuner.cli.output import Exit, show, show_bytes, show_lines, tell
 from tuner.model.options import Options
 from tuner.model.selection import Selection
@@ -13,6 +13,7 @@ from tuner.model.selection import Selection
 @click.command("diff")
 @click.option("--patch", is_flag=True, help="A unified diff, for `patch -p1` at the root.")
 @click.option("--exit-code", is_flag=True, help="Exit 1 if there is anything to change.")
+@instance_option
 @advice_options
 @server_options
 def command(patch: bool, exit_code: bool, options: Options, selection: Selection) -> Exit:
@@ -24,11 +25,13 @@ def command(patch: bool, exit_code: bool, options: Options, selection: Selection
       sudo tuner diff --patch > tuner.patch
     """
     from tuner.render.changes import change_table, follow_up, nothing_to_change
+    from tuner.render.plain import wrap
     from tuner.render.unified import for_a_terminal, unified_diff
     from tuner.workflows.patching import propose
 
     proposal = propose(selection, options)
     plan = proposal.advice.plan
+    tell(*(line for notice in proposal.advice.notices for line in wrap(notice)))
     notes = list(follow_up(plan, proposal.patch, proposal.steps))
     if not patch:
         show_lines([*change_table(plan), *([""] if notes else []), *notes])

@@ -12,24 +12,31 @@ from tuner.model.selection import Selection
 
 @click.command("generate")
 @click.option("--out", required=True, metavar="DIR", help="Where to write the files.")
+@click.option(
+    "--target",
+    type=click.Choice(["host", "container", "ansible"]),
+    default="host",
+    help="Files for this host, for an image and its runtime, or as an Ansible role.",
+)
 @instance_option
 @advice_options
 @server_options
-def command(out: str, options: Options, selection: Selection) -> Exit:
+def command(out: str, target: str, options: Options, selection: Selection) -> Exit:
     """Write every new or changed file, whole, at its path under DIR.
 
     \b
-    Example:
+    Examples:
       sudo tuner generate --out tuned
+      tuner generate --out tuned --target container --memory 1G
     """
-    from tuner.render.changes import follow_up
-    from tuner.render.plain import printable
-    from tuner.workflows.generate import write_files
-    from tuner.workflows.patching import propose
+    from tuner.render.changes import follow_up, nothing_to_change
+    from tuner.render.plain import printable, wrap
+    from tuner.workflows.generate import generate
 
-    proposal = propose(selection, options)
+    proposal, written = generate(selection, options, target, out)
     plan = proposal.advice.plan
-    show_lines(printable(os.path.join(out, name)) for name in write_files(proposal, out))
-    notes = follow_up(plan, proposal.patch, proposal.steps)
-    tell(*([] if plan.decisions else ["Nothing to change."]), *notes)
+    show_lines(printable(os.path.join(out, name)) for name in written)
+    tell(*(line for notice in proposal.advice.notices for line in wrap(notice)))
+    notes = follow_up(plan, proposal.patch, proposal.steps if target == "host" else ())
+    tell(*([] if plan.decisions else [nothing_to_change(plan)]), *notes)
     return Exit.INTERNAL if plan.crashed else Exit.DONE

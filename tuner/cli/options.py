@@ -76,6 +76,10 @@ def _many(flag: str, name: str, metavar: str, text: str, **more: Any) -> Callabl
     return click.option(flag, name, metavar=metavar, multiple=True, help=text, **more)
 
 
+# Only for commands that install nothing: such a plan does not fit this machine.
+instance_option = click.option(
+    "--instance", metavar="TYPE", help="Plan for this EC2 type, such as t3.small."
+)
 verbose_option = click.option(
     "-v",
     "--verbose",
@@ -168,7 +172,8 @@ def _selection(values: dict[str, Any]) -> Selection:
 def _options(values: dict[str, Any]) -> Options:
     for name in ("only", "skip"):
         values[name] = tuple(x.strip() for given in values[name] for x in given.split(","))
-    return Options(**{field.name: values.pop(field.name) for field in fields(Options)})
+    names = [field.name for field in fields(Options) if field.name in values]
+    return Options(**{name: values.pop(name) for name in names})
 
 
 server_options = _gathering((*_SERVER, *_EVIDENCE), "selection", _selection)

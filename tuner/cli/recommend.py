@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tuner.cli.options import advice_options, server_options, shared_arguments
+from tuner.cli.options import advice_options, instance_option, server_options, shared_arguments
 from tuner.cli.output import Exit, show
 from tuner.model.finding import Severity
 from tuner.model.options import Options
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     type=click.Choice([severity.value for severity in Severity], case_sensitive=False),
     help="Exit 1 on a finding this severe, or worse.",
 )
+@instance_option
 @advice_options
 @server_options
 def command(

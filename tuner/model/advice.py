@@ -26,3 +26,4 @@ class Advice:
     budget: Fact[Budget]
     plan: Plan
     diagnosis: Diagnosis | None = None
+    notices: tuple[str, ...] = ()  # What the reader must know before acting on any of it.

@@ -14,5 +14,6 @@ class Options:
     only: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
     risky: bool = False
+    instance: str | None = None  # An EC2 type to plan for, in place of this machine.
     # Directories whose .htaccess files may be moved although the application can write them.
     htaccess_dirs: tuple[str, ...] = ()

@@ -33,6 +33,7 @@ def json_report(advice: Advice) -> Json:
             "cpus": cpus and (int(cpus) if cpus == int(cpus) else cpus),
         },
         "apache": apache_data(facts),
+        "notices": list(advice.notices),
         "profile": {"name": advice.profile.name, "why": advice.profile_reason},
         "budget": budget and _budget(budget),
         "bottleneck": advice.diagnosis and advice.diagnosis.bottleneck,

@@ -58,6 +58,7 @@ def host_line(advice: Advice) -> str:
 
 def notices(advice: Advice) -> Iterator[str]:
     apache = advice.facts.apache
+    yield from advice.notices
     if apache.state is State.ABSENT:
         yield "Apache is not installed here: this is advice for a fresh install."
     if apache.state is State.STOPPED:

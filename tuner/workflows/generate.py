@@ -10,8 +10,28 @@ from tuner.apply.saved_plan import NAME, dump_plan, load_plan
 from tuner.host.base import Stat
 from tuner.host.root import RootHost
 from tuner.model.errors import InputError
-from tuner.workflows.patching import Proposal
+from tuner.model.options import Options
+from tuner.model.selection import Selection
+from tuner.workflows.consult import consult
+from tuner.workflows.patching import Proposal, propose
 from tuner.workflows.work import work_of
+
+
+def generate(
+    selection: Selection, options: Options, target: str, out: str
+) -> tuple[Proposal, list[str]]:
+    """`target` is "host", "container" or "ansible"."""
+    if target == "container":
+        from tuner.workflows.container import container_proposal
+
+        proposal = container_proposal(*consult(selection, options))
+    else:
+        proposal = propose(selection, options)
+    if target == "ansible":
+        from tuner.workflows.role import write_role
+
+        return proposal, write_role(proposal, out)
+    return proposal, write_files(proposal, out)
 
 
 def write_files(proposal: Proposal, out: str) -> list[str]:
