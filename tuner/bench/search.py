@@ -125,7 +125,7 @@ class Search:
             return False
         if not self.runs(values).runs:
             self._try(values)
-        if 1 + NEGLIGIBLE <= self._gain(values) < PLAIN_GAIN:
+        if self._acceptable(values) and 1 + NEGLIGIBLE <= self._gain(values) < PLAIN_GAIN:
             for each in (self.best, values):
                 if len(self.runs(each).runs) < 2:
                     self._try(each)

@@ -62,7 +62,7 @@ def optimization_lines(found: Optimization, plan: Plan) -> Iterator[str]:
         yield paint("Fresh trials do not confirm it, so the plan stands.", BOLD)
     else:
         trials = counted(len(found.attempts), "trial")
-        yield paint(f"Nothing did measurably better in {trials}, so the plan stands.", BOLD)
+        yield paint(f"No better values were found in {trials}, so the plan stands.", BOLD)
     if not found.acceptable:
         bound = f" and with a p99 within {found.max_p99_ms:g} ms" if found.max_p99_ms else ""
         yield paint(f"Nothing served this load without failures{bound}.", RED)

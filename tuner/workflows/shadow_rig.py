@@ -14,7 +14,7 @@ from tuner.budget import workers
 from tuner.budget.demand import Demand
 from tuner.host.live import LiveHost
 from tuner.model.advice import Advice
-from tuner.model.bench import Load
+from tuner.model.bench import Load, Trial
 from tuner.model.budget import APACHE
 from tuner.model.errors import InputError
 from tuner.model.patch import FileChange
@@ -29,6 +29,8 @@ DEFAULT_CLIENTS = 64
 MOST_SUGGESTED = 5
 FETCHES = 3  # Of each page, to tell what differs between two requests to the same server.
 MOST_MEASURED_WORKERS = 32
+QUEUES_IN_A_TRIAL = 1.6  # How often every client should get a turn, at the least.
+MOST_LENGTHENING = 4
 
 Tell = Callable[[str], None]
 
@@ -57,6 +59,7 @@ class Rig:
         self.reference = self.side(*reference)
         self._generator = find_generator(load=self._load(self.reference, pace.duration_s))
         self.notes: list[str] = []
+        self._lengthened_s: dict[int, float] = {}
         try:
             self.pages = self._usable(self._fetch(self.reference))
         except ShadowError as error:
@@ -104,11 +107,24 @@ class Rig:
             if self._pace.warm_up_s:
                 run_trial(self._generator, self._load(side, self._pace.warm_up_s))
                 self._drain(side)
-            trial = run_trial(self._generator, self._load(side, self._pace.duration_s))
+            trial = self._trial(side)
             return Run(trial, shadow.oom_kills(), dict(_worker_bytes(shadow, side)))
 
+    def _trial(self, side: Side) -> Trial:
+        """Longer if need be: a client that only awaits its turn in a long queue has not failed."""
+        usual_s = self._pace.duration_s
+        duration_s = self._lengthened_s.get(id(side), usual_s)
+        trial = run_trial(self._generator, self._load(side, duration_s))
+        wanted_s = QUEUES_IN_A_TRIAL * self.clients / (trial.requests_per_s or 1)
+        if not trial.failures.timeout or duration_s > usual_s or wanted_s <= usual_s:
+            return trial
+        self._lengthened_s[id(side)] = min(wanted_s, MOST_LENGTHENING * usual_s)
+        self.notes.append(f"Trials of the {side.label} side were lengthened, to outlast its queue.")
+        self._drain(side)
+        return self._trial(side)
+
     def _drain(self, side: Side) -> None:
-        """The warm-up's last requests are still queued, and would take from the trial."""
+        """The last load's requests are still queued, and would take from the next."""
         dynamic = (path for path, page in self.pages.items() if page.dynamic)
         with suppress(ShadowError):
             responses.fetch(self.site, side.blueprint.port, next(dynamic, self.site.paths[0]))
