@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -8,8 +7,9 @@ import click
 
 from tuner.cli.options import server_only_options
 from tuner.cli.output import show
+from tuner.cli.progress import progress_bar
 from tuner.model.selection import Selection
-from tuner.model.units import MIB
+from tuner.model.units import MIB, format_size
 
 _QUICK_BYTES = 16 * MIB  # Read in under a second, which needs no progress bar.
 
@@ -47,13 +47,16 @@ def command(
 
 @contextmanager
 def _progress(total_bytes: int) -> Iterator[Callable[[int], None]]:
-    if 0 < total_bytes < _QUICK_BYTES or not (sys.stderr and sys.stderr.isatty()):
+    if 0 < total_bytes < _QUICK_BYTES:
         yield lambda size_bytes: None
         return
-    from rich.console import Console
-    from rich.progress import DownloadColumn, Progress
+    read_bytes = 0
 
-    columns = (*Progress.get_default_columns(), DownloadColumn(binary_units=True))
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Reading logs", total=total_bytes or None)
-        yield lambda size_bytes: bar.advance(task, size_bytes)
+    def advance(size_bytes: int) -> None:
+        nonlocal read_bytes
+        read_bytes += size_bytes
+        # Standard input has no size.
+        update(read_bytes / total_bytes if total_bytes else 0, f"{format_size(read_bytes)} of logs")
+
+    with progress_bar() as update:
+        yield advance

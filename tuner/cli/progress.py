@@ -6,6 +6,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import click
+
+_STEPS = 1000
+_WIDTH = 20
+_MOST_TEXT = 36  # With the bar and the time left, this fits 80 columns.
+_ERASE_LINE_ABOVE = "\x1b[A\x1b[2K"
+
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[float, str], None]]:
@@ -13,13 +20,13 @@ def progress_bar() -> Iterator[Callable[[float, str], None]]:
     if not (sys.stderr and sys.stderr.isatty()):
         yield lambda share, doing: None
         return
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
+    from tuner.render.plain import printable
 
-    # Without a thread of its own: a process that forks load generators must have none.
-    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
-        task = bar.add_task("Starting", total=1)
-        yield lambda share, doing: bar.update(
-            task, completed=share, description=escape(doing), refresh=True
-        )
+    with click.progressbar(
+        length=_STEPS,
+        file=sys.stderr,
+        width=_WIDTH,
+        item_show_func=lambda doing: doing and printable(str(doing))[:_MOST_TEXT],
+    ) as bar:
+        yield lambda share, doing: bar.update(round(min(share, 1) * _STEPS) - bar.pos, doing)
+    click.echo(_ERASE_LINE_ABOVE, err=True, nl=False)
