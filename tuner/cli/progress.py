@@ -23,6 +23,7 @@ def progress_bar() -> Iterator[Callable[[float, str], None]]:
     from tuner.render.plain import printable
 
     with click.progressbar(
+        tuple[str, ...](),  # Only gives the type of the text beside it.
         length=_STEPS,
         file=sys.stderr,
         width=_WIDTH,
