@@ -1,11 +1,14 @@
 """Real Ansible, over a real sshd on a sandbox's loopback, against three Apache trees."""
 
 import json
+import os
 import stat
+import sys
 
 import yaml
 
 from tests.support.programs import require
+from tuner.fleet.libraries import OWN_ABI
 
 PORTS = {"web1": 8001, "web2": 8002, "web/3": 8003}
 SSH_PORT, CLOSED_PORT = 2222, 2223
@@ -73,6 +76,14 @@ def start_sshd(box):
     }
 
 
+def host_python(box):
+    """Left to tuner to find, unless the libraries for it would need a network."""
+    question = "import sysconfig; print(sysconfig.get_config_var('SOABI'))"
+    if box.run("/usr/bin/python3", "-c", question, check=False).stdout.strip() == OWN_ABI:
+        return {}
+    return {"ansible_python_interpreter": os.path.realpath(sys.executable)}
+
+
 def write_inventory(box, connection):
     box.write("/srv/old-python", OLD_PYTHON)
     box.path("/srv/old-python").chmod(0o755)
@@ -95,7 +106,7 @@ def results(report):
 
 def test_report_then_a_roll_that_fails_halfway_then_rollback(sandbox, ansible_env, tmp_path):
     box = sandbox()
-    write_inventory(box, start_sshd(box))
+    write_inventory(box, start_sshd(box) | host_python(box))
     for name in PORTS:
         start_apache(box, name)
 
@@ -142,6 +153,8 @@ def test_report_then_a_roll_that_fails_halfway_then_rollback(sandbox, ansible_en
     assert lookups() == ["On", "On", "Off"]
 
     box.path(f"{tree('web2')}/conf.d/unloaded.conf").unlink()
+    box.run("sh", "-c", 'kill -USR1 "$1"', "sh", box.read(f"{tree('web2')}/httpd.pid").strip())
+    box.wait_for(lambda: box.get("/index.html", port=PORTS["web2"]).status == 200, "a reload")
     roll = fleet("apply", "--yes", *ONLY, "--limit", "web", "--batch", "3")
     assert results(roll) == {"web1": "applied", "web2": "applied", "web/3": "nothing-to-do"}
     assert lookups() == ["Off", "Off", "Off"]

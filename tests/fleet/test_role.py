@@ -1,5 +1,6 @@
 """The generated role, run by real Ansible on a sandbox's Apache."""
 
+import json
 import re
 import shutil
 import sys
@@ -14,13 +15,20 @@ from tuner.workflows.role import write_role
 
 SITE = "/etc/apache2/conf-enabled/{{ site }}.conf"
 TEXT = "# {{ not a template }}\nHostnameLookups On\n"
+BROKEN = "/etc/apache2/conf-enabled/broken.conf"
+PROFILE = "pin: {apache: {ThreadLimit: 80}}\n"  # It needs a stop and start.
+# The plan, and beside it a new file in a directory that is missing.
 GENERATE = """
 import sys
+from dataclasses import replace
 from tuner.model.options import Options
+from tuner.model.patch import FileChange
 from tuner.model.selection import Selection
 from tuner.workflows.patching import propose
 from tuner.workflows.role import write_role
-write_role(propose(Selection(), Options(only=("hostname-lookups",))), sys.argv[1])
+proposal = propose(Selection(), Options(profile="/srv/profile.yaml"))
+files = (*proposal.patch.files, FileChange("/etc/new.d/new.conf", None, b"new"))
+write_role(replace(proposal, patch=replace(proposal.patch, files=files)), sys.argv[1])
 """
 
 
@@ -28,20 +36,11 @@ write_role(propose(Selection(), Options(only=("hostname-lookups",))), sys.argv[1
 def box(sandbox, tmp_path):
     box = sandbox()
     box.write(SITE, TEXT)
+    box.write("/srv/profile.yaml", PROFILE)
     box.path(SITE).chmod(0o640)
     box.start()
     box.run(sys.executable, "-c", GENERATE, tmp_path / "out")
     return box
-
-
-@pytest.fixture
-def play(box, ansible_env, tmp_path):
-    def run():
-        local = ("-i", "here,", "-c", "local", "-e", f"ansible_python_interpreter={sys.executable}")
-        more = ("-e", "tuner_backup_dir=/srv/backups", tmp_path / "out/tuner.yml")
-        return box.run("ansible-playbook", *local, *more, env=ansible_env, check=False, timeout=600)
-
-    return run
 
 
 def changed(done):
@@ -49,30 +48,41 @@ def changed(done):
     return int(re.search(r"changed=(\d+)", done.stdout)[1])
 
 
-def test_installs_once_and_refuses_an_edited_file(box, play):
-    assert changed(play()) > 0
-    assert box.read(SITE).startswith("# {{ not a template }}\n")
-    assert box.read(SITE).endswith("HostnameLookups Off\n")
-    assert box.path(SITE).stat().st_mode & 0o777 == 0o640
-    assert [x.read_text() for x in box.path("/srv/backups").iterdir()] == [TEXT]
-    box.wait_for(lambda: "AH00493" in box.read("/var/log/apache2/error.log"), "a reload")
+def test_refuses_then_restores_then_installs_once(box, ansible_env, tmp_path):
+    def play(restart=True):
+        given = {
+            "ansible_python_interpreter": sys.executable,
+            "tuner_backup_dir": "/srv/backups",
+            "tuner_allow_restart": restart,
+        }
+        words = ("-i", "here,", "-c", "local", "-e", json.dumps(given), tmp_path / "out/tuner.yml")
+        return box.run("ansible-playbook", *words, env=ansible_env, check=False, timeout=600)
 
-    assert changed(play()) == 0
+    def new_files():
+        return [x.name for x in box.path("/etc/new.d").glob("*")]
 
+    first_pid = box.apache_pid
     box.write(SITE, "# Mine\n")
     assert "is not the file that the plan was made from" in play().stdout
     assert box.read(SITE) == "# Mine\n"
 
+    box.write(SITE, TEXT)
+    assert "needs a stop and start" in play(restart=False).stdout
 
-def test_a_failed_test_puts_the_files_back(box, play):
-    box.write("/etc/apache2/conf-enabled/broken.conf", "NoSuchDirective\n")
+    box.write(BROKEN, "NoSuchDirective\n")
+    assert "The old files are back" in play().stdout
+    assert (box.read(SITE), new_files(), box.apache_pid) == (TEXT, [], first_pid)
 
-    done = play()
+    box.path(BROKEN).unlink()
+    assert changed(play()) > 0
+    assert box.read(SITE).startswith("# {{ not a template }}\n")
+    assert box.read(SITE).endswith("HostnameLookups Off\n")
+    assert box.path(SITE).stat().st_mode & 0o777 == 0o640
+    assert TEXT in [x.read_text() for x in box.path("/srv/backups").iterdir()]
+    assert new_files() == ["new.conf"]
+    box.wait_for(lambda: box.apache_pid not in (None, first_pid), "a new Apache")
 
-    assert done.returncode
-    assert "The old files are back" in done.stdout
-    assert box.read(SITE) == TEXT
-    assert box.get("/").status == 200
+    assert changed(play()) == 0
 
 
 def test_passes_ansible_lint(box, ansible_env, tmp_path):

@@ -11,8 +11,8 @@
 - name: Refuse a file that is neither the one planned from nor the result
   ansible.builtin.assert:
     that: >-
-      (item.stat.isreg and item.stat.checksum | default('') in [item.item.before, item.item.after])
-      if item.stat.exists else item.item.before is none
+      (item.stat.exists and item.stat.checksum | default('') in [item.item.before, item.item.after])
+      or (not item.stat.exists and item.item.before is none)
     fail_msg: "{{ item.item.path }} is not the file that the plan was made from."
     quiet: true
   loop: "{{ tuner_found.results }}"
