@@ -29,14 +29,17 @@ def test_it_survives_a_restart_and_keeps_its_data_on_ctrl_c(sandbox, tmp_path):
         until(watching, "down")
         loads.start(box, prefork(9))
         until(watching, "/9 ")
+        box.write("/etc/apache2/mods-available/mpm_prefork.conf", prefork(7))
+        box.run("apache2ctl", "graceful")
+        until(watching, "/7 ")
         watching.send_signal(signal.SIGINT)
         told = watching.communicate()[1]
 
     recording = RECORDING.load(str(path))
     assert watching.returncode == 0
     assert f"--recording '{path}'" in told
-    assert (recording.restarts, recording.limits["MaxRequestWorkers"]) == (1, "9")
-    assert {sample.apache.limit for sample in recording.timeline} == {8, 9}
+    assert (recording.restarts, recording.limits["MaxRequestWorkers"]) == (1, "7")
+    assert {sample.apache.limit for sample in recording.timeline} == {7, 8, 9}
 
 
 def test_only_watch_asks_the_status_pages(sandbox, tmp_path):
@@ -63,6 +66,9 @@ def test_only_watch_asks_the_status_pages(sandbox, tmp_path):
     path.write_text(json.dumps(document))
     refused = box.tuner("recommend", "--recording", path, check=False)
     assert (refused.returncode, "another server" in refused.stderr) == (2, True)
+    document["recording"]["timeline"][0]["cpus"] = 0
+    path.write_text(json.dumps(document))
+    assert "damaged" in box.tuner("recommend", "--recording", path, check=False).stderr
 
 
 def test_a_terminal_gets_the_view_and_is_restored(sandbox):

@@ -30,7 +30,7 @@ BUSY_SHARE = 0.5  # Of a limit.
 
 def gather_evidence(host: Host | None, facts: Facts, selection: Selection) -> Evidence:
     """`host` is None for a snapshot, which brings its own."""
-    recording = RECORDING.load(selection.recording) if selection.recording else None
+    recording = _load(selection.recording) if selection.recording else None
     evidence = facts.evidence
     if host is not None:
         evidence = _from_the_kernel(host, facts) if host.live else Evidence()
@@ -63,6 +63,14 @@ def start_sampler(host: Host, facts: Facts) -> Sampler:
         default=machine,
     )
     return Sampler(host, facts, {use.key: use.pool for use in uses}, cpus)
+
+
+def _load(path: str) -> Recording:
+    recording = RECORDING.load(path)
+    samples = (*recording.timeline, *(strain.worst for strain in recording.strains))
+    if not all(sample.length_s > 0 and sample.cpus > 0 for sample in samples):
+        raise InputError("the recording is damaged: a sample has no length or no CPUs", path)
+    return recording
 
 
 def _from_the_kernel(host: Host, facts: Facts) -> Evidence:
