@@ -3,7 +3,7 @@ from __future__ import annotations
 import click
 
 from tuner.cli.changing import format_option, state_option
-from tuner.cli.options import server_options
+from tuner.cli.options import server_only_options
 from tuner.cli.output import Exit, show, show_lines
 from tuner.model.selection import Selection
 
@@ -11,7 +11,7 @@ from tuner.model.selection import Selection
 @click.command("history")
 @format_option
 @state_option
-@server_options
+@server_only_options
 def command(form: str, state_dir: str | None, selection: Selection) -> Exit:
     """List what was applied, newest first. Changes nothing.
 

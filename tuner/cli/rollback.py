@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from tuner.cli.changing import carry_out, changing_options
-from tuner.cli.options import server_options
+from tuner.cli.options import server_only_options
 from tuner.cli.output import Exit
 from tuner.model.selection import Selection
 
@@ -13,7 +13,7 @@ from tuner.model.selection import Selection
 @click.command("rollback")
 @click.option("--force", is_flag=True, help="Restore edited files too, keeping a copy of each.")
 @changing_options
-@server_options
+@server_only_options
 def command(selection: Selection, **values: Any) -> Exit:
     """Undo the last apply: its files, byte for byte, and its kernel settings.
 

@@ -9,7 +9,7 @@ from tuner.budget.evidence.slow import slow_pages, slow_pages_text
 from tuner.model.finding import Finding, Severity
 from tuner.model.units import counted
 from tuner.model.unknown import known
-from tuner.rules.base import BOOK, EC2_STUDY, LINUX, ORACLE, Context, Results, rule
+from tuner.rules.base import BOOK, EC2_STUDY, LINUX, Context, Results, rule
 
 _NO_RISK = "None: it changes nothing."
 _NOTHING = "Nothing to activate."
@@ -67,7 +67,7 @@ def out_of_memory(ctx: Context) -> Results:
         )
 
 
-@rule("slow-pages", Severity.INFO, risk=_NO_RISK, activation=_NOTHING, sources=(ORACLE,))
+@rule("slow-pages", Severity.INFO, risk=_NO_RISK, activation=_NOTHING, sources=(BOOK,))
 def slow_application(ctx: Context) -> Results:
     """Name the pages that are slow while the server has workers to spare.
 
