@@ -298,3 +298,18 @@ def test_a_damaged_binary_gives_no_error(damage):
         data[position] = byte
 
     assert parse_build(bytes(data)).version[0] == 2
+
+
+def test_xampp_starts_with_php(tmp_path):
+    text = "<IfDefine PHP>\nLoadModule php_module modules/libphp.so\n</IfDefine>\n"
+
+    assert facts_of_tree(tmp_path, {"/opt/lampp/etc/httpd.conf": text}).apache.config.has_mod_php
+
+
+def test_oracle_variables_follow_from_the_path(tmp_path):
+    home = "/u01/oracle/user_projects/domains/d/config/fmwconfig/components/OHS/instances/ohs1"
+    root = "${ORACLE_INSTANCE}/config/fmwconfig/components/${COMPONENT_TYPE}/instances"
+    text = f"DocumentRoot {root}/${{COMPONENT_NAME}}/htdocs\n"
+    facts = facts_of_tree(tmp_path, {f"{home}/httpd.conf": text})
+
+    assert facts.servers.main.document_root == f"{home}/htdocs"

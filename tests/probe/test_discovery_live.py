@@ -100,7 +100,8 @@ def test_the_running_server(stock):
     assert (apache.state, apache.layout.name) == (State.RUNNING, "debian")
     assert apache.service.parent.pid == stock.apache_pid
     assert [child.threads for child in apache.service.children] == [27, 27]  # No CGI daemon.
-    assert apache.running == {"MPM": "event", "ThreadsPerChild": "25", "ListenBacklog": "300"}
+    shown = {"MPM": "event", "ThreadsPerChild": "25", "ListenBacklog": "300"}
+    assert apache.running.items() >= {**shown, "MaxRequestWorkers": "125", "Timeout": "300"}.items()
     assert facts.servers.main.setting("MaxRequestWorkers").value == "125"
     assert apache.open_files.setting.number == apache.service.limits.open_files == 8192
     assert (apache.changed_since_start, apache.others, facts.unread) == ((), (), ())

@@ -1,7 +1,10 @@
 import pytest
 
 from tests.probe.machines import copied, process, running, sample
+from tests.support.advice import pool
+from tests.support.probing import facts_inside
 from tuner.model.config import Config, Directive
+from tuner.model.servers import Servers
 from tuner.model.units import GIB, MIB
 from tuner.model.unknown import Unknown
 from tuner.probe.fpm import read_fpms
@@ -184,7 +187,9 @@ def test_mod_php_layouts(tmp_path, library, home, scanned):
         f"{scanned}/20.ini.bak": "memory_limit = 1G",
     }
 
-    ini = read_mod_php_ini(copied(tmp_path, files), apache(f"loadmodule php_module {library}"))
+    ini = read_mod_php_ini(
+        copied(tmp_path, files), Servers(apache(f"loadmodule php_module {library}"))
+    )
 
     assert (ini["memory_limit"].value, ini["memory_limit"].shadows[0].value) == ("96M", "64M")
     assert (ini["zend_extension.opcache"].effective, ini["opcache.enable"].effective) == ("On", "0")
@@ -194,7 +199,7 @@ def test_apache_chooses_the_ini_file_and_overrides_it(tmp_path):
     files = {"/etc/php.ini": "post_max_size = 1M", "/srv/php.ini": "post_max_size = 3M"}
     config = apache("phpinidir /srv/", "php_admin_value memory_limit 1G", "php_value key hunter2")
 
-    ini = read_mod_php_ini(copied(tmp_path, files), config)
+    ini = read_mod_php_ini(copied(tmp_path, files), Servers(config))
 
     assert (ini["post_max_size"].number, str(ini["memory_limit"].origin)) == (
         3 * MIB,
@@ -202,3 +207,35 @@ def test_apache_chooses_the_ini_file_and_overrides_it(tmp_path):
     )
     assert ini["zend_extension.opcache"].effective == "Off"
     assert "hunter2" not in repr(ini)
+
+
+@pytest.mark.parametrize(
+    ("lines", "value"),
+    [
+        ("<Directory /a>\nphp_admin_value memory_limit 1024M\n</Directory>", "1024M"),
+        ("<VirtualHost *>\nphp_value memory_limit -1\n</VirtualHost>", "-1"),
+        ("<VirtualHost *>\nphp_value memory_limit 64M\n</VirtualHost>", "256M"),
+    ],
+)
+def test_mod_php_counts_the_largest_memory_limit(server, lines, value):
+    host = server(f"php_value memory_limit 256M\n{lines}\n", mpm="prefork", php="mod_php")
+
+    assert host.subject().facts.apache.php_ini["memory_limit"].value == value
+
+
+def test_a_pool_keeps_its_own_execution_time(server):
+    text = pool() + "php_admin_value[max_execution_time] = 600\n" + pool(name="b")
+    (fpm,) = (
+        server(php="fpm", files={"/etc/php/8.2/fpm/pool.d/www.conf": text}).subject().facts.fpms
+    )
+
+    assert [x.setting("max_execution_time").effective for x in fpm.pools] == ["600", None]
+
+
+def test_a_master_with_a_private_etc_is_not_this_machines(sandbox):
+    box = sandbox(mpm="event")
+    private = "cp -a /etc/php /tmp/php && mount --bind /tmp/php /etc/php && mkdir -p /run/php"
+    box.run("unshare", "-m", "sh", "-c", f"{private} && php-fpm8.2 -D >/dev/null 2>&1")
+
+    assert "master process" in box.run("ps", "ax").stdout
+    assert [fpm.service for fpm in facts_inside(box).fpms] == [None]

@@ -6,12 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.probing import facts_of_tree
 from tests.support.programs import require
 from tests.support.trees import write_tree
 from tuner.host.live import LiveHost
+from tuner.model.options import Options
 from tuner.model.unknown import Unknown
 from tuner.probe.nginx_syntax import read_tree
 from tuner.snapshot.store import dump_snapshot
+from tuner.workflows.advise import advise
 
 CONF = "/etc/nginx/nginx.conf"
 PERSISTENT = 'proxy_http_version 1.1; proxy_set_header Connection "";'
@@ -239,3 +242,21 @@ def test_a_running_nginx_accepts_the_advice(sandbox, tmp_path):
     assert "warn" not in box.run("nginx", "-t").stderr
     assert box.get("/", port=81).status == 200
     assert not findings()
+
+
+def test_plesk_is_named_and_its_nginx_noted(tmp_path):
+    files = {
+        "/etc/apache2/apache2.conf": "Listen 7080\n",
+        CONF: "# Managed by Ansible\nevents { worker_connections 8; }\n"
+        "http { include plesk.conf.d/*.conf; }\n",
+        "/etc/nginx/plesk.conf.d/a.conf": "server { listen 192.0.2.5:443 ssl;"
+        " location / { proxy_pass http://192.0.2.5:7080; } }\n",
+    }
+    facts = facts_of_tree(tmp_path, files)
+    plan = advise(facts, Options(only=("nginx-http2", "nginx-workers"), cpus=1)).plan
+
+    assert facts.apache.front_proxy == "nginx"
+    assert ["Plesk" in step for x in plan.items for step in x.finding.steps] == [True]
+    assert {x.change.by_hand for x in plan.decisions} == {
+        f"{CONF} is managed by Ansible: set it there"
+    }

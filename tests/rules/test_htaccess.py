@@ -272,6 +272,38 @@ class TestIgnored:
             ]
             assert not plan.decisions
 
+    @pytest.mark.parametrize(
+        ("text", "more", "severities"),
+        [
+            ("Require all denied", "RedirectMatch 403 ^/g/", []),
+            ("Require all denied", "Redirect gone /g", []),
+            ("Require all denied", "<Location /g>\nRedirect 404\n</Location>", []),
+            ("Require ip 10.", "RewriteEngine On\nRewriteRule ^/G(/.*)?$ - [NC,F]", []),
+            ("<Files a.sql>\nDeny from all\n</Files>", "RedirectMatch 404 \\.sql$", []),
+            ("<Files *.sql>\nDeny from all\n</Files>", "RedirectMatch 404 \\.sql$", ["warning"]),
+            ("Require all denied", "RedirectMatch 403 ^/g/(?!public)", ["warning"]),
+            (
+                "Require all denied",
+                "RewriteEngine On\nRewriteCond %{HTTPS} off\nRewriteRule ^/g/ - [G]",
+                ["warning"],
+            ),
+            (
+                "Require all denied",
+                "RewriteEngine On\nRewriteRule ^/g/a - [L]\nRewriteRule ^/g/ - [F]",
+                ["warning"],
+            ),
+            ("Require all denied", "RewriteRule ^/g/ - [F]", ["critical"]),
+            ("Require all denied", "RedirectMatch 403 ^/g/$", ["critical"]),
+            ("Require all denied", "Redirect 403 /gg", ["critical"]),
+            ("Require all denied", "RedirectMatch 404 /\\.git", ["critical"]),
+        ],
+    )
+    def test_a_refusing_redirect_counts(self, site, tmp_path, text, more, severities):
+        host = site(None, "None", more + "\n", {"/srv/a/g/.htaccess": text})
+
+        for plan in (host.check(self.RULE), from_snapshot(host, tmp_path, self.RULE)[0]):
+            assert [item.severity for item in plan.items] == severities
+
     def test_fires_for_what_nonfatal_skips(self, site):
         plan = site("Deny from all", "FileInfo Nonfatal=Override").check(self.RULE)
 

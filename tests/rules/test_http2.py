@@ -9,6 +9,13 @@ TLS = vhost("SSLEngine on\n", port=443)
 class TestHttp2:
     RULE = "http2"
 
+    def test_leaves_the_steps_to_mpm_choice(self, server):
+        items = server(H2, mpm="prefork").advise(risky=True).plan.items
+        steps = [step for item in items for step in item.finding.steps]
+
+        assert sum("a2enmod mpm_event" in step for step in steps) == 1
+        assert any("a2enmod http2" in step for step in steps)
+
     def test_fires_under_prefork_with_the_move_in_order(self, server):
         (finding,) = found(server(H2, mpm="prefork", php="mod_php", modules=["http2"]), self.RULE)
 

@@ -1,6 +1,9 @@
 from dataclasses import replace
 
+import pytest
+
 from tests.support.advice import POOL, SITE, pool, running
+from tests.support.probing import facts_inside
 from tuner.model.finding import Severity
 
 
@@ -44,6 +47,40 @@ class TestRestartPending:
 
         report = " ".join(box.tuner("recommend", "--only", self.RULE).stdout.split())
         assert "ListenBacklog is 1000 in the files and 511 in the server" in report
+
+    @pytest.mark.parametrize(
+        ("mpm", "lines", "running_values"),
+        [
+            (
+                "prefork",
+                "ServerLimit 400\nMaxRequestWorkers 400\n",
+                {"ServerLimit": "256", "MaxRequestWorkers": "256"},
+            ),
+            (
+                "event",
+                "ServerLimit 20\nThreadLimit 80\nThreadsPerChild 80\nMaxRequestWorkers 1600\n",
+                {"ServerLimit": "16", "ThreadLimit": "64", "MaxRequestWorkers": "1024"},
+            ),
+        ],
+    )
+    def test_fires_when_a_reload_kept_the_limits(self, sandbox, mpm, lines, running_values):
+        box = sandbox(mpm=mpm)
+        box.start()
+        path = "/etc/apache2/conf-enabled/limits.conf"
+        box.write(path, lines)
+        box.run("apache2ctl", "graceful")
+        reloaded = "until [ $(grep -c resuming /var/log/apache2/error.log) = 2 ]; do sleep .1; done"
+        box.run("timeout", "20", "sh", "-c", reloaded)
+
+        assert facts_inside(box).apache.running.items() >= running_values.items()
+        report = " ".join(box.tuner("recommend", "--only", self.RULE).stdout.split())
+        assert f"and {running_values['MaxRequestWorkers']} in the server" in report
+        assert "Stop and start" in report
+
+        box.run("touch", "-d", "1 minute", path)
+        assert not facts_inside(box).apache.limits_in_doubt
+        report = box.tuner("recommend", "--only", self.RULE, "--no-logs").stdout
+        assert "A stop and start may be pending" in report
 
     def test_fires_for_a_sysctl_that_is_written_but_not_loaded(self, server):
         host = server(files={"/etc/sysctl.d/a.conf": "vm.swappiness = 10\n"})

@@ -18,6 +18,20 @@ def in_effect(host, path):
 class TestNetworkFiles:
     RULE = "network-files"
 
+    def test_fires_for_a_link_that_leads_there(self, server):
+        links = {
+            "/srv/www/a/uploads": Link("../../shared/up"),
+            "/srv/shared": Link("/mnt/nas"),
+            "/srv/www/local": Link("/opt"),
+            "/srv/www/loop": Link("loop"),
+        }
+        host = server(ROOT, files={**fstab("/mnt/nas"), **links})
+
+        host.fix(self.RULE)
+
+        assert in_effect(host, "/srv/www/a/uploads") == ["Off", "Off"]
+        assert in_effect(host, "/srv/www/local")[0] == "On"
+
     @pytest.mark.parametrize(
         ("config", "mount", "path"),
         [

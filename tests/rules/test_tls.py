@@ -25,6 +25,18 @@ class TestTlsSessionCache:
         }
         host.fix(self.RULE, concurrency=5000)
 
+    @pytest.mark.parametrize("header", ["", "# Managed by Puppet\n"])
+    def test_keeps_a_variable(self, server, header):
+        config = header + "Define RUN /run\n" + CACHE.replace("/run", "${RUN}") + TLS
+        host = server(config, modules=MODULES)
+
+        (file,) = host.fix(self.RULE, concurrency=5000).files
+
+        assert "SSLSessionCache shmcb:${RUN}/ssl(2097152)\n" in host.read(file.path)
+        assert host.subject().facts.servers.main.setting("SSLSessionCache").value == (
+            "shmcb:/run/ssl(2097152)"
+        )
+
     def test_changes_nothing_without_the_module(self, server):
         (finding,) = found(server(TLS, modules=["ssl"]), self.RULE)
 

@@ -108,6 +108,10 @@ def test_a_fact_that_an_older_snapshot_lacks_is_unknown(facts, tmp_path):
         'Error "the password is hunter2x"',
         "hunter2x:$apr1$abc\nMIIEvQ+hunter2x/AAAA==",
         "Use absent hunter2x",
+        "ProxyPass /t http://h/bot123456:AAHdqhunter2xCH1vGW/",
+        "<Location /hook-9f8e7d6c5bhunter2x>\n</Location>",
+        "RewriteRule hunter2x unix:/a.sock|fcgi://h/a?k=hunter2x [P,E=K:hunter2x]",
+        "Redirect 302 /a /hunter2x\nRedirectMatch 403 ^/9f8e7d6c5bhunter2x",
         "WSGIDaemonProcess app processes=2 python-path=hunter2x",
     ],
 )
@@ -117,6 +121,36 @@ def test_no_secret_survives(tmp_path, lines):
 
     for secret in ("hunter2x", "203.0.113", "2001:db8"):
         assert secret not in text
+
+
+def test_no_secret_survives_from_the_environment_or_a_stray_word(tmp_path):
+    files = {
+        MAIN: "DocumentRoot /www\nProxyPass /t ${URL}/\n"
+        "<Location /a-${DB_PASSWORD}>\n</Location>\n",
+        "/etc/apache2/envvars": "API_TOKEN=hunter2x\nexport URL=http://h/v1/$API_TOKEN\n"
+        "export DB_PASSWORD=swordfish\n",
+        "/www/.htaccess": "opensesame\n<Files a>\ncachemoney 1\nAuthName a\n</Files>\n",
+    }
+    text = dump_snapshot(facts_of_tree(tmp_path, files))
+
+    for secret in ("hunter2x", "swordfish", "opensesame", "cachemoney"):
+        assert secret not in text
+    for kept in ("http://h/v1/redacted/", "/a-redacted", '"authname"'):
+        assert kept in text
+
+
+def test_backends_stay_recognisable(tmp_path):
+    socket = "unix:/run/3f786850e387550fdab836ed7e6dc881de23001b.sock|fcgi://localhost/www/$1"
+    lines = f"RewriteRule ^/(.*)$ {socket} [P,L]\n" + "".join(
+        f"ProxyPass /customer-portal-v2 http://h/{n}f786850e387550fdab8/\n" for n in (1, 2)
+    )
+    loaded = through_a_file(facts_of_tree(tmp_path / "root", {MAIN: lines}), tmp_path)
+
+    assert [line.text for line in loaded.apache.config.directives] == [
+        f"redacted {socket} [P]",
+        "/customer-portal-v2 http://h/redacted-1/",
+        "/customer-portal-v2 http://h/redacted-2/",
+    ]
 
 
 def test_no_secret_survives_from_outside_the_configuration(tmp_path):

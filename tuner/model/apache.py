@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Optional
@@ -11,6 +12,14 @@ from tuner.model.layout import Layout
 from tuner.model.process import Cgroup, Service, Unit
 from tuner.model.setting import Setting
 from tuner.model.unknown import NOT_PROBED, Fact
+
+_SECRET_NAME = re.compile(r"pass(?!enger)|pwd|secret|token|key|credential", re.I)
+SHORTEST_SECRET = 6  # Anything shorter turns up in ordinary text by chance.
+
+
+def is_secret(name: str, value: str) -> bool:
+    """Whether a variable looks like a password, key or token."""
+    return bool(_SECRET_NAME.search(name)) and len(value) >= SHORTEST_SECRET and value[0] != "/"
 
 
 class State(str, Enum):
@@ -53,8 +62,12 @@ class Apache:
     unit: Optional[Unit] = None
     open_files: Fact[OpenFiles] = NOT_PROBED
     # What the live server shows of its settings, by directive name ("MPM" for the MPM).
+    # Where no file has changed since the last load, other values are inferred from the files.
     running: dict[str, str] = field(default_factory=dict)
     changed_since_start: tuple[str, ...] = ()  # Files newer than the running configuration.
+    # Files that set ServerLimit or ThreadLimit and are newer than the last full start, where no
+    # log says whether a reload refused their values.
+    limits_in_doubt: tuple[str, ...] = ()
     others: tuple[Instance, ...] = ()
     front_proxy: Optional[str] = None  # "nginx", "varnish" or "haproxy" on the public ports.
     php_ini: dict[str, Setting] = field(default_factory=dict)  # For mod_php; as `Fpm.ini`.
@@ -65,3 +78,6 @@ class Apache:
     # False where another user could have planted the binary or the main file. The layout then
     # has no commands, and nothing may run the binary or have httpd load this configuration.
     trusted: bool = True
+    # The values of secret-like environment variables, which directives may hold expanded. They
+    # are here only so that the snapshot writer can remove them, and it stores none.
+    secrets: tuple[str, ...] = field(default=(), repr=False, compare=False)

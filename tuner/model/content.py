@@ -29,7 +29,7 @@ class TreeSample:
 @dataclass(frozen=True)
 class Content:
     samples: tuple[TreeSample, ...] = ()  # Of the first few document roots only.
-    # Alias targets on a network filesystem, and such mounts inside a served tree, with the type.
+    # Alias targets on a network filesystem, and such mounts or links in a tree, with the type.
     network_directories: dict[str, str] = field(default_factory=dict)
     # Whether htcacheclean runs or is scheduled. Looked for only where there is a disk cache.
     cache_is_cleaned: Fact[bool] = NOT_PROBED
@@ -39,6 +39,11 @@ class Content:
     tested_modules: Fact[tuple[str, ...]] = NOT_PROBED
     # The `order` of each SSLCertificateFile line whose certificate names an OCSP responder.
     ocsp_certificates: tuple[int, ...] = ()
+    # The last shared-memory SSLSessionCache without its size, where it is written with a variable.
+    session_cache_as_written: str = ""
+    # The directives in .htaccess files that httpd's own modules define. Any other word may be a
+    # stray secret.
+    standard_access_names: Fact[tuple[str, ...]] = NOT_PROBED
 
 
 def lineage(path: str) -> list[str]:

@@ -48,3 +48,12 @@ class Nginx:
     without_http2: tuple[Origin, ...] = ()  # The TLS `listen` lines of servers that have a route.
     version: Optional[Version] = None
     has_http2_module: Optional[bool] = None  # None if its binary could not be read.
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """Those that advice may be about."""
+        settings = [self.worker_processes, self.worker_connections, self.worker_rlimit_nofile]
+        settings += (x for each in self.upstreams for x in (each.keepalive, each.keepalive_timeout))
+        origins = [x.origin for x in settings] + [x.origin for x in self.upstreams]
+        origins += (*(x.origin for x in self.routes), *self.without_http2)
+        return tuple(dict.fromkeys((self.main_file, *(x.file for x in origins if x))))

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import binascii
 import re
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from tuner.host.base import Host
+from tuner.httpd.standard import DIRECTIVES
+from tuner.model.config import Directive
 from tuner.model.content import NETWORK_FILESYSTEMS, Content, lineage
+from tuner.model.htaccess import AccessScan
 from tuner.model.servers import Servers
 from tuner.model.units import MIB
 from tuner.model.unknown import NOT_PROBED, Fact, Unknown, known
+from tuner.probe.content_links import remote_links
 from tuner.probe.content_sample import MAX_TREES, sample_trees
 from tuner.probe.fstab import parse_fstab
 from tuner.probe.mounts import read_mounts
@@ -26,6 +31,7 @@ _IF_MODULE = re.compile(
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----([^-]*)-----END")
 _OCSP_ACCESS = bytes.fromhex("06082b0601050507300186")  # The OID id-ad-ocsp, then a URI, in DER.
 _NOT_THREAD_SAFE = b"not compiled to be threadsafe"  # Only a build without ZTS has this message.
+_SHARED_CACHE = re.compile(r"""\s*\w+\s+["']?(shm\w*:[^\s()"']*)""", re.I)
 _CLEANER = "htcacheclean"
 _SCHEDULES = (
     "/etc/crontab",
@@ -41,7 +47,7 @@ _CRON_MODE = re.compile(r"""^HTCACHECLEAN_MODE=["']?cron""", re.M)
 _ENABLED_CLEANERS = (f"/etc/systemd/system/*.wants/*{_CLEANER}*", f"/etc/rc*.d/S*{_CLEANER}*")
 
 
-def read_content(host: Host, servers: Servers) -> Fact[Content]:
+def read_content(host: Host, servers: Servers, scans: Sequence[AccessScan]) -> Fact[Content]:
     roots = list(dict.fromkeys(filter(None, (server.document_root for server in servers.all))))
     remote = _on_network_filesystems(host, servers, roots)
     local = [root for root in roots[:MAX_TREES] if root not in remote]
@@ -52,13 +58,37 @@ def read_content(host: Host, servers: Servers) -> Fact[Content]:
         _php_is_thread_safe(host, servers),
         _tested_modules(host, servers),
         _ocsp_certificates(host, servers),
+        _session_cache_as_written(host, servers),
+        _standard_access_names(scans),
     )
+
+
+def _session_cache_as_written(host: Host, servers: Servers) -> str:
+    lines = [x for x in servers.main.own("SSLSessionCache") if x.text.lower().startswith("shm")]
+    if not lines or lines[-1].via:  # A macro's parameters mean nothing outside it.
+        return ""
+    line = lines[-1]
+    text = "".join(text_of(host, line.file).split("\n")[line.first_line - 1 : line.last_line])
+    found = _SHARED_CACHE.match(re.sub(r"\\\r?(?=\s|shm)", " ", text))
+    return found[1] if found and "${" in found[1] else ""
+
+
+def _standard_access_names(scans: Sequence[AccessScan]) -> tuple[str, ...]:
+    def names(lines: Iterable[Directive]) -> Iterator[str]:
+        for line in lines:
+            yield line.name
+            yield from names(line.children or ())
+
+    files = (file for scan in scans for file in scan.files)
+    used = {name for file in files for name in names(known(file.directives) or ())}
+    standard = (name.lstrip("<") for text in DIRECTIVES.values() for name in text.split())
+    return tuple(sorted(used.intersection(standard)))
 
 
 def _on_network_filesystems(host: Host, servers: Servers, roots: list[str]) -> dict[str, str]:
     table = parse_mountinfo(text_of(host, "/proc/self/mountinfo"))
     mounts = table or parse_fstab(text_of(host, "/etc/fstab"), "/etc/fstab")
-    targets = [mount.target for mount in mounts if mount.type in NETWORK_FILESYSTEMS]
+    targets = {mount.target: mount.type for mount in mounts if mount.type in NETWORK_FILESYSTEMS}
     if not targets:
         return {}
     aliases = {
@@ -69,12 +99,14 @@ def _on_network_filesystems(host: Host, servers: Servers, roots: list[str]) -> d
     served = {*roots, *aliases}
     inside = [target for target in targets if served.intersection(lineage(target)[1:])]
     paths = [*roots[:MAX_TREES], *sorted(aliases), *inside]
-    return {
+    remote = {
         path: mount.type
         for mount in known(read_mounts(host, paths, (), None)) or ()
         if mount.type in NETWORK_FILESYSTEMS
         for path in mount.document_roots
     }
+    local = [root for root in roots[:MAX_TREES] if root not in remote]
+    return {**remote, **remote_links(host, local, {*remote, *targets}, targets)}
 
 
 def _cache_is_cleaned(host: Host) -> Fact[bool]:

@@ -9,7 +9,7 @@ import math
 from collections import deque
 from collections.abc import Container, Iterator, Sequence
 
-from tuner.host.base import Host, Stat
+from tuner.host.base import Entry, Host, Stat
 from tuner.model.content import LARGE_FILE_BYTES, SMALL_FILE_BYTES, TreeSample, lineage
 from tuner.model.units import KIB
 from tuner.model.unknown import known
@@ -35,7 +35,7 @@ def sample_trees(
     """Directories in `remote` are not entered: a dead file server would hang the run."""
     samples = []
     for root in roots:
-        if host.is_dir(root) and not any(_is_foreign_link(host, path) for path in lineage(root)):
+        if is_walkable(host, root):
             files = list(_files(host, root, remote, len(roots)))
             samples.append(
                 TreeSample(
@@ -48,6 +48,22 @@ def sample_trees(
                 )
             )
     return tuple(samples)
+
+
+def is_walkable(host: Host, root: str) -> bool:
+    return host.is_dir(root) and not any(_is_foreign_link(host, path) for path in lineage(root))
+
+
+def is_static_name(name: str) -> bool:
+    return "." in name and _suffix(name) in _CODE | _TEXT | _ASSETS
+
+
+def listing(host: Host, path: str, root: str) -> tuple[Entry, ...]:
+    """Empty for a huge directory, and for a link other than the root itself."""
+    own = host.stat(f"{path}/.") if path == root else host.stat(path, follow=False)
+    if not isinstance(own, Stat) or own.kind != "directory" or own.size_bytes > MAX_DIRECTORY_BYTES:
+        return ()
+    return known(host.list_dir(path)) or ()
 
 
 def _is_foreign_link(host: Host, path: str) -> bool:
@@ -67,12 +83,7 @@ def _files(host: Host, root: str, remote: Container[str], trees: int) -> Iterato
         if not pending or min(files_left, entries_left) <= 0:
             return
         path = pending.popleft()
-        own = host.stat(f"{path}/.") if path == root else host.stat(path, follow=False)
-        if not isinstance(own, Stat) or own.kind != "directory":
-            continue
-        if own.size_bytes > MAX_DIRECTORY_BYTES:
-            continue
-        entries = known(host.list_dir(path)) or ()
+        entries = listing(host, path, root)
         entries_left -= len(entries)
         shown = [x for x in entries if not x.name.startswith(".") and x.name not in _NOT_SERVED]
         below = (f"{path}/{entry.name}" for entry in shown if entry.kind == "directory")

@@ -17,7 +17,14 @@ from tuner.probe.fpm_config import read_fpm_config
 from tuner.probe.fpm_pools import Build, build_pools, effective_text, global_settings
 from tuner.probe.php_ini import Ini, read_ini
 from tuner.probe.php_layouts import FpmLayout, dotted_version, installed_fpms
-from tuner.probe.processes import executable, read_service, shares_root, unit_of, working_directory
+from tuner.probe.processes import (
+    executable,
+    read_service,
+    shares_file,
+    shares_root,
+    unit_of,
+    working_directory,
+)
 from tuner.probe.system import runs_systemd
 from tuner.probe.textfiles import text_of
 from tuner.probe.units import Launch, read_unit, read_unit_launch
@@ -73,9 +80,9 @@ def _running(
                 if child.parent_pid == process.pid and _WORKER_TITLE.fullmatch(_title(child))
             )
             main_file = _main_file(host, process, installed)
-            found.append(
-                (_layout_of(host, process, main_file, installed), _Master(process, workers))
-            )
+            if shares_file(host, process.pid, main_file):
+                layout = _layout_of(host, process, main_file, installed)
+                found.append((layout, _Master(process, workers)))
     return sorted(found, key=lambda pair: pair[0].main_file)
 
 

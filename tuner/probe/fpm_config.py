@@ -57,6 +57,7 @@ POOL_KEYS = {
     "pm": (r"(?i)static|dynamic|ondemand", "static, dynamic or ondemand"),
     "rlimit_core": _CORE_SIZE,
 }
+_PHP_KEYS = ("memory_limit", "max_execution_time")
 _ARRAYS = {
     **_keys(TEXT, "php_value php_admin_value access.suppress_path"),
     **_keys(SWITCH, "php_flag php_admin_flag"),
@@ -70,7 +71,7 @@ class Block:
 
     name: str
     origin: Origin
-    # By lower-case key; of the arrays, only "php_value" and "php_admin_value", for memory_limit.
+    # By lower-case key; of the arrays, only such as "php_value[memory_limit]", for `_PHP_KEYS`.
     lines: dict[str, list[Line]] = field(default_factory=dict)
 
 
@@ -188,8 +189,8 @@ class _Reader:
             self._refuse(f"{entry.name} has the wrong key between its brackets", origin)
         else:
             line = self._checked(entry.name, _ARRAYS[entry.name], value, origin)
-            if line and entry.key == "memory_limit" and entry.name.endswith("_value"):
-                self._block.lines.setdefault(entry.name, []).append(line)
+            if line and entry.key in _PHP_KEYS and entry.name.endswith("_value"):
+                self._block.lines.setdefault(f"{entry.name}[{entry.key}]", []).append(line)
 
     def _checked(
         self, key: str, kind: tuple[str, str], value: Fact[str], origin: Origin

@@ -13,7 +13,7 @@ from tuner.model.php import Pool
 from tuner.model.setting import Setting
 from tuner.model.unknown import Fact, Unknown, known
 from tuner.probe.fpm_config import GLOBAL_KEYS, INTEGER, POOL_KEYS, SWITCH, TIME, Block, FpmConfig
-from tuner.probe.php_ini import Ini, ini_setting, setting_of
+from tuner.probe.php_ini import Ini, Line, ini_setting, setting_of
 from tuner.probe.php_syntax import leading_number
 
 # The settings that are kept, with their defaults. Times are in seconds.
@@ -70,7 +70,9 @@ def build_pools(
         settings = _settings(block, _POOL_DEFAULTS, POOL_KEYS)
         _resolve_paths(block, settings, build)
         _adjust(settings, build)
-        settings["memory_limit"] = _memory_limit(block, ini)
+        settings["memory_limit"] = _php_setting("memory_limit", block, ini)
+        if _own_lines("max_execution_time", block):
+            settings["max_execution_time"] = _php_setting("max_execution_time", block, ini)
         refusals = [*_size_refusals(settings), *_other_refusals(settings, build)]
         listen = known(settings["listen"].effective)
         if listen and (first := listeners.setdefault(listen, block.name)) != block.name:
@@ -160,12 +162,15 @@ def _adjust(settings: _Settings, build: Build) -> None:
         _set(settings, backlog.name, str(default))
 
 
-def _memory_limit(block: Block, ini: Ini) -> Setting:
+def _own_lines(key: str, block: Block) -> list[Line]:
     # PHP-FPM applies each list backwards, so a pool's first line wins, unlike its other settings.
-    own = [*block.lines.get("php_value", ())][::-1] + [*block.lines.get("php_admin_value", ())][
-        ::-1
-    ]
-    setting = ini_setting("memory_limit", [*ini.lines.get("memory_limit", ()), *own])
+    lists = (block.lines.get(f"{name}[{key}]", []) for name in ("php_value", "php_admin_value"))
+    return [line for lines in lists for line in reversed(lines)]
+
+
+def _php_setting(key: str, block: Block, ini: Ini) -> Setting:
+    own = _own_lines(key, block)
+    setting = ini_setting(key, [*ini.lines.get(key, ()), *own])
     return replace(setting, effective=ini.unread[0]) if ini.unread and not own else setting
 
 

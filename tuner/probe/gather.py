@@ -9,7 +9,7 @@ from tuner.host.base import Host
 from tuner.host.container import ContainerHost
 from tuner.host.live import LiveHost
 from tuner.host.root import RootHost
-from tuner.model.apache import Apache, State
+from tuner.model.apache import Apache, State, is_secret
 from tuner.model.config import Config
 from tuner.model.errors import InputError
 from tuner.model.facts import Facts
@@ -35,7 +35,13 @@ from tuner.probe.neighbours import read_neighbours
 from tuner.probe.nginx import read_nginx
 from tuner.probe.open_files import read_open_files
 from tuner.probe.php_ini import read_mod_php_ini
-from tuner.probe.running import changed_since_start, front_proxy, read_workers, running_values
+from tuner.probe.running import (
+    changed_since_start,
+    front_proxy,
+    read_workers,
+    running_values,
+    with_loaded_values,
+)
 from tuner.probe.sites import installed_sites
 from tuner.probe.sysctl import read_sysctls
 from tuner.probe.system import read_system
@@ -72,10 +78,18 @@ def gather(host: Host, selection: Selection) -> Facts:
     system = read_system(host)
     if found.site.scheme.windows:
         system = replace(system, os="windows")
+    nginx = read_nginx(host, servers)
     apache = _apache(host, found, servers, system)
+    apache = replace(apache, front_proxy=front_proxy(host, servers, known(nginx)))
+    if found.running and apache.service:
+        read_log = not selection.no_logs
+        apache = with_loaded_values(host, found.running, servers, apache, read_log=read_log)
     fpms = read_fpms(host)
     roots = dict.fromkeys(filter(None, (server.document_root for server in servers.all)))
     pid = apache.service.parent.pid if apache.service else None
+    scans = (
+        () if found.stock else scan_access_files(host, servers, roots, thorough=selection.thorough)
+    )
     facts = Facts(
         system=system,
         apache=apache,
@@ -83,12 +97,10 @@ def gather(host: Host, selection: Selection) -> Facts:
         mounts=read_mounts(host, roots, servers.log_files(), pid),
         fpms=fpms,
         neighbours=read_neighbours(host, set(_own_pids(found, fpms)), system.memory_bytes),
-        access_scans=()
-        if found.stock
-        else scan_access_files(host, servers, roots, thorough=selection.thorough),
-        content=read_content(host, servers),
+        access_scans=scans,
+        content=read_content(host, servers, known(scans) or ()),
         gateway=read_gateway(host, servers),
-        nginx=read_nginx(host, servers),
+        nginx=nginx,
         kernel=read_kernel(host, system),
         remembered_bytes=_remembered_bytes(host, servers, fpms),
     )
@@ -114,10 +126,10 @@ def _apache(host: Host, found: Found, servers: Servers, system: System) -> Apach
         unit=unit,
         open_files=read_open_files(host, found, unit, service),
         others=found.others,
-        front_proxy=front_proxy(host, servers),
-        php_ini=read_mod_php_ini(host, servers.config),
+        php_ini=read_mod_php_ini(host, servers),
         entered_through=host.entered_through,
         trusted=trusted,
+        secrets=tuple(sorted(set(_secrets(found)))),
     )
     if running and service:
         return replace(
@@ -130,6 +142,13 @@ def _apache(host: Host, found: Found, servers: Servers, system: System) -> Apach
     if host.live and (system.container or system.systemd is not True):
         return replace(apache, starting_cgroup=read_cgroup(host, host.entered_through or "self"))
     return apache
+
+
+def _secrets(found: Found) -> Iterator[str]:
+    """Also of variables that are not exported, since exported ones may be built from them."""
+    for name, value in (*found.invocation.env.items(), *found.startup.shell.values.items()):
+        if isinstance(value, str) and is_secret(name, value):
+            yield value
 
 
 def _own_pids(found: Found, fpms: tuple[Fpm, ...]) -> Iterator[int]:
@@ -158,6 +177,8 @@ def _editable_files(found: Found, facts: Facts) -> Iterator[str]:
     yield "/etc/fstab"
     for fpm in facts.fpms:
         yield from fpm.files
+    if nginx := known(facts.nginx):
+        yield from nginx.files
     for unit in filter(None, (facts.apache.unit, *(fpm.unit for fpm in facts.fpms))):
         yield from unit.files
     for ini in (facts.apache.php_ini, *(fpm.ini for fpm in facts.fpms)):

@@ -34,6 +34,7 @@ class Scheme:
     env_files: tuple[str, ...] = ()  # Shell files that the start script reads.
     exports_all: bool = False  # Whether their variables reach httpd without `export`.
     options_variable: str = ""  # Holds more arguments for httpd.
+    defines: tuple[str, ...] = ()  # What the start script passes with -D.
     binary_variable: str = ""  # Names another binary.
     main_file_variable: str = ""  # Names another main file.
     drop_ins: tuple[str, ...] = (f"{{conf}}/conf.d/{DROP_IN}", f"{{prefix}}/conf.d/{DROP_IN}")
@@ -143,6 +144,8 @@ SCHEMES = (
             "/etc/apache2/conf.d/php.conf",
             "/opt/cpanel/ea-php*/root/etc/php-fpm.conf",
             "/opt/cpanel/ea-php*/root/etc/php-fpm.d/*",
+            "/etc/nginx/conf.d/ea-nginx.conf",
+            "/etc/nginx/conf.d/users/*.conf",
         ),
         panel="WHM",
     ),
@@ -236,6 +239,7 @@ SCHEMES = (
         ("/opt/lampp/etc/httpd.conf",),
         default_mpm="prefork",
         env_files=("{prefix}/bin/envvars",),
+        defines=("SSL", "PHP"),
         drop_ins=(),
     ),
     Scheme(

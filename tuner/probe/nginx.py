@@ -16,7 +16,7 @@ from tuner.probe.arguments import option_value
 from tuner.probe.neighbour_servers import NGINX_FILES
 from tuner.probe.nginx_routes import Front, setting
 from tuner.probe.nginx_syntax import Statement, read_tree
-from tuner.probe.processes import executable, read_limits, shares_root
+from tuner.probe.processes import executable, read_limits, shares_file, shares_root
 
 _BINARIES = ("/usr/sbin/nginx", "/usr/local/sbin/nginx", "/usr/bin/nginx")
 _MASTER_TITLE = "nginx: master process"
@@ -85,7 +85,7 @@ def _running(host: Host) -> Iterator[_Instance]:
             path = next(filter(host.is_file, filter(None, (build.main_file, *NGINX_FILES))), "")
         worker = next((x for x in processes if x.parent_pid == master.pid), master)
         limits = known(read_limits(host, worker.pid))
-        if path.startswith("/"):
+        if path.startswith("/") and shares_file(host, master.pid, path):
             yield _Instance(path, build, limits.open_files if limits else None)
 
 

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import posixpath
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Optional
 
 from tuner.host.base import Host
-from tuner.model.config import Config, Problem
+from tuner.model.config import Directive, Problem
+from tuner.model.servers import Servers
 from tuner.model.setting import Origin, Setting, Shadowed
 from tuner.model.units import GIB, KIB, MIB
-from tuner.model.unknown import Fact, Unknown
+from tuner.model.unknown import Fact, Unknown, known
 from tuner.probe.php_layouts import mod_php_directories
 from tuner.probe.php_syntax import IniSyntaxError, Section, leading_number, scan
 from tuner.probe.textfiles import last_wins, names_in, read_config
@@ -69,8 +72,9 @@ def read_ini(
     return ini
 
 
-def read_mod_php_ini(host: Host, config: Config) -> dict[str, Setting]:
+def read_mod_php_ini(host: Host, servers: Servers) -> dict[str, Setting]:
     """Nothing unless mod_php is loaded."""
+    config = servers.config
     if not config.has_mod_php:
         return {}
     library, chosen = "", []
@@ -84,11 +88,37 @@ def read_mod_php_ini(host: Host, config: Config) -> dict[str, Setting]:
     ini = read_ini(host, chosen[:1] or [home], "apache2handler", scanned, {})
     for directive in config.directives:
         if directive.name in _APACHE_DIRECTIVES and len(directive.args) == 2:
-            key, text = directive.args
+            key = directive.args[0]
             if key in _KEYS and key not in _STARTUP_ONLY:
-                value = Unknown(directive.doubt) if directive.doubt else text
-                ini.lines.setdefault(key, []).append(Line(value, directive.origin))
-    return ini.settings()
+                ini.lines.setdefault(key, []).append(_line(directive))
+    settings = ini.settings()
+    # Any child can serve any site, so each must have room for the largest.
+    limits = (settings["memory_limit"], *_inner_memory_limits(servers))
+    return {**settings, "memory_limit": max(limits, key=_allowed_bytes)}
+
+
+def _line(directive: Directive) -> Line:
+    value = Unknown(directive.doubt) if directive.doubt else directive.args[1]
+    return Line(value, directive.origin)
+
+
+def _inner_memory_limits(servers: Servers) -> list[Setting]:
+    """Of each virtual host and section that sets one. No php_value overrides an admin's."""
+    scopes: dict[int, list[Directive]] = {}
+    for line, server, sections in servers.find("php_value", "php_admin_value"):
+        if len(line.args) == 2 and line.args[0] == "memory_limit":
+            section = sections[-1] if sections else server.section
+            scopes.setdefault(section.order if section else -1, []).append(line)
+    locked = any(line.name == "php_admin_value" for line in scopes.pop(-1, ()))
+    last = (lines[-1] for lines in scopes.values())
+    winners = (line for line in last if line.name == "php_admin_value" or not locked)
+    return [ini_setting("memory_limit", [_line(line)]) for line in winners]
+
+
+def _allowed_bytes(limit: Setting) -> float:
+    """One that is not known may be the largest."""
+    size_bytes = known(limit.number)
+    return sys.maxsize if size_bytes is None else math.inf if size_bytes < 0 else size_bytes
 
 
 def ini_setting(key: str, lines: Sequence[Line]) -> Setting:

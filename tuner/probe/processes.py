@@ -106,6 +106,17 @@ def shares_root(host: Host, pid: int) -> bool:
     return len(roots) < 2
 
 
+def shares_file(host: Host, pid: int, path: str) -> bool:
+    """False where a process has another file at this path, as under a private mount of /etc."""
+    root = f"/proc/{pid}/root"
+    ours, theirs = host.stat(path), host.stat(root + host.real_path(path))
+    if isinstance(ours, Stat) and isinstance(theirs, Stat):
+        return ours.identity == theirs.identity
+    if isinstance(ours, Unknown) or isinstance(theirs, Unknown) or not host.is_dir(root):
+        return True
+    return ours is theirs
+
+
 def executable(host: Host, pid: int) -> Optional[str]:
     target = host.read_link(f"/proc/{pid}/exe")
     return target.removesuffix(" (deleted)") if isinstance(target, str) else None

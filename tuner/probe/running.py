@@ -7,15 +7,18 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from tuner.host.base import Host, Stat
+from tuner.model.apache import Apache
+from tuner.model.nginx import Nginx
 from tuner.model.process import Service
 from tuner.model.servers import Servers
+from tuner.model.tunables import SIZING
 from tuner.model.unknown import known
 from tuner.probe.instances import Running
 from tuner.probe.processes import read_service
+from tuner.probe.running_limits import CLOCK_SLACK_S, Logged, logged_limits
 from tuner.probe.textfiles import text_of, whole_number
 
-# Start times are whole clock ticks after a boot time that the kernel gives in whole seconds.
-_CLOCK_SLACK_S = 2.0
+_FIXED_AT_START = ("ServerLimit", "ThreadLimit")
 _FIRST_DESCRIPTORS = 128  # httpd opens its sockets before its logs.
 _OWN_THREADS = 2  # A threaded child's main thread and its listener.
 # Modules that start threads of their own, which makes a count say nothing certain.
@@ -62,12 +65,12 @@ def changed_since_start(
     host: Host, running: Running, servers: Servers, env_files: Iterable[str]
 ) -> tuple[str, ...]:
     """Environment files count from the start, since a reload does not read them."""
-    started_at = running.parent.started_at + _CLOCK_SLACK_S
+    started_at = running.parent.started_at + CLOCK_SLACK_S
     loaded_at = _pid_file_written_at(host, running, servers)
     if loaded_at is None:
         # Children are replaced on a reload, but also in the course of time: this can miss a change.
         oldest = min((child.started_at for child in running.children), default=0.0)
-        loaded_at = max(started_at, oldest + _CLOCK_SLACK_S)
+        loaded_at = max(started_at, oldest + CLOCK_SLACK_S)
     times = {
         **dict.fromkeys(env_files, started_at),
         **dict.fromkeys(servers.config.files, loaded_at),
@@ -75,15 +78,53 @@ def changed_since_start(
     return tuple(path for path, read_at in times.items() if _changed_at(host, path) > read_at)
 
 
-def front_proxy(host: Host, servers: Servers) -> str | None:
-    """A running proxy, where Apache leaves the public ports to it."""
+def with_loaded_values(
+    host: Host, running: Running, servers: Servers, apache: Apache, *, read_log: bool
+) -> Apache:
+    """Adds what the error log shows, and what follows from files that have not changed."""
+    parent = running.parent
+    logged = Logged({})
+    if read_log:
+        logged = logged_limits(host, servers, _pids(host, running), parent.started_at)
+    started_at = parent.started_at + CLOCK_SLACK_S
+    origins = (servers.main.setting(x).origin for x in _FIXED_AT_START if x not in logged.values)
+    files = () if logged.complete else dict.fromkeys(x.file for x in origins if x)
+    loaded_at = _pid_file_written_at(host, running, servers)
+    inferred = {}
+    if loaded_at and not apache.changed_since_start and not _lost_files(host, servers, loaded_at):
+        refused = not logged.values.keys().isdisjoint(_FIXED_AT_START)
+        sized = (logged.complete or loaded_at <= started_at) and not refused
+        inferred = {
+            name: value
+            for name, setting in servers.tunables().items()
+            # A reload keeps the listening sockets. A value that httpd corrects is left to the log.
+            if name != "ListenBacklog" and (sized or name not in SIZING)
+            if (value := known(setting.effective)) and setting.value in (None, value)
+        }
+    return replace(
+        apache,
+        running={**inferred, **apache.running, **logged.values},
+        limits_in_doubt=tuple(path for path in files if _changed_at(host, path) > started_at),
+    )
+
+
+def _lost_files(host: Host, servers: Servers, loaded_at: float) -> bool:
+    """Disabling a file changes only its directory."""
+    patterns = (point.pattern for point in servers.config.includes if "*" in point.pattern)
+    directories = {pattern.partition("*")[0].rpartition("/")[0] for pattern in patterns}
+    return any(_changed_at(host, directory) > loaded_at for directory in directories)
+
+
+def front_proxy(host: Host, servers: Servers, nginx: Nginx | None) -> str | None:
+    """A proxy that runs, or whose files lead here, where Apache leaves the public ports to it."""
     if any(port == 80 and not _LOOPBACK.match(address) for address, port in _listens(servers)):
         return None
     listeners = known(host.listeners())
     if listeners and _PUBLIC_PORTS.isdisjoint(listener.port for listener in listeners):
         return None
     names = {process.name for process in known(host.processes()) or ()}
-    return next((proxy for name, proxy in _PROXIES.items() if name in names), None)
+    routed = "nginx" if nginx and nginx.routes else None
+    return next((proxy for name, proxy in _PROXIES.items() if name in names), routed)
 
 
 def _listens(servers: Servers) -> list[tuple[str, int | None]]:
@@ -132,13 +173,18 @@ def _pid_file_written_at(host: Host, running: Running, servers: Servers) -> floa
     """httpd writes its PID file again each time that it has read the configuration."""
     named = [servers.path(line.text) for line in servers.main.own("pidfile")[-1:]]
     usual = ("/run/httpd/httpd.pid", servers.path("logs/httpd.pid"), "/run/httpd.pid")
-    status = text_of(host, f"/proc/{running.parent.pid}/status")
-    ids = {str(running.parent.pid), *" ".join(re.findall(r"^NSpid:(.*)", status, re.M)).split()}
+    ids = _pids(host, running)
     for path in named or usual:
         found = host.stat(path)
         if isinstance(found, Stat) and text_of(host, path) in ids:
             return found.modified_at
     return None
+
+
+def _pids(host: Host, running: Running) -> set[str]:
+    """The parent's, in each namespace."""
+    status = text_of(host, f"/proc/{running.parent.pid}/status")
+    return {str(running.parent.pid), *" ".join(re.findall(r"^NSpid:(.*)", status, re.M)).split()}
 
 
 def _changed_at(host: Host, path: str) -> float:

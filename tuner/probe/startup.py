@@ -16,6 +16,10 @@ from tuner.probe.sites import Site
 from tuner.probe.units import read_unit_launch
 
 _HTTPD_ITSELF = re.compile(r".*/(httpd|apache2)([-.]\w+)?")
+_OHS_MAIN_FILE = re.compile(
+    r"(?P<ORACLE_INSTANCE>.*)/config/(?:fmwconfig/components/)?(?P<COMPONENT_TYPE>OHS)"
+    r"/(?:instances/)?(?P<COMPONENT_NAME>[^/]+)/[^/]+"
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,8 @@ def read_startup(host: Host, site: Site, service: str | None, given: dict[str, s
     """`given` are the variables that the user supplied, on which the files may build."""
     scheme = site.scheme
     launch = read_unit_launch(host, service) if service else None
-    env = {**(launch.environment if launch else {}), **given}
+    ohs = _OHS_MAIN_FILE.fullmatch(site.main_file)  # Its node manager sets these.
+    env = {**(ohs.groupdict() if ohs else {}), **(launch.environment if launch else {}), **given}
     if scheme is DEBIAN:
         env["APACHE_CONFDIR"] = site.fill("{conf}")
     shell = Shell(host, env, exports_all=scheme.exports_all)
@@ -49,6 +54,7 @@ def read_startup(host: Host, site: Site, service: str | None, given: dict[str, s
         return known(value) or ""
 
     arguments = parse_arguments(_split(variable(scheme.options_variable)))
+    arguments = replace(arguments, defines=(*scheme.defines, *arguments.defines))
     if main_file := variable(scheme.main_file_variable):
         arguments = replace(arguments, main_file=main_file)
     binary = variable(scheme.binary_variable)

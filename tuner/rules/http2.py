@@ -48,8 +48,11 @@ def http2(ctx: Context) -> Results:
         yield from () if lines else _offer(ctx)
     elif need(config.mpm) == "prefork" and at_least(config.version, (2, 4, 27)):
         steps = steps_to_event(ctx) if can_move(ctx) else ()
-        if steps and not config.has_module("http2"):
-            steps = (*steps[:-1], enable_step(ctx, "http2"), steps[-1])
+        enable = () if config.has_module("http2") else (enable_step(ctx, "http2"),)
+        if steps and _lists_the_move(ctx):
+            steps = ("Move to the event MPM, by the steps under mpm-choice.", *enable)
+        elif steps:
+            steps = (*steps[:-1], *enable, steps[-1])
         yield Finding(
             "HTTP/2 is configured, but prefork turns it off",
             "Every client gets HTTP/1.1 (AH10034). HTTP/2 needs a threaded MPM"
@@ -79,6 +82,13 @@ def http2(ctx: Context) -> Results:
                     steps=("Put h2 before http/1.1.",),
                     severity=Severity.INFO,
                 )
+
+
+def _lists_the_move(ctx: Context) -> bool:
+    """Whether `mpm-choice` gives the steps in the same report."""
+    other, options = "mpm-choice", ctx.options
+    chosen = other in options.only if options.only else other not in ctx.profile.skip
+    return chosen and other not in options.skip and wants_more(ctx) and not ctx.config.mpm_assumed
 
 
 def _offer(ctx: Context) -> Results:

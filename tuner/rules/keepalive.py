@@ -61,7 +61,7 @@ def keepalive(ctx: Context) -> Results:
             if seconds > TOLERATED_TIMEOUT_S:
                 reason = f"On {mpm} an idle connection holds a worker."
                 yield Finding(
-                    f"Idle connections hold {mpm} workers",
+                    f"Idle connections hold {'prefork workers' if mpm == 'prefork' else 'threads'}",
                     f"Each keeps a whole worker for up to {seconds:g} s after its last request,"
                     " and a browser opens up to six. New visitors wait behind them.",
                     (apache_change(server, timeout, AtMost(BLOCKING_TIMEOUT_S[mpm]), reason),),

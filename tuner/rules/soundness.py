@@ -13,6 +13,7 @@ from tuner.rules.base import HTTPD, PHP, Context, Results, rule
 
 # The keys whose live value is compared with the persisted one.
 _WATCHED_SYSCTLS = ("net.core.somaxconn", "net.ipv4.tcp_", "vm.swappiness", "fs.file-max")
+_STOP_AND_START = "Stop and start Apache: a reload changes neither ServerLimit nor ThreadLimit."
 
 
 @rule(
@@ -61,14 +62,27 @@ def restart_pending(ctx: Context) -> Results:
     Advice is about the files. Where they have changed since the server last read them, or where
     the live server or kernel shows another value, the next restart changes more than you expect,
     and today's measurements describe the old settings.
+
+    A reload keeps the ServerLimit and ThreadLimit of the last full start, and cuts the workers to
+    fit. The error log shows that. Without a log, the rule says where it may have happened.
     """
     apache = ctx.facts.apache
     differences = list(_differences(ctx))
     if differences:
         why = "; ".join(text for text, _ in differences) + "."
         places = tuple(origin for _, origin in differences if origin)
-        yield Finding("Restart pending: Apache runs with other values", why, evidence=places)
-    changed = [("Apache", () if differences else apache.changed_since_start)]
+        fixed = any(text.startswith(("ServerLimit", "ThreadLimit")) for text, _ in differences)
+        title = "Restart pending: Apache runs with other values"
+        yield Finding(title, why, evidence=places, steps=(_STOP_AND_START,) if fixed else ())
+    if apache.limits_in_doubt:
+        yield Finding(
+            "A stop and start may be pending",
+            f"{apache.limits_in_doubt[0]} changed after Apache started, and no log shows whether"
+            " its ServerLimit or ThreadLimit did. A reload changes neither.",
+            severity=Severity.INFO,
+        )
+    newer = tuple(x for x in apache.changed_since_start if x not in apache.limits_in_doubt)
+    changed = [("Apache", () if differences else newer)]
     changed += [(fpm.name, fpm.changed_since_start) for fpm in ctx.facts.fpms]
     for program, files in changed:
         if files:

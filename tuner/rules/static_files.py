@@ -42,8 +42,8 @@ def network_files(ctx: Context) -> Results:
     arrive mangled or stale, and a child crashes if a mapped file shrinks. VirtualBox's shared
     folders do the same.
 
-    The rule covers document roots, Alias targets and mounts inside either, and changes only those
-    directories.
+    The rule covers document roots, Alias targets, mounts inside either, and links that lead from a
+    document root to such a mount. It changes only those directories.
     """
     remote = _remote_directories(ctx)
     changes: dict[str, dict[Target, Change]] = {}

@@ -8,6 +8,7 @@ from tuner.model.change import AtMost, Exactly
 from tuner.model.config import at_least
 from tuner.model.finding import Finding, Severity
 from tuner.model.servers import Server
+from tuner.model.units import counted
 from tuner.model.unknown import Unknown, known
 from tuner.rules.base import HTTPD, IRIS, Context, Results, rule
 from tuner.rules.changes import line_change
@@ -101,10 +102,8 @@ def slow_clients(ctx: Context) -> Results:
         return
     workers = known(ctx.servers.main.setting("MaxRequestWorkers").number)
     title = "Slow clients can hold every worker"
-    why = (
-        "Nothing limits the time for a request's headers, so"
-        f" {workers or 'a few hundred'} trickling connections stop the server."
-    )
+    enough = counted(workers, "trickling connection") if workers else "a few hundred slow clients"
+    why = f"Nothing limits the time for a request's headers, so {enough} can stop the server."
     if not ctx.config.has_module("reqtimeout"):
         if at_least(ctx.config.version, (2, 4)):
             yield Finding(title, why, steps=(enable_step(ctx, "reqtimeout"),), risky=True)

@@ -39,6 +39,9 @@ _PHP_SETTINGS = re.compile(
     r"|upload_max_filesize|post_max_size"
 )
 _CACHING_HEADERS = ("cache-control", "expires", "etag", "vary", "pragma", "connection")
+_REFUSING_STATUS = r"403|404|410|gone"
+_REFUSING_FLAG = re.compile(rf"f|forbidden|g|gone|(r|redirect)=({_REFUSING_STATUS})", re.I)
+_FASTCGI = re.compile(r"(h=|handler=)?(proxy:)?(unix:[^|]*\|)?fcgi://.*", re.I)
 _SWITCHES = re.compile(r"nokeepalive|no-(gzip|brotli|cache)|dont-vary|(force-)?proxy-[a-z0-9.-]+")
 
 
@@ -131,6 +134,25 @@ def _switch(args: Args) -> Args:
     return args if _SWITCHES.fullmatch(args[0]) else ()
 
 
+def _redirect(args: Args) -> Args:
+    """Only one that refuses, and so has no target."""
+    return args if len(args) <= 2 and re.fullmatch(_REFUSING_STATUS, args[0], re.I) else ()
+
+
+def _rewrite_rule(args: Args) -> Args:
+    """The pattern of one that refuses, and the target of one that leads to FastCGI."""
+    flags = "".join(args[2:]).strip("[]").split(",")
+    if refusing := list(filter(_REFUSING_FLAG.fullmatch, flags)):
+        refusing += (flag for flag in flags if flag.lower() in ("nc", "nocase"))
+        return (args[0], "-", f"[{','.join(refusing)}]")
+    if handlers := _urls(tuple(filter(_FASTCGI.fullmatch, flags))):
+        return (REDACTED, "-", f"[{handlers[0]}]")
+    if len(args) > 1 and _FASTCGI.fullmatch(args[1]):
+        proxied = any(flag.lower() in ("p", "proxy") for flag in flags)
+        return (REDACTED, *_urls(args[1:2]), *(("[P]",) if proxied else ()))
+    return ()
+
+
 # Lower-case names, or globs. The first entry that matches decides.
 _TABLE: tuple[tuple[Policy, str], ...] = (
     # The MPM and connections.
@@ -154,6 +176,8 @@ _TABLE: tuple[tuple[Policy, str], ...] = (
     (_everything, "order satisfy authtype authmerging"),
     (_require, "require"),
     (_allow_or_deny, "allow deny"),
+    (_redirect, "redirect redirectmatch"),
+    (_rewrite_rule, "rewriterule"),
     # Logs.
     (_everything, "loglevel bufferedlogs"),
     (_log_format, "logformat errorlogformat"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tuner.model.change import Change
 from tuner.model.finding import Finding, Severity
@@ -14,7 +14,7 @@ from tuner.model.nginx import (
     Route,
     Upstream,
 )
-from tuner.model.setting import Setting
+from tuner.model.setting import Origin, Setting
 from tuner.model.units import counted
 from tuner.model.unknown import NOT_PROBED, Unknown, known, need
 from tuner.rules.backends.common import by_hand
@@ -28,6 +28,7 @@ MOST_IDLE_SHARE = 0.25  # Of the workers of an MPM where an idle connection hold
 BRIEF_IDLE_MS = 2000  # A worker that is held no longer is soon free again.
 KEPT_CONNECTIONS = 32  # nginx's default, in the versions that have one.
 _ACTIVATION = "By hand, then nginx -t and a reload of nginx."
+_KEEP_NONE = 'Have nginx keep none: proxy_set_header Connection "close";'
 _THEN = "then run nginx -t and reload nginx"
 
 
@@ -37,9 +38,30 @@ def _nginx(ctx: Context) -> Nginx | None:
     return need(ctx.facts.nginx)
 
 
-def _change(setting: Setting, value: object, block: str, scope: str = "") -> Change:
+def _change(
+    ctx: Context, setting: Setting, value: object, block: str, scope: str = "", file: str = ""
+) -> Change:
+    """`file` holds the block, where that is not the main file."""
+    nginx = known(ctx.facts.nginx)
+    file = setting.origin.file if setting.origin else file or (nginx.main_file if nginx else "")
+    if owner := ctx.facts.managed.get(file):
+        return by_hand(
+            "nginx", setting, value, f"{file} is managed by {owner}: set it there", scope
+        )
     where = f"edit {setting.name}" if setting.origin else f"add {setting.name} {value}; to {block}"
     return by_hand("nginx", setting, value, f"{where}, {_THEN}", scope)
+
+
+def _steps(ctx: Context, places: Iterable[Origin], *edits: str) -> tuple[str, ...]:
+    """The edits, which in a generated file are its owner's to make."""
+    owners = {ctx.facts.managed.get(place.file) for place in places}
+    named = " and ".join(sorted(filter(None, owners)))
+    if not named or not edits:
+        return edits
+    if None in owners:
+        return (*edits, f"Some of these files are managed by {named}: for those, set it there.")
+    wanted = (edit.replace(f", {_THEN}", "") for edit in edits)
+    return (f"This is managed by {named}, so an edit would be lost. Have {named} do this:", *wanted)
 
 
 def _cpus(ctx: Context) -> int | Unknown:
@@ -80,14 +102,14 @@ def nginx_workers(ctx: Context) -> Results:
     changes = []
     too_many = cpus and processes > cpus * MOST_PROCESSES_PER_CPU
     if cpus and (too_many or (processes < cpus and passed < wanted)):
-        changes.append(_change(nginx.worker_processes, "auto", f"the top of {main}"))
+        changes.append(_change(ctx, nginx.worker_processes, "auto", f"the top of {main}"))
     needed = math.ceil(wanted * CONNECTIONS_PER_REQUEST / (cpus if cpus and changes else processes))
     if each < needed:
         each = 1 << (needed - 1).bit_length()
-        changes.append(_change(nginx.worker_connections, each, f"the events block of {main}"))
+        changes.append(_change(ctx, nginx.worker_connections, each, f"the events block of {main}"))
     if (files or USUAL_OPEN_FILES) < needed:
         limit = each * FILES_PER_CONNECTION
-        changes.append(_change(nginx.worker_rlimit_nofile, limit, f"the top of {main}"))
+        changes.append(_change(ctx, nginx.worker_rlimit_nofile, limit, f"the top of {main}"))
     if passed < wanted:
         yield Finding(
             "nginx has too few connections for Apache",
@@ -130,13 +152,16 @@ def nginx_http2(ctx: Context) -> Results:
     step = f"From nginx 1.25.1, {new}; before it, {old}"
     if nginx.version:
         step = (new if nginx.version >= HTTP2_DIRECTIVE_SINCE else old).capitalize()
+    steps = _steps(ctx, nginx.without_http2, f"{step}, {_THEN}.")
+    if all(ctx.facts.managed.get(place.file) == "Plesk" for place in nginx.without_http2):
+        steps = ("Plesk writes these files. Turn it on there: `plesk bin http2_pref enable`.",)
     yield Finding(
         "nginx serves TLS without HTTP/2",
         "Browsers open up to six connections, each with its own handshake, and queue the rest of a"
         f" page's files. With HTTP/2 they ask for all at once, of Apache's {ctx.workers}"
         " workers.",
         evidence=nginx.without_http2,
-        steps=(f"{step}, {_THEN}.",),
+        steps=steps,
     )
 
 
@@ -181,7 +206,7 @@ def nginx_keepalive(ctx: Context) -> Results:
                 "Apache closes connections that nginx means to reuse",
                 f"nginx keeps an idle one for {own_ms / 1000:g} s, and Apache for"
                 f" {idle_ms / 1000:g} s. A POST sent just as Apache closes it gets a 502.",
-                (_upstream_change(upstream, upstream.keepalive_timeout, value),),
+                (_upstream_change(ctx, upstream, upstream.keepalive_timeout, value),),
                 severity=Severity.INFO,
             )
 
@@ -193,9 +218,9 @@ def _apache_idle_ms(ctx: Context) -> int:
     return round(min(seconds, default=0) * 1000)
 
 
-def _upstream_change(upstream: Upstream, setting: Setting, value: object) -> Change:
+def _upstream_change(ctx: Context, upstream: Upstream, setting: Setting, value: object) -> Change:
     block = f"the upstream at {upstream.origin}"
-    return _change(setting, value, block, f"upstream {upstream.name}")
+    return _change(ctx, setting, value, block, f"upstream {upstream.name}", upstream.origin.file)
 
 
 def _held_workers(ctx: Context, processes: int, live: Sequence[Upstream]) -> Results:
@@ -206,15 +231,15 @@ def _held_workers(ctx: Context, processes: int, live: Sequence[Upstream]) -> Res
         return
     each = int(workers * MOST_IDLE_SHARE / processes / len(lasting))
     yield Finding(
-        f"nginx's idle connections hold {ctx.config.mpm} workers",
+        "nginx's idle connections hold Apache's workers",
         f"Its {counted(processes, 'process', 'processes')} can keep {held} open, and each holds one"
         f" of Apache's {workers} workers. A request on a new connection waits behind them.",
         tuple(
-            _upstream_change(upstream, upstream.keepalive, each)
+            _upstream_change(ctx, upstream, upstream.keepalive, each)
             for upstream in lasting
             if 0 < each < need(upstream.keepalive.number)
         ),
-        steps=() if each else ('Have nginx keep none: proxy_set_header Connection "close";',),
+        steps=() if each else _steps(ctx, (x.origin for x in lasting), _KEEP_NONE),
     )
 
 
@@ -225,7 +250,7 @@ def _unused(ctx: Context, nginx: Nginx, kept: set[str]) -> Results:
             "nginx's keepalive to Apache has no effect",
             "The upstream keeps connections, but these requests ask Apache to close them.",
             evidence=tuple(route.origin for route in inert),
-            steps=_persistence_steps(inert),
+            steps=_steps(ctx, (x.origin for x in inert), *_persistence_steps(inert)),
             severity=Severity.INFO,
         )
     load, is_old = ctx.demand.connections, (nginx.version or ()) < REUSES_BY_DEFAULT_SINCE
@@ -240,7 +265,12 @@ def _unused(ctx: Context, nginx: Nginx, kept: set[str]) -> Results:
             f"At {load.value} connections ({load.note}) that costs CPU and local ports, and the"
             " event MPM keeps idle ones without a worker.",
             evidence=tuple(route.origin for route in fresh),
-            steps=(first, *_persistence_steps([x for x in fresh if not x.persistent])),
+            steps=_steps(
+                ctx,
+                (x.origin for x in fresh),
+                first,
+                *_persistence_steps([x for x in fresh if not x.persistent]),
+            ),
             severity=Severity.INFO,
         )
 

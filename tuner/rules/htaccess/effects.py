@@ -10,6 +10,7 @@ from tuner.model.directories import directory_config
 from tuner.model.htaccess import CONDITIONALS, AccessFile
 from tuner.model.patterns import regex, wildcard
 from tuner.model.servers import Server
+from tuner.rules.htaccess.refusals import STATUSES, refuses
 
 _FILES = ("files", "filesmatch")
 _GROUPS = ("requireall", "requireany", "requirenone")
@@ -27,8 +28,9 @@ class _Effect(NamedTuple):
 
 
 class Missing(NamedTuple):
-    access: list[Directive]  # Rules that keep somebody out.
-    other: list[Directive]
+    access: Sequence[Directive] = ()  # Rules that keep somebody out.
+    other: Sequence[Directive] = ()
+    undecided: Sequence[Directive] = ()  # Access rules that a redirect or rewrite may stand in for.
 
 
 def missing_rules(
@@ -46,19 +48,33 @@ def missing_rules(
         if _covers(section, url)
     ]
     held = _merged(scopes)
-    if ((), _DENY_ALL) in held:
-        return Missing([], [])
+    refusing = {((), ("redirect", status)) for status in STATUSES}
+    if ((), _DENY_ALL) in held or held & refusing or refuses(server, url):
+        return Missing()
     denied = [within[0] for within, meaning in held if meaning == _DENY_ALL and len(within) == 1]
-    missing = Missing([], [])
+    access, other, undecided = [], [], []
     for effect in _effects(list(_in_effect(lines, file)), (), file.refusing):
         line = effect.line
         if effect[:2] in held or _is_denied(effect.within, denied):
             continue
         if effect.restricts:
-            missing.access.append(line)
+            refused = refuses(server, url, _file_name(effect))
+            if refused is None:
+                undecided.append(line)
+            elif not refused:
+                access.append(line)
         elif line.name not in _ACCESS and not _is_set(line, config.options, owners):
-            missing.other.append(line)
-    return missing
+            other.append(line)
+    return Missing(access, other, undecided)
+
+
+def _file_name(effect: _Effect) -> str | None:
+    """The file that it guards: empty for all of them, and None for some."""
+    sections = [section for section in effect.within if section[0] in _FILES]
+    if not sections:
+        return "" if effect.line.name in _ACCESS else None
+    kind, name = sections[0]
+    return name if kind == "files" and not set(name) & set("*?[") else None
 
 
 def _merged(scopes: Iterable[list[Directive]]) -> set[tuple[_Sections, tuple[str, str]]]:

@@ -54,38 +54,51 @@ def htaccess_ignored(ctx: Context) -> Results:
     The rule is quiet where the configuration holds the same rule, denies the directory, or does not
     serve it, and for a file that tuner has copied. tuner never copies an ignored file, since that
     would bring rules to life that nobody has seen at work.
+
+    A server-level Redirect, RedirectMatch or RewriteRule that answers 403, 404 or 410 counts as
+    denying what it covers. Where that depends on a condition or an earlier rule, or cannot be told
+    from the pattern, the finding is a warning.
     """
-    seen: dict[tuple[Severity, Origin], None] = {}
+    seen: dict[tuple[int, Origin], None] = {}
     for use in _uses(ctx):
         if isinstance(use, Unknown):
             yield use
         elif not copy_in_effect(use.server, use.file):
-            access, other = _missing(use)
+            access, other, undecided = _missing(use)
             rewrites = [line for line in other if line.name == "rewriterule"]
-            ranked = zip(Severity, (access, rewrites, other))
+            ranked = enumerate((access, undecided, rewrites, other))
             if worst := next(((rank, lines[0].origin) for rank, lines in ranked if lines), None):
                 seen[worst] = None
-    for severity, (title, why) in _IGNORED.items():
-        if evidence := tuple(origin for rank, origin in seen if rank is severity):
+    for kind, (severity, title, why) in enumerate(_IGNORED):
+        if evidence := tuple(origin for rank, origin in seen if rank == kind):
             yield Finding(title, why, evidence=evidence, steps=(_HOW_TO_MEND,), severity=severity)
 
 
-_IGNORED = {
-    Severity.CRITICAL: (
+_IGNORED = (
+    (
+        Severity.CRITICAL,
         "An access rule in .htaccess is being ignored",
         "AllowOverride keeps Apache from applying it, and the configuration has no such rule. What"
         " it was to protect is served without that check.",
     ),
-    Severity.WARNING: (
+    (
+        Severity.WARNING,
+        "An ignored access rule may leave files public",
+        "AllowOverride keeps Apache from applying it. The configuration refuses some requests with"
+        " a redirect or rewrite rule, but tuner cannot tell whether that covers these files.",
+    ),
+    (
+        Severity.WARNING,
         "Rewrite rules in .htaccess are being ignored",
         "AllowOverride keeps Apache from applying them, and the configuration does not hold them."
         " Permalinks and redirects that rely on them do not work.",
     ),
-    Severity.INFO: (
+    (
+        Severity.INFO,
         "Settings in .htaccess are being ignored",
         "AllowOverride keeps Apache from applying them, and the configuration does not hold them.",
     ),
-}
+)
 
 
 @rule(
@@ -160,10 +173,10 @@ def _uses(ctx: Context, *, copied_only: bool = False) -> Iterator[_Use | Unknown
 def _missing(use: _Use) -> Missing:
     lines = use.file.directives
     if isinstance(lines, Unknown):  # The report lists it among what could not be read.
-        return Missing([], [])
+        return Missing()
     if use.is_read:
         lines = _forbidden(lines, use.permit) if read_permit(use.permit).lenient else ()
-    return missing_rules(use.file, lines, use.server, use.url) if lines else Missing([], [])
+    return missing_rules(use.file, lines, use.server, use.url) if lines else Missing()
 
 
 def _forbidden(lines: tuple[Directive, ...], permit: str) -> tuple[Directive, ...]:
