@@ -20,6 +20,7 @@ from tuner.model.plan import Item, Plan
 from tuner.model.selection import Selection
 from tuner.model.unknown import known
 from tuner.render.summary import current_text, recommended_text
+from tuner.rules.catalogue import catalogue
 from tuner.workflows.advise import advise
 from tuner.workflows.subject import open_subject
 
@@ -39,8 +40,7 @@ class Saved(NamedTuple):
 def summarise_all(snapshots: Sequence[Saved]) -> Iterator[HostSummary | Skipped]:
     affinity = getattr(os, "sched_getaffinity", None)
     workers = min(len(snapshots), len(affinity(0)) if affinity else os.cpu_count() or 1)
-    if workers < 2:
-        yield from map(summarise, snapshots)
+    if not workers:
         return
     chunk = max(1, min(MOST_CHUNK, len(snapshots) // (workers * MOST_CHUNK)))
     pool = ProcessPoolExecutor(workers, initializer=_start_worker)
@@ -52,10 +52,19 @@ def summarise_all(snapshots: Sequence[Saved]) -> Iterator[HostSummary | Skipped]
 
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends the pool.
-    gc.freeze()  # So that collecting after each snapshot is cheap.
+    catalogue()
+    gc.freeze()  # What is loaded by now stays, so that each collection has little to look at.
 
 
 def summarise(saved: Saved) -> HostSummary | Skipped:
+    result = _advised(saved)
+    # tuner collects seldom, and a host's indexes hold cycles. It takes a full collection, since
+    # the rules' caches keep each host until the next.
+    gc.collect()
+    return result
+
+
+def _advised(saved: Saved) -> HostSummary | Skipped:
     try:
         facts = open_subject(Selection(snapshot=saved.path)).facts
         if facts.apache.state is State.ABSENT:
@@ -67,8 +76,6 @@ def summarise(saved: Saved) -> HostSummary | Skipped:
         return Skipped(saved.host, place * (error.file == saved.path) + cause)
     except Exception as error:  # One host must not cost the report on all the others.
         return Skipped(saved.host, f"internal error ({type(error).__name__}: {error})", bug=True)
-    finally:
-        gc.collect(1)  # tuner collects seldom, and a host's indexes hold cycles.
 
 
 def _summary(saved: Saved, advice: Advice) -> HostSummary:
