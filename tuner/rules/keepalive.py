@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tuner.budget.evidence.observation import BLOCKING_TIMEOUT_S
 from tuner.model.change import AtLeast, AtMost, Exactly
 from tuner.model.finding import Finding, Severity
 from tuner.model.unknown import Unknown, known, need
@@ -9,8 +10,6 @@ from tuner.rules.base import BOOK, HTTPD, ORACLE, Context, Results, rule
 from tuner.rules.changes import apache_change
 from tuner.rules.serving import is_behind_proxy
 
-# Long enough for a browser to ask for a page's files, and too short to sit through its reading.
-BLOCKING_TIMEOUT_S = {"prefork": 1, "worker": 2}
 TOLERATED_TIMEOUT_S = 2
 FEWEST_REQUESTS = 50  # Fewer than the files of one ordinary page.
 DEFAULT_REQUESTS = 100

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from tuner.budget.evidence.observation import is_behind_a_proxy
 from tuner.model.change import Change, Constraint
 from tuner.model.config import Directive
 from tuner.model.content import TreeSample
@@ -21,8 +22,7 @@ def wants_more(ctx: Context) -> bool:
 
 
 def is_behind_proxy(ctx: Context) -> bool:
-    declared = ctx.profile.balancer_idle_timeout_s or ctx.facts.apache.front_proxy
-    return bool(declared or ctx.servers.main.own("RemoteIPHeader"))
+    return bool(ctx.profile.balancer_idle_timeout_s) or is_behind_a_proxy(ctx.facts)
 
 
 def main_change(ctx: Context, name: str, constraint: Constraint, reason: str) -> Change:
