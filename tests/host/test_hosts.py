@@ -59,4 +59,4 @@ def test_listeners_show_their_queue():
         address = server.getsockname()
         with socket.create_connection(address):
             listeners = LiveHost().listeners()
-        assert (address[1], 7, 1, os.fstat(server.fileno()).st_ino) in listeners
+        assert (address[1], 7, 1, os.fstat(server.fileno()).st_ino, 0) in listeners

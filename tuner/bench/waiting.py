@@ -7,7 +7,7 @@ import os
 import struct
 from typing import NamedTuple
 
-from tuner.host import sockets
+from tuner.host.sockets import list_with_tcp_info
 from tuner.model.unknown import Unknown
 
 _ESTABLISHED, _SYN_SENT = 1, 2
@@ -36,7 +36,7 @@ def open_sockets(pid: int) -> set[int] | None:
 
 
 def read_silences(inodes: set[int]) -> list[Silence] | None:
-    found = sockets._listed(1 << _ESTABLISHED | 1 << _SYN_SENT, sockets._INFO, None, lambda s: s)
+    found = list_with_tcp_info(_ESTABLISHED, _SYN_SENT)
     if isinstance(found, Unknown):
         return None
     silences = []

@@ -26,12 +26,12 @@ _DROPS = struct.Struct("=32xI")  # SK_MEMINFO_DROPS
 _ACTIVITY = struct.Struct("=44xI4xI64xQ")
 
 
-class _Socket(NamedTuple):
+class Socket(NamedTuple):
     port: int
     receive_queue: int
     send_queue: int
     inode: int
-    attribute: bytes
+    attribute: bytes  # The one that was asked for, or nothing.
 
 
 def list_listeners() -> Fact[tuple[Listener, ...]]:
@@ -43,12 +43,17 @@ def list_connections(ports: Collection[int]) -> Fact[tuple[Connection, ...]]:
     return _listed(_OPEN, _INFO, frozenset(ports), _connection)
 
 
-def _listener(found: _Socket) -> Listener:
+def list_with_tcp_info(*states: int) -> Fact[tuple[Socket, ...]]:
+    """The sockets in these TCP states, each with its `struct tcp_info` as the attribute."""
+    return _listed(sum({1 << state for state in states}), _INFO, None, lambda found: found)
+
+
+def _listener(found: Socket) -> Listener:
     dropped = _DROPS.unpack_from(found.attribute)[0] if len(found.attribute) >= _DROPS.size else 0
     return Listener(found.port, found.send_queue, found.receive_queue, found.inode, dropped)
 
 
-def _connection(found: _Socket) -> Connection:
+def _connection(found: Socket) -> Connection:
     idle_s = None
     if len(found.attribute) >= _ACTIVITY.size and not found.receive_queue:
         sent_ms, received_ms, acknowledged = _ACTIVITY.unpack_from(found.attribute)
@@ -58,7 +63,7 @@ def _connection(found: _Socket) -> Connection:
 
 
 def _listed(
-    states: int, attribute: int, ports: frozenset[int] | None, make: Callable[[_Socket], T]
+    states: int, attribute: int, ports: frozenset[int] | None, make: Callable[[Socket], T]
 ) -> Fact[tuple[T, ...]]:
     import socket
 
@@ -76,7 +81,7 @@ def _listed(
         return Unknown(f"cannot list the sockets: {error}")
 
 
-def _dump(family: int, states: int, attribute: int) -> Iterator[_Socket]:
+def _dump(family: int, states: int, attribute: int) -> Iterator[Socket]:
     import socket
 
     request = _REQUEST.pack(family, socket.IPPROTO_TCP, 1 << attribute - 1, states)
@@ -93,7 +98,7 @@ def _dump(family: int, states: int, attribute: int) -> Iterator[_Socket]:
                 message = data[offset + _HEADER.size : offset + length]
                 port, received, unsent, inode = _ANSWER.unpack_from(message)
                 extra = _attribute(message, attribute)
-                yield _Socket(int.from_bytes(port, "big"), received, unsent, inode, extra)
+                yield Socket(int.from_bytes(port, "big"), received, unsent, inode, extra)
                 offset += (length + 3) & ~3
 
 
