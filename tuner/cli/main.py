@@ -29,10 +29,13 @@ COMMANDS = {
     "capacity": "Estimate the headroom, and what machine to buy.",
     "balancer": "Generate a front end for several backends.",
     "fleet": "Advise on many hosts, and apply to them in turn.",
+    "bundle": "Make tuner into one file, for a server with no network.",
     "check": "Report to Nagios or Prometheus.",
     "probe": "Show what tuner reads, or save it as a snapshot.",
     "explain": "Describe one rule, or list them all.",
 }
+# These read one host and end, so they leave no garbage that is worth looking for.
+_BRIEF = ("recommend", "diff", "generate", "check", "probe", "explain")
 
 
 class _LazyGroup(click.Group):
@@ -73,6 +76,8 @@ def main() -> NoReturn:
     prepare_streams()
     # A large configuration is a million small objects in no cycle: scanning them costs seconds.
     gc.set_threshold(200_000, 50, 1000)
+    if sys.argv[1:] and sys.argv[1] in _BRIEF:
+        gc.disable()
     try:
         status = cli.main(prog_name="tuner", standalone_mode=False) or Exit.DONE
     except InputError as error:
@@ -87,6 +92,7 @@ def main() -> NoReturn:
         logging.getLogger("tuner").debug("internal error", exc_info=True)
         cause = f"{type(error).__name__}: {error}"
         status = _fail(f"internal error ({cause}); -v shows where", Exit.INTERNAL)
+    gc.freeze()  # Or Python would free every object one by one on its way out.
     sys.exit(int(status))
 
 
