@@ -25,13 +25,13 @@ _POSIX_CLASSES = {
 
 def resolve_path(base: str, text: str, windows: bool = False) -> str:
     """An absolute path, with `..` removed as text. A drive is the top of the root."""
-    if text[1:2] == ":" and _DRIVE.match(text):
+    if ":" in text and _DRIVE.match(text):
         text, windows = "/" + text[2:], True
     if windows:
         text = text.replace("\\", "/")
-    if not text.startswith("/"):
+    if not text or text[0] != "/":
         text = f"{base}/{text}"
-    if "//" in text or "/." in text or text.endswith("/"):
+    if "//" in text or "/." in text or text[-1] == "/":
         return posixpath.normpath("/" + text.lstrip("/"))
     return text
 

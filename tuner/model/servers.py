@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple, Optional
 
@@ -61,6 +62,7 @@ class Server:
         self.directives = (section.children or ()) if section else servers.config.directives
         self._settings: dict[str, Setting] = {}
         self._own: dict[str, list[Directive]] | None = None
+        self._document_root: str | None = None
         self._directories: DirectorySections | None = None
 
     def __repr__(self) -> str:
@@ -76,6 +78,11 @@ class Server:
     @property
     def document_root(self) -> str | None:
         """Its own or the inherited one; None if no line gives a path that can be known."""
+        if self._document_root is None:
+            self._document_root = self._find_document_root()
+        return self._document_root
+
+    def _find_document_root(self) -> str | None:
         lines = self.own("documentroot")
         if not lines and not self.servers.last_gap(self.section):
             lines = self.servers.main.own("documentroot")
@@ -103,8 +110,20 @@ class Server:
         """This server's own lines, and the value in effect for it."""
         found = self._settings.get(name)
         if found is None:
-            found = self._settings[name] = self._setting(canonical(name))
+            found = self._settings[name] = self._shared_setting(name)
         return found
+
+    def _shared_setting(self, name: str) -> Setting:
+        """Hosts on the same addresses that write nothing all get the same."""
+        servers = self.servers
+        if self.section is None or servers.config.gaps or self.own(name):
+            return self._setting(canonical(name))
+        setting = servers._unwritten.get((name, self.addresses))
+        if setting is None:
+            setting = self._setting(canonical(name))
+            if not isinstance(setting.effective, Unknown):  # Its reason may name this host.
+                servers._unwritten[name, self.addresses] = setting
+        return setting
 
     def _setting(self, name: str) -> Setting:
         if self.section is None:
@@ -160,6 +179,8 @@ class Servers:
         self.config = config
         self.main = Server(self, None)
         self._gaps = {gap.section: gap for gap in config.gaps}
+        self._found: dict[frozenset[str], tuple[Found, ...]] = {}
+        self._unwritten: dict[tuple[str, tuple[str, ...]], Setting] = {}
 
     @cached_property
     def vhosts(self) -> tuple[Server, ...]:
@@ -171,12 +192,22 @@ class Servers:
 
     def find(self, *names: str) -> tuple[Found, ...]:
         """Every occurrence of these directives or sections, in reading order."""
-        keys = {key_of(name) for name in names}
-        found = [
-            tuple.__new__(Found, (directive, server, sections))  # Twice as fast as Found().
-            for key in keys
-            for directive, (server, sections) in zip(*self._index.get(key, ((), ())))
-        ]
+        keys = frozenset(map(key_of, names))
+        if keys not in self._found:
+            self._found[keys] = self._find(keys)
+        return self._found[keys]
+
+    def _find(self, keys: frozenset[str]) -> tuple[Found, ...]:
+        if len(keys) == 1:
+            (key,) = keys
+            new = tuple.__new__  # Twice as fast as calling Found.
+            lines = zip(*self._index.get(key, ((), ())))
+            found = [new(Found, (line, server, sections)) for line, (server, sections) in lines]
+        else:
+            parts = list(filter(None, map(self.find, keys)))
+            if len(parts) == 1:
+                return parts[0]
+            found = list(chain(*parts))
         return tuple(sorted(found, key=attrgetter("directive.order")))
 
     def path(self, text: str) -> str:
@@ -271,6 +302,7 @@ def _is_file(log_target: str) -> bool:
     return not (provider or log_target.startswith("|") or "${" in log_target)
 
 
+@lru_cache(maxsize=256)
 def _address_key(address: str) -> tuple[str, str]:
     host, colon, port = address.lower().rpartition(":")
     if not colon or port.endswith("]"):
