@@ -38,6 +38,16 @@ def test_the_mount_under_a_path(tmp_path, path, target):
     assert (mount.target, mount.document_roots, mount.logs) == (target, (path,), (path,))
 
 
+def test_a_link_among_very_many_paths(tmp_path):
+    host = copied(tmp_path, {"/proc/7/mountinfo": TABLE, "/srv/last": Link("/my share")})
+    plain = tuple(f"/srv/{number}" for number in range(1000))
+
+    mounts = read_mounts(host, [*plain, "/srv/last"], [], 7)
+
+    held = {mount.target: mount.document_roots for mount in mounts}
+    assert held == {"/srv": plain, "/my share": ("/srv/last",)}
+
+
 def test_credentials_and_addresses_are_left_out(tmp_path):
     fstab = "//10.1.2.3/x /my\\040share cifs user=ann,password=73,,571,noatime 0 0\n"
     host = copied(tmp_path, {"/proc/self/mountinfo": TABLE, "/etc/fstab": fstab})

@@ -9,6 +9,7 @@ import posixpath
 import re
 import stat
 from abc import abstractmethod
+from operator import attrgetter
 from typing import BinaryIO, Optional
 
 from tuner.host.base import MAX_FILE_BYTES, Entry, Host, Kind, Stat
@@ -21,6 +22,7 @@ _OPEN_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | os.O_CLOEXEC
 _WALK_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_CLOEXEC
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ESRCH)
 _CHUNK_BYTES = 65536
+_NAME = attrgetter("name")
 MAX_LINKS = 40  # As Linux.
 # These name whichever process opens them: followed from here, they would be tuner's own output.
 _OWN_OUTPUT = re.compile(r"/dev/(stdout|stderr|fd/\d+)|/proc/[^/]+/fd/\d+")
@@ -130,6 +132,8 @@ class FileHost(Host):
                 entries = [Entry(entry.name, _entry_kind(entry)) for entry in found]
         except (OSError, ValueError) as error:
             return _failure(path, error)
+        if "".join(map(_NAME, entries)).isascii():  # Then text sorts as its bytes do.
+            return tuple(sorted(entries, key=_NAME))
         return tuple(sorted(entries, key=lambda entry: os.fsencode(entry.name)))
 
     def stat(self, path: str, *, follow: bool = True) -> Fact[Optional[Stat]]:
@@ -170,9 +174,11 @@ def _entry_kind(entry: os.DirEntry[str]) -> Kind:
 
 def _read_up_to(descriptor: int, limit_bytes: int, expected_bytes: int) -> bytes:
     # Files in /proc claim to be empty, so the size is only a hint.
-    chunks: list[bytes] = []
-    total = 0
-    while total <= limit_bytes and (chunk := os.read(descriptor, expected_bytes or _CHUNK_BYTES)):
+    first = os.read(descriptor, expected_bytes + 1 if expected_bytes else _CHUNK_BYTES)
+    if len(first) in (0, expected_bytes):
+        return first
+    chunks, total = [first], len(first)
+    while total <= limit_bytes and (chunk := os.read(descriptor, _CHUNK_BYTES)):
         chunks.append(chunk)
         total += len(chunk)
     return b"".join(chunks)

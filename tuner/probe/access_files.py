@@ -32,6 +32,7 @@ THOROUGH = 100  # Times those, where a tree is to be moved and so must be seen w
 MAX_ACCESS_FILE_BYTES = MIB  # A long list of blocked addresses has some 100 kB.
 MAX_ACCESS_BYTES = 16 * MIB  # All such files together.
 _MAX_REASONS = 5  # For one tree.
+_NAME_TREES = frozenset({"alias", "scriptalias", "directory", "virtualdocumentroot"})
 
 
 class _Directory(NamedTuple):
@@ -71,17 +72,19 @@ def scan_access_files(
 
 
 def _result(walk: _Walk, scale: int) -> AccessScan:
-    reasons = [reason for directory in walk.seen for reason in directory.incomplete][:_MAX_REASONS]
+    files: list[AccessFile] = []
+    reasons: list[Unknown] = []
+    writable = False
+    for directory in walk.seen:
+        files += directory.files
+        reasons += directory.incomplete
+        writable |= directory.writable
+    del reasons[_MAX_REASONS:]
     if walk.pending:
         bounds = f"{MAX_DIRECTORIES * scale} directories or {MAX_ENTRIES * scale} entries"
         reason = f"the search under {walk.root} stopped at the limit of {bounds}"
         reasons.append(Unknown(reason, "--risky searches further" if scale == 1 else ""))
-    return AccessScan(
-        walk.root,
-        tuple(file for directory in walk.seen for file in directory.files),
-        tuple(reasons),
-        any(directory.writable for directory in walk.seen),
-    )
+    return AccessScan(walk.root, tuple(files), tuple(reasons), writable)
 
 
 def _served_trees(host: Host, servers: Servers, document_roots: Iterable[str]) -> list[str]:
@@ -101,7 +104,7 @@ def _served_trees(host: Host, servers: Servers, document_roots: Iterable[str]) -
 
 def _other_trees(server: Server) -> Iterator[str]:
     for line in server.directives:
-        if not line.args:
+        if line.name not in _NAME_TREES or not line.args:
             continue
         if line.name in ("alias", "scriptalias") and len(line.args) == 2:
             yield line.args[1]
@@ -165,8 +168,9 @@ class _Scanner:
             self._entries_left -= entries
         directory = self._visited[path]
         walk.seen.append(directory)
-        path, real = path.rstrip("/"), real.rstrip("/")
-        walk.pending += ((f"{path}/{name}", f"{real}/{name}") for name in directory.below)
+        if directory.below:
+            path, real = path.rstrip("/"), real.rstrip("/")
+            walk.pending += ((f"{path}/{name}", f"{real}/{name}") for name in directory.below)
 
     def _place(self, path: str) -> Fact[tuple[str, Stat]]:
         if path not in self._places:

@@ -42,7 +42,9 @@ _WARNING = re.compile(
 def owner_in_header(data: bytes) -> str | None:
     """Who the comments at the top of a file say writes it."""
     comments = _COMMENTS.match(data, 0, _HEADER_BYTES)
-    header = comments[0].lower() if comments else b""
+    if not comments:
+        return None
+    header = comments[0].lower()
     warned = _WARNING.search(header)
     if not warned and not _CLAIM.search(header):
         return None
@@ -83,8 +85,15 @@ def find_managed(host: HeaderNotingHost, site: Site, paths: Iterable[str]) -> di
     managed = {}
     for path in paths:
         real = host.real_path(path)
-        owner = next((who for pattern, who in generated if pattern.match(path)), None)
+        owner = _generator_of(path, generated)
         owner = owner or (PACKAGE if real.startswith(_VENDOR_DIRECTORIES) else host.owner(path))
         if owner:
             managed[path] = managed[real] = owner
     return managed
+
+
+def _generator_of(path: str, generated: list[tuple[re.Pattern[str], str]]) -> str | None:
+    for pattern, owner in generated:
+        if pattern.match(path):
+            return owner
+    return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Generic, Optional, TypeVar
@@ -18,6 +19,26 @@ T = TypeVar("T")
 
 _FSTAB = "/etc/fstab"
 _MAX_DEPTH = 200  # Far past any real path, and well within Python's recursion limit.
+_MANY_NAMES = 200  # Past this many in one directory, listing it is cheaper than asking for each.
+
+
+class _Links:
+    """Tells which paths are links."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._asked: Counter[str] = Counter()
+        self._listed: dict[str, set[str]] = {}
+
+    def is_link(self, directory: str, name: str) -> bool:
+        if directory in self._listed:
+            return name in self._listed[directory]
+        self._asked[directory] += 1
+        if self._asked[directory] == _MANY_NAMES:
+            entries = self._host.list_dir(directory or "/")
+            if not isinstance(entries, Unknown):
+                self._listed[directory] = {x.name for x in entries or () if x.kind == "link"}
+        return isinstance(self._host.read_link(f"{directory}/{name}"), str)
 
 
 class _Walk(Generic[T]):
@@ -25,6 +46,7 @@ class _Walk(Generic[T]):
 
     def __init__(self, host: Host, step: Callable[[Optional[T], str], Optional[T]]) -> None:
         self._host = host
+        self._links = _Links(host)
         self._step = step  # From the mount under a path's parent to the mount under the path.
         self._seen: dict[str, tuple[str, Optional[T]]] = {"": ("", step(None, "/"))}
 
@@ -38,7 +60,7 @@ class _Walk(Generic[T]):
             head, _, name = path.rpartition("/")
             found = parent, mount = self._visit(head)
             real = f"{parent}/{name}"
-            if name == ".." or (name and isinstance(self._host.read_link(real), str)):
+            if name == ".." or (name and self._links.is_link(parent, name)):
                 found = self._from_root(self._host.real_path(real))
             elif name not in ("", "."):
                 found = real, self._step(mount, real)
@@ -85,7 +107,9 @@ def _grouped(
     for column, paths in enumerate((document_roots, logs)):
         for path in dict.fromkeys(paths):
             if (mount := mount_of(path)) is not None:
-                groups.setdefault(mount.target, (mount, ([], [])))[1][column].append(path)
+                if mount.target not in groups:
+                    groups[mount.target] = mount, ([], [])
+                groups[mount.target][1][column].append(path)
     return tuple(
         replace(mount, document_roots=tuple(held[0]), logs=tuple(held[1]))
         for _, (mount, held) in sorted(groups.items())

@@ -22,6 +22,7 @@ WINDOW_S = 7 * 86400  # A week holds every weekday's peak.
 _LEAST_BYTES = 4 * KIB  # For each log in a window. Beyond that, the least recently written go.
 _LEAST_LOGS = 10
 _GZIP_RATIO = 20  # Logs shrink by about this much, or less.
+_LAST_CHARACTER = chr(0x10FFFF)
 _PACKED = (".gz", ".bz2", ".xz", ".zst")
 _ROTATED = r"(?:[-._]\d[-\d._T:]*)?(?:\.gz|\.bz2|\.xz|\.zst)?"
 _WRITERS = re.compile(r"(?:rotatelogs2?|cronolog|tee)(?:\.exe)?")
@@ -119,8 +120,11 @@ class Finder:
             self._names[directory] = sorted(entry.name for entry in listed)
         names = self._names[directory]
         prefix, percent, rest = template.partition("%")
+        start = bisect_left(names, prefix)
+        near = names[start : bisect_left(names, prefix + _LAST_CHARACTER, start)]
+        if not near:
+            return near
         matches = _pattern(percent + rest, suffix).fullmatch
-        near = names[bisect_left(names, prefix) : bisect_left(names, prefix + chr(0x10FFFF))]
         return [name for name in near if matches(name, len(prefix))]
 
 
