@@ -53,7 +53,8 @@ def roll_text(roll: Roll, verb: str, *, with_changes: bool) -> str:
         lines += wrap(error, "    ")
     changed = [turn for turn in roll.turns if turn.result in (Result.APPLIED, Result.ROLLED_BACK)]
     if not roll.turns:
-        lines.append("No host was changed." if verb == "apply" else "No fleet apply to undo.")
+        none_found = verb == "rollback" and not roll.skipped
+        lines.append("No fleet apply to undo." if none_found else "No host was changed.")
     if changed and verb == "apply":
         lines.append("`tuner fleet rollback` undoes it.")
     changes = list(change_lines(changed)) if with_changes else []

@@ -6,7 +6,7 @@ import math
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -42,11 +42,12 @@ def _mapping(value: Any) -> dict[str, str]:
     return {name: _text(each) for name, each in value.items()}
 
 
-def _positive(parse: Callable[[str], float]) -> Callable[[Any], float]:
+def _positive(parse: Callable[[str], float], noun: str) -> Callable[[Any], float]:
     def read(value: Any) -> float:
-        if not 0 < (number := parse(_text(value))) < math.inf:
-            raise ValueError("it must be more than 0")
-        return number
+        with suppress(ValueError):
+            if 0 < (number := parse(_text(value))) < math.inf:
+                return number
+        raise ValueError(f"it must be {noun} above 0")
 
     return read
 
@@ -54,10 +55,10 @@ def _positive(parse: Callable[[str], float]) -> Callable[[Any], float]:
 _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("config", "root", "server_root", "profile", "group", "state_dir"), _text),
     **dict.fromkeys(("defines", "skip", "check_urls"), _words),
-    **dict.fromkeys(("pid", "concurrency"), _positive(int)),
+    **dict.fromkeys(("pid", "concurrency"), _positive(int, "a whole number")),
     "env": _mapping,
-    "memory": _positive(parse_size),
-    "cpus": _positive(float),
+    "memory": _positive(parse_size, "a size, such as 2G,"),
+    "cpus": _positive(float, "a number"),
 }
 _SELECTION = ("pid", "config", "root", "server_root", "defines", "env")
 
