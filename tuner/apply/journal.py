@@ -17,7 +17,6 @@ from tuner.model.applying import ApplyError, Entry
 from tuner.model.errors import InputError
 from tuner.model.patch import FileChange
 
-DIRECTORY = "/var/lib/tuner"
 FORMAT = 1
 
 _KIND = "journal"

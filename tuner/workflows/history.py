@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tuner.apply.journal import DIRECTORY, Journal
-from tuner.apply.tree import Tree
 from tuner.host.base import Host
-from tuner.model.applying import Entry, Status
 from tuner.model.errors import InputError
 from tuner.model.selection import Selection
 
+if TYPE_CHECKING:
+    from tuner.apply.journal import Journal
+    from tuner.model.applying import Entry
+
+DIRECTORY = "/var/lib/tuner"
 VARIABLE = "TUNER_STATE_DIR"
 
 
 def open_journal(host: Host, state_dir: str | None = None) -> Journal:
     """The default place is inside a root or a container. A given one is taken as it is."""
+    from tuner.apply.journal import Journal
+    from tuner.apply.tree import Tree
+
     given = state_dir or os.environ.get(VARIABLE)
     if given:
         return Journal(Tree(), os.path.realpath(given))
@@ -43,10 +48,14 @@ def history(selection: Selection, state_dir: str | None) -> list[Entry]:
 
 def unfinished_notice(host: Host | None, state_dir: str | None = None) -> str | None:
     """A sentence, if an apply or rollback is running or did not end. It never raises."""
+    if host is None or not _may_have_journal(host, state_dir):
+        return None
+    from tuner.model.applying import Status
+
     with suppress(OSError, InputError, KeyError):
-        journal = open_journal(host, state_dir) if host else None
-        last = _last(journal) if journal else None
-        if journal and last and last["status"] in (Status.APPLYING, Status.RESTORING):
+        journal = open_journal(host, state_dir)
+        last = _last(journal)
+        if last and last["status"] in (Status.APPLYING, Status.RESTORING):
             if journal.is_locked():
                 return "An apply or rollback is running, so the files may be changing."
             what = "The rollback of apply" if last["completed"] else "Apply"
@@ -67,6 +76,11 @@ def last_changed_at(host: Host | None, state_dir: str | None = None) -> float | 
         found = (journal.tree.status(journal.path(x, "entry.json")) for x in journal.numbers())
         return max((each.st_mtime for each in found if each), default=None)
     return None
+
+
+def _may_have_journal(host: Host, state_dir: str | None) -> bool:
+    """Most hosts have none, and need not import what reads one."""
+    return bool(state_dir or os.environ.get(VARIABLE)) or host.stat(DIRECTORY) is not None
 
 
 def _last(journal: Journal) -> dict[str, Any] | None:

@@ -27,18 +27,18 @@ _VARIABLE = (
     r"|SERVER_(?:NAME|PORT|PROTOCOL)|DOCUMENT_(?:ROOT|URI)|SCRIPT_FILENAME|PATH_INFO|CONTENT_TYPE"
     r"|(?i:http|req|resp|env|reqenv):[\w-]+)\}"
 )
-_TEXT = re.compile(rf"(?:{_VARIABLE}|%(?!\{{)|[^%\\])*", re.A)
+# _TEXT and _TEST are slow to compile and seldom needed, so that waits for their first use.
+_TEXT = rf"(?a)(?:{_VARIABLE}|%(?!\{{)|[^%\\])*"
 _STRING = rf"'(?:{_VARIABLE}|[^%\\'])*'"
 # No function or operator that reads a file: httpd denies those to a per-directory file.
 _WORD = (
     rf"(?:{_VARIABLE}|{_STRING}|\d{{1,9}}"
     rf"|(?:req|http|resp|env|reqenv|osenv|tolower|toupper)\((?:{_VARIABLE}|{_STRING})\))"
 )
-_TEST = re.compile(
-    rf"true\b|false\b|-[nzT] +{_WORD}|-R +'(?P<network>[^']*)'"
+_TEST = (
+    rf"(?a)true\b|false\b|-[nzT] +{_WORD}|-R +'(?P<network>[^']*)'"
     rf"|{_WORD} *[=!]~ *(?:/(?P<slashed>[^/]+)/|m#(?P<hashed>[^#]+)#)i?"
-    rf"|{_WORD} *(?:==|!=|<=?|>=?| -(?:eq|ne|lt|le|gt|ge|strmatch|strcmatch|fnmatch) ) *{_WORD}",
-    re.A,
+    rf"|{_WORD} *(?:==|!=|<=?|>=?| -(?:eq|ne|lt|le|gt|ge|strmatch|strcmatch|fnmatch) ) *{_WORD}"
 )
 _MOST_TESTS = 50  # httpd's parser has a bounded stack.
 
@@ -71,19 +71,19 @@ def is_network(text: str) -> bool:
 
 def is_text(text: str) -> bool:
     """An argument in which httpd fills in `%{VARIABLE}`."""
-    return bool(_TEXT.fullmatch(text))
+    return bool(re.fullmatch(_TEXT, text))
 
 
 def is_condition(text: str) -> bool:
     """Plain comparisons, joined by `&&`, `||`, `!` and parentheses."""
-    tests = list(_TEST.finditer(text))
+    tests = list(re.finditer(_TEST, text))
     for test in tests:
         pattern = test["slashed"] or test["hashed"]
         if pattern and not is_regex(pattern):
             return False
         if test["network"] is not None and not is_network(test["network"]):
             return False
-    shape = _TEST.sub("\0", text)
+    shape = re.sub(_TEST, "\0", text)
     if len(tests) > _MOST_TESTS or shape.count("(") + shape.count("!") > _MOST_TESTS:
         return False
     count = 1
