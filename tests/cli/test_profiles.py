@@ -1,9 +1,11 @@
+import json
+
 import pytest
 
 from tests.support.advice import running
 from tuner.model.errors import InputError
 from tuner.model.units import GIB, parse_size
-from tuner.workflows.profiles import load_profile, shipped_profiles
+from tuner.workflows.profiles import load_profile, profile_values, shipped_profile, shipped_profiles
 
 CLEAN = "extends: php-app\nreserve: 2G\npin:\n  apache:\n    KeepAlive: Off\n"
 
@@ -19,6 +21,17 @@ def load(tmp_path, content):
 )
 def test_sizes_as_people_write_them(text):
     assert parse_size(text) == 2 * GIB
+
+
+@pytest.mark.parametrize("name", shipped_profiles())
+def test_a_shipped_profile_is_the_same_unchecked(name):
+    assert repr(shipped_profile(name)) == repr(load_profile(name))
+
+
+def test_a_profile_survives_being_written_out(tmp_path):
+    profile = load(tmp_path, CLEAN + "  php-fpm:\n    www:\n      pm.max_children: 9\n")
+    assert profile.pin.php_fpm == {"www": {"pm.max_children": "9"}}
+    assert load(tmp_path, json.dumps(profile_values(profile))) == profile
 
 
 def test_every_shipped_profile_loads():

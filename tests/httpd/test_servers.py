@@ -43,8 +43,10 @@ def test_2_2_checks_each_line_against_those_before_it(mpm, written, workers):
     assert clamp(mpm, written, (2, 2))[0]["MaxRequestWorkers"] == workers
 
 
-@given(st.sampled_from(sorted(MPM_DIRECTIVES)), st.sampled_from([(2, 2), (2, 4)]), st.data())
-def test_effective_values_need_no_further_correction(mpm, version, data):
+@given(st.sampled_from(sorted(MPM_DIRECTIVES)), st.data())
+def test_effective_values_need_no_further_correction(mpm, data):
+    """Not so on 2.2, which never checks a default against a limit."""
+    version = (2, 4)
     names = st.sampled_from(MPM_DIRECTIVES[mpm])
     values, _ = clamp(mpm, data.draw(st.dictionaries(names, st.integers(-5, 300_000))), version)
 

@@ -42,7 +42,7 @@ def test_text_keeps_a_path_as_text_and_shows_progress_on_a_terminal(logs):
 
     assert "/\\x1b[2Jslow" in shown
     assert "1 broken line" in shown
-    assert b"Reading logs" in os.read(ours, 65536)
+    assert b"B of logs" in os.read(ours, 65536)
     os.close(ours)
     os.close(theirs)
 

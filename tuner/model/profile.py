@@ -1,11 +1,15 @@
-"""A profile: the parameters of a kind of workload, and an operator's own decisions."""
+"""A profile: the parameters of a kind of workload, and an operator's own decisions.
+
+The annotations tell pydantic what to accept, without importing it: most runs use a shipped
+profile, and the import would be a quarter of their time.
+"""
 
 from __future__ import annotations
 
 import re
-from typing import Annotated, Literal, Optional
-
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Literal, Optional
 
 from tuner.model.errors import suggestion
 from tuner.model.units import parse_size
@@ -34,6 +38,30 @@ _APACHE_PINS = {
     **dict.fromkeys(_APACHE_NUMBERS, _NUMBER),
 }
 _FPM_PINS = {**dict.fromkeys(_FPM_COUNTS, _COUNT), **dict.fromkeys(_FPM_NUMBERS, _NUMBER)}
+
+
+class _Within:
+    """Bounds, as pydantic's `Field` takes them."""
+
+    def __init__(self, **bounds: Any) -> None:
+        self._bounds = bounds
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        from pydantic import Field
+
+        return handler.generate_schema(Annotated[source, Field(**self._bounds)])
+
+
+class _ReadBy:
+    """A function that sees the value first, and may raise ValueError."""
+
+    def __init__(self, read: Callable[[object], object]) -> None:
+        self._read = read
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        from pydantic_core.core_schema import no_info_before_validator_function
+
+        return no_info_before_validator_function(self._read, handler(source))
 
 
 def _size(value: object) -> int:
@@ -70,52 +98,59 @@ def _sysctl_pins(value: object) -> object:
     return pins
 
 
-Size = Annotated[int, BeforeValidator(_size)]
-Share = Annotated[float, Field(ge=0, le=0.8)]
-Count = Annotated[int, Field(ge=1, le=10_000_000)]
-_ApachePins = Annotated[dict[str, str], BeforeValidator(lambda v: _pins(v, _APACHE_PINS))]
-_PoolPins = Annotated[dict[str, str], BeforeValidator(lambda v: _pins(v, _FPM_PINS))]
+Size = Annotated[int, _ReadBy(_size)]
+Share = Annotated[float, _Within(ge=0, le=0.8)]
+Count = Annotated[int, _Within(ge=1, le=10_000_000)]
+_ApachePins = Annotated[dict[str, str], _ReadBy(lambda v: _pins(v, _APACHE_PINS))]
+_PoolPins = Annotated[dict[str, str], _ReadBy(lambda v: _pins(v, _FPM_PINS))]
 
 
-class Pins(BaseModel):
+@dataclass(frozen=True)
+class Pins:
     """Values that the operator fixes. They override every rule."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    __pydantic_config__: ClassVar[Any] = {
+        "extra": "forbid",
+        "alias_generator": lambda name: name.replace("_", "-"),
+    }
 
-    apache: _ApachePins = {}
-    php_fpm: dict[str, _PoolPins] = Field(default={}, alias="php-fpm")  # By pool name.
-    sysctl: Annotated[dict[str, str], BeforeValidator(_sysctl_pins)] = {}
+    apache: _ApachePins = field(default_factory=dict)
+    php_fpm: dict[str, _PoolPins] = field(default_factory=dict)  # By pool name.
+    sysctl: Annotated[dict[str, str], _ReadBy(_sysctl_pins)] = field(default_factory=dict)
 
 
-class Profile(BaseModel):
+@dataclass(frozen=True)
+class Profile:
     """Every profile extends `general`, which holds the defaults. See docs/profiles.md."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    __pydantic_config__: ClassVar[Any] = {"extra": "forbid", "allow_inf_nan": False}
 
-    format: Literal[1] = 1
     name: str
-    description: str = ""
-
     page_cache_share: Share
     headroom_share: Share
+    threads_per_connection: Annotated[float, _Within(ge=0.001, le=1)]
+    php_share: Annotated[float, _Within(ge=0, le=1)]
+    php_children_per_cpu: Count
+    most_php_children_per_cpu: Count
+    swappiness: Annotated[int, _Within(ge=1, le=100)]
+
+    format: Literal[1] = 1
+    description: str = ""
     reserve: Size = 0
-    php_worker_size: Optional[Annotated[Size, Field(gt=0)]] = None
+    php_worker_size: Optional[Annotated[int, _Within(gt=0), _ReadBy(_size)]] = None
 
     concurrency: Optional[Count] = None
     connections_per_cpu: Optional[Count] = None
-    threads_per_connection: Annotated[float, Field(ge=0.001, le=1)]
-    php_share: Annotated[float, Field(ge=0, le=1)]
-    php_children_per_cpu: Count
-    most_php_children_per_cpu: Count
-
-    listen_backlog: Optional[Annotated[int, Field(ge=1, le=65535)]] = None
+    listen_backlog: Optional[Annotated[int, _Within(ge=1, le=65535)]] = None
     balancer_idle_timeout_s: Optional[Count] = None
-    swappiness: Annotated[int, Field(ge=1, le=100)]
     shared_hosting: bool = False
     large_files: bool = False
     long_requests: bool = False
-    client_mbit_s: Optional[Annotated[float, Field(gt=0, le=400_000)]] = None
-    client_rtt_ms: Optional[Annotated[float, Field(gt=0, le=5000)]] = None
+    client_mbit_s: Optional[Annotated[float, _Within(gt=0, le=400_000)]] = None
+    client_rtt_ms: Optional[Annotated[float, _Within(gt=0, le=5000)]] = None
 
     pin: Pins = Pins()
-    skip: dict[str, Annotated[str, Field(min_length=1)]] = {}  # Rule ID to the reason.
+    # Rule ID to the reason.
+    skip: dict[str, Annotated[str, _Within(min_length=1)]] = field(
+        default_factory=dict
+    )

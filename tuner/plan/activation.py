@@ -24,6 +24,10 @@ def steps_for(effects: Sequence[Effect], facts: Facts) -> tuple[Step, ...]:
     for fpm in facts.fpms:
         steps += _fpm({x.activate for x in effects if _is_for(fpm, x)}, fpm, facts)
     own = {x.activate for x in effects if not any(_is_for(fpm, x) for fpm in facts.fpms)}
+    # PrivateTmp, which the packaged units set, gives Apache a copy of each mount with the options
+    # that it had at the start. A remount does not reach that copy.
+    if Activation.REMOUNT in own and apache_unit(facts):
+        own.add(Activation.RESTART)
     return (*steps, *_apache(own, facts))
 
 

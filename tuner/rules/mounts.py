@@ -26,7 +26,7 @@ _FIXED_WHILE_MOUNTED = ("data=", "logbufs=")
     "noatime",
     Severity.INFO,
     risk="Programs that go by access time stop seeing reads: mutt, tmpreaper, some cache cleaners.",
-    activation="A remount.",
+    activation="A remount; under systemd, a stop and start too.",
     sources=(HEANET,),
 )
 def noatime(ctx: Context) -> Results:

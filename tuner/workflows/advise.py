@@ -19,7 +19,7 @@ from tuner.plan.merge import make_plan
 from tuner.rules.base import Context
 from tuner.rules.catalogue import find_rule
 from tuner.rules.engine import review
-from tuner.workflows.profiles import load_profile
+from tuner.workflows.profiles import load_profile, shipped_profile
 
 
 def check_options(options: Options) -> Profile | None:
@@ -39,7 +39,7 @@ def advise(facts: Facts, options: Options) -> Advice:
     profile, reason = check_options(options), "chosen with --profile"
     if profile is None:
         name, reason = pick_profile(facts, room)
-        profile = load_profile(name)
+        profile = shipped_profile(name)
     demand = Demand(facts, options, profile, known(room.cpus))
     if options.profile is None and demand.observed.downloads:
         profile, reason = _for_downloads(profile, reason)
@@ -54,7 +54,7 @@ def _for_downloads(profile: Profile, reason: str) -> tuple[Profile, str]:
     """Slow downloads replace a profile that nothing in the configuration called for."""
     if profile.name not in ("general", "small-vm"):
         return profile, reason
-    return load_profile("static-mirror"), "workers were seen sending large files to slow clients"
+    return shipped_profile("static-mirror"), "workers were seen sending large files to slow clients"
 
 
 def _budgeted(demand: Demand) -> tuple[Demand, Fact[Budget]]:

@@ -22,13 +22,12 @@ from tuner.model.directories import directory_config
 from tuner.model.errors import InputError
 from tuner.model.facts import Facts
 from tuner.model.mpm import MPM_DIRECTIVES
-from tuner.model.profile import Pins
 from tuner.model.units import KIB
 from tuner.model.unknown import Unknown, known
 from tuner.model.verification import SWITCHES, Run, Values
 from tuner.workflows.advise import advise
 from tuner.workflows.patching import Proposal, proposal_for
-from tuner.workflows.profiles import shipped_profiles
+from tuner.workflows.profiles import checked_pins, shipped_profiles
 from tuner.workflows.shadow_rig import Rig
 from tuner.workflows.subject import Subject
 
@@ -137,16 +136,13 @@ class Candidates:
             return False
         advice = self._advice
         size = self._one_size() or advice.profile.php_worker_size
-        kept = {
-            "pin": Pins.model_validate(self._pins(values, everything=True)),
-            "php_worker_size": size,
-        }
+        pins = checked_pins(self._pins(values, everything=True))
         facts = advice.facts
         facts = replace(facts, remembered_bytes=facts.remembered_bytes | self._sizes)
         demand = Demand(
             facts.sharing(advice.facts.servers),
             advice.options,
-            advice.profile.model_copy(update=kept),
+            replace(advice.profile, pin=pins, php_worker_size=size),
             known(advice.capacity.cpus),
         )
         budget = known(make_budget(demand))

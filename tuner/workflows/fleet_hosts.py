@@ -20,7 +20,7 @@ from tuner.model.options import Options
 from tuner.model.selection import Selection
 from tuner.model.units import counted, parse_size
 from tuner.workflows.advise import check_options
-from tuner.workflows.profiles import shipped_profiles
+from tuner.workflows.profiles import profile_values, shipped_profiles
 
 Say = Callable[[str], None]
 
@@ -81,7 +81,7 @@ class Member:
         job = {"verb": verb, "selection": asdict(self.selection), "options": asdict(self.options)}
         if self.options.profile not in (None, *shipped_profiles()):  # A file on this machine.
             profile = check_options(self.options)
-            job["profile"] = profile.model_dump(mode="json", by_alias=True) if profile else {}
+            job["profile"] = profile_values(profile) if profile else {}
         return self.remote, {**job, **more}
 
 

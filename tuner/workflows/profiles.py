@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import fields
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
-from pydantic import ValidationError
 
 from tuner.host.live import LiveHost
 from tuner.model.errors import InputError, suggestion
-from tuner.model.profile import Profile
+from tuner.model.profile import Pins, Profile
 from tuner.model.units import MIB
 from tuner.model.unknown import Unknown
 from tuner.resources import data_directory
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 BASE = "general"
 FORMAT = 1
@@ -29,6 +33,32 @@ def shipped_profiles() -> list[str]:
 
 def load_profile(name_or_file: str) -> Profile:
     return _checked(*_resolve(_locate(name_or_file, None), ()))
+
+
+def shipped_profile(name: str) -> Profile:
+    """One that tuner chose itself. The tests check these, so a run need not."""
+    values: Values = {"name": name}
+    for each in (BASE, name):
+        values.update(yaml.safe_load((data_directory("profiles") / f"{each}.yaml").read_bytes()))
+    return Profile(**values)
+
+
+def profile_values(profile: Profile) -> Values:
+    """As a file would hold them."""
+    return dict(_adapter().dump_python(profile, mode="json", by_alias=True))
+
+
+def checked_pins(values: Values) -> Pins:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Pins).validate_python(values)
+
+
+@cache
+def _adapter() -> TypeAdapter[Profile]:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Profile)
 
 
 def _locate(name: str, beside: Path | None) -> Path:
@@ -119,16 +149,17 @@ def _refuse_repeats(node: yaml.Node | None, path: Path) -> None:
 
 
 def _checked(values: Values, path: Path, node: yaml.Node | None) -> Profile:
+    from pydantic import ValidationError
+
     try:
-        return Profile.model_validate(values)
+        return _adapter().validate_python(values)
     except ValidationError as error:
         first = error.errors()[0]
         keys = tuple(map(str, first["loc"]))
         cause = f"{'.'.join(keys)}: {first['msg'].removeprefix('Value error, ')}"
-        if first["type"] == "extra_forbidden":
-            known = (
-                ("apache", "php-fpm", "sysctl") if keys[1:] else (*Profile.model_fields, "extends")
-            )
+        if first["type"] == "unexpected_keyword_argument":
+            names = (field.name for field in fields(Profile))
+            known = ("apache", "php-fpm", "sysctl") if keys[1:] else (*names, "extends")
             cause = f"unknown key {'.'.join(keys)}{suggestion(keys[-1], known)}"
         raise InputError(cause, str(path), _line(node, keys)) from None
 
