@@ -14,11 +14,11 @@ SYSCTL = "/etc/sysctl.d/zz-tuner.conf"
 # With the fewest points that each must find, so that a driver which breaks nothing fails.
 RUNS = [
     ("kill", "apply", 9),
-    ("kill", "rollback", 7),
+    pytest.param("kill", "rollback", 7, marks=pytest.mark.slow),
     ("fail", "apply", 20),
-    ("fail", "rollback", 10),
+    pytest.param("fail", "rollback", 10, marks=pytest.mark.slow),
     ("interrupt", "apply", 7),
-    ("full", "apply", 7),
+    pytest.param("full", "apply", 7, marks=pytest.mark.slow),
 ]
 
 

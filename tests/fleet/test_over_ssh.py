@@ -104,6 +104,7 @@ def results(report):
     return {host["name"]: host["result"] for host in report["hosts"]}
 
 
+@pytest.mark.slow
 def test_report_then_a_roll_that_fails_halfway_then_rollback(sandbox, ansible_env, tmp_path):
     box = sandbox()
     write_inventory(box, start_sshd(box) | host_python(box))

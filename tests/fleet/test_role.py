@@ -48,6 +48,7 @@ def changed(done):
     return int(re.search(r"changed=(\d+)", done.stdout)[1])
 
 
+@pytest.mark.slow
 def test_refuses_then_restores_then_installs_once(box, ansible_env, tmp_path):
     def play(restart=True):
         given = {

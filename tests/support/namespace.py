@@ -128,7 +128,8 @@ class Namespace:
         if user:
             group = pwd.getpwnam(user).pw_gid
             command += ["setpriv", f"--reuid={user}", f"--regid={group}", "--init-groups"]
-        command += ["env", f"--chdir={cwd}", *argv]
+        # A shell's background job inherits SIGINT as ignored, and tests send it.
+        command += ["env", "--default-signal", f"--chdir={cwd}", *argv]
         options = {"text": True, "stdin": subprocess.DEVNULL, **options}
         return Inside([str(part) for part in command], env=ENVIRONMENT | (env or {}), **options)
 
