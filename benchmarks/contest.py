@@ -26,7 +26,7 @@ from benchmarks.results import Result, Target, progress, ratio, spread
 from tests.support.sandbox import Sandbox
 
 STOCK, FORMULA, RECOMMEND, OPTIMIZE = "stock", "formula", "recommend", "optimize"
-OPTIMIZE_S = int(os.environ.get("OPTIMIZE_S", "45"))
+OPTIMIZE_S = int(os.environ.get("OPTIMIZE_S", "30"))
 THREADS_PER_CHILD = 25
 
 Settings = Mapping[str, object]  # Apache directives, and PHP-FPM keys, which start with "pm".
@@ -130,7 +130,8 @@ def _recorded(box: Sandbox, scenario: Scenario, directory: Path) -> Path:
     with box.popen("sh", "-c", script, "sh", *command, stdout=subprocess.PIPE) as watch:
         pid = watch.stdout.readline().strip()
         watch.stdout.readline()
-        scenario.load(box)
+        for _ in range(1 + scenario.has_warm_run):
+            scenario.load(box)
         box.run("kill", "-INT", pid)
         watch.communicate()
     return path

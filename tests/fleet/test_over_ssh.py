@@ -5,6 +5,7 @@ import os
 import stat
 import sys
 
+import pytest
 import yaml
 
 from tests.support.programs import require
