@@ -1,4 +1,5 @@
 import contextlib
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,10 @@ from tests.support.sandbox import Sandbox
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A shell's background job inherits this as ignored, and would pass that on to what tests start.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
