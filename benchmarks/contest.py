@@ -14,6 +14,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +29,7 @@ from tests.support.sandbox import Sandbox
 STOCK, FORMULA, RECOMMEND, OPTIMIZE = "stock", "formula", "recommend", "optimize"
 OPTIMIZE_S = int(os.environ.get("OPTIMIZE_S", "30"))
 THREADS_PER_CHILD = 25
+DRAIN_S = 15
 
 Settings = Mapping[str, object]  # Apache directives, and PHP-FPM keys, which start with "pm".
 Entrant = Callable[[Sandbox], None]
@@ -177,7 +179,18 @@ def _trial(scenario: Scenario, entrant: Entrant) -> tuple[Load, Load]:
         entrant(box)
         box.start()
         cold = scenario.load(box)
-        return cold, scenario.load(box) if scenario.has_warm_run else cold
+        if not scenario.has_warm_run:
+            return cold, cold
+        _drain(box)
+        return cold, scenario.load(box)
+
+
+def _drain(box: Sandbox) -> None:
+    """An overloaded server still works on the requests that the last run left behind."""
+    held = ("ss", "-Htn", "state", "established", "state", "close-wait", "sport = :80")
+    deadline = time.monotonic() + DRAIN_S
+    while box.run(*held).stdout and time.monotonic() < deadline:
+        time.sleep(0.1)
 
 
 def _row(name: str, outcome: Outcome, scenario: Scenario) -> list[str]:

@@ -7,6 +7,7 @@ has one PHP-FPM child for a page that waits 20 ms.
 from __future__ import annotations
 
 import json
+from typing import Any
 
 from benchmarks.results import Result, Target, progress, spread
 from tests.support.sandbox import Sandbox
@@ -18,14 +19,14 @@ LOAD = ("--concurrency", "16", "--trials", "6", "--duration", "0.5", "--warm-up"
 PLAN = ("--only", "pinned", "--no-logs")
 
 
-def verify(box: Sandbox, *arguments: str) -> dict:
+def verify(box: Sandbox, *arguments: str) -> dict[str, Any]:
     done = box.tuner("verify", *arguments, *LOAD, *PLAN, "--format", "json", check=False)
     if not done.stdout:
         raise RuntimeError(done.stderr)
-    return json.loads(done.stdout)
+    return dict(json.loads(done.stdout))
 
 
-def row(name: str, reports: list[dict]) -> list[str]:
+def row(name: str, reports: list[dict[str, Any]]) -> list[str]:
     verdicts = [report["verdict"] for report in reports]
     return [
         name,

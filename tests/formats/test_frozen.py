@@ -1,7 +1,10 @@
 """Files in each released format, which must keep working. Never regenerate them."""
 
+import os
 import shutil
 from pathlib import Path
+
+import pytest
 
 from tests.support.advice import SITE
 from tests.support.command import tuner
@@ -11,6 +14,7 @@ from tuner.workflows.evidence import RECORDING
 HERE = Path(__file__).parent
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="its file belongs to root")
 def test_a_journal_of_format_1_rolls_back(server):
     host = server((HERE / "journal-1/0.after").read_text())
     entry = host.root / "var/lib/tuner/journal/000001"

@@ -22,12 +22,14 @@ def progress_bar() -> Iterator[Callable[[float, str], None]]:
         return
     from tuner.render.plain import printable
 
-    with click.progressbar(
-        tuple[str, ...](),  # Only gives the type of the text beside it.
-        length=_STEPS,
-        file=sys.stderr,
-        width=_WIDTH,
-        item_show_func=lambda doing: doing and printable(str(doing))[:_MOST_TEXT],
-    ) as bar:
+    with (
+        click.progressbar(
+            tuple[str, ...](),  # Only gives the type of the text beside it.
+            length=_STEPS,
+            file=sys.stderr,
+            width=_WIDTH,
+            item_show_func=lambda doing: doing and printable(str(doing))[:_MOST_TEXT],
+        ) as bar
+    ):
         yield lambda share, doing: bar.update(round(min(share, 1) * _STEPS) - bar.pos, doing)
     click.echo(_ERASE_LINE_ABOVE, err=True, nl=False)

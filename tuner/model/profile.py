@@ -151,6 +151,4 @@ class Profile:
 
     pin: Pins = Pins()
     # Rule ID to the reason.
-    skip: dict[str, Annotated[str, _Within(min_length=1)]] = field(
-        default_factory=dict
-    )
+    skip: dict[str, Annotated[str, _Within(min_length=1)]] = field(default_factory=dict)
