@@ -86,3 +86,13 @@ def test_a_benchmark_leaves_out_failing_and_queued_trials():
     found = bench_cost(Result("a", "wrk", (queued, failing), machine=Machine(1)))
     assert found.cpu.seconds.value == 0.01
     assert isinstance(found.response, Unknown)
+
+
+@pytest.mark.parametrize(("at_once", "is_measured"), [(5, True), (30, False)])
+def test_time_in_the_pools_queue_is_not_taken_for_work(cost, at_once, is_measured):
+    logged = traffic(latency_s=Percentiles(1, 1, 1, 1), timed_requests=NOW, dynamic_requests=NOW)
+    points = tuple(replace(x, peak_dynamic_concurrency=at_once) for x in logged.timeline)
+    page = PathStat("/a.php", NOW, dynamic=True, mean_s=1, most_s=1)
+
+    response = cost(replace(logged, timeline=points, busiest=(page,))).response
+    assert isinstance(response, Unknown) is not is_measured

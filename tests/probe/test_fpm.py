@@ -239,3 +239,13 @@ def test_a_master_with_a_private_etc_is_not_this_machines(sandbox):
 
     assert "master process" in box.run("ps", "ax").stdout
     assert [fpm.service for fpm in facts_inside(box).fpms] == [None]
+
+
+def test_a_prefix_that_the_title_hides_is_no_refusal(sandbox):
+    box = sandbox(php="fpm")
+    box.write("/srv/s/fpm.conf", "error_log = /srv/s/log\ninclude = pools/*.conf\n")
+    pool = "[a]\nuser = www-data\nlisten = /run/a.sock\npm = static\npm.max_children = 1\n"
+    box.write("/srv/s/pools/a.conf", pool)
+    box.run(box.php_fpm, "--prefix", "/srv/s", "--fpm-config", "/srv/s/fpm.conf", "--daemonize")
+
+    assert "would refuse" not in box.tuner("recommend", "--only", "config-error").stdout

@@ -7,6 +7,7 @@ import statistics
 from collections.abc import Sequence
 
 from tuner.budget.evidence.observation import CPU_FULL_SHARE, duration_text
+from tuner.budget.pools import pool_uses
 from tuner.model.bench import Level, Result
 from tuner.model.budget import Basis
 from tuner.model.evidence import Recording
@@ -19,6 +20,7 @@ from tuner.model.unknown import CannotCheckError, Fact, Unknown, known
 # At another load a request costs more or less: caches, hyperthreads and idle wake-ups differ.
 OTHER_LOAD = 1.25
 FAILING_SHARE = 0.01  # An error is cheaper than a page, so more would flatter the server.
+MOST_QUEUED_SHARE = 0.2  # With more, the mean is largely time in the pool's queue.
 ENOUGH_REQUESTS = 100
 ENOUGH_CPU_S = 0.5  # With less, starting up and the clock's ticks are much of it.
 IDLE_CPUS = 0.0005  # A server's housekeeping alone comes within reach of this.
@@ -33,7 +35,18 @@ _NO_DURATIONS = Unknown("the access log has no durations", "log %D, or give --re
 def host_cost(facts: Facts) -> Cost:
     logs = facts.evidence.logs
     response, php_share = _logged_response(logs.traffic if logs else None)
+    if known(response) and logs and logs.traffic and _queued_for_php(facts, logs.traffic):
+        response = Unknown("the logged times include PHP-FPM's queue", "give --response-time")
     return Cost(_host_cpu(facts), response, php_share)
+
+
+def _queued_for_php(facts: Facts, traffic: Traffic) -> bool:
+    limits = (known(x.pool.setting("pm.max_children").number) for x in pool_uses(facts))
+    children = sum(filter(None, limits))
+    queued = sum(
+        x.requests for x in traffic.timeline if (x.peak_dynamic_concurrency or 0) > children
+    )
+    return bool(children) and queued > traffic.requests * MOST_QUEUED_SHARE
 
 
 def bench_cost(result: Result) -> Cost:

@@ -123,6 +123,8 @@ def _read_fpm(host: Host, layout: FpmLayout, master: Optional[_Master]) -> Fpm:
         needs_user=_needs_user(layout, launch, master),
     )
     config = read_fpm_config(host, layout.main_file, build.prefix, launch.environment)
+    if master is not None and not launch.exec_start and not config.pools:
+        config.problems.clear()  # Its title hides a -p, so relative includes may start elsewhere.
     ini, scanned = _read_ini(host, layout, launch)
     pools: Fact[tuple[Pool, ...]]
     pools, refusals = build_pools(config, ini, build)
