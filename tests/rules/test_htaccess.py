@@ -68,6 +68,18 @@ class TestAllowOverride:
         assert "    RewriteRule . /index.php [L]\n" in host.read(SITE)
         assert not host.advise(only=(self.RULE, "htaccess-ignored", "htaccess-changed")).plan.items
 
+    def test_every_tree_is_checked_though_few_are_listed(self, server):
+        def vhost(n):
+            grant = (
+                f"<Directory /s/{n:03}>\nAllowOverride {'All' if n < 230 else 'None'}\n</Directory>"
+            )
+            return f"<VirtualHost *>\nDocumentRoot /s/{n:03}\n{grant}\n</VirtualHost>\n"
+
+        files = {f"/s/{n:03}/x": "" for n in range(240)}
+        plan = server("".join(map(vhost, range(240))), files=files).check(self.RULE, risky=False)
+
+        assert "on for 30 more trees" in plan.items[-1].finding.steps[0]
+
     def test_fires_where_it_is_unset_and_there_is_no_file(self, server):
         main = "/etc/apache2/apache2.conf"
         host = server("DocumentRoot /srv/a\n", files={"/srv/a/x": ""})

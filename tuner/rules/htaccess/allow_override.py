@@ -8,6 +8,7 @@ from tuner.model.finding import Finding, Severity
 from tuner.model.htaccess import AccessScan
 from tuner.model.servers import Server
 from tuner.model.setting import Origin
+from tuner.model.units import counted
 from tuner.model.unknown import CannotCheckError, need
 from tuner.rules.base import BOOK, HEANET, HTTPD, Context, Results, rule
 from tuner.rules.htaccess.copying import BlockedError
@@ -15,7 +16,8 @@ from tuner.rules.htaccess.overrides import overrides_of
 from tuner.rules.htaccess.sites import parent_of, served_directories
 from tuner.rules.htaccess.trees import Mover
 
-MOST_TREES_SHOWN = 200  # Without --risky nothing is planned, and 10,000 trees would take seconds.
+# Every tree is checked. But without --risky no move is planned, so only this many are worked out.
+MOST_TREES_SHOWN = 200
 TITLE = "Every request looks for .htaccess files"
 WHY = (
     "Apache tries each directory on the way to a file and parses what it finds, which slows static"
@@ -50,15 +52,17 @@ def allow_override(ctx: Context) -> Results:
         return
     scans = sorted(need(ctx.facts.access_scans), key=lambda scan: scan.root)
     trees = _Trees(ctx)
-    steps = []
+    more = 0
     for scan in scans:
-        if not ctx.options.risky and trees.count >= MOST_TREES_SHOWN:
-            steps.append(f"This lists the first {MOST_TREES_SHOWN} trees. --risky takes them all.")
-            break
         try:
-            yield from trees.findings(scan)
+            if ctx.options.risky or trees.count < MOST_TREES_SHOWN:
+                yield from trees.findings(scan)
+            else:
+                more += trees.has_overrides(scan.root)
         except CannotCheckError as error:
             yield error.unknown
+    rest = f"Overrides are on for {counted(more, 'more tree')}. --risky works out their move."
+    steps = [rest] if more else []
     if steps := [*steps, *trees.obstacles]:
         # One finding, under the same words, so that a report shows it with the trees that move.
         yield Finding(TITLE, WHY, evidence=tuple(trees.evidence), steps=tuple(steps), risky=True)
@@ -78,6 +82,10 @@ class _Trees:
     @property
     def count(self) -> int:
         return len(self._moved) + len(self.obstacles)
+
+    def has_overrides(self, root: str) -> bool:
+        state = self._mover.overrides.state
+        return any(state(each.server, root).on for each in self._served.at(root))
 
     def findings(self, scan: AccessScan) -> Iterator[Finding]:
         root, served = scan.root, self._served
