@@ -28,6 +28,7 @@ def progress_bar() -> Iterator[Callable[[float, str], None]]:
             length=_STEPS,
             file=sys.stderr,
             width=_WIDTH,
+            update_min_steps=0,  # The text changes even where the total is not known.
             item_show_func=lambda doing: doing and printable(str(doing))[:_MOST_TEXT],
         ) as bar
     ):
