@@ -23,9 +23,9 @@ from tuner.probe.logs.rotation import WINDOW_S, Finder, Log, everything, recent
 from tuner.probe.logs.sources import find_access_logs, find_error_logs, without_repeats
 from tuner.probe.logs.stream import Part, Reading
 
-DEFAULT_BUDGET_BYTES = 4 * MIB  # Of access logs: about 20,000 requests.
+DEFAULT_BUDGET_BYTES = 2 * MIB  # Of access logs: about 10,000 requests, read in half a second.
 
-_ERROR_SHARE = 4  # The main error logs get this fraction as much, and so do all the others.
+_ERROR_SHARE = 2  # The main error logs get this fraction as much, and so do all the others.
 _MAX_UNREAD = 5
 
 
