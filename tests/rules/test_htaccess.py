@@ -243,7 +243,7 @@ class TestAllowOverride:
         host = server(config, files={f"{root}/x": "" for root in roots[1:]})
 
         (shown,) = grouped(host.check(self.RULE, risky=False, profile="general"))
-        assert "--risky takes them all" in shown.finding.steps[0]
+        assert "on for 5 more trees" in shown.finding.steps[0]
         assert len(host.check(self.RULE, profile="general").decisions) == len(roots) - 1
 
     def test_a_snapshot_gives_the_finding_and_no_block(self, site, tmp_path):
