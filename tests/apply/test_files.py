@@ -2,13 +2,12 @@
 
 import json
 import os
-import subprocess
 import sys
 
 import pytest
 
 from tests.apply.hosts import DROP_IN, MPM, SITE, etc_state, outcome, pins, saved_plan, tree_state
-from tests.support import advice
+from tests.support import advice, command
 from tuner.host.root import RootHost
 from tuner.model.options import Options
 from tuner.model.selection import Selection
@@ -21,8 +20,7 @@ WITHOUT_MOUNTS = ("setpriv", "--bounding-set=-sys_admin", sys.executable, "-m", 
 
 
 def tuner(*args, status=0):
-    command = [sys.executable, "-m", "tuner", *map(str, args)]
-    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    done = command.tuner(*args)
     assert done.returncode == status, done.stdout + done.stderr
     return done.stdout + done.stderr
 

@@ -107,7 +107,7 @@ def test_generate_is_deterministic_and_keeps_a_private_file_private(server, tmp_
     (host.root / SITE[1:]).chmod(0o600)
 
     def generate(name):
-        tuner("generate", "--root", host.root, "--out", tmp_path / name)
+        tuner("generate", "--root", host.root, "--out", tmp_path / name, PYTHONHASHSEED="random")
         paths = sorted(path for path in (tmp_path / name).rglob("*") if path.is_file())
         return {str(path.relative_to(tmp_path / name)): path.read_bytes() for path in paths}
 

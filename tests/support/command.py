@@ -4,9 +4,13 @@ import os
 import subprocess
 import sys
 
+from tests.support import warm
+
 
 def tuner(*args, **env):
+    """With variables, it starts a new Python, which may read them as it starts."""
+    if warm.is_wanted() and not env:
+        return warm.run(args, dict(os.environ), os.getcwd())
     command = [sys.executable, "-m", "tuner", *map(str, args)]
-    return subprocess.run(
-        command, capture_output=True, encoding="utf-8", env={**os.environ, **env}, check=False
-    )
+    options = {"stdin": subprocess.DEVNULL, "capture_output": True, "encoding": "utf-8"}
+    return subprocess.run(command, env={**os.environ, **env}, check=False, **options)

@@ -143,10 +143,8 @@ class Namespace:
                     process.communicate(_encoded(input or b""), timeout)
                 finally:
                     process.kill()
-            done = subprocess.CompletedProcess(argv, process.returncode, _text(out), _text(err))
-        if check and done.returncode:
-            raise AssertionError(f"{argv} exited {done.returncode}:\n{done.stdout}{done.stderr}")
-        return done
+            done = subprocess.CompletedProcess(argv, process.returncode, text_of(out), text_of(err))
+        return succeeded(done) if check else done
 
     def socket(self):
         """A new TCP socket of the sandbox's network, for use from this process."""
@@ -210,7 +208,13 @@ def _encoded(content):
     return content if isinstance(content, bytes) else content.encode(errors="surrogateescape")
 
 
-def _text(file):
+def succeeded(done):
+    if done.returncode:
+        raise AssertionError(f"{done.args} exited {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done
+
+
+def text_of(file):
     """Line ends and stray bytes survive, so that a patch can be passed on as `input`."""
     file.seek(0)
     return file.read().decode(errors="surrogateescape")

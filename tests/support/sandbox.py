@@ -16,7 +16,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support.namespace import Namespace
+from tests.support import warm
+from tests.support.namespace import ENVIRONMENT, Namespace, succeeded
 from tests.support.programs import require, unavailable
 
 MPMS = ("prefork", "worker", "event")
@@ -79,8 +80,11 @@ class Sandbox(Namespace):
             if self.path(f"/etc/apache2/mods-available/{name}").exists():
                 self.link(f"/etc/apache2/mods-enabled/{name}", f"../mods-available/{name}")
 
-    def tuner(self, *args, **options):
-        return self.run(sys.executable, "-m", "tuner", *args, **options)
+    def tuner(self, *args, check=True, **options):
+        if options or not self._real_root or not warm.is_wanted():
+            return self.run(sys.executable, "-m", "tuner", *args, check=check, **options)
+        done = warm.run(args, ENVIRONMENT, "/", inside=self.init_pid)
+        return succeeded(done) if check else done
 
     def install(self, out_dir):
         """Put what `tuner generate --out` made in place. Files at its top are notes, and stay."""
