@@ -141,6 +141,45 @@ def test_tuned_only_raises_to_its_floor(tmp_path, before, expected):
     )
 
 
+MAIN = "/etc/tuned/tuned-main.conf"
+LATE = {"/opt/late/tuned.conf": f"[sysctl]\n{KEY} = 7\n"}
+
+
+@pytest.mark.parametrize(
+    ("files", "value"),
+    [
+        (
+            {
+                **LATE,
+                "/etc/tuned/post_loaded_profile": "late\n",
+                MAIN: "profile_dirs = /usr/lib/tuned, /opt\n",
+            },
+            "7",
+        ),
+        ({"/etc/sysctl.d/a.conf": setting(1), MAIN: "reapply_sysctl_exclude = fs.*; vm.*"}, "30"),
+        ({"/etc/sysctl.d/a.conf": setting(1), "/run/sysctl.d/a.conf": setting(2)}, "2"),
+        (
+            {
+                "/usr/lib/sysctl.d/a.conf": setting(1),
+                OWN_PROFILE: f"[main]\ninclude=base\n[sysctl]\n{KEY}=>5\n",
+            },
+            "5",
+        ),
+        (
+            {
+                "/etc/sysctl.d/a.conf": setting(1),
+                "/usr/lib/sysctl.d/b.conf": setting(2),
+                OWN_PROFILE: "[cpu]\ngovernor=performance\n",
+            },
+            "2",
+        ),
+    ],
+    ids=["post-loaded", "excluded", "run-first", "bound-replaces", "no-sysctl-section"],
+)
+def test_tuned_leaves_what_its_daemon_would(tmp_path, files, value):
+    assert read_sysctls(copied(tmp_path, {**TUNED, **files})).persisted[KEY].effective == value
+
+
 def test_a_stopped_and_disabled_tuned_sets_nothing(tmp_path):
     assert read_sysctls(running(tmp_path, TUNED)).persisted == {}
 

@@ -133,11 +133,22 @@ def _read_boot(host: Host) -> _Boot:
         boot.files += profile.files
         boot.assignments += profile.assignments
         if profile.reapplies:
-            for path in (*drop_ins(host, _DIRECTORIES[:2], boot.unread), _MAIN_FILE):
-                _read_file(host, path, boot)
+            _reapply(host, boot, profile.not_reapplied)
     if _MAIN_FILE not in boot.files and not linked:
         _note_if_ignored(host, boot)
     return boot
+
+
+def _reapply(host: Host, boot: _Boot, left_out: tuple[str, ...]) -> None:
+    """Unlike systemd, tuned lets a file in /run hide its namesake in /etc."""
+    first = len(boot.assignments)
+    for path in (*drop_ins(host, ("/run/sysctl.d", "/etc/sysctl.d"), boot.unread), _MAIN_FILE):
+        _read_file(host, path, boot)
+    boot.assignments[first:] = [
+        (key, line)
+        for key, line in boot.assignments[first:]
+        if not any(fnmatchcase(key, pattern) for pattern in left_out)
+    ]
 
 
 def _note_if_ignored(host: Host, boot: _Boot) -> None:

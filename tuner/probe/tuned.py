@@ -18,6 +18,7 @@ _MAX_PROFILES = 64  # Real chains hold three or four.
 _TRUE = ("1", "true", "yes", "y", "t")
 _SECTION_OPTIONS = ("type", "replace", "enabled", "priority", "devices", "drop")
 _CONDITIONS = ("uname_regex", "cpuinfo_regex")
+_NAME_FILES = ("/etc/tuned/active_profile", "/etc/tuned/post_loaded_profile")
 
 _Sections = dict[str, list[tuple[str, Shadowed]]]
 
@@ -25,6 +26,7 @@ _Sections = dict[str, list[tuple[str, Shadowed]]]
 @dataclass
 class Profile:
     reapplies: bool  # Whether tuned then applies the administrator's sysctl files again.
+    not_reapplied: tuple[str, ...] = ()  # Patterns of the keys that it then leaves out.
     files: list[str] = field(default_factory=list)
     # A value such as ">2048" is a bound on whatever is there.
     assignments: list[tuple[str, Shadowed]] = field(default_factory=list)
@@ -32,15 +34,21 @@ class Profile:
 
 def read_profile(host: Host, unread: list[Unknown]) -> Optional[Profile]:
     """None if tuned has no active profile, or neither runs nor starts at boot."""
-    names = "".join(split_lines(read_config(host, "/etc/tuned/active_profile", unread) or ""))
-    if not names.strip() or not _in_use(host):
+    texts = (read_config(host, path, unread) or "" for path in _NAME_FILES)
+    names = " ".join(line for text in texts for line in split_lines(text)).split()
+    if not names or not _in_use(host):
         return None
     main = text_of(host, "/etc/tuned/tuned-main.conf")
-    reapply = re.search(r"^reapply_sysctl\s*=\s*(\w+)", main, re.M)
-    profile = Profile(reapplies=reapply is None or reapply[1].lower() in _TRUE)
+    reapply = _listed(main, "reapply_sysctl")
+    profile = Profile(
+        reapplies=not reapply or reapply[0].lower() in _TRUE,
+        not_reapplied=_listed(main, "reapply_sysctl_exclude"),
+    )
+    directories = _listed(main, "profile_dirs")[::-1] or _DIRECTORIES
     sections: _Sections = {}
-    for name in names.split():
-        _load(host, name, sections, profile, [], unread)
+    for name in names:
+        _load(host, directories, name, sections, profile, [], unread)
+    sets_sysctls = False
     variables = {name: line.value for name, line in sections.get("variables", ())}
     for name, lines in sections.items():
         options = {key: line.value for key, line in lines}
@@ -49,11 +57,18 @@ def read_profile(host: Host, unread: list[Unknown]) -> Optional[Profile]:
             or options.get("enabled", "1").lower() not in _TRUE
         ):
             continue
+        sets_sysctls = True
         if not any(condition in options for condition in _CONDITIONS):
             profile.assignments += _assignments(lines, variables, unread)
         elif any(map(takes_numbers, options)):  # The stock ones only set the scheduler.
             unread.append(Unknown(f"{lines[0][1].origin}: tuned applies this on some CPUs only"))
+    profile.reapplies &= sets_sysctls  # It is the sysctl plug-in that does so.
     return profile
+
+
+def _listed(main: str, key: str) -> tuple[str, ...]:
+    values = re.findall(rf"^{key}[ \t]*=([^#\n]*)", main, re.M)
+    return tuple(re.findall(r"[^,;\s]+", "".join(values[-1:])))
 
 
 def _in_use(host: Host) -> bool:
@@ -65,6 +80,7 @@ def _in_use(host: Host) -> bool:
 
 def _load(
     host: Host,
+    directories: tuple[str, ...],
     name: str,
     merged: _Sections,
     profile: Profile,
@@ -72,7 +88,7 @@ def _load(
     unread: list[Unknown],
 ) -> None:
     # A profile that includes its own name gets the next one on the search path.
-    candidates = (f"{directory}/{name.removeprefix('-')}/tuned.conf" for directory in _DIRECTORIES)
+    candidates = (f"{directory}/{name.removeprefix('-')}/tuned.conf" for directory in directories)
     path = next((path for path in candidates if path not in seen and host.is_file(path)), None)
     if path is None or len(seen) >= _MAX_PROFILES:
         if not name.startswith("-") and not any(f"/{name}/" in path for path in seen):
@@ -85,7 +101,7 @@ def _load(
             unread.append(Unknown(f"{line.origin}: tuned computes which profile to include"))
         elif key == "include":
             for included in filter(None, re.split(r"[,;\s]+", line.value)):
-                _load(host, included, merged, profile, seen, unread)
+                _load(host, directories, included, merged, profile, seen, unread)
     profile.files.append(path)
     for section, lines in sections.items():
         options = {key: line.value for key, line in lines}
@@ -110,7 +126,7 @@ def _parse(text: str, path: str) -> _Sections:
 def _assignments(
     lines: list[tuple[str, Shadowed]], variables: dict[str, str], unread: list[Unknown]
 ) -> list[tuple[str, Shadowed]]:
-    assignments = []
+    assignments: list[tuple[str, Shadowed]] = []
     for name, line in lines:
         key = dotted(name)
         if key is None or name in _SECTION_OPTIONS or is_private(key):
@@ -120,5 +136,7 @@ def _assignments(
         if "${" in text:
             unread.append(Unknown(f"{line.origin}: tuned computes {key}"))
         elif (value := kept_value(key, text.removeprefix(bound))) is not None:
+            if bound:  # It replaces what an included profile says, rather than bounding that.
+                assignments = [each for each in assignments if each[0] != key]
             assignments.append((key, Shadowed(bound + value, line.origin)))
     return assignments
