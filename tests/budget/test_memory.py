@@ -1,8 +1,11 @@
 from dataclasses import replace
 
+import pytest
+
 from tests.support.advice import running, worker
 from tuner.model.budget import APACHE, Basis
-from tuner.model.process import CgroupLimit, Neighbour
+from tuner.model.process import Cgroup, CgroupLimit, Neighbour, Unit
+from tuner.model.setting import Setting
 from tuner.model.units import GIB, MIB
 
 
@@ -21,6 +24,17 @@ def test_the_host_is_the_least_of_machine_cgroup_and_options(server):
     assert host.advise(memory_bytes=8 * GIB, cpus=64).capacity.memory_bytes.value == GIB
     assert host.advise(memory_bytes=512 * MIB).capacity.memory_bytes.value == 512 * MIB
     assert host.advise(cpus=64).capacity.cpus == 8
+
+
+@pytest.mark.parametrize(("version", "size_bytes"), [(1, 4 * GIB), (2, GIB)])
+def test_memory_high_binds_only_under_cgroup_v2(server, version, size_bytes):
+    unit = Unit("apache2.service", (), {"MemoryHigh": Setting("MemoryHigh", "1G", str(GIB))})
+
+    def alter(facts):
+        apache = replace(facts.apache, unit=unit, starting_cgroup=Cgroup(version, "/"))
+        return replace(facts, apache=apache)
+
+    assert server(memory="4G", alter=alter).advise().capacity.memory_bytes.value == size_bytes
 
 
 def test_a_neighbour_is_reserved_at_what_it_may_grow_to(server):

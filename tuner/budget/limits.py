@@ -89,7 +89,8 @@ def _limits(
         for each in (cgroup.memory_limits if cgroup else ())
     ]
     # The unit's limit counts even where the service is stopped, or not yet restarted under it.
-    for name in ("MemoryMax", "MemoryHigh"):
+    # cgroup v1 has nothing like MemoryHigh, so there systemd does not apply it.
+    for name in ("MemoryMax",) if cgroup and cgroup.version == 1 else ("MemoryMax", "MemoryHigh"):
         size = known(unit.settings[name].number) if unit and name in unit.settings else None
         if unit and size and all(size < limit.total_bytes.value for limit in found):
             total = Figure(size, Basis.CONFIGURED, f"{name} of {unit.name}")
