@@ -44,6 +44,29 @@ class TestFpmMode:
         assert [x.value for x in host.check(self.RULE).decisions] == ["ondemand"] * 20
         host.fix(self.RULE)
 
+    def test_pools_over_budget_get_one_change_each(self, server):
+        host = server(php="fpm", memory="1G", files={POOL: sites(20, mode="static")})
+        both = {"only": (self.RULE, "fpm-sizing")}
+
+        plan = host.advise(**both).plan
+
+        assert [(x.target.name, x.value) for x in plan.decisions] == [("pm", "ondemand")] * 20
+        assert {item.severity.value for item in plan.items} == {"warning"}
+        assert set(host.changes("fpm-sizing")) == {"pm.max_children"}  # Where the mode must stay.
+        host.apply(**both)
+        assert not host.advise(**both).plan.decisions
+
+    def test_a_pool_that_would_outgrow_memory_alone_is_lowered_too(self, server):
+        text = sites(20, mode="static").replace("pm.max_children = 5", "pm.max_children = 500", 1)
+        host = server(php="fpm", memory="1G", files={POOL: text})
+        both = {"only": (self.RULE, "fpm-sizing")}
+
+        names = [x.target.name for x in host.advise(**both).plan.decisions]
+
+        assert sorted(names) == ["pm"] * 20 + ["pm.max_children"]
+        host.apply(**both)
+        assert not host.advise(**both).plan.decisions
+
     @pytest.mark.parametrize("pools", [pool(), pool(mode="ondemand"), pool(50, mode="static")])
     def test_quiet_without_a_stated_load(self, server, pools):
         assert not server(php="fpm", files={POOL: pools}).check(self.RULE).items

@@ -77,10 +77,18 @@ def apache_parts(demand: Demand, limits: frozenset[str]) -> tuple[Consumer, Rese
     return consumer, Reserve("Apache shared", shared, limits)
 
 
-def fpm_parts(demand: Demand, limits: Mapping[str, frozenset[str]], apache: int) -> Iterator[Part]:
-    """`limits` is by master; `apache` is how many workers can send requests at once."""
+def fpm_parts(
+    demand: Demand,
+    limits: Mapping[str, frozenset[str]],
+    apache: int,
+    idle: frozenset[str] = frozenset(),
+) -> Iterator[Part]:
+    """`limits` is by master; `apache` is how many workers can send requests at once.
+
+    `idle` are the pools that the plan makes ondemand.
+    """
     uses = pool_uses(demand.facts)
-    ondemand = {x.key for x in uses if x.pool.setting("pm").effective == "ondemand"}
+    ondemand = {x.key for x in uses if x.pool.setting("pm").effective == "ondemand"} | idle
     observed = ondemand if len(ondemand) >= MANY_ONDEMAND_POOLS else set()
     in_use = [x for x in uses if x.key not in observed and _is_in_use(x, demand)]
     serving = [x for x in uses if x.referenced]
@@ -99,9 +107,8 @@ def fpm_parts(demand: Demand, limits: Mapping[str, frozenset[str]], apache: int)
         keys = {use.key for use in in_use}
         others = [use for use in uses if use.fpm is fpm and use.key not in keys]
         if others and (service or observed):
-            yield _observed_use(
-                others, limits[fpm.name], ondemand=sum(x.key in observed for x in others)
-            )
+            count = sum(x.key in observed for x in others)
+            yield _observed_use(others, limits[fpm.name], count, idle)
         if sized or service:
             sizes = [part.worker_bytes for part in sized if isinstance(part, Consumer)]
             cold = bool(sizes) and all(size.basis is Basis.ASSUMED for size in sizes)
@@ -153,9 +160,11 @@ def pool_worker_bytes(demand: Demand, use: PoolUse) -> Figure:
     return _code_size(demand, use.key, use.pool.workers, service.parent if service else None)
 
 
-def _observed_use(uses: Sequence[PoolUse], limits: frozenset[str], *, ondemand: int) -> Reserve:
+def _observed_use(
+    uses: Sequence[PoolUse], limits: frozenset[str], ondemand: int, idle: frozenset[str]
+) -> Reserve:
     label = counted(len(uses), "other pool")
-    children = [worker for use in uses for worker in use.pool.workers]
+    children = [worker for use in uses if use.key not in idle for worker in use.pool.workers]
     size = sum(workers.peak_bytes(worker) + workers.KERNEL_BYTES for worker in children)
     # A quiet moment shows no child at all.
     floor = math.ceil(ondemand / MANY_ONDEMAND_POOLS) * workers.ASSUMED_CODE_WORKER_BYTES

@@ -8,6 +8,7 @@ from dataclasses import replace
 from tuner.budget import limits as limiting
 from tuner.budget.consumers import apache_parts, fpm_parts
 from tuner.budget.demand import Demand
+from tuner.budget.idle_pools import idle_pools
 from tuner.budget.share import is_exhausted, share
 from tuner.model.apache import State
 from tuner.model.budget import Basis, Budget, Consumer, Figure, Limit, Reserve
@@ -24,12 +25,15 @@ _GROWING_KINDS = ("mysql", "postgresql", "mongodb", "redis", "memcached", "varni
 
 def make_budget(demand: Demand) -> Fact[Budget]:
     try:
-        return _budget(demand)
+        budget = _budget(demand)
+        may_idle = demand.options.runs("fpm-mode", demand.profile.skip)
+        idle = idle_pools(demand, budget) if may_idle and isinstance(budget, Budget) else None
+        return replace(need(_budget(demand, idle.keys)), idle_pools=idle) if idle else budget
     except CannotCheckError as error:
         return error.unknown
 
 
-def _budget(demand: Demand) -> Fact[Budget]:
+def _budget(demand: Demand, idle: frozenset[str] = frozenset()) -> Fact[Budget]:
     facts, options, profile = demand.facts, demand.options, demand.profile
     mpm = need(facts.apache.config.mpm)
     if mpm not in SIZED_MPMS:
@@ -40,7 +44,8 @@ def _budget(demand: Demand) -> Fact[Budget]:
     by_master = {fpm.name: limiting.fpm_limits(facts, options, fpm) or own for fpm in facts.fpms}
     apache, shared = apache_parts(demand, _keys(own))
     masters = {name: _keys(found) for name, found in by_master.items()}
-    parts = [apache, shared, *fpm_parts(demand, masters, max(apache.current, apache.wanted))]
+    senders = max(apache.current, apache.wanted)
+    parts = [apache, shared, *fpm_parts(demand, masters, senders, idle)]
     ours = apache.limits.union(*masters.values())
     parts.extend(_neighbour_reserve(each, ours) for each in known(facts.neighbours) or ())
     if profile.reserve:

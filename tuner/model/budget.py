@@ -89,11 +89,24 @@ class Allocation:
 
 
 @dataclass(frozen=True)
+class IdlePools:
+    """PHP-FPM pools that the plan makes ondemand, and what their idle children hold until then."""
+
+    keys: frozenset[str]
+    children: int
+    size_bytes: int
+    total_bytes: int
+    measured: bool
+    over_budget: bool  # As they are, their limits would have to come down.
+
+
+@dataclass(frozen=True)
 class Budget:
     limits: tuple[Limit, ...]  # The smallest that holds Apache comes first.
     allocations: tuple[Allocation, ...]
     exhausted: tuple[Limit, ...] = ()  # Too small for one worker of each consumer.
     blind_spots: tuple[Unknown, ...] = ()  # Memory of unknown size. With any, nothing is raised.
+    idle_pools: IdlePools | None = None  # Budgeted as the ondemand pools that they become.
 
     def allocation(self, key: str) -> Allocation | None:
         return next((found for found in self.allocations if found.consumer.key == key), None)

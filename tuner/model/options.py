@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 
@@ -17,3 +18,7 @@ class Options:
     instance: str | None = None  # An EC2 type to plan for, in place of this machine.
     # Directories whose .htaccess files may be moved although the application can write them.
     htaccess_dirs: tuple[str, ...] = ()
+
+    def runs(self, rule_id: str, skipped_by_profile: Container[str]) -> bool:
+        chosen = rule_id in self.only if self.only else rule_id not in skipped_by_profile
+        return chosen and rule_id not in self.skip

@@ -89,7 +89,9 @@ def _check_pool(ctx: Context, use: PoolUse, allocation: Allocation, budget: Budg
 def _check_alone(ctx: Context, use: PoolUse, budget: Budget) -> Results:
     """Many ondemand pools may overcommit together, but none may outgrow memory by itself."""
     is_pinned = use.pool.name in ctx.profile.pin.php_fpm
-    if not use.referenced or use.pool.setting("pm").effective != "ondemand" or is_pinned:
+    is_idle = budget.idle_pools is not None and use.key in budget.idle_pools.keys
+    is_ondemand = use.referenced and use.pool.setting("pm").effective == "ondemand"
+    if is_pinned or not (is_idle or is_ondemand):
         return
     limit = min(fpm_limits(ctx.facts, ctx.options, use.fpm) or budget.limits, key=_total_bytes)
     size, children = pool_worker_bytes(ctx.demand, use), need(use.pool.setting(CHILDREN).number)
@@ -97,13 +99,21 @@ def _check_alone(ctx: Context, use: PoolUse, budget: Budget) -> Results:
         return
     fit = max(1, int(_total_bytes(limit) * ONE_POOL_SHARE) // size.value)
     change = pool_change(use, CHILDREN, AtMost(fit), "One pool alone must fit in memory.")
+    changes = [change]
+    if is_idle:  # Its spares stay valid, should it keep its mode after all.
+        spares = pool_values(use.pool, {}, fit).items()
+        changes += (
+            pool_change(use, key, Exactly(str(value)), "Within pm.max_children.")
+            for key, value in spares
+            if key != CHILDREN and value != need(use.pool.setting(key).number)
+        )
     assumed = size.basis is Basis.ASSUMED
     yield Finding(
         "One PHP-FPM pool can outgrow memory by itself",
         f"A busy child takes {sizing.sized(size)}, so {children} take"
         f" {format_size(children * size.value)} of {format_size(_total_bytes(limit))}."
         " A rush on that one site would take down the others.",
-        (replace(change, priority=MEMORY),),
+        tuple(replace(each, priority=MEMORY) for each in changes),
         estimate=assumed,
         lowers_on_assumption=assumed,
     )

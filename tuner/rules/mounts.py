@@ -179,6 +179,4 @@ def _new_line(ctx: Context, mount: Mount, line: FstabEntry) -> Change:
 
 
 def _runs(ctx: Context, rule_id: str) -> bool:
-    only = ctx.options.only
-    chosen = rule_id in only if only else rule_id not in ctx.profile.skip
-    return chosen and rule_id not in ctx.options.skip
+    return ctx.options.runs(rule_id, ctx.profile.skip)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from tuner.budget import workers
-from tuner.budget.consumers import MANY_ONDEMAND_POOLS
 from tuner.budget.fpm import CHILDREN, HIGH, LOW, START, pool_values
+from tuner.budget.idle_pools import MOST_RESTING_SHARE as MOST_RESTING_SHARE
 from tuner.budget.pools import PoolUse, pool_uses
-from tuner.model.budget import Allocation, Basis
+from tuner.model.budget import Allocation, Basis, IdlePools
 from tuner.model.change import Activation, AtLeast, Exactly
 from tuner.model.finding import Finding, Severity
 from tuner.model.setting import Setting
@@ -22,7 +20,6 @@ from tuner.rules.base import BOOK, LINUX, PHP, Context, Results, rule
 from tuner.rules.changes import pool_change, sysctl, sysctl_change
 
 BURST_CHILDREN = 20  # Fewer are forked too soon for anyone to notice.
-MOST_RESTING_SHARE = 0.25  # Of memory, for children that wait for a request.
 OLD_DEFAULT_BACKLOG = 511  # Of PHP 5.6 to 8.1; later it is the kernel's maximum.
 
 
@@ -39,29 +36,25 @@ def fpm_mode(ctx: Context) -> Results:
 
     `ondemand` forks each child while a request waits for it. That suits a host with many sites,
     where ten or more `static` or `dynamic` pools would keep over a quarter of memory in idle
-    children. It does not suit a pool that is to run 20 or more requests at once, which becomes
-    `dynamic`, with spare settings that PHP-FPM accepts.
+    children. Their limits then stay, unless one pool could outgrow memory by itself. It does not
+    suit a pool that is to run 20 or more requests at once, which becomes `dynamic`, with spare
+    settings that PHP-FPM accepts.
 
     `static` is left alone where it fits in memory. It is never proposed, since a `dynamic` pool
     that starts enough children is as ready, and gives memory back.
     """
     sized = allocations(ctx)
-    pools = [
-        (use, sized[use.key])
-        for use in pool_uses(ctx.facts)
-        if use.key in sized and use.pool.name not in ctx.profile.pin.php_fpm
-    ]
-    quiet = []
-    for use, allocation in pools:
-        mode, wanted = known(use.pool.setting("pm").effective), allocation.consumer.need
-        if wanted is None and mode in ("static", "dynamic"):
-            quiet.append((use, allocation))
-        elif wanted is None or wanted.basis is Basis.ASSUMED:
+    for use in pool_uses(ctx.facts):
+        allocation = sized.get(use.key)
+        if allocation is None or use.pool.name in ctx.profile.pin.php_fpm:
             continue
-        elif mode == "ondemand" and min(wanted.value, allocation.workers) >= BURST_CHILDREN:
+        mode, wanted = known(use.pool.setting("pm").effective), allocation.consumer.need
+        if wanted is None or wanted.basis is Basis.ASSUMED:
+            continue
+        if mode == "ondemand" and min(wanted.value, allocation.workers) >= BURST_CHILDREN:
             yield _to_dynamic(use, allocation, f"{wanted.value} at once ({wanted.note})")
-    if len(quiet) >= MANY_ONDEMAND_POOLS:
-        yield from _to_ondemand(quiet)
+    if (budget := known(ctx.budget)) and budget.idle_pools:
+        yield from _to_ondemand(ctx, budget.idle_pools)
 
 
 def _to_dynamic(use: PoolUse, allocation: Allocation, load: str) -> Finding:
@@ -87,34 +80,22 @@ def _to_dynamic(use: PoolUse, allocation: Allocation, load: str) -> Finding:
     )
 
 
-def _to_ondemand(pools: Sequence[tuple[PoolUse, Allocation]]) -> Results:
-    resting = [(use, allocation, _resting_children(use)) for use, allocation in pools]
-    size_bytes = sum(_resting_bytes(*each) for each in resting)
-    total_bytes = max(allocation.limit.total_bytes.value for _, allocation in pools)
-    if size_bytes <= total_bytes * MOST_RESTING_SHARE:
-        return
+def _to_ondemand(ctx: Context, idle: IdlePools) -> Results:
+    severity = Severity.WARNING if idle.over_budget else None
+    if idle.measured and idle.size_bytes > idle.total_bytes:
+        severity = Severity.CRITICAL
     reason = "A quiet site needs no idle children."
     # One finding for each, so that a pool that cannot be edited does not hold back the rest.
-    for use, _ in pools:
+    for use in (each for each in pool_uses(ctx.facts) if each.key in idle.keys):
         yield Finding(
             "Idle PHP-FPM children hold much of the memory",
-            f"{len(pools)} pools keep {sum(count for _, _, count in resting)} children even with no"
-            f" traffic: about {format_size(size_bytes)} of {format_size(total_bytes)}. With"
-            " ondemand, a pool has children only while its site is in use.",
+            f"{len(idle.keys)} pools keep {idle.children} children even with no traffic: about"
+            f" {format_size(idle.size_bytes)} of {format_size(idle.total_bytes)}. With ondemand, a"
+            " pool has children only while its site is in use.",
             (pool_change(use, "pm", Exactly("ondemand"), reason),),
-            estimate=not all(each.pool.workers for each, _ in pools),
+            severity=severity,
+            estimate=not idle.measured,
         )
-
-
-def _resting_children(use: PoolUse) -> int:
-    is_static = use.pool.setting("pm").effective == "static"
-    return known(use.pool.setting(CHILDREN if is_static else LOW).number) or 0
-
-
-def _resting_bytes(use: PoolUse, allocation: Allocation, count: int) -> int:
-    if use.pool.workers:
-        return sum(sorted(map(workers.peak_bytes, use.pool.workers))[:count])
-    return count * allocation.consumer.worker_bytes.value
 
 
 @rule(
