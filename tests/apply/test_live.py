@@ -104,6 +104,43 @@ def test_a_reload_plan_loses_no_request_where_a_plain_reload_does(php, tmp_path)
     assert set(answers) - {(200, True)}
 
 
+def test_a_printed_reload_says_that_it_cuts_requests_and_its_remedy_works(php, tmp_path):
+    plan = pins(tmp_path, php_fpm={"www": {"pm.max_children": 7}})
+    main_file = f"/etc/php/{php.php_version}/fpm/php-fpm.conf"
+
+    def said(*args):
+        done = php.tuner(*args, *plan)
+        return " ".join((done.stdout + done.stderr).split())
+
+    def reload():
+        php.write("/var/log/php-fpm.log", "")
+        php.run("sh", "-c", f"kill -USR2 {php.fpm_pid}")
+        php.wait_for(lambda: "ready to handle" in php.read("/var/log/php-fpm.log"), "the reload")
+
+    assert f"process_control_timeout = 10s in {main_file}" in said("diff")
+    own = "[global]\nprocess_control_timeout = 10s\nerror_log = /var/log/php-fpm.log\n"
+    php.write(main_file, own, append=True)
+    reload()
+    with load(php, "/slow.php?s=0.2", "/slow.php?s=0.3") as answers:
+        php.wait_for(lambda: sum(answers.values()) > 1)
+        reload()
+    assert list(answers) == [(200, True)]
+    assert "kills" not in said("diff")
+
+
+def test_an_edit_that_was_never_loaded_is_named_before_and_after_it_breaks_the_site(box, tmp_path):
+    edit = "/etc/apache2/conf-enabled/unloaded.conf"
+    outcome(box, "apply", *pins(tmp_path, apache={"Timeout": 77}))
+    box.write(edit, "<Location />\nRequire all denied\n</Location>\n")
+
+    (note,) = outcome(box, "rollback", "--dry-run")["notes"]
+    failed = outcome(box, "apply", *pins(tmp_path, apache={"Timeout": 78}), status=3)
+
+    assert f"take effect too: {edit}. " in note
+    assert failed["notes"] == [note]
+    assert failed["error"].endswith(f"earlier edits that were loaded too: {edit}")
+
+
 def test_php_fpm_goes_on_if_tuner_is_killed_while_it_is_paused(php, tmp_path):
     plan = pins(tmp_path, php_fpm={"www": {"pm.max_children": 7}})
     first, status = etc_state(php), php.path(f"/proc/{php.fpm_pid}/status")

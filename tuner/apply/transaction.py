@@ -37,6 +37,7 @@ class Checks:
     requests: tuple[Request, ...] = ()
     logs: tuple[str, ...] = ()
     not_in_effect: Callable[[], list[str]] = list
+    unloaded: tuple[str, ...] = ()  # Others' edits, which the activation loads along with ours.
 
 
 class Transaction:
@@ -170,6 +171,7 @@ class Transaction:
         if number not in self._journal.numbers():
             return Outcome(Result.REFUSED, error=cause)
         self._say("That failed, so it is being undone.")
+        unloaded = self._checks.unloaded if self._entry.begun else ()
         with suppress(OSError):  # The entry already says all that a recovery needs.
             self._save(status=Status.RESTORING, cause=cause)
         try:
@@ -181,8 +183,10 @@ class Transaction:
         except (OSError, ApplyError) as error:
             more = f"{cause}. Undoing it failed too: {self._explained(error)}"
             return Outcome(Result.UNFINISHED, number, more)
-        if broken := health.changed_answers(self._answers, exact=False):
+        if broken := health.changed_answers(self._answers, exact=bool(unloaded)):
             cause += f". Even so, {_listed(broken)}"
+            if unloaded:
+                cause += f". Look at the earlier edits that were loaded too: {_listed(unloaded)}"
         return Outcome(Result.UNDONE, number, cause)
 
     def _put_back(self, cause: str) -> Outcome:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Optional
 
@@ -97,6 +97,7 @@ class Step:
     commands: tuple[tuple[str, ...], ...]  # Empty where it is left to the operator.
     action: Action
     subject: str = ""  # The PHP-FPM service or the mount point.
+    caution: str = field(default="", compare=False)  # For whoever runs the commands without tuner.
 
     @property
     def outage(self) -> bool:

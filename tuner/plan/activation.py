@@ -68,7 +68,18 @@ def _fpm(needed: set[Activation], fpm: Fpm, facts: Facts) -> Iterator[Step]:
     command = ("systemctl", "reload", fpm.name)
     if service and not by_systemd:
         command = ("kill", "-USR2", str(service.parent.pid))
-    yield Step(f"Reload {fpm.name}", (command,), Action.RELOAD_FPM, fpm.name)
+    yield Step(f"Reload {fpm.name}", (command,), Action.RELOAD_FPM, fpm.name, _cutting(fpm))
+
+
+def _cutting(fpm: Fpm) -> str:
+    """A master that has read no timeout kills its workers at once."""
+    timeout = fpm.settings.get("process_control_timeout")
+    if timeout and known(timeout.number):
+        return ""
+    return (
+        "This kills the PHP requests in progress; `tuner apply` lets them finish first. With"
+        f" process_control_timeout = 10s in {fpm.main_file}, later reloads wait for them too."
+    )
 
 
 def _apache(needed: set[Activation], facts: Facts) -> Iterator[Step]:

@@ -34,7 +34,7 @@ def preview_lines(preview: Preview) -> Iterator[str]:
     yield from (f"Removes {printable(path)}" for path in preview.removed if path in shown)
     if preview.steps:
         yield "Then tuner will:"
-        yield from step_lines(preview.steps)
+        yield from step_lines(preview.steps, by_hand=False)
     if preview.manual_steps:
         yield "Left to you, once the files are in place:"
         yield from step_lines(preview.manual_steps)

@@ -80,7 +80,9 @@ def left_out(plan: Plan, patch: Patch) -> Iterator[str]:
         yield f"{counted(unchecked, 'rule')} could not be checked; `tuner recommend` says why."
 
 
-def step_lines(steps: Sequence[Step]) -> Iterator[str]:
+def step_lines(steps: Sequence[Step], *, by_hand: bool = True) -> Iterator[str]:
     for number, step in enumerate(steps, 1):
         yield from wrap(step.title, f"  {number}. ", "     ")
         yield from (f"       {printable(shlex.join(command))}" for command in step.commands)
+        if by_hand and step.caution:
+            yield from wrap(step.caution, "     ")

@@ -174,6 +174,7 @@ def _install(
             requests,
             checking.error_logs(now.facts) if steps else (),
             lambda: not_in_effect(_read_again(now, entry.services), work.effects, requests),
+            checking.unloaded_edits(now, steps),
         )
         changes = {file.path: file for file in work.files}
         ordered = [changes[path] for path in order]
@@ -230,18 +231,7 @@ def _preview(target: Target, work: Work, activation: Activation, *, tested: bool
         yield from (f"This rests on an estimate: {title}." for title in work.estimates)
         if work.risky:
             yield f"Risky, so the site's own URLs are compared too: {', '.join(work.risky)}."
-        facts, steps = target.facts, activation.steps
-        pending = [
-            x
-            for fpm in facts.fpms
-            if fpm.name in (x.subject for x in steps)
-            for x in fpm.changed_since_start
-        ]
-        if any(step.action in (Action.RELOAD, Action.RESTART) for step in steps):
-            pending += facts.apache.changed_since_start
-        if pending:
-            names = ", ".join(pending[:SHOWN_FILES])
-            yield f"Earlier edits that are not active yet will take effect too: {names}."
+        yield checking.unloaded_note(checking.unloaded_edits(target, activation.steps))
         if target.is_here and not tested and any(x.kind == "apache" for x in work.effects):
             yield "There is no httpd here that tuner may run, so the files are not tested."
         yield activation.note

@@ -25,6 +25,7 @@ from tuner.workflows.services import APACHE_ACTIONS, ATTACHING, Target
 
 MAX_REQUESTS = 600
 MAX_LOGS = 20
+SHOWN_EDITS = 5
 _FIRST_DESCRIPTORS = 256  # httpd opens its sockets before its logs.
 _FPM_OPTIONS = (("-p", "--prefix"), ("-c", "--php-ini"))
 
@@ -135,6 +136,25 @@ def _ports(host: Host, pid: int) -> set[int]:
     """The files may name a port that it has not opened yet, and that is another program's."""
     links = {known(host.read_link(f"/proc/{pid}/fd/{n}")) for n in range(_FIRST_DESCRIPTORS)}
     return {x.port for x in known(host.listeners()) or () if f"socket:[{x.inode}]" in links}
+
+
+def unloaded_edits(target: Target, steps: Sequence[Step]) -> tuple[str, ...]:
+    """Files that are newer than the running server, which these steps have it read."""
+    facts, subjects = target.facts, {step.subject for step in steps}
+    edits = [x for fpm in facts.fpms if fpm.name in subjects for x in fpm.changed_since_start]
+    if any(step.action in APACHE_ACTIONS for step in steps):
+        edits += facts.apache.changed_since_start
+    return tuple(edits)
+
+
+def unloaded_note(edits: Sequence[str]) -> str:
+    if not edits:
+        return ""
+    names = ", ".join(edits[:SHOWN_EDITS]) + (", ..." if edits[SHOWN_EDITS:] else "")
+    return (
+        f"Earlier edits that are not active yet will take effect too: {names}. tuner has no copy"
+        " from before them, so they stay in effect even if this fails and is undone."
+    )
 
 
 def error_logs(facts: Facts) -> tuple[str, ...]:

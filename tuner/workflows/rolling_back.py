@@ -94,6 +94,8 @@ def restore(
     live = entry if host.live and not host.entered_through else replace(entry, sysctls={})
     steps = turned_back(activation.steps, live)
     services = _with_those_down(services, entry.services)
+    edits = checking.unloaded_edits(target, steps) if target else ()
+    others = checking.unloaded_note([x for x in edits if host.real_path(x) not in old])
     preview = Preview(
         files=tuple(
             FileChange(path, data, old[path])
@@ -103,7 +105,7 @@ def restore(
         effects=tuple(replace(x, was=x.value, value=x.was) for x in entry.effects),
         steps=tuple(steps),
         manual_steps=tuple(turned_back(activation.manual_steps, live)),
-        notes=tuple(filter(None, (_story(entry), *_set_since(live), activation.note))),
+        notes=tuple(filter(None, (_story(entry), *_set_since(live), others, activation.note))),
         removed=tuple(each.path for each in changes if each.before is None),
         rules=entry.rules,
     )
