@@ -1,0 +1,129 @@
+"""Debian's WordPress and MariaDB in a sandbox, without installing them on this machine.
+
+The packages are unpacked into a directory, which is laid over /usr in the sandbox's own mounts.
+The sandbox has no route out, and WordPress is also told to make no request and run no cron.
+"""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+from pathlib import Path
+
+from tests.support.programs import require, unavailable
+from tests.support.sandbox import Sandbox
+
+POSTS = 50
+POST = "/post-25/"
+ROOT = "/usr/share/wordpress"
+DATA = "/var/lib/mysql"
+SOCKET = "/run/mysqld/mysqld.sock"
+EXTENSIONS = {"mysqlnd": 10, "mysqli": 20, "pdo_mysql": 20, "gd": 20}  # With Debian's priorities.
+
+CONFIG = """<?php
+define('DB_PASSWORD', 'wordpress');
+define('WP_HOME', 'http://127.0.0.1');
+define('WP_SITEURL', 'http://127.0.0.1');
+define('WP_HTTP_BLOCK_EXTERNAL', true);
+define('DISABLE_WP_CRON', true);
+"""
+DATABASE = """
+CREATE DATABASE wordpress;
+GRANT ALL ON wordpress.* TO wordpress@localhost IDENTIFIED BY 'wordpress';
+"""
+SITE = f"""<VirtualHost *:80>
+    ServerName blog.test
+    DocumentRoot {ROOT}
+    Alias /wp-content /var/lib/wordpress/wp-content
+    ErrorLog ${{APACHE_LOG_DIR}}/error.log
+    CustomLog ${{APACHE_LOG_DIR}}/access.log combined
+    <Directory {ROOT}>
+        Options FollowSymLinks
+        AllowOverride Limit Options FileInfo
+        DirectoryIndex index.php
+        Require all granted
+    </Directory>
+    <Directory /var/lib/wordpress/wp-content>
+        Options FollowSymLinks
+        Require all granted
+    </Directory>
+</VirtualHost>
+"""
+# WordPress itself writes the rules for its permalinks, as it does from its settings page.
+INSTALL = f"""<?php
+$_SERVER['HTTP_HOST'] = '127.0.0.1';
+define('WP_INSTALLING', true);
+function wp_mail() {{ return true; }}
+require '{ROOT}/wp-load.php';
+require ABSPATH . 'wp-admin/includes/upgrade.php';
+add_filter('pre_http_request', fn() => new WP_Error('blocked'));
+wp_install('A blog', 'admin', 'admin@blog.test', true, '', wp_generate_password());
+$text = '<!-- wp:paragraph --><p>' . str_repeat('Words on a page. ', 40) . '</p><!-- /wp:paragraph -->';
+for ($post = 1; $post <= {POSTS}; $post++) {{
+    wp_insert_post([
+        'post_title' => "Post $post",
+        'post_content' => str_repeat($text, 8),
+        'post_status' => 'publish',
+        'post_author' => 1,
+    ]);
+}}
+$wp_rewrite->set_permalink_structure('/%postname%/');
+$wp_rewrite->flush_rules(false);
+insert_with_markers(ABSPATH . '.htaccess', 'WordPress', explode("\\n", $wp_rewrite->mod_rewrite_rules()));
+"""
+
+
+def unpack(directory: Path, php_version: str) -> Path:
+    """Download the packages and what they need that is not installed. Gives their joint root."""
+    wanted = ["wordpress", "wordpress-theme-twentytwentythree", "mariadb-server"]
+    wanted += [f"php{php_version}-mysql", f"php{php_version}-gd"]
+    apt = require("apt-get")
+    plan = _output(apt, "install", "--simulate", "--no-install-recommends", *wanted)
+    # An upgrade names the old version in brackets; the installed one serves.
+    installs = (line.split() for line in plan.splitlines() if line.startswith("Inst "))
+    missing = [words[1] for words in installs if not words[2].startswith("[")]
+    _output(apt, "download", *sorted({*missing, *wanted}), cwd=directory)
+    root = directory / "root"
+    (root / "usr/lib").mkdir(parents=True)
+    for package in directory.glob("*.deb"):
+        _output("dpkg-deb", "--extract", str(package), str(root))
+    if (root / "lib").is_dir():  # On the machine, /lib is a link to /usr/lib.
+        shutil.copytree(root / "lib", root / "usr/lib", symlinks=True, dirs_exist_ok=True)
+    return root
+
+
+def _output(*argv: str, cwd: Path | None = None) -> str:
+    done = subprocess.run(argv, capture_output=True, text=True, cwd=cwd, check=False)
+    if done.returncode:
+        unavailable(f"`{' '.join(argv[:2])}` failed; try `apt-get update`: {done.stderr.strip()}")
+    return done.stdout
+
+
+def install(box: Sandbox, root: Path) -> None:
+    """Do what the packages' scripts and an administrator would. Leaves MariaDB running."""
+    box.run("mount", "-t", "overlay", "-o", f"ro,lowerdir={root}/usr:/usr", "overlay", "/usr")
+    box.run("cp", "-a", root / "etc/mysql", root / "etc/wordpress", "/etc")
+    box.run("cp", "-a", root / "var/lib/wordpress", "/var/lib")
+    for name, priority in EXTENSIONS.items():
+        ini = f"/etc/php/{box.php_version}/mods-available/{name}.ini"
+        box.write(ini, f"extension={name}.so\n")
+        for sapi in ("apache2", "cli", "fpm"):
+            box.link(f"/etc/php/{box.php_version}/{sapi}/conf.d/{priority}-{name}.ini", ini)
+    _start_mariadb(box)
+    box.run("mariadb", input=DATABASE)
+    box.write("/etc/wordpress/config-default.php", CONFIG)
+    box.run("php", input=INSTALL)
+    box.enable("rewrite")
+    box.write("/etc/apache2/sites-available/blog.conf", SITE)
+    box.link("/etc/apache2/sites-enabled/blog.conf", "../sites-available/blog.conf")
+    box.path("/etc/apache2/sites-enabled/000-default.conf", follow=False).unlink()
+
+
+def _start_mariadb(box: Sandbox) -> None:
+    box.link("/etc/mysql/my.cnf", "mariadb.cnf")
+    if box.run("id", "mysql", check=False).returncode:
+        box.run("useradd", "--system", "--user-group", "mysql")
+    box.run("install", "-d", "-o", "mysql", "-g", "mysql", DATA, "/run/mysqld")
+    box.run("mariadb-install-db", "--user=mysql", "--skip-test-db", "--skip-name-resolve")
+    box.run("setsid", "--fork", "/usr/sbin/mariadbd", "--user=mysql", limited=True)
+    box.wait_for(box.path(SOCKET).exists, "MariaDB to start")
