@@ -58,7 +58,8 @@ require '{ROOT}/wp-load.php';
 require ABSPATH . 'wp-admin/includes/upgrade.php';
 add_filter('pre_http_request', fn() => new WP_Error('blocked'));
 wp_install('A blog', 'admin', 'admin@blog.test', true, '', wp_generate_password());
-$text = '<!-- wp:paragraph --><p>' . str_repeat('Words on a page. ', 40) . '</p><!-- /wp:paragraph -->';
+$words = str_repeat('Words on a page. ', 40);
+$text = "<!-- wp:paragraph --><p>$words</p><!-- /wp:paragraph -->";
 for ($post = 1; $post <= {POSTS}; $post++) {{
     wp_insert_post([
         'post_title' => "Post $post",
@@ -69,7 +70,8 @@ for ($post = 1; $post <= {POSTS}; $post++) {{
 }}
 $wp_rewrite->set_permalink_structure('/%postname%/');
 $wp_rewrite->flush_rules(false);
-insert_with_markers(ABSPATH . '.htaccess', 'WordPress', explode("\\n", $wp_rewrite->mod_rewrite_rules()));
+$rules = explode("\\n", $wp_rewrite->mod_rewrite_rules());
+insert_with_markers(ABSPATH . '.htaccess', 'WordPress', $rules);
 """
 
 
