@@ -54,6 +54,7 @@ def test_follows_no_link_and_reads_nothing_odd(tmp_path):
         "/www/html/c/.htaccess": "<Files x>\n",
     }
     os.mkfifo(write_tree(tmp_path, files) / "www/html/.htaccess")
+    (tmp_path / "private").chmod(0o700)
     facts = facts_of(root=str(tmp_path))
     (scan,) = facts.access_scans
 
@@ -62,6 +63,29 @@ def test_follows_no_link_and_reads_nothing_odd(tmp_path):
         assert file.directives in facts.unread
     assert len(scan.files) == 4
     assert "/www/html/out is a link" in scan.incomplete[0].reason
+
+
+@pytest.mark.parametrize(
+    ("path", "change", "read", "writable"),
+    [
+        ("etc/app", os.stat, True, False),
+        ("etc/app", give_away, True, True),
+        ("etc/app/rules", give_away, True, True),
+        ("etc/app/rules", lambda path: path.chmod(0o640), False, True),
+        ("www/html/.htaccess", give_away, False, True),
+    ],
+)
+def test_follows_roots_link_to_a_public_file(tmp_path, path, change, read, writable):
+    if os.geteuid() != 0:
+        unavailable("only root can make a link of root's")
+    files = {
+        "/etc/app/rules": "Require all denied\n",
+        "/www/html/.htaccess": Link("/etc/app/rules"),
+    }
+    change(write_tree(tmp_path, {**SITE, **files}) / path)
+    ((file,),) = (scan.files for scan in facts_of(root=str(tmp_path)).access_scans)
+
+    assert (not isinstance(file.directives, Unknown), file.writable_by_app) == (read, writable)
 
 
 @pytest.mark.parametrize("open_up", [give_away, lambda path: path.chmod(0o777)])

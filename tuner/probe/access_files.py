@@ -1,7 +1,8 @@
 """Finds the .htaccess files in and above the trees that Apache serves.
 
-Tenants can write in these trees while root reads them. No link inside one is followed, and a
-file is read only if it is small and its owner could have read it anyway.
+Tenants can write in these trees while root reads them. A file is read only if it is small and
+its owner could have read it anyway. The only link followed is root's own to a public file, as
+Debian's web applications have into /etc.
 """
 
 from __future__ import annotations
@@ -230,6 +231,11 @@ class _Scanner:
         found = self._host.stat(real, follow=False)
         if not isinstance(found, Stat):
             return None if found is None else AccessFile(path, found, _is_writable(parent))
+        writable = _is_writable(parent)
+        if found.kind == "link" and found.uid == 0 and (target := self._public_target(real)):
+            real, (*directories, found) = target
+            parent = directories[-1]
+            writable |= any(map(_is_writable, directories))
         data: Fact[bytes | None]
         if (
             found.kind == "file"
@@ -247,9 +253,31 @@ class _Scanner:
             return None
         self._bytes_left -= len(data) if isinstance(data, bytes) else 0
         directives, written = _parse(data, path) if isinstance(data, bytes) else (data, ())
-        writable = _is_writable(found) or _is_writable(parent)
+        writable |= _is_writable(found)
         file = AccessFile(path, directives, writable, private=not found.mode & 0o004)
         return self._annotator.annotated(file.with_text(written))
+
+    def _public_target(self, link: str) -> tuple[str, list[Stat]] | None:
+        """Where a link leads, and each step there, if anybody may read it by no further link."""
+        text = known(self._host.read_link(link))
+        if not text:
+            return None
+        target = posixpath.normpath(posixpath.join(posixpath.dirname(link), text))
+        if target != self._host.real_path(link):
+            return None
+        parts, steps = target.split("/"), []
+        for depth in range(1, len(parts) + 1):
+            step = self._host.stat("/".join(parts[:depth]) or "/", follow=False)
+            kind, right = ("file", 0o004) if depth == len(parts) else ("directory", 0o001)
+            # The mode of a copied tree's top says nothing about the machine that it came from.
+            if (
+                not isinstance(step, Stat)
+                or step.kind != kind
+                or (depth > 1 and not step.mode & right)
+            ):
+                return None
+            steps.append(step)
+        return target, steps
 
 
 def _parse(data: bytes, path: str) -> tuple[Fact[tuple[Directive, ...]], tuple[str, ...]]:
