@@ -1,7 +1,9 @@
 import json
+from dataclasses import replace
 
 import pytest
 
+from tests.support.advice import running
 from tests.support.command import tuner
 from tests.support.sandbox import Sandbox
 from tuner.bench.contest import contest
@@ -9,10 +11,15 @@ from tuner.bench.shadow.cgroups import Cgroups
 from tuner.bench.shadow.site import entrance, leads_to_real_server, site_of
 from tuner.model.bench import Failures, Trial, Verdict
 from tuner.model.errors import InputError
+from tuner.model.options import Options
+from tuner.model.process import CgroupLimit, Neighbour
+from tuner.model.setting import Setting
 from tuner.model.shadow import WHOLE, GroupLimits
 from tuner.model.units import GIB, MIB
-from tuner.model.verification import Run
-from tuner.workflows.shadow_limits import contained, unreproduced
+from tuner.model.verification import Run, Verification
+from tuner.render.verification import verification_data, verification_lines
+from tuner.workflows.shadow_database import crowding, within_connections
+from tuner.workflows.shadow_limits import contained, real_limits, unreproduced
 
 BRIEF = ("--trials", "4", "--duration", "0.6", "--warm-up", "0", "--only", "pinned")
 
@@ -181,6 +188,38 @@ def test_says_which_limit_it_cannot_reproduce():
     notes = unreproduced({WHOLE: GroupLimits(GIB, cpus=2)}, (), Cgroups({"memory": "/any"}))
 
     assert list(notes) == ["Not reproduced: the CPU limit, since no cgroup can be made here."]
+
+
+def beside_mariadb(facts):
+    limits, allowed = (CgroupLimit("/web", GIB),), Setting("max_connections", None, "151")
+    database = Neighbour("MariaDB", "mysql", 200 * MIB, None, "", allowed, limits)
+    return replace(running([], "1G")(facts), neighbours=(database,))
+
+
+def test_a_shadow_does_without_the_memory_of_a_database_in_the_real_cgroup(server):
+    facts = server(alter=beside_mariadb).subject().facts
+
+    assert real_limits(facts, Options(), ())[WHOLE].memory_bytes == GIB - 200 * MIB
+
+
+def test_a_shadow_leaves_the_real_site_half_of_the_connections(server):
+    many = server(mpm="prefork", php="mod_php", alter=beside_mariadb)
+    few = server(php="fpm", alter=beside_mariadb).advise()
+
+    assert within_connections(many.advise(), 200, "seen")[0] == 75
+    assert within_connections(many.advise(concurrency=200), 200, "given") == (200, "given")
+    assert "151 of MariaDB's 151" in crowding(many.advise(concurrency=200), 200)
+    assert (within_connections(few, 200, "seen")[0], crowding(few, 200)) == (200, "")
+
+
+def test_two_sides_that_serve_nothing_are_not_called_alike():
+    nothing = Run(Trial(64, 1, 0, 0, failures=Failures(timeout=64)), 0)
+    found = Verification((), contest=contest(lambda: nothing, lambda: nothing, 4))
+    report = verification_data(found)
+
+    assert (found.failed, report["verdict"]) == (True, None)
+    assert "256 requests failed" in report["error"]
+    assert "Verdict" not in "".join(verification_lines(found))
 
 
 def run(rate=100, p99=10, failed=0, kills=0):

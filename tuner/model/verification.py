@@ -10,6 +10,7 @@ from tuner.model.plan import Effect
 
 Values = dict[str, int]  # By knob. A switch is 0 or 1.
 SWITCHES = ("KeepAlive", "EnableSendfile", "EnableMMAP")
+SWAMPED_SHARE = 0.5  # Of requests failed.
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,12 @@ class Contest:
     reliability: Verdict  # Of failures and OOM kills.
 
     @property
+    def swamped(self) -> bool:
+        """Both sides failed most requests, so that their likeness says nothing."""
+        least = min(side.level.failed_share for side in (self.a, self.b))
+        return least > SWAMPED_SHARE and self.verdict is Verdict.SAME
+
+    @property
     def verdict(self) -> Verdict:
         verdicts = {self.throughput.verdict, self.reliability}
         # A server that drops requests answers the rest sooner, which is no merit.
@@ -93,8 +100,9 @@ class Verification:
 
     @property
     def failed(self) -> bool:
-        worse = self.contest is not None and self.contest.verdict is Verdict.WORSE
-        return worse or bool(self.differences or self.refusal)
+        result = self.contest
+        unproven = result is not None and (result.verdict is Verdict.WORSE or result.swamped)
+        return unproven or bool(self.differences or self.refusal)
 
 
 @dataclass(frozen=True)

@@ -40,12 +40,23 @@ def verification_lines(found: Verification) -> Iterator[str]:
         yield paint("The responses differ, so no load was run.", RED)
         for each in found.differences:
             yield from wrap(f"{each.url}: {each.what}", "  ", "    ")
+    elif found.contest and found.contest.swamped:
+        yield paint("Could not compare.", RED)
+        yield from wrap(_swamped(found.contest), "  ")
     elif found.contest:
         yield from _table(found.contest, "Current", "Recommended")
         verdict = found.contest.verdict
         yield ""
         yield f"Verdict: {paint(verdict.value, _STYLES[verdict])}. The responses are the same."
     yield from _notes(found.notes, apart=found.conditions is not None)
+
+
+def _swamped(result: Contest) -> str:
+    return (
+        f"Neither side served this load: {result.a.level.failed:,} requests failed with the"
+        f" current settings, and {result.b.level.failed:,} with the recommended."
+        " Lower --concurrency, raise --duration, or try when the CPUs are free."
+    )
 
 
 def optimization_lines(found: Optimization, plan: Plan) -> Iterator[str]:
@@ -134,12 +145,13 @@ def _notes(notes: Sequence[str], *, apart: bool) -> Iterator[str]:
 
 def verification_data(found: Verification) -> Json:
     verdict = found.contest.verdict if found.contest else Verdict.WORSE if found.failed else None
+    swamped = _swamped(found.contest) if found.contest and found.contest.swamped else ""
     return {
         "schema": SCHEMA,
-        "verdict": verdict and verdict.value,
+        "verdict": verdict.value if verdict and not swamped else None,
         "same_responses": not (found.differences or found.refusal) if found.conditions else None,
         "differences": [asdict(each) for each in found.differences],
-        "error": found.refusal or None,
+        "error": found.refusal or swamped or None,
         "load": found.conditions and asdict(found.conditions),
         **_contest_data(found.contest, "current", "recommended"),
         "changes": [_effect(each) for each in found.effects],

@@ -12,11 +12,11 @@ from tuner.bench.shadow.cgroups import CONTROLLERS, Cgroups, used_bytes
 from tuner.budget import limits, workers
 from tuner.budget.pools import PoolUse
 from tuner.host.base import Host
-from tuner.model.budget import APACHE
+from tuner.model.budget import APACHE, Limit
 from tuner.model.errors import InputError
 from tuner.model.facts import Facts
 from tuner.model.options import Options
-from tuner.model.process import Cgroup, Service, Unit
+from tuner.model.process import Cgroup, Neighbour, Service, Unit
 from tuner.model.shadow import WHOLE, GroupLimits, Program
 from tuner.model.units import MIB, format_size
 from tuner.model.unknown import known
@@ -25,6 +25,7 @@ from tuner.probe.procfs import sizes_bytes
 from tuner.probe.textfiles import text_of
 
 SPARE_SHARE = 0.9  # Of the memory available now. The rest is for the real server to grow into.
+LEAST_SHARE = 0.25  # Of a limit, however much of it the neighbours use.
 GENERATOR_BYTES = 16 * MIB
 _WORDS = {"memory": "memory_bytes", "cpu": "cpus", "pids": "tasks"}
 
@@ -64,9 +65,17 @@ def real_limits(facts: Facts, options: Options, pools: Sequence[PoolUse]) -> dic
     for name, found in memory.items():
         for limit in (limit for limit in found if limit.key != limits.MACHINE):
             holder = WHOLE if all(limit in each for each in memory.values()) else name
-            size = _least(groups[holder].memory_bytes, limit.total_bytes.value)
+            total = limit.total_bytes.value
+            left = total - sum(each.used_bytes for each in neighbours_within(limit, facts))
+            size = _least(groups[holder].memory_bytes, max(left, int(total * LEAST_SHARE)))
             groups[holder] = replace(groups[holder], memory_bytes=int(size or 0))
     return groups
+
+
+def neighbours_within(limit: Limit, facts: Facts) -> list[Neighbour]:
+    """They stay outside a shadow, which must therefore do without their memory."""
+    found = known(facts.neighbours) or ()
+    return [each for each in found if each.used_bytes and limit.key in limits.neighbour_keys(each)]
 
 
 def _processor_limits(cgroup: Cgroup | None, unit: Unit | None) -> GroupLimits:

@@ -18,6 +18,7 @@ from tuner.model.unknown import known
 from tuner.model.verification import Contest, Pace, Run, Verification, Workload
 from tuner.workflows.consult import consult
 from tuner.workflows.patching import proposal_for
+from tuner.workflows.shadow_database import crowding
 from tuner.workflows.shadow_design import Side, refuse_elsewhere, runnable
 from tuner.workflows.shadow_rig import Rig, Tell
 from tuner.workflows.subject import Subject
@@ -53,6 +54,8 @@ def verify(
             return Verification(work.effects, notes=tuple(dict.fromkeys(notes)))
     else:
         notes += _out_of_reach(rig, recommended, work.effects)
+    if workload.allow_backends and (warning := crowding(advice, rig.clients)):
+        tell(warning)
     result, refusal, differences = None, "", None
     try:
         differences = rig.differences(recommended)
