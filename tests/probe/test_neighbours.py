@@ -12,7 +12,7 @@ from tuner.model.unknown import Unknown
 from tuner.probe.neighbours import read_neighbours
 
 MEMORY = 8 * GIB
-MYSQL_BYTES = 24 * MIB + 151 * 1184 * KIB  # All but the buffer pool, by default.
+MYSQL_BYTES = (24 + 80 + 230) * MIB + 151 * 1184 * KIB  # All but the buffer pool, by default.
 PERSISTED = '{"mysql_server": {"innodb_buffer_pool_size": {"Value": "1073741824"}}}'
 IRIS = "[config]\nglobals=0,0,1024,0\nroutines=64\ngmheap=1024\n[x]\nglobals=9"
 NGINX = "worker_processes 2;\nevents { worker_connections 64; }\ninclude c/*;"
@@ -31,6 +31,7 @@ def neighbours(root, files, processes, exclude=()):
     ("command", "files", "expected"),
     [
         ("mysqld", {}, 128 * MIB + MYSQL_BYTES),
+        ("mysqld --performance-schema=OFF", {}, (128 - 230) * MIB + MYSQL_BYTES),
         (
             "mysqld --innodb-buffer-pool-size=1G --password=hunter2",
             {"/etc/my.cnf": "[mysqld]\ninnodb_buffer_pool_size=2G"},
@@ -151,7 +152,7 @@ def test_a_copied_tree_counts_servers_but_not_clients(tmp_path):
     assert (maria.name, maria.running, maria.used_bytes) == ("MariaDB", False, 0)
     assert (maria.max_connections.number, maria.max_connections.origin.line) == (10, 2)
     assert maria.configured_by == (
-        "innodb_buffer_pool_size 128 MiB + other buffers 24 MiB"
+        "innodb_buffer_pool_size 128 MiB + other buffers 24 MiB + the server itself 48 MiB"
         " + 10 connections (2.9 MiB each) 29.1 MiB"
     )
     assert (postgres.max_connections.number, memcached.configured_bytes) == (100, 32 * MIB)

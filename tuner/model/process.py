@@ -84,3 +84,4 @@ class Neighbour:
     memory_limits: tuple[CgroupLimit, ...] = ()
     cpu_s: float = 0.0
     running: bool = True
+    connection_bytes: int = 0  # What `configured_bytes` counts for each of `max_connections`.

@@ -12,9 +12,9 @@ import re
 from tuner.host.base import Host
 from tuner.model.setting import Origin
 from tuner.model.units import GIB, KIB, MIB
-from tuner.model.unknown import Unknown, known
+from tuner.model.unknown import Unknown
 from tuner.probe.arguments import option_value, option_values
-from tuner.probe.neighbour_growth import Growth, Instance, Values, per_connection, total
+from tuner.probe.neighbour_growth import Growth, Instance, Values, total
 from tuner.probe.textfiles import glob, text_of, unquote, whole_number
 
 _MYSQL_FILES = (
@@ -36,12 +36,17 @@ _MYSQL_SERVER_FILES = (
     "/etc/my.cnf.d/server.cnf",
 )
 _MYSQL_GROUP = re.compile(r"(?:mysqld|mariadbd?)(?:-[0-9.]+)?|server|client-server|galera")
+_MYSQL_ON = ("", "1", "on", "true")
 _MYSQL_SESSION_BYTES = {
     "read_buffer_size": 128 * KIB,
     "read_rnd_buffer_size": 256 * KIB,
     "join_buffer_size": 256 * KIB,
     "thread_stack": 288 * KIB,
 }
+# What an idle server holds beyond its buffers: measured on MariaDB 10.11 and MySQL 8.0.
+_MARIADB_OWN_BYTES = 48 * MIB
+_MYSQL_OWN_BYTES = 80 * MIB
+_MYSQL_PERFORMANCE_SCHEMA_BYTES = 230 * MIB
 _POSTGRESQL_LINE = re.compile(r"([\w.]+)\s*=?\s*('[^']*'|[^\s#]*)")
 _POSTGRESQL_PAGE_BYTES = 8 * KIB
 
@@ -61,7 +66,7 @@ def mysql(instance: Instance) -> Growth:
     clues = instance.binary or " ".join([*instance.argv[:1], *values.files])
     maria = "maria" in clues or any("/mariadb.conf.d/" in path for path in values.files)
     pool_bytes = 128 * MIB
-    dedicated = values.text("innodb_dedicated_server", "off").lower() in ("", "1", "on", "true")
+    dedicated = values.text("innodb_dedicated_server", "off").lower() in _MYSQL_ON
     if dedicated and "innodb_buffer_pool_size" not in values.lines:
         memory = instance.memory_bytes
         if isinstance(memory, Unknown):
@@ -83,9 +88,12 @@ def mysql(instance: Instance) -> Growth:
     parts = [
         ("innodb_buffer_pool_size", pool_bytes),
         ("other buffers", other_bytes),
-        per_connection(known(connections.number) or 0, each_bytes),
+        ("the server itself", _MARIADB_OWN_BYTES if maria else _MYSQL_OWN_BYTES),
     ]
-    growth = Growth(values.unread[0]) if values.unread else total(parts, connections)
+    watches_itself = values.text("performance_schema", "on").lower() in _MYSQL_ON
+    if not maria and watches_itself and "skip_performance_schema" not in values.lines:
+        parts.append(("performance_schema", _MYSQL_PERFORMANCE_SCHEMA_BYTES))
+    growth = Growth(values.unread[0]) if values.unread else total(parts, connections, each_bytes)
     return growth._replace(name="MariaDB" if maria else "MySQL")
 
 
@@ -170,9 +178,9 @@ def postgresql(instance: Instance) -> Growth:
     parts = [
         ("shared_buffers", values.size("shared_buffers", 128 * MIB, _POSTGRESQL_PAGE_BYTES)),
         ("maintenance_work_mem", values.size("maintenance_work_mem", 64 * MIB, KIB)),
-        per_connection(known(connections.number) or 0, values.size("work_mem", 4 * MIB, KIB)),
     ]
-    return Growth(values.unread[0]) if values.unread else total(parts, connections)
+    each_bytes = values.size("work_mem", 4 * MIB, KIB)
+    return Growth(values.unread[0]) if values.unread else total(parts, connections, each_bytes)
 
 
 def mongodb(instance: Instance) -> Growth:

@@ -12,7 +12,7 @@ from typing import NamedTuple, Optional
 from tuner.host.base import Host
 from tuner.model.setting import Origin, Setting, Shadowed
 from tuner.model.units import KIB, format_size
-from tuner.model.unknown import Fact, Unknown
+from tuner.model.unknown import Fact, Unknown, known
 from tuner.probe.textfiles import glob, last_wins, read_config, split_lines
 
 _MAX_FILES = 20_000  # nginx on a large shared host has one for each site.
@@ -39,6 +39,7 @@ class Growth(NamedTuple):
     arithmetic: str = ""
     max_connections: Optional[Setting] = None
     name: str = ""  # Where the files know better than the process's name.
+    connection_bytes: int = 0
 
 
 @dataclass
@@ -107,11 +108,14 @@ def size_bytes(text: str, unit_bytes: int = 1) -> Optional[int]:
     return int(Decimal(match[1]) * factor)
 
 
-def total(parts: Iterable[tuple[str, int]], max_connections: Optional[Setting] = None) -> Growth:
-    """Add up named sizes."""
-    sizes = [(name, size) for name, size in parts if size]
+def total(
+    parts: Iterable[tuple[str, int]], max_connections: Optional[Setting] = None, each_bytes: int = 0
+) -> Growth:
+    """Add up named sizes, and `each_bytes` for every connection."""
+    count = known(max_connections.number) if max_connections else None
+    sizes = [x for x in (*parts, per_connection(count or 0, each_bytes)) if x[1]]
     words = " + ".join(f"{name} {format_size(size)}" for name, size in sizes)
-    return Growth(sum(size for _, size in sizes), words, max_connections)
+    return Growth(sum(size for _, size in sizes), words, max_connections, "", each_bytes)
 
 
 def per_connection(count: int, each_bytes: int) -> tuple[str, int]:

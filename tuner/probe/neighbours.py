@@ -134,7 +134,8 @@ def _described(kind: _Kind, growth: Growth) -> Neighbour:
     size = growth.size_bytes
     if isinstance(size, Unknown):
         size = replace(size, reason=f"{name}: {size.reason}")
-    return Neighbour(name, kind.kind, 0, size, growth.arithmetic, growth.max_connections)
+    found = Neighbour(name, kind.kind, 0, size, growth.arithmetic, growth.max_connections)
+    return replace(found, connection_bytes=growth.connection_bytes)
 
 
 def _ancestors(host: Host, by_pid: dict[int, Process]) -> set[int]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from tuner.model.advice import Advice
 from tuner.model.apache import State
-from tuner.model.budget import Allocation, Budget, Figure, Limit
+from tuner.model.budget import Allocation, Basis, Budget, Figure, Limit, Reserve
 from tuner.model.change import Activation
 from tuner.model.facts import Facts
 from tuner.model.plan import Decision, Item, Plan
@@ -23,6 +23,7 @@ _STATES = {
 }
 CHANGE_HEADER = ("Setting", "Current", "Recommended", "Where")
 _MOST_NAMED = 5
+_LARGE_SHARE = 0.25
 _MOST_COMPARED = 100  # Keeps the search for repeats linear on a host with thousands of sites.
 ACTIVATIONS = {
     Activation.RESTART: "a stop and start",
@@ -40,6 +41,7 @@ class Slice:
     size_bytes: int
     detail: str
     role: str  # "workers", "reserve" or "free"
+    explained: bool = False  # A reserve so large that `detail` gives its arithmetic.
 
 
 def host_line(advice: Advice) -> str:
@@ -205,13 +207,17 @@ def slices(budget: Budget, limit: Limit) -> list[Slice]:
         Slice(x.consumer.label, x.size_bytes, _allocation_text(x), "workers")
         for x in budget.within(limit)
     ]
-    rows += [
-        Slice(x.label, x.size_bytes.value, x.size_bytes.basis.value, "reserve")
-        for x in limit.reserves
-    ]
+    rows += [_reserve_slice(x, limit) for x in limit.reserves]
     rows.append(Slice("headroom", limit.headroom_bytes, "assumed", "reserve"))
     free = limit.total_bytes.value - sum(row.size_bytes for row in rows)
     return [*rows, Slice("free", max(0, free), "", "free")]
+
+
+def _reserve_slice(reserve: Reserve, limit: Limit) -> Slice:
+    size = reserve.size_bytes
+    large = bool(size.note) and size.value > limit.total_bytes.value * _LARGE_SHARE
+    detail = f"{size.basis.value}: {size.note}" if large else size.basis.value
+    return Slice(reserve.label, size.value, detail, "reserve", large)
 
 
 def worst_case(allocation: Allocation) -> str:
@@ -228,8 +234,11 @@ def figure_text(size: Figure) -> str:
 
 
 def _allocation_text(allocation: Allocation) -> str:
-    size = figure_text(allocation.consumer.worker_bytes)
-    return f"{allocation.workers} × {size}; room for {allocation.ceiling}"
+    size = allocation.consumer.worker_bytes
+    # "Configured" would hide that an earlier run measured it.
+    basis = size.note if size.basis is Basis.CONFIGURED else size.basis.value
+    each = f"{format_size(size.value)} ({basis})"
+    return f"{allocation.workers} × {each}; room for {allocation.ceiling}"
 
 
 def fact_text(fact: object) -> str:

@@ -69,7 +69,11 @@ def _limit(budget: Budget, limit: Limit) -> Iterator[str]:
         yield from _legend("workers", f"{counted(len(rest), 'more pool')} {size}")
     by_basis: dict[str, list[str]] = {}
     for row in rows:
-        if row.role == "reserve" and row.size_bytes:
+        if row.explained:
+            yield from _legend(
+                "reserve", f"{row.label} {format_size(row.size_bytes)}, {row.detail}"
+            )
+        elif row.role == "reserve" and row.size_bytes:
             by_basis.setdefault(row.detail, []).append(f"{row.label} {format_size(row.size_bytes)}")
     for basis, parts in sorted(by_basis.items(), reverse=True):
         yield from _legend("reserve", f"{basis}: {', '.join(parts)}")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from tuner.budget.demand import SPARE_DATABASE_CONNECTIONS
 from tuner.budget.limits import apache_cgroup
 from tuner.model.budget import Basis
@@ -86,6 +88,7 @@ def neighbour_memory(ctx: Context) -> Results:
     if not limit:
         return
     total_bytes, cgroup = limit.total_bytes.value, apache_cgroup(ctx.facts)
+    reserved = {x.label: x.size_bytes.value for x in limit.reserves}
     for each in _neighbours(ctx, *_SIZED_BY):
         own = set(each.memory_limits) - set(cgroup.memory_limits if cgroup else ())
         size, knob = each.configured_bytes, _SIZED_BY[each.kind]
@@ -102,13 +105,19 @@ def neighbour_memory(ctx: Context) -> Results:
                 steps=(f"Set {knob} above what its data needs, then run tuner again.",),
                 severity=None if each.used_bytes > total_bytes * LARGE_SHARE else Severity.INFO,
             )
-        elif size > total_bytes * OVERSIZED_SHARE:
+        elif size - _unusable_bytes(each, reserved) > total_bytes * OVERSIZED_SHARE:
             yield Finding(
                 f"{each.name} is sized for a machine of its own",
                 f"It may grow to {format_size(size)} of {format_size(total_bytes)}"
                 f" ({each.configured_by}). Workers get only what is left.",
                 steps=(f"Lower {knob}, or move it to another machine.",),
             )
+
+
+def _unusable_bytes(database: Neighbour, reserved: Mapping[str, int]) -> int:
+    """The buffers of connections that no worker can open, which the budget leaves out."""
+    size = known(database.configured_bytes) or 0
+    return size - min(size, reserved.get(database.name, size)) if database.connection_bytes else 0
 
 
 @rule(
