@@ -29,9 +29,12 @@ SCENARIO = Scenario(
     load=load,
     memory_bytes=LIMIT_BYTES,
     sweep={
-        "queue 2048": {"ListenBacklog": 2048},
-        "queue 4096": {"ListenBacklog": 4096},
-        "queue 4096, 256 threads": {"ListenBacklog": 4096, **prestarted(4, 64)},
+        f"queue {queue}, {processes} x {threads} threads": {
+            "ListenBacklog": queue,
+            **prestarted(processes, threads),
+        }
+        for queue in (1024, 2048, 4096)
+        for processes, threads in ((2, 25), (6, 25), (4, 64))
     },
     optimize=("/small.png",),
     extra="Overflows",

@@ -1,7 +1,8 @@
 """One load against stock, the common formula, tuner's two answers, and a sweep of settings.
 
 tuner records the stock server under the load once, and its files are then used in every round.
-Every trial is on a newly started server: the first run is cold, and the second warm.
+Every point of the sweep gets one run, and its two best then join the rounds, so that no lucky run
+sets the mark. Every trial is on a newly started server: the first run is cold, the second warm.
 OPTIMIZE_S sets the time limit of `tuner optimize`; 0 leaves it out.
 """
 
@@ -16,8 +17,9 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,10 +28,13 @@ from benchmarks.load import Load
 from benchmarks.results import Result, Target, progress, ratio, spread
 from tests.support.sandbox import Sandbox
 
-STOCK, FORMULA, RECOMMEND, OPTIMIZE = "stock", "formula", "recommend", "optimize"
-OPTIMIZE_S = int(os.environ.get("OPTIMIZE_S", "30"))
+STOCK, FORMULA, RECOMMEND, OPTIMIZE, SWEEP = "stock", "formula", "recommend", "optimize", "sweep"
+OPTIMIZE_S = int(os.environ.get("OPTIMIZE_S", "60"))
 THREADS_PER_CHILD = 25
 DRAIN_S = 15
+SETTLE_S = 0.5  # For the children that StartServers asks for to be forked.
+FINALISTS = 2
+MOST_AT_ONCE = 3
 
 Settings = Mapping[str, object]  # Apache directives, and PHP-FPM keys, which start with "pm".
 Entrant = Callable[[Sandbox], None]
@@ -47,13 +52,15 @@ class Scenario:
     rate: str = "Requests/s"
     extra: str = ""  # What `Load.extra` counts.
     has_warm_run: bool = True
-    side_by_side: bool = False  # The load leaves the CPUs idle, so all entrants can run at once.
+    side_by_side: bool = False  # The load leaves the CPUs idle, so entrants can run at once.
 
 
 @dataclass
 class Outcome:
     cold: dict[str, list[Load]] = field(default_factory=lambda: defaultdict(list))
     warm: dict[str, list[Load]] = field(default_factory=lambda: defaultdict(list))
+    finalists: list[str] = field(default_factory=list)
+    optimize_s: float = 0
     report: dict[str, Any] = field(default_factory=dict)  # Of `tuner recommend`, on the recording.
 
     def rates(self, name: str, *, cold: bool = False) -> list[float]:
@@ -76,7 +83,9 @@ def contest(
     outcome = Outcome()
     with tempfile.TemporaryDirectory() as directory:
         entrants = _entrants(scenario, Path(directory), outcome)
-        with ThreadPoolExecutor(len(entrants) if scenario.side_by_side else 1) as pool:
+        with ThreadPoolExecutor(MOST_AT_ONCE if scenario.side_by_side else 1) as pool:
+            finalists = _finalists(scenario, pool)
+            entrants, outcome.finalists = entrants | finalists, list(finalists)
             for repeat in range(repeats):
                 progress(f"round {repeat + 1} of {repeats}")
                 trials = pool.map(lambda entrant: _trial(scenario, entrant), entrants.values())
@@ -85,7 +94,7 @@ def contest(
                     outcome.warm[name].append(warm)
     header = ["Configuration", f"{scenario.rate}, cold", "warm", "p99 ms, cold", "warm", "Failed"]
     rows = [_row(name, outcome, scenario) for name in entrants]
-    targets = [*own_targets(outcome), *_common_targets(scenario, outcome)]
+    targets = [*own_targets(outcome), *_common_targets(outcome)]
     return Result([*header, *filter(None, [scenario.extra])], rows, targets)
 
 
@@ -103,10 +112,12 @@ def _entrants(scenario: Scenario, directory: Path, outcome: Outcome) -> dict[str
         progress("recommend: " + ", ".join(f"{x['name']} {x['recommended']}" for x in planned))
         if OPTIMIZE_S:
             limit = ("--time-limit", OPTIMIZE_S, "--out", directory / OPTIMIZE)
-            done = box.tuner(
-                "optimize", *scenario.optimize, *limit, *options, timeout=OPTIMIZE_S + 120
-            )
-            progress(done.stdout)
+            began, command = time.monotonic(), ("optimize", *scenario.optimize, *limit, *options)
+            done = box.tuner(*command, timeout=OPTIMIZE_S + 120, check=False)
+            outcome.optimize_s = time.monotonic() - began
+            progress(done.stderr + done.stdout)
+            if not (directory / OPTIMIZE).is_dir():
+                raise RuntimeError(f"tuner optimize exited {done.returncode}")
 
     def installing(name: str) -> Entrant:
         def install(box: Sandbox) -> None:
@@ -121,8 +132,19 @@ def _entrants(scenario: Scenario, directory: Path, outcome: Outcome) -> dict[str
         STOCK: _setting({}),
         FORMULA: _setting(formula),
         **{name: installing(name) for name in (RECOMMEND, OPTIMIZE)[: 2 if OPTIMIZE_S else 1]},
-        **{name: _setting(settings) for name, settings in scenario.sweep.items()},
     }
+
+
+def _finalists(scenario: Scenario, pool: Executor) -> dict[str, Entrant]:
+    def screen(name: str) -> float:
+        with _started(scenario, _setting(scenario.sweep[name])) as box:
+            load = scenario.load(box)
+        progress(f"sweep, {name}: {load.rate:.0f}, p99 {load.p99_ms:.0f} ms, {load.failed} failed")
+        return load.rate
+
+    rates = dict(zip(scenario.sweep, pool.map(screen, scenario.sweep)))
+    best = sorted(rates, key=rates.__getitem__, reverse=True)[:FINALISTS]
+    return {f"{SWEEP}: {name}": _setting(scenario.sweep[name]) for name in best}
 
 
 def _recorded(box: Sandbox, scenario: Scenario, directory: Path) -> Path:
@@ -173,11 +195,18 @@ def prestarted(processes: int, threads: int = 0) -> dict[str, object]:
     }
 
 
-def _trial(scenario: Scenario, entrant: Entrant) -> tuple[Load, Load]:
+@contextmanager
+def _started(scenario: Scenario, entrant: Entrant) -> Iterator[Sandbox]:
     with scenario.server() as box:
         scenario.site(box)
         entrant(box)
         box.start()
+        time.sleep(SETTLE_S)
+        yield box
+
+
+def _trial(scenario: Scenario, entrant: Entrant) -> tuple[Load, Load]:
+    with _started(scenario, entrant) as box:
         cold = scenario.load(box)
         if not scenario.has_warm_run:
             return cold, cold
@@ -208,8 +237,8 @@ def _milliseconds(samples: list[float]) -> str:
     return spread(samples, int(statistics.median(samples) < 20)) if any(samples) else ""
 
 
-def _common_targets(scenario: Scenario, outcome: Outcome) -> list[Target]:
-    best = max((outcome.rates(name) for name in scenario.sweep), key=statistics.median)
+def _common_targets(outcome: Outcome) -> list[Target]:
+    best = max((outcome.rates(name) for name in outcome.finalists), key=statistics.median)
     targets = []
     for name, share in ((RECOMMEND, 0.8), (OPTIMIZE, 0.95)):
         if name in outcome.warm:
@@ -220,4 +249,6 @@ def _common_targets(scenario: Scenario, outcome: Outcome) -> list[Target]:
                 ),
                 Target(f"{name}: failed requests", failed, "==", 0),
             ]
+    if OPTIMIZE_S:
+        targets.append(Target("optimize: seconds", round(outcome.optimize_s), "<=", 300))
     return targets

@@ -15,7 +15,7 @@ SCENARIO = Scenario(
     site=lambda box: box.write("/var/www/html/page.php", PAGE),
     load=lambda box: ab(box, "/page.php", body_bytes=32, count=64, seconds=3),
     memory_bytes=LIMIT_BYTES,
-    sweep={f"{n} children": {"pm": "static", "pm.max_children": n} for n in (2, 12, 50)},
+    sweep={f"{n} children": {"pm": "static", "pm.max_children": n} for n in (1, 2, 3, 5, 12, 50)},
     optimize=("/page.php", "--allow-backends"),
 )
 

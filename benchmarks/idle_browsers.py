@@ -15,9 +15,18 @@ SCENARIO = Scenario(
     load=lambda box: own_clients(box, "browsers", 400, 15, "/small.png"),
     memory_bytes=LIMIT_BYTES,
     sweep={
-        "timeout 1 s": {"KeepAliveTimeout": 1, **prestarted(150)},
-        "timeout 2 s": {"KeepAliveTimeout": 2, **prestarted(150)},
-        "450 workers": prestarted(450),
+        **{
+            f"timeout {seconds} s, {workers} workers": {
+                "KeepAliveTimeout": seconds,
+                **prestarted(workers),
+            }
+            for seconds in (1, 2, 5)
+            for workers in (150, 300, 450)
+        },
+        **{
+            f"no keep-alive, {n} workers": {"KeepAlive": "Off", **prestarted(n)}
+            for n in (25, 50, 150)
+        },
     },
     optimize=("/small.png",),
     side_by_side=True,

@@ -1,4 +1,4 @@
-"""Prefork and mod_php in 512 MiB; 150 clients for 7 s on a page that holds 20 MiB for 50 ms."""
+"""Prefork and mod_php in 512 MiB; 150 clients for 10 s on a page that holds 20 MiB for 50 ms."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ echo '{BODY}';
 
 def load(box: Sandbox) -> Load:
     kills = box.oom_kills()
-    done = ab(box, "/page.php", body_bytes=len(BODY), count=CLIENTS, seconds=7)
+    done = ab(box, "/page.php", body_bytes=len(BODY), count=CLIENTS, seconds=10)
     return replace(done, extra=box.oom_kills() - kills)
 
 
@@ -33,8 +33,10 @@ SCENARIO = Scenario(
     site=lambda box: box.write("/var/www/html/page.php", PAGE),
     load=load,
     memory_bytes=LIMIT_BYTES,
-    # Either side of 512 MiB over the 22 MiB of a busy worker.
-    sweep={f"{workers} workers": prestarted(workers) for workers in (20, 22, 24)},
+    # Closest together round 512 MiB over the 22 MiB of a busy worker.
+    sweep={
+        f"{workers} workers": prestarted(workers) for workers in (14, 18, 20, 21, 22, 23, 24, 28)
+    },
     optimize=("/page.php", "--allow-backends"),
     extra="OOM kills",
 )

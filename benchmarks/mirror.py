@@ -47,8 +47,16 @@ SCENARIO = Scenario(
     site=lambda box: box.run("truncate", "--size", "100M", "/var/www/html/large.iso"),
     load=load,
     memory_bytes=LIMIT_BYTES,
-    sweep={"8 KiB send buffer": {**BY_HAND, "SendBufferSize": 8192, **prestarted(10, 64)}},
-    optimize=("/index.html", "--clients", "64"),
+    sweep={
+        f"{kib} KiB send buffer, {processes} x 64 threads": {
+            **BY_HAND,
+            "SendBufferSize": kib << 10,
+            **prestarted(processes, 64),
+        }
+        for kib in (8, 32)
+        for processes in (5, 10)
+    },
+    optimize=("/index.html",),
     advice=("--profile", "static-mirror", "--concurrency", str(CLIENTS)),
     rate="Served at once",
     extra="Memory, MB",

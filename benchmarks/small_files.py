@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from benchmarks.contest import Outcome, Scenario, contest
+from benchmarks.contest import Outcome, Scenario, contest, prestarted
 from benchmarks.load import ab
 from benchmarks.results import Result, Target
 from tests.support.sandbox import Sandbox
@@ -22,6 +22,7 @@ RewriteCond %{REQUEST_FILENAME} !-d
 RewriteRule ^.+ /index.php [L]
 """
 MOVED = {"<Directory": f"{ROOT}>\nAllowOverride None\n{RULES}</Directory>"}
+READING = {"mmap": {}, "read": {"EnableMMAP": "Off"}, "sendfile": {"EnableSendfile": "On"}}
 
 
 def site(box: Sandbox) -> None:
@@ -41,9 +42,15 @@ SCENARIO = Scenario(
     ),
     memory_bytes=LIMIT_BYTES,
     sweep={
-        "rules moved": MOVED,
-        "moved, no mmap": {**MOVED, "EnableMMAP": "Off"},
-        "moved, sendfile": {**MOVED, "EnableSendfile": "On"},
+        f"moved, {reading}, 2 x {threads} threads, {requests} a connection": {
+            **MOVED,
+            **settings,
+            **prestarted(2, threads),
+            "MaxKeepAliveRequests": requests,
+        }
+        for reading, settings in READING.items()
+        for threads in (25, 64)
+        for requests in (100, 10_000)
     },
     optimize=(f"{IMAGES}/0.png",),
     advice=("--risky",),

@@ -16,8 +16,13 @@ SCENARIO = Scenario(
     load=lambda box: ab(box, "/page.php", body_bytes=4, count=200, seconds=5),
     memory_bytes=LIMIT_BYTES,
     sweep={
-        f"{children} children": {"pm": "static", "pm.max_children": children, **prestarted(5, 64)}
-        for children in (100, 200, 300)
+        f"{children} children, {processes} x 64 threads": {
+            "pm": "static",
+            "pm.max_children": children,
+            **prestarted(processes, 64),
+        }
+        for children in (100, 200, 250, 400)
+        for processes in (4, 8)
     },
     optimize=("/page.php", "--allow-backends"),
 )

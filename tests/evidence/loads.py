@@ -27,6 +27,14 @@ for _ in range(int(sys.argv[1])):
     threading.Thread(target=browse, daemon=True).start()
 time.sleep(float(sys.argv[2]))
 """
+# Each fetches a file, and leaves its end open whatever the server does.
+NEVER_CLOSING = """
+import socket, sys, time
+held = [socket.create_connection(("127.0.0.1", 80)) for _ in range(int(sys.argv[1]))]
+for client in held:
+    client.sendall(b"GET /small.txt HTTP/1.1\\r\\nHost: localhost\\r\\n\\r\\n")
+time.sleep(float(sys.argv[2]))
+"""
 # All connect at once, faster than any server accepts. Prints how many were served.
 BURST = """
 import resource, selectors, socket, sys, time

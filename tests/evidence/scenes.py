@@ -24,7 +24,8 @@ def sample(apache=None, pool=None, **figures):
         "memory_bytes": GIB,
         "memory_limit_bytes": 4 * GIB,
     } | figures
-    front = workers(*(apache or (400, 0, 0)), keep_alive=figures.pop("keep_alive", 0))
+    idle = {name: figures.pop(name) for name in ("keep_alive", "briefly_idle") if name in figures}
+    front = workers(*(apache or (400, 0, 0)), **idle)
     pools = {POOL_KEY: workers(*pool, runnable=figures.pop("runnable", 0))} if pool else {}
     return Sample(NOW, 1.0, front, pools, connections=front.busy, **figures)
 

@@ -46,6 +46,46 @@ def test_a_pool_that_will_be_cpu_bound_grows_only_until_it_is(server):
     assert WORKERS not in host.changes()
 
 
+@pytest.mark.parametrize(
+    ("briefly_idle", "workers"),
+    [
+        pytest.param(90, "300", id="three fifths of 400, with headroom"),
+        pytest.param(None, "300", id="no ages recorded: 3 s of 5"),
+        pytest.param(30, None, id="the timeout frees enough"),
+    ],
+)
+def test_idle_clients_get_the_workers_that_a_short_timeout_leaves_them(
+    server, briefly_idle, workers
+):
+    held = sample((150, 150, 250), keep_alive=150, briefly_idle=briefly_idle)
+    host = server("MaxRequestWorkers 150\n", mpm="prefork", alter=recorded(*[held] * 5))
+
+    assert host.changes()["KeepAliveTimeout"] == "1"
+    assert host.changes().get(WORKERS) == workers
+    host.apply()
+    assert not host.changes()
+
+
+@pytest.mark.parametrize(
+    ("config", "active", "threads"),
+    [
+        pytest.param(EVENT, (32, 32), "50", id="fits a larger child"),
+        pytest.param(EVENT, (32, 3), None, id="only once"),
+        pytest.param(EVENT, (20, 20), None, id="fits already"),
+        pytest.param(EVENT, (55, 55), None, id="no child within ThreadLimit would hold them"),
+        pytest.param("MaxRequestWorkers 50\n", (32, 32), None, id="it would be the only child"),
+        pytest.param(f"{EVENT}KeepAlive Off\n", (32, 32), None, id="nothing is kept open"),
+    ],
+)
+def test_event_threads_are_regrouped_for_the_active_connections(server, config, active, threads):
+    host = server(config, alter=recorded(*(sample(active=count) for count in active)))
+
+    assert host.changes("mpm-sizing").get("ThreadsPerChild") == threads
+    assert WORKERS not in host.changes()
+    if threads:
+        host.fix("mpm-sizing")
+
+
 def test_a_cpu_limit_blocks_every_raise_even_once_it_is_history(server):
     busy = sample((150, 150, 50), (5, 5, 145), php_cpus=1.9, runnable=5)
     host = server(EVENT, php="fpm", sysctls={"net.core.somaxconn": 128}, alter=recorded(busy, busy))

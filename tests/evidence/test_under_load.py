@@ -69,8 +69,32 @@ def test_keep_alives_holding_prefork(sandbox, recording, tmp_path):
     assert bottlenecks(reports) == ["keep-alive"] * 3
     for report in reports:
         assert changes(report)["KeepAliveTimeout"] == "1"
-        assert WORKERS not in changes(report)
+    assert 20 < int(changes(reports[0])[WORKERS]) <= 65  # These 50 come straight back.
+    assert WORKERS not in changes(reports[2])  # A log does not say how many waited.
     assert_settles(box, recording, tmp_path / "out")
+
+
+def test_workers_that_linger_for_a_client_to_close_are_held_idle(sandbox, recording):
+    box = loads.start(sandbox(mpm="prefork"), prefork(10), config="KeepAliveTimeout 100ms\n")
+
+    with running(box, script(loads.NEVER_CLOSING, 100, 60)):
+        record(box, recording)
+
+    assert recommend(box, "--no-logs", "--recording", recording)["bottleneck"] == "keep-alive"
+
+
+def test_more_active_connections_than_an_event_child_has_threads(sandbox, recording, tmp_path):
+    box = loads.start(sandbox())
+    ab, *options = clients("small.txt", 32)
+
+    with running(box, (ab, "-k", *options)):
+        record(box, recording)
+
+    planned = changes(recommend(box, "--no-logs", "--recording", recording))
+    assert planned["ThreadsPerChild"] == "50"
+    box.tuner("generate", "--out", tmp_path / "out", "--recording", recording)
+    box.install(tmp_path / "out")
+    assert not box.configtest()
 
 
 def test_slow_pages_on_kept_connections_are_not_idle(sandbox):

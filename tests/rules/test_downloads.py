@@ -35,7 +35,9 @@ class TestSendBuffer:
         host = server(memory="4G")
 
         assert host.changes(self.RULE, **MIRROR) == {"SendBufferSize": "16384"}
-        assert "100 ms away gets only 1.3 to 2.6 Mbit/s" in found(host, self.RULE, **MIRROR)[0].why
+        assert (
+            "100 ms away may get as little as 1.3 Mbit/s" in found(host, self.RULE, **MIRROR)[0].why
+        )
         host.fix(self.RULE, **MIRROR)
 
     def test_quiet(self, server):

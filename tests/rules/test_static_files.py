@@ -1,5 +1,6 @@
 import pytest
 
+from tests.evidence.scenes import logged, traffic
 from tests.support.serving import ROOT, found, is_quiet, styles, vhost, with_images
 from tests.support.trees import Link
 from tuner.model.directories import directory_config
@@ -115,6 +116,12 @@ class TestMmap:
         assert is_quiet(server(ROOT, files=styles(1)), self.RULE)
         assert is_quiet(with_images(server(ROOT, files=styles()), 1), self.RULE)
         assert is_quiet(server(ROOT, files=styles()), self.RULE, profile="static-mirror")
+
+    @pytest.mark.parametrize("dynamic", [True, False])
+    def test_quiet_where_the_traffic_is_all_pages(self, server, dynamic):
+        host = server(ROOT, files=styles(), alter=logged(requests=traffic(10, dynamic=dynamic)))
+
+        assert is_quiet(host, self.RULE) == dynamic
 
 
 def test_the_sample_follows_no_link(server):

@@ -12,6 +12,7 @@ from tuner.model.unknown import known, need
 MANY_PROCESSES = 32  # Past this, larger processes cost less than more of them.
 LARGE_THREADS_PER_CHILD = 64  # The most that the default ThreadLimit allows.
 MOST_PRESTARTED = 512
+FEWEST_PROCESSES = 2  # One must go on serving while another is replaced.
 _DERIVED = ("MaxRequestWorkers", "ThreadsPerChild")  # Their pins are applied first.
 
 
@@ -42,12 +43,33 @@ def threads_for(servers: Servers, pins: Mapping[str, str], workers: int) -> int:
     return threads
 
 
+def wider_threads(servers: Servers, workers: int, active: int) -> int | None:
+    """A ThreadsPerChild with which one event child could serve all `active` connections at once.
+
+    It keeps the worker limit and ThreadLimit. None if there is none, or no need of one.
+    """
+    main = servers.main
+    if servers.config.mpm != "event" or main.setting("KeepAlive").effective != "On":
+        return None
+    if active < need(main.setting("ThreadsPerChild").number):
+        return None
+    most = min(need(main.setting("ThreadLimit").number), workers // FEWEST_PROCESSES)
+    threads = _divisor(workers, max(1, most))
+    return threads if threads > active else None
+
+
 def mpm_values(
-    servers: Servers, pins: Mapping[str, str], workers: int, threads: int, ready: int = 0
+    servers: Servers,
+    pins: Mapping[str, str],
+    workers: int,
+    threads: int,
+    ready: int = 0,
+    swing: int = 0,
 ) -> dict[str, int]:
     """Every directive of the MPM for this many workers, changing as few as possible.
 
-    `ready` is how many workers should not have to be forked when traffic arrives.
+    `ready` is how many workers should not have to be forked when traffic arrives. `swing` is how
+    far the number of busy ones should be able to vary without a child being stopped.
     """
     mpm = need(servers.config.mpm)
     values = {name: need(servers.main.setting(name).number) for name in MPM_DIRECTIVES[mpm]}
@@ -73,9 +95,12 @@ def mpm_values(
     if values["StartServers"] * threads * 2 < ready:
         values["StartServers"] = math.ceil(ready / threads)
         values[high] = max(values[high], values["StartServers"] * threads)
-        values[low] = max(values[low], ready // 10)
+        if ready // 10 >= 2 * values[low]:  # A smaller step is not worth a line.
+            values[low] = ready // 10
     if values[low] > workers // 2:  # Else an idle server logs that it is at its limit.
         values[low] = max(1, workers // 4)
+    if swing:
+        values[high] = max(values[high], values[low] + threads + swing)
     values.update({x: int(pins[x]) for x in values if x in pins and x not in _DERIVED})
     values["StartServers"] = min(values["StartServers"], processes)
     values[high] = max(values[high], values[low] + (1 if mpm == "prefork" else threads + 1))

@@ -12,6 +12,10 @@ from typing import Optional
 from tuner.model.traffic import Logs
 from tuner.model.unknown import Unknown
 
+# Long enough for a browser to ask for a page's files, and too short to sit through its reading.
+BLOCKING_TIMEOUT_S = {"prefork": 1, "worker": 2}
+LINGER_S = 2  # After the timeout, a worker waits this long for the client to close its end too.
+
 
 @dataclass(frozen=True)
 class Workers:
@@ -22,8 +26,10 @@ class Workers:
     busy: int = 0  # Holding a connection, whether or not they have anything to do for it.
     queued: int = 0  # Connections that none has accepted yet.
     runnable: int = 0  # Of the busy: on a CPU, or waiting for one.
-    keep_alive: int = 0  # Of the busy: waiting for an idle client's next request.
+    keep_alive: int = 0  # Of the busy: waiting for an idle client to ask again, or to close.
     requests_per_s: Optional[float] = None  # Only a status page counts them.
+    # Of the keep-alives: idle so briefly that a short KeepAliveTimeout would not have freed them.
+    briefly_idle: Optional[int] = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,7 @@ class Sample:
     oom_kills: int = 0
     swapped_in_bytes: int = 0
     descriptor_share: float = 0.0  # Of the limit that is nearest to full.
+    active: int = 0  # Of the connections: those whose client is not idle, nor slow to receive.
 
     @property
     def in_php(self) -> int:

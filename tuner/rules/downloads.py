@@ -63,7 +63,7 @@ def event_connections(ctx: Context) -> Results:
 @rule(
     "send-buffer",
     Severity.WARNING,
-    risk="It caps each download at about one buffer for each round trip.",
+    risk="A download may get as little as one buffer for each round trip.",
     activation="A stop and start.",
     sources=(HEANET, HTTPD),
 )
@@ -79,18 +79,22 @@ def send_buffer(ctx: Context) -> Results:
     if size is None or connections is None:
         return
     rtt_ms = ctx.profile.client_rtt_ms or DISTANT_RTT_MS
-    mbit_s = size * 8 / rtt_ms / 1000
     change = main_change(ctx, "SendBufferSize", Exactly(str(size)), "Fits downloads in memory.")
     yield Finding(
         "Socket buffers of slow downloads outgrow memory",
         f"{connections.value} downloads take about"
         f" {format_size(connections.value * _connection_bytes(ctx, None))}, and"
         f" {format_size(_room_bytes(ctx))} is left for them. With this cap {_held(ctx)} fit, but a"
-        f" client {rtt_ms:g} ms away gets only {mbit_s:.2g} to {mbit_s * BUFFER_OVERHEAD:.2g}"
-        " Mbit/s. More memory avoids that.",
+        f" client {rtt_ms:g} ms away may get as little as {capped_mbit_s(size, rtt_ms):.2g} Mbit/s."
+        " More memory avoids that.",
         (replace(change, activate=Activation.RESTART),),
         estimate=True,
     )
+
+
+def capped_mbit_s(buffer_bytes: int, rtt_ms: float) -> float:
+    """One buffer for each round trip. The kernel lets a burst past the cap, so this is a floor."""
+    return buffer_bytes * 8 / rtt_ms / 1000
 
 
 def wanted_factor(ctx: Context) -> int | None:

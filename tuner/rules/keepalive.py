@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from tuner.budget.evidence.observation import BLOCKING_TIMEOUT_S
 from tuner.model.change import AtLeast, AtMost, Exactly
+from tuner.model.evidence import BLOCKING_TIMEOUT_S
 from tuner.model.finding import Finding, Severity
 from tuner.model.unknown import Unknown, known, need
 from tuner.rules.base import BOOK, HTTPD, ORACLE, Context, Results, rule
@@ -31,6 +31,10 @@ def keepalive(ctx: Context) -> Results:
     a few dozen browsers can fill the server while it does nothing. The timeout should be 1 second
     on prefork and 2 on worker. On event an idle connection costs only a socket, so KeepAlive
     should be On: without it every file pays for a new TCP and TLS handshake.
+
+    After the timeout a worker waits up to 2 seconds more for the client to close its end. So where
+    a recording shows that idle clients filled the server, `mpm-sizing` adds the workers that they
+    will still hold.
 
     Behind a load balancer or a front proxy the timeout is left alone, since the proxy decides
     how long it reuses a connection.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tuner.budget.memory import SIZED_MPMS
-from tuner.budget.mpm import mpm_values
+from tuner.budget.mpm import mpm_values, wider_threads
 from tuner.model.budget import APACHE
 from tuner.model.change import MEMORY, PINNED, AtLeast, Change, Exactly
 from tuner.model.finding import Finding, Severity
@@ -48,6 +48,10 @@ def mpm_sizing(ctx: Context) -> Results:
     MaxRequestWorkers, ServerLimit, ThreadsPerChild, ThreadLimit and the spare settings change as
     one set that httpd takes without correcting it. Where the need is known, enough children start
     at once: httpd otherwise forks 1, 2, 4 and so on each second while requests wait.
+
+    An event child whose threads are all busy closes its keep-alive connections, even while other
+    children are idle. Where a recording shows enough active connections for that, and one larger
+    child could hold them all, the same workers are regrouped into fewer children.
     """
     budget = need(ctx.budget)
     yield from budget.blind_spots
@@ -62,6 +66,14 @@ def mpm_sizing(ctx: Context) -> Results:
         yield sizing.too_many(allocation, budget, who, changes)
     elif short := sizing.is_short(allocation):
         yield sizing.too_few(allocation, short, "Apache", changes)
+    elif threads := _regrouped(ctx):
+        why = (
+            f"{ctx.demand.observed.active} connections were making requests at once, and one child"
+            " can get them all. When its threads are all busy it closes its keep-alive"
+            f" connections, and a request that was just sent on one fails. With {threads} threads"
+            " it has room, and the worker limit stays as it is."
+        )
+        yield Finding("An event child can run out of threads", why, changes, severity=Severity.INFO)
     elif changes and not _clamped_values(ctx) and not ctx.profile.pin.apache:
         why = (
             f"With a limit of {allocation.workers}, too few idle workers make a burst wait while"
@@ -103,6 +115,16 @@ def mpm_clamped(ctx: Context) -> Results:
     )
 
 
+def _regrouped(ctx: Context) -> int | None:
+    """ThreadsPerChild for the active connections, where nothing else resizes the MPM."""
+    allocation, pins = ctx.allocation(APACHE), ctx.profile.pin.apache
+    if allocation is None or allocation.workers != allocation.consumer.current:
+        return None
+    if allocation.consumer.runs_code or set(pins) & set(MPM_DIRECTIVES[need(ctx.config.mpm)]):
+        return None
+    return wider_threads(ctx.servers, allocation.workers, ctx.demand.observed.active)
+
+
 def _clamped_values(ctx: Context) -> dict[str, str]:
     """Each directive with what becomes of it. Silent corrections of a default are no news."""
     return {
@@ -135,10 +157,12 @@ def mpm_changes(ctx: Context) -> tuple[Change, ...]:
         step = allocation.consumer.step
         if allocation.workers != workers or workers % step == 0:
             threads = step
+        threads = _regrouped(ctx) or threads
         workers, ready = allocation.workers, sizing.ready_workers(allocation)
     warned = {clamp.name: clamp.written for clamp in need(ctx.servers.clamps()) if clamp.code}
     changes = []
-    values = mpm_values(ctx.servers, ctx.profile.pin.apache, workers, threads, ready)
+    swing = _regrouped(ctx) or 0  # A child that is stopped closes its connections too.
+    values = mpm_values(ctx.servers, ctx.profile.pin.apache, workers, threads, ready, swing)
     for name, value in values.items():
         current = main.setting(name)
         if current.value is None and name in warned:  # httpd warns about a default too.
@@ -153,5 +177,7 @@ def mpm_changes(ctx: Context) -> tuple[Change, ...]:
             resized = workers != allocation.consumer.current
             reason = sizing.limit_reason(allocation) if resized else change.reason
             change = sizing.as_limit(replace(change, reason=reason), allocation)
+        elif name == "ThreadsPerChild" and _regrouped(ctx):
+            change = replace(change, reason="One child can serve all the active connections.")
         changes.append(change)
     return tuple(sorted(changes, key=lambda change: change.target.name != "MaxRequestWorkers"))

@@ -69,6 +69,9 @@ def too_many(
         f" Of {total} ({limit.label}), {left} is left for them. Past that the host swaps or the"
         f" kernel kills workers; with {allocation.workers}, further requests wait in the queue."
     )
+    starts = (x for x in changes if x.target.name in ("StartServers", "pm.start_servers"))
+    if any(starts) and ready_workers(allocation) == allocation.workers:
+        why += " They start at once, so that a burst does not wait for forks."
     if assumed:
         why += " Run tuner again after real traffic to replace the estimate with a measurement."
     # Only reserves are at stake below this point, and they may never be claimed in full.

@@ -25,6 +25,8 @@ from tuner.rules.serving import main_change, samples, wants_more, winning_lines
 FEWEST_FILES = 5  # Fewer is a placeholder page, not a site.
 SMALL_SHARE = 0.85
 STRAY_LARGE_SHARE = 0.01
+TELLING_REQUESTS = 100
+DYNAMIC_SHARE = 0.9
 LARGE_SHARE = 0.25  # At this share of the files, large ones are nearly all of the bytes.
 
 
@@ -125,12 +127,15 @@ def mmap(ctx: Context) -> Results:
     Mapping a file costs more than reading a small one: with mmap off, a 2 KiB file was served 1.46
     times as fast, and a 10 MiB file 0.56 times. So it is turned off only for a document root whose
     sample is nearly all small files, and back on for one of large files on a local disk. Where
-    sendfile is on, or the profile says `large_files`, it is never turned off.
+    sendfile is on, or the profile says `large_files`, it is never turned off. Where the access log
+    shows that hardly any request is for a file, the rule says nothing.
 
     The sample takes the sizes of up to 2000 files from the first 20 document roots, and follows no
     link inside them.
     """
     if ctx.config.windows or ctx.profile.shared_hosting or "EnableMMAP" in ctx.profile.pin.apache:
+        return
+    if _serves_few_files(ctx):
         return
     avoided, trees = _touching_network(ctx), list(samples(ctx))
     # A change to one tree reaches those inside it.
@@ -158,6 +163,14 @@ def mmap(ctx: Context) -> Results:
         reason = "Suits the sizes of the files here."
         change = _directory_change(server, root, root, "EnableMMAP", value, reason)
         yield Finding(title, why, (change,), risky=True, estimate=True)
+
+
+def _serves_few_files(ctx: Context) -> bool:
+    logs = ctx.facts.evidence.logs
+    traffic = logs.traffic if logs else None
+    if traffic is None or traffic.requests < TELLING_REQUESTS:
+        return False
+    return traffic.dynamic_requests > traffic.requests * DYNAMIC_SHARE
 
 
 def _is_small(sample: TreeSample) -> bool:

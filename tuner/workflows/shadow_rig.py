@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -55,7 +56,7 @@ class Rig:
         self._workload, self._pace = workload, pace
         self._designer = Designer(subject, advice, allow_backends=workload.allow_backends)
         self.site = site_of(workload.urls or _suggested(advice), advice.facts.servers)
-        self.clients, basis = _clients(advice)
+        self.clients, basis = _at_work(advice, *_clients(advice))
         self.reference = self.side(*reference)
         self._generator = find_generator(load=self._load(self.reference, pace.duration_s))
         self.notes: list[str] = []
@@ -198,6 +199,15 @@ def _clients(advice: Advice) -> tuple[int, str]:
     ]
     # A peak of one is somebody's own curl, not traffic.
     return (max(peaks), "the observed peak") if max(peaks) > 1 else (DEFAULT_CLIENTS, "the default")
+
+
+def _at_work(advice: Advice, connections: int, basis: str) -> tuple[int, str]:
+    """A generator's clients never pause, so each stands for all that would share one thread."""
+    share = Demand(advice.facts, advice.options, advice.profile, None).threads_per_connection
+    if share >= 1 or connections <= DEFAULT_CLIENTS:
+        return connections, basis
+    clients = max(DEFAULT_CLIENTS, math.ceil(connections * share))
+    return clients, f"the active ones of {connections} connections, {basis}"
 
 
 def _worker_bytes(shadow: Shadow, side: Side) -> Iterator[tuple[str, int]]:

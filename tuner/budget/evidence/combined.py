@@ -44,6 +44,7 @@ def observe(facts: Facts, cpus: float | None) -> Observation:
         connections=greatest(lead.connections, recorded.connections),
         queue=greatest(recorded.queue, lead.queue) or greatest(*(each.queue for each in sources)),
         downloads=lead.downloads or recorded.downloads,
+        active=recorded.active,
     )
 
 

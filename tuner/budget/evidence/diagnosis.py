@@ -28,7 +28,8 @@ _ADVICE = "record a peak with `tuner watch --output FILE`"
 
 def diagnose(facts: Facts, observed: Observation, budget: Budget | None) -> Diagnosis | None:
     """None where there is neither a running server nor a log to speak of."""
-    basis = ", ".join(_sources(facts))
+    sources = list(_sources(facts))
+    basis = " and ".join(filter(None, [", ".join(sources[:-1]), *sources[-1:]]))
     if observed.sentence and observed.bottleneck == MEMORY:
         return Diagnosis(MEMORY, observed.sentence, observed.confidence, basis)
     if sentence := past_kills(facts, budget):
@@ -92,12 +93,12 @@ def _no_limit(facts: Facts, basis: str) -> Diagnosis | None:
         busy_s = _busy_s(watched)
         grade = (busy_s >= SOME_RECORDED_S) + (busy_s >= LONG_RECORDED_S)
     if load:
-        seen.append(f"{counted(load.requests, 'request')} met no logged limit")
+        seen.append(f"the logs show none in {counted(load.requests, 'request')}")
         span_s = load.points[-1].at + load.points[-1].length_s - load.points[0].at
         some = load.requests >= SOME_REQUESTS and span_s >= SOME_S
         grade = max(grade, some + (load.requests >= MANY_REQUESTS and span_s >= A_DAY_S))
-    thin = "" if grade else ", but that is too little to have held a peak"
-    sentence = f"No limit shows: {' and '.join(seen) or 'nothing was recorded'}{thin}."
+    opening = "No limit was reached" if grade else "Too little traffic to find a limit"
+    sentence = f"{opening}: {', and '.join(seen) or 'nothing was recorded'}."
     return Diagnosis(None, sentence, ("low", "medium", "high")[grade], basis)
 
 

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass, field
 
 from tuner.model.budget import Basis, Figure
+from tuner.model.evidence import BLOCKING_TIMEOUT_S as BLOCKING_TIMEOUT_S
 from tuner.model.facts import Facts
 
 ACCEPT_QUEUE, WORKERS, KEEP_ALIVE, PHP_FPM = "accept-queue", "workers", "keep-alive", "php-fpm"
@@ -16,8 +17,6 @@ HEADROOM = 1.25
 CPU_FULL_SHARE = 0.85  # Of the CPUs that the server may use.
 # With twice the workers that fill the CPUs, one is always ready; more only lengthen the tail.
 WORKERS_PER_BUSY_CPU = 2
-# Long enough for a browser to ask for a page's files, and too short to sit through its reading.
-BLOCKING_TIMEOUT_S = {"prefork": 1, "worker": 2}
 
 # Where one of these is the limit, a further worker only competes for it.
 NO_RAISE = {
@@ -43,6 +42,7 @@ class Observation:
     queue: Figure | None = None  # The accept queue that would have held every connection.
     downloads: bool = False  # Most workers were waiting for slow clients to take large files.
     killed: bool = False  # The kernel ended a process for lack of memory.
+    active: int = 0  # The most connections that were making requests at once, more than once.
 
 
 def greatest(*figures: Figure | None) -> Figure | None:
@@ -50,7 +50,7 @@ def greatest(*figures: Figure | None) -> Figure | None:
 
 
 def with_headroom(count: float) -> int:
-    return math.ceil(count * HEADROOM)
+    return math.ceil(round(count * HEADROOM, 6))
 
 
 def useful_workers(cpus: float, on_cpu: float, blocked: float) -> Figure:

@@ -24,7 +24,7 @@ _MEANS = (
     *("apache_cpus", "php_cpus", "database_cpus"),
     *("machine_busy_share", "steal_share", "throttled_share"),
 )
-_PEAKS = ("connections", "sending", "descriptor_share")
+_PEAKS = ("connections", "sending", "active", "descriptor_share")
 _APACHE_LIMITS = ("KeepAlive", "KeepAliveTimeout", "ListenBacklog", "EnableSendfile")
 _POOL_LIMITS = ("pm", "pm.max_children", "pm.start_servers", "pm.min_spare_servers")
 

@@ -25,7 +25,7 @@ from tuner.budget.evidence.observation import (
     with_headroom,
 )
 from tuner.model.budget import APACHE, Basis, Figure
-from tuner.model.evidence import Recording, Sample, Strain, Workers
+from tuner.model.evidence import LINGER_S, Recording, Sample, Strain, Workers
 from tuner.model.facts import Facts
 from tuner.model.units import counted, format_size
 
@@ -49,17 +49,20 @@ def observe_recording(recording: Recording, facts: Facts) -> Observation:
     lasting = [each for each in recording.strains if _counts(each, seconds)]
     useful = _useful(recording, samples)
     found = Observation(
-        needs=_near_limits(samples), useful=useful, queue=_queue(recording, samples)
+        needs=_near_limits(samples),
+        useful=useful,
+        queue=_queue(recording, samples),
+        active=_repeated_peak([sample.active for sample in samples]),
     )
     if not lasting:
         return found
     main = max(lasting, key=lambda each: (each.bottleneck == MEMORY, each.seconds))
-    needs = dict(found.needs)
+    needs, kept_share = dict(found.needs), _kept_share(recording, samples, facts)
     for each in lasting:
         # Clients that have only just gone idle look busy, so idle ones explain those samples too.
         explained = (main.bottleneck, each.bottleneck) == (KEEP_ALIVE, WORKERS)
         if each.bottleneck in _OUT_OF_WORKERS and not explained:
-            for key, need in _demand(each.worst, useful, _kept_share(recording, facts)).items():
+            for key, need in _demand(each.worst, useful, kept_share).items():
                 needs[key] = greatest(need, needs.get(key)) or need
     worst = main.worst
     downloads = main.bottleneck == WORKERS and worst.sending * 2 > worst.apache.busy
@@ -79,6 +82,10 @@ def observe_recording(recording: Recording, facts: Facts) -> Observation:
         downloads=downloads,
         killed=worst.oom_kills > 0,
     )
+
+
+def _repeated_peak(counts: list[int]) -> int:
+    return sorted(counts)[-ENOUGH_SAMPLES] if len(counts) >= ENOUGH_SAMPLES else 0
 
 
 def _counts(strain: Strain, seconds: float) -> bool:
@@ -102,9 +109,7 @@ def _demand(sample: Sample, useful: dict[str, Figure], kept_share: float) -> dic
             needs[key] = Figure(with_headroom(wanted), Basis.MEASURED, note)
     in_short_pools = sum(sample.pools[key].busy + sample.pools[key].queued for key in needs)
     working = max(0, apache.busy - apache.keep_alive - in_short_pools)
-    # Where a shorter timeout frees most workers, they take the queue's requests as well.
-    freed = kept_share < 1 and apache.keep_alive * 2 >= apache.busy
-    working = with_headroom(working * (1 if freed else growth))
+    working = with_headroom(working * growth)
     if APACHE in useful:
         working = min(working, useful[APACHE].value)
     held = with_headroom(apache.keep_alive * kept_share * growth)
@@ -112,7 +117,7 @@ def _demand(sample: Sample, useful: dict[str, Figure], kept_share: float) -> dic
     return {**needs, APACHE: Figure(working + held, Basis.MEASURED, note)}
 
 
-def _kept_share(recording: Recording, facts: Facts) -> float:
+def _kept_share(recording: Recording, samples: list[Sample], facts: Facts) -> float:
     """Of the workers that idle clients hold: those that a short KeepAliveTimeout will not free."""
     short_s = BLOCKING_TIMEOUT_S.get(recording.limits.get("MPM", ""))
     try:
@@ -120,7 +125,12 @@ def _kept_share(recording: Recording, facts: Facts) -> float:
     except ValueError:
         return 1.0
     fixable = short_s and timeout_s > max(BLOCKING_TIMEOUT_S.values())
-    return short_s / timeout_s if short_s and fixable and not is_behind_a_proxy(facts) else 1.0
+    if not (short_s and fixable) or is_behind_a_proxy(facts):
+        return 1.0
+    aged = [x for x in samples if x.apache.briefly_idle is not None]
+    if held_s := sum(x.apache.keep_alive * x.length_s for x in aged):
+        return sum((x.apache.briefly_idle or 0) * x.length_s for x in aged) / held_s
+    return min(1.0, (short_s + LINGER_S) / timeout_s)
 
 
 def _near_limits(samples: list[Sample]) -> dict[str, Figure]:

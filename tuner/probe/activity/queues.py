@@ -29,6 +29,7 @@ class Front(NamedTuple):
     sending: int
     backlog: int
     dropped: int
+    idle_for_s: tuple[float, ...] = ()  # Each of the idle.
 
 
 def own_listeners(host: Host, pid: int, servers: Servers) -> Fact[frozenset[int]]:
@@ -60,12 +61,15 @@ def read_queues(
     }
     connections = need(host.connections({*ports, *pool_ports.values()}))
     clients = [each for each in connections if each.port in ports]
+    quiet_s = (x.idle_s or 0 for x in clients if not x.unsent_bytes)
+    idle_for_s = tuple(seconds for seconds in quiet_s if seconds >= IDLE_AFTER_S)
     front = Front(
         Queue(len(clients), _waiting(own)),
-        idle=sum(not x.unsent_bytes and (x.idle_s or 0) >= IDLE_AFTER_S for x in clients),
+        idle=len(idle_for_s),
         sending=sum(x.unsent_bytes > 0 for x in clients),
         backlog=min((each.backlog for each in own), default=0),
         dropped=sum(each.dropped for each in own),
+        idle_for_s=idle_for_s,
     )
     by_port = Counter(each.port for each in connections)
     pools = {

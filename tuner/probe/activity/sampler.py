@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tuner.host.base import Host
 from tuner.model.budget import APACHE
-from tuner.model.evidence import Counters, Effort, Sample, Workers
+from tuner.model.evidence import BLOCKING_TIMEOUT_S, LINGER_S, Counters, Effort, Sample, Workers
 from tuner.model.facts import Facts
 from tuner.model.php import Pool
 from tuner.model.process import Service
@@ -148,6 +148,7 @@ class Sampler:
             pools=pools,
             connections=front.queue.accepted,
             sending=front.sending,
+            active=front.queue.accepted - front.idle - front.sending,
             backlog=front.backlog,
             cpus=self._cpus,
             memory_bytes=used_bytes,
@@ -189,13 +190,16 @@ class Sampler:
             busy = min(busy, seen)
         busy = min(busy, started)
         held = min(front.idle, waits.maybe_keep_alive, busy - in_php) if self._keep_alive_ms else 0
+        held = max(0, held)
+        brief_s = BLOCKING_TIMEOUT_S.get(self._mpm, 0) + LINGER_S
         return Workers(
             limit=known(main.setting("MaxRequestWorkers").number) or 0,
             started=started,
             busy=busy,
             queued=front.queue.queued,
             runnable=min(waits.runnable, busy),
-            keep_alive=max(0, held),
+            keep_alive=held,
+            briefly_idle=min(held, sum(seconds < brief_s for seconds in front.idle_for_s)),
         )
 
     def _by_pool(self, masters: Mapping[str, _Family]) -> dict[str, list[Task]]:
@@ -226,12 +230,13 @@ def _overflows(counts: Mapping[str, float]) -> int:
 def _keep_alive_ms(facts: Facts) -> frozenset[int]:
     servers = facts.servers
     owners = {servers.main, *(x.server for x in servers.find("KeepAlive", "KeepAliveTimeout"))}
-    return frozenset(
+    timeouts_ms = frozenset(
         round(float(timeout_s) * 1000)
         for server in owners
         if server.setting("KeepAlive").effective != "Off"
         and (timeout_s := known(server.setting("KeepAliveTimeout").effective))
     )
+    return timeouts_ms | {LINGER_S * 1000} if timeouts_ms else timeouts_ms
 
 
 def _pool_name(host: Host, pid: int) -> str:

@@ -81,7 +81,7 @@ def read_waits(host: Host, workers: Sequence[Task], keep_alive_ms: Collection[in
 
 
 def _may_have_timeout(call: str, timeouts_ms: Collection[int]) -> bool:
-    """Between requests a worker is in poll(descriptors, 1, KeepAliveTimeout)."""
+    """A worker waits for an idle client in poll(descriptors, 1, timeout)."""
     words = call.split()
     if len(words) < 4:
         return call != "running"

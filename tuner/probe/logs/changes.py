@@ -14,6 +14,7 @@ from tuner.model.tunables import SIZING
 from tuner.model.unknown import known
 
 _BY_THE_UNIT = ("descriptors", "fork", "threads", "oom")
+_HOLDING_WORKERS = ("KeepAlive", "KeepAliveTimeout", "EnableSendfile")
 
 
 @dataclass
@@ -63,7 +64,7 @@ def find_changes(host: Host, facts: Facts, loads: Mapping[str | None, Loads]) ->
         for fpm in facts.fpms
         for pool in known(fpm.pools) or ()
     }
-    sizing = map(facts.servers.main.setting, SIZING)
+    sizing = map(facts.servers.main.setting, (*SIZING, *_HOLDING_WORKERS))
     return Changes(of_apache(_files(sizing)), of_apache(_files(limits)), pools_at)
 
 
