@@ -69,6 +69,11 @@ def test_each_limit(server, text, kind, more):
     [
         NEW + CLIENT + "AH00128: File does not exist: /" + WORKERS,
         NEW + CLIENT + "AH01630: no, referer: PHP Warning: Too many connections",
+        NEW + "[remote 203.0.113.9:5] AH01618: user server reached MaxClients not found: /",
+        *(
+            NEW + "(70007)The timeout has expired: " + CLIENT + DISPATCH.replace("polling", doing)
+            for doing in ("reading input brigade", "passing brigade to output filters")
+        ),
         OLD + CLIENT + "user server reached MaxClients not found: /",
         FPM + "child 5 exited on signal 15 (SIGTERM) after 3 seconds",
         FPM + 'child 5 said into stderr: "server reached pm.max_children setting (5)"',

@@ -10,15 +10,15 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tuner.host.base import decode
+from tuner.model.log_format import CLIENT_MARK
 
 LOOK_BACK_BYTES = 256 * 1024
 MAX_NEW_BYTES = 4 * 1024 * 1024
 
 _FAILURE = re.compile(
     r"[\[:](emerg|alert|crit)\]"
-    r"|AH0005[12]|AH00(159|283|481)|AH031(04|42)"  # A child crashed, or could not be made.
+    r"|AH000(51|52|60)|AH00(159|283|481)|AH031(04|42)"  # A process crashed, or could not be made.
     r"|AH00072"  # A port could not be opened.
-    r"|AH00(180|318|515)"  # The running ServerLimit cuts the worker limit.
     r"|\] (ERROR|ALERT): "  # PHP-FPM.
 )
 _PREFIX = re.compile(r"^(\[[^\]]*\] )+")
@@ -59,7 +59,7 @@ def _failures(path: str, offset: int) -> Iterator[str]:
         with open(path, "rb") as log:
             log.seek(offset)
             lines = decode(log.read(MAX_NEW_BYTES)).splitlines()
-        yield from (x for x in lines if _FAILURE.search(x) and "[client " not in x)
+        yield from (x for x in lines if _FAILURE.search(x) and not re.search(CLIENT_MARK, x))
 
 
 def _kind(line: str) -> str:

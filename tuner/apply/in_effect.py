@@ -47,7 +47,9 @@ def _shown(effect: Effect, facts: Facts, pages: Sequence[Request]) -> str | None
         return None
     if effect.name == "MaxRequestWorkers" and wanted.isdecimal():
         slots = _scoreboard_slots(facts, pages)  # Children that are finishing add to them.
-        return str(slots) if slots and slots < int(wanted) else None
+        # The error log says so too, where the ServerLimit of the last start cuts the workers.
+        logged = int(apache.running.get(effect.name, 0))
+        return next((str(x) for x in (slots, logged) if x and x < int(wanted)), None)
     # After a reload, old children with another number of threads are still about.
     return None if effect.name == "ThreadsPerChild" else apache.running.get(effect.name)
 

@@ -9,6 +9,9 @@ from typing import NamedTuple, Union
 COMMON = '%h %l %u %t "%r" %>s %b'
 COMBINED = COMMON + ' "%{Referer}i" "%{User-Agent}i"'
 
+# In an error log, the mark of a line about one client. Over HTTP/2 httpd writes the second word.
+CLIENT_MARK = r"\[(?:client|remote) "
+
 _ITEM = re.compile(r"(%%)|%((?:[!<>,\d]|\{[^}]*\})*)(\^[a-zA-Z]{2}|[a-zA-Z])|([^%]+)")
 _ARGUMENT = re.compile(r"\{([^}]*)\}")
 _ESCAPE = re.compile(r"\\([\\rnt])")

@@ -11,7 +11,7 @@ from tuner.model.servers import Servers
 from tuner.model.units import MIB
 from tuner.model.unknown import known
 from tuner.probe.logs.clock import local_zone
-from tuner.probe.logs.messages import time_of
+from tuner.probe.logs.messages import is_about_a_client, time_of
 from tuner.probe.logs.rotation import Finder, recent, written_path
 from tuner.probe.logs.sources import main_error_log
 from tuner.probe.logs.stream import Reading
@@ -69,4 +69,4 @@ def _lines(host: Host, servers: Servers) -> Iterator[bytes]:
     ends, _ = recent(host, [Finder(host, []).files(path)], TAIL_BYTES)
     for part in ends[0]:
         for lines in Reading().lines(part):
-            yield from (x for x in lines if _WORDS.search(x) and b"[client " not in x)
+            yield from (x for x in lines if _WORDS.search(x) and not is_about_a_client(x))

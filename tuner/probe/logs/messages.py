@@ -6,6 +6,7 @@ import re
 from datetime import tzinfo
 from typing import NamedTuple, Optional
 
+from tuner.model.log_format import CLIENT_MARK
 from tuner.probe.logs.clock import instant
 
 STARTED, FPM_STARTED = "started", "fpm-started"
@@ -65,7 +66,8 @@ _OF_A_REQUEST = (
     _Known("proxy-pool", b"failed to acquire connection"),
     # Not "failed to make connection to backend", which repeats this for the same request.
     _Known("backend-down", b"attempt to connect to"),
-    _Known("backend-failed", b"Error dispatching request to"),
+    # mod_proxy_fcgi uses these words for a client that stalls or leaves, too.
+    _Known("backend-failed", b"Error dispatching request to", rb"(?!.*\([\w ]+ brigade\b)"),
     _Known("backend-failed", b"error reading status line from remote"),
     _Known("backend-timeout", b"Timeout waiting for output from CGI script"),
     _Known("fork", b"couldn't create child process"),
@@ -81,6 +83,7 @@ _SERVICES = re.compile(rb"apache2|httpd|php|/usr/sbin/|mysqld|mariadbd|postgres"
 _TIMED_OUT = (70007, 110, 60)  # APR's own number, Linux's and BSD's.
 _OUT_OF_FILES = (23, 24)
 _NO_RESOURCES = (11, 12)
+_CLIENT = re.compile(CLIENT_MARK.encode())
 _CODE = re.compile(rb"\b(AH\d{5}): ")
 _ERRNO = re.compile(rb"\((?:OS )?(\d{1,6})\)([A-Z][A-Za-z /'-]{1,80}?)[.: ]*(?::|\]|$)")
 _FPM_LINE = re.compile(rb"\b(?:NOTICE|WARNING|ERROR|ALERT)[:\]] (?:pid \d+, \S+, line \d+: )?")
@@ -116,6 +119,11 @@ def is_error_line(line: bytes) -> bool:
     return bool(_LEVEL.search(head) or _FPM_LINE.search(head) or _CODE.search(head))
 
 
+def is_about_a_client(line: bytes) -> bool:
+    """Any visitor can cause such a line, and put words in it."""
+    return _CLIENT.search(line) is not None
+
+
 def time_of(line: bytes, zone: tzinfo) -> float | None:
     """In any of the layouts that ErrorLogFormat, PHP-FPM, syslog and journalctl offer."""
     for pattern in _TIMES:
@@ -136,7 +144,7 @@ def message_of(line: bytes) -> Message | None:
         own = line[fpm.end() :]
         found = _first((*_OF_FPM, _OF_PHP[-1]), own)
         return found and found._replace(pool=_pool(own))
-    if _OF_THE_KERNEL.words in line and b"[client " not in line:
+    if _OF_THE_KERNEL.words in line and not is_about_a_client(line):
         victim = re.search(_OF_THE_KERNEL.words + _OF_THE_KERNEL.after, line)
         if victim and _SERVICES.match(victim[1]):
             return Message("oom", "Killed process", cause=victim[1].decode())
@@ -148,7 +156,7 @@ def _of_apache(line: bytes) -> Message | None:
     code = _CODE.search(line)
     error = _ERRNO.search(line, 0, code.start() if code else len(line))
     errno = int(error[1]) if error else None
-    found = None if b"[client " in line else _first(_OF_THE_SERVER, line)
+    found = None if is_about_a_client(line) else _first(_OF_THE_SERVER, line)
     found = found or _first(_OF_A_REQUEST, line)
     if errno in _OUT_OF_FILES:
         found = Message("descriptors", "Too many open files")
