@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.programs import require
 from tests.support.sandbox import Sandbox
+from tuner.bench.driver import find_generator
+from tuner.model.bench import Load
 
 ONCE = ("--trials", "1", "--warm-up", "0")
 TRIAL = """
@@ -16,6 +18,12 @@ from tuner.bench.driver import find_generator, run_trial
 from tuner.model.bench import Load
 trial = run_trial(find_generator(sys.argv[1]), Load(**json.loads(sys.argv[2])))
 print(json.dumps(dataclasses.asdict(trial)))
+"""
+TLS_SITE = """<VirtualHost *:443>
+ServerName {name}.test
+SSLCertificateFile /srv/{name}.pem
+SSLCertificateKeyFile /srv/{name}.key
+</VirtualHost>
 """
 PAGES = {
     "varying": "usleep(20000); echo str_repeat('x', rand(500, 1500));",
@@ -31,7 +39,14 @@ PAGES = {
 @pytest.fixture(scope="module")
 def box():
     with Sandbox(mpm="event", php="fpm") as box:
-        box.enable("http2")
+        box.enable("http2", "ssl", "socache_shmcb")
+        for name in ("a", "b"):
+            box.run(
+                *(require("openssl"), "req", "-x509", "-nodes", "-subj", f"/CN={name}.test"),
+                *("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1"),
+                *("-keyout", f"/srv/{name}.key", "-out", f"/srv/{name}.pem"),
+            )
+            box.write(f"/etc/apache2/sites-enabled/{name}.conf", TLS_SITE.format(name=name))
         for name, code in PAGES.items():
             box.write(f"/var/www/html/{name}.php", f"<?php {code}")
         box.write("/run/lock/n", "")
@@ -89,6 +104,25 @@ def test_answers_are_timed_and_failures_told_apart(box, generator):
     # ab waits for one answer before it opens its other connections.
     assert hung["waiting"] == (1 if generator == "ab" else 2)
     assert hung["p50_ms"] >= 750
+
+
+def test_the_handshake_names_the_site_of_the_host_header(box, generator):
+    url, headers = "https://127.0.0.1/varying.php", [["Host", "b.test:443"]]
+
+    found = trial(box, generator, url, headers=headers)
+
+    assert found["requests_per_s"] > 0
+    assert not found["failures"]["status"]
+
+
+@pytest.mark.parametrize(("version", "chosen"), [("1.33.0", "ab"), ("1.43.0", "h2load")])
+def test_an_h2load_that_is_too_old_is_passed_over(tmp_path, monkeypatch, version, chosen):
+    for name in ("h2load", "ab"):
+        (tmp_path / name).write_text(f"#!/bin/sh\necho h2load nghttp2/{version}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+    assert find_generator(load=Load(("http://localhost/",), 1, 1)).name == chosen
 
 
 def test_wrk_percentiles_are_of_real_requests(box):

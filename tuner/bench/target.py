@@ -42,6 +42,12 @@ class Target:
     host_header: str
     headers: tuple[tuple[str, str], ...]  # The others.
 
+    @property
+    def name(self) -> str:
+        """For the TLS handshake. httpd answers 421 if that and Host pick different sites."""
+        name = re.sub(r":\d+$", "", self.host_header.strip().lower()).strip("[]")
+        return name if _HOST.fullmatch(name) else self.urls[0].host
+
 
 def parse_url(text: str) -> Url:
     """Errors do not repeat the URL, which may hold a password."""

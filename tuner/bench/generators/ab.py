@@ -33,7 +33,10 @@ class Ab(Generator):
     def arguments(self, job: Job) -> list[str]:
         load, target = job.load, job.target
         limit_s = math.ceil(load.duration_s) + 1
-        headers = [("Host", target.host_header), *target.headers]
+        host = target.host_header
+        if target.urls[0].scheme == "https":  # ab gives all of it as the name in the handshake.
+            host = re.sub(r":\d+$", "", host)
+        headers = [("Host", host), *target.headers]
         return [
             *("-q", "-r", "-c", str(load.concurrency), "-t", str(limit_s), "-s", str(limit_s)),
             *("-n", str(min(limit_s * UNREACHED_PER_S, MAX_REQUESTS))),

@@ -58,12 +58,12 @@ class Wrk(Generator):
             f"local address, connections = {_lua(target.address)}, {load.concurrency}\n"
             f"local requests = {{{requests}}}{_SCRIPT}"
         )
-        limit_s = math.ceil(load.duration_s) + 1
+        first, limit_s = target.urls[0], math.ceil(load.duration_s) + 1
         return [
             *("--connections", str(load.concurrency), "--threads", str(job.threads)),
             # An answer slower than its timeout would be left out of the percentiles.
             *("--duration", f"{limit_s}s", "--timeout", f"{limit_s + 1}s"),
-            *("--script", job.files[0], f"{target.urls[0].scheme}://{target.urls[0].authority()}/"),
+            *("--script", job.files[0], f"{first.scheme}://{first.authority(target.name)}/"),
         ]
 
     def read(self, job: Job, output: str) -> Measured | None:
