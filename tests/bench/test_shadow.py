@@ -1,9 +1,13 @@
 """The shadow beside a running server: what it must not share, reach or leave behind."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from http.client import HTTPException
 from pathlib import Path
 
 import pytest
@@ -181,6 +185,29 @@ def test_no_request_reaches_a_backend_without_the_flag(sandbox, php):
     assert not list(box.path("/srv/marks").iterdir())
     assert not box.read("/var/log/apache2/access.log")
     assert [box.get(path).body.strip() for path in paths[:4]] == [b"ran"] * 4
+
+
+def test_a_fenced_shadow_shows_no_source_to_other_local_users(sandbox):
+    box = sandbox(php="mod_php")
+    box.write("/var/www/html/config.php", "<?php $password = 'hunter2';")
+    box.write("/var/www/html/a #|.txt", "a")
+    box.start()
+    answers = []
+
+    def ask():
+        for port in re.findall(r"127\.0\.0\.1:(\d+)", box.run("ss", "-Hltn").stdout):
+            with suppress(OSError, HTTPException):
+                answers.append(box.get("/config.php", port=int(port)))
+        return answers
+
+    verify = ("verify", "/a %23|.txt?b=$1&c='", "--format", "json", *BRIEF, *ONLY)
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(box.tuner, *verify, check=False)
+        box.wait_for(lambda: ask() or wait([run], 0.1).done)
+
+    trials = json.loads(run.result().stdout)["current"]["trials"]
+    assert all(x["requests_per_s"] for x in trials)  # Only good answers count.
+    assert [(x.status, b"hunter2" in x.body) for x in answers] == [(403, False)]
 
 
 def test_cgroup_v2_groups_go_beside_a_group_that_holds_processes(tmp_path):

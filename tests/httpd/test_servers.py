@@ -127,3 +127,20 @@ def test_a_section_with_an_undefined_variable_clouds_only_paths_that_it_could_na
     assert isinstance(
         directory_config(main, "/o/a/bin").setting("EnableSendfile").effective, Unknown
     )
+
+
+@pytest.mark.parametrize(
+    ("main", "address", "body", "tls"),
+    [
+        ("Listen 80", "*:80", "SSLEngine on", True),
+        ("Listen 80\nSSLEngine on", "*:80", "", True),
+        ("Listen 443", "*:443", "SSLCertificateFile /c", True),
+        ("Listen 8443 https", "*:8443", "SSLCertificateFile /c", True),
+        ("Listen 8443 https", "127.0.0.1:8443", "SSLCertificateFile /c", False),
+        ("Listen 443 http", "*:443", "SSLCertificateFile /c", False),
+        ("Listen 443", "*:443", "SSLCertificateFile /c\nSSLEngine off", False),
+        ("Listen 443", "*:443", "", False),
+    ],
+)
+def test_which_hosts_serve_tls(servers, main, address, body, tls):
+    assert servers(f"{main}\n{vhost(body, address)}").vhosts[0].serves_tls == tls

@@ -136,10 +136,11 @@ def _of_vhost(server: Server, listens: Sequence[Request]) -> Iterator[Request]:
 
 
 def _named(server: Server, listen: Request) -> Request:
-    engine = server.own("sslengine") or server.own("gnutlsenable")
+    tls = server.serves_tls if server.servers.config.has_module("ssl") else listen.tls
+    if other := server.own("gnutlsenable"):
+        tls = other[-1].text.lower() == "on"
     lines = server.own("servername")
     name = _HOST_NAME.match(lines[-1].text.rpartition("://")[2]) if lines else None
-    tls = engine[-1].text.lower() == "on" if engine else listen.tls
     return replace(listen, tls=tls, host=name[0] if name else "localhost")
 
 

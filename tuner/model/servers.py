@@ -98,6 +98,16 @@ class Server:
             self._directories = DirectorySections(sections, self.servers.config.windows)
         return self._directories
 
+    @property
+    def serves_tls(self) -> bool:
+        """By SSLEngine, which is inherited. Without one, by a certificate on an https listener."""
+        main = self.servers.main
+        if engine := self.own("sslengine") or main.own("sslengine"):
+            return engine[-1].text.lower() == "on"
+        if not (self.own("sslcertificatefile") or main.own("sslcertificatefile")):
+            return False
+        return not self.servers._https.isdisjoint(map(_address_key, self.addresses))
+
     def own(self, name: str) -> tuple[Directive, ...]:
         """The lines directly in this server, outside any inner section."""
         if self._own is None:
@@ -243,6 +253,16 @@ class Servers:
     def last_gap(self, section: Directive | None) -> Gap | None:
         """The last gap directly in a section, or at server level."""
         return self._gaps.get(section.order if section else None)
+
+    @cached_property
+    def _https(self) -> frozenset[tuple[str, str]]:
+        """The listeners whose protocol is https, which is the default on port 443 alone."""
+        found = set()
+        for address, *protocol in (x.args for x in self.main.own("listen") if x.args):
+            key = _address_key(address if ":" in address else f"*:{address}")
+            if protocol[0].lower() == "https" if protocol else key[1] == "443":
+                found.add(key)
+        return frozenset(found)
 
     @cached_property
     def _firsts(self) -> dict[tuple[str, str], Server]:

@@ -31,6 +31,7 @@ from tuner.probe.discovery import discover, read_found
 from tuner.probe.fpm import read_fpms
 from tuner.probe.open_files import read_open_files
 from tuner.probe.startup import read_startup
+from tuner.probe.tls_keys import key_with_a_prompt
 from tuner.probe.unit_launch import Launch, read_unit_launch
 from tuner.probe.units import read_unit
 from tuner.workflows import shadow_limits
@@ -99,12 +100,15 @@ class Designer:
         facts, place = self._facts(host), self._place
         if not self._allow_backends:
             fence.require_fenceable(facts.servers)
+        if key := key_with_a_prompt(host, facts.servers):
+            raise InputError("a shadow cannot start without this key's passphrase", key)
         way_in, addresses = entrance(site, facts.servers), Addresses(host, facts.fpms, place)
         flat, port = flatten(host, self._found.invocation), place.port(APACHE)
         copy = apache.ApacheCopy(
             *(host, flat, facts.servers, way_in, place, port),
             repointed=addresses.repointed,
             allow_backends=self._allow_backends,
+            paths=site.paths,
         )
         texts = {place.path(apache.CONFIG): copy.text(log_handlers=False)}
         user = "".join(line.text.lstrip("#") for line in facts.servers.main.own("User")[-1:])

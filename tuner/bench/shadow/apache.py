@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from tuner.bench.shadow import fence
 from tuner.bench.shadow.flatten import Flat
@@ -63,6 +64,7 @@ class ApacheCopy:
     allow_backends: bool
     directories: set[str] = field(default_factory=set)  # For the workers to write in.
     notes: list[str] = field(default_factory=list)
+    paths: tuple[str, ...] = ()  # Those under test. Without backends, it serves no other.
 
     def text(self, *, log_handlers: bool) -> str:
         config, place = self.servers.config, self.place
@@ -82,9 +84,14 @@ class ApacheCopy:
             *["BufferedLogs Off"] * log_handlers,
             *self._defaults(),
             *([] if self.allow_backends else fence.fence_lines(config)),
+            *([] if self.allow_backends else fence.only_paths(config, self.paths)),
         ]
         # A final backslash would join the next line.
         return "".join(f"{x} \n" if x.endswith("\\") else f"{x}\n" for x in lines)
+
+    @cached_property
+    def _secure(self) -> set[int]:
+        return {x.section.order for x in self.servers.vhosts if x.section and x.serves_tls}
 
     def _defaults(self) -> Iterator[str]:
         """Paths that are shared with the real server although no line names them."""
@@ -106,6 +113,8 @@ class ApacheCopy:
         return [
             f"<VirtualHost {' '.join(addresses)}>",
             *(text for child in children for text in self._lines(child)),
+            # It may be on only because of the real listener's protocol.
+            *["SSLEngine on"] * (section.order in self._secure),
             *self._managed_certificate(children),
             *probe * entered,
             "</VirtualHost>",

@@ -7,9 +7,11 @@ engine is off beyond the reach of .htaccess, and the modules that run scripts ar
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
+from tuner.bench.target import parse_url
 from tuner.httpd.standard import DIRECTIVES
-from tuner.model.config import Config, Directive
+from tuner.model.config import Config, Directive, at_least
 from tuner.model.errors import InputError
 from tuner.model.servers import Servers
 
@@ -63,6 +65,25 @@ def fence_lines(config: Config) -> list[str]:
     """For the main server. Virtual hosts inherit both."""
     proxy = ["ProxyBlock *"] if config.has_module("proxy") else []
     return [*proxy, *(["php_admin_flag engine off"] if config.has_mod_php else [])]
+
+
+def only_paths(config: Config, paths: Sequence[str]) -> list[str]:
+    """A script that cannot run is sent as text, passwords and all, to any local user who asks."""
+    if not paths or not at_least(config.version, (2, 4)) or not config.has_module("authz_core"):
+        return []
+    spellings = dict.fromkeys(y for x in paths for y in (x, parse_url(f"http://x{x}").path))
+    tests = (f"%{{THE_REQUEST}} !~ m#^GET {_literal(path)} HTTP/#" for path in spellings)
+    return [
+        f'<If "{" && ".join(tests)}">',
+        "Require all denied",
+        *["Satisfy all"] * config.has_module("access_compat"),
+        "</If>",
+    ]
+
+
+def _literal(path: str) -> str:
+    """As a pattern that neither the configuration's syntax nor an expression's reads into."""
+    return re.sub(r"[^\w/=-]", lambda found: rf"\x{ord(found[0]):02x}", path)
 
 
 def _spelled(module: str) -> str:

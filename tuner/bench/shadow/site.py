@@ -94,9 +94,7 @@ def _default_origin(servers: Servers) -> tuple[str, str, int]:
     for _, port, _ in _listeners(servers):
         if port.isdecimal():
             server = entrance(Site("http", "", int(port), ()), servers).server
-            engine = server.own("SSLEngine") or servers.main.own("SSLEngine")
-            secure = engine and engine[-1].text.lower() == "on"
-            return "https" if secure else "http", _name(server) or "localhost", int(port)
+            return "https" if server.serves_tls else "http", _name(server) or "localhost", int(port)
     raise InputError("the configuration has no Listen line")
 
 
