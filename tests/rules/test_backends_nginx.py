@@ -98,6 +98,14 @@ class TestNginxKeepalive:
 
         assert host.changes(self.RULE) == {"keepalive": "32", "keepalive_timeout": "4s"}
 
+    def test_asks_no_old_nginx_for_a_directive_that_it_lacks(self, behind):
+        host = behind(conf(upstream="keepalive 8;", location=PERSISTENT), version="1.14.1")
+
+        (item,) = host.check(self.RULE).items
+
+        assert not item.finding.changes
+        assert "1.15.3" in item.finding.steps[0]
+
     def test_fires_on_the_defaults_of_a_recent_nginx(self, behind):
         assert behind(conf(), version="1.30.0").changes(self.RULE) == {"keepalive_timeout": "4s"}
 

@@ -39,6 +39,14 @@ class TestFpmConnectionReuse:
 
         assert (len(patch.files), len(patch.by_hand)) == (0, 1)
 
+    @pytest.mark.parametrize(("protocols", "held"), [("h2 http/1.1", 976), ("http/1.1", 400)])
+    def test_the_threads_of_mod_http2_keep_connections_too(self, server, protocols, held):
+        config = f"Protocols {protocols}\nProxyPass / fcgi://php:9000/ enablereuse=on\n"
+
+        plan = server(config, php="fpm", modules=["http2"]).check(self.RULE)
+
+        assert f"{held} children" in plan.unchecked[0].reason
+
     def test_a_pool_elsewhere_is_not_guessed_at(self, server):
         plan = server("ProxyPass / fcgi://php:9000/ enablereuse=on\n", php="fpm").check(self.RULE)
 

@@ -25,7 +25,7 @@ class TestDiskCache:
     RULE = "disk-cache"
 
     def test_fires_on_a_deep_tree(self, server):
-        host = server("CacheDirLevels 5\n" + vhost(CACHE), modules=MODULES)
+        host = server(vhost(CACHE + "CacheDirLevels 5\n"), modules=MODULES)
 
         assert host.changes(self.RULE) == {"CacheDirLevels": "2", "CacheDirLength": "1"}
         host.fix(self.RULE)
@@ -35,7 +35,20 @@ class TestDiskCache:
 
         assert "CacheRoot" in found(host, self.RULE)[0].why
 
-    @pytest.mark.parametrize("config", [CACHE, "CacheDirLevels 5\n"])
+    def test_fires_where_a_line_of_the_module_ends_inheritance(self, server):
+        host = server(CACHE + vhost("CacheEnable disk /a\nCacheMaxFileSize 9\n"), modules=MODULES)
+
+        assert "inherits no CacheRoot" in found(host, self.RULE)[0].why
+
+    @pytest.mark.parametrize(
+        "config",
+        [
+            CACHE,
+            "CacheDirLevels 5\n",
+            "CacheDirLevels 5\n" + vhost(CACHE),
+            CACHE + vhost("CacheEnable disk /a\n"),
+        ],
+    )
     def test_quiet(self, server, config):
         assert is_quiet(server(config, modules=MODULES), self.RULE)
 

@@ -44,6 +44,14 @@ class TestScoreboardRoom:
         assert host.changes(self.RULE) == {"ServerLimit": "32"}
         host.fix(self.RULE)
 
+    def test_quiet_where_event_would_not_use_the_slots(self, server):
+        def old(facts):
+            config = replace(facts.apache.config, version=(2, 4, 6))
+            apache = replace(facts.apache, config=config)
+            return replace(facts, apache=apache)
+
+        assert is_quiet(server("MaxConnectionsPerChild 10000\n", alter=old), self.RULE)
+
     @pytest.mark.parametrize("config", ["", "MaxConnectionsPerChild 9000\nMaxRequestWorkers 150\n"])
     def test_quiet(self, server, config):
         assert is_quiet(server(config), self.RULE)

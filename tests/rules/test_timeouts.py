@@ -31,6 +31,11 @@ class TestRequestTimeout:
     def test_quiet(self, server, config, modules):
         assert is_quiet(server(config, modules=modules), self.RULE, profile="general")
 
+    def test_quiet_for_cgi_scripts_outside_a_script_alias(self, server):
+        host = server("Timeout 900\nAddHandler cgi-script .cgi\n", modules=["cgid", "mime"])
+
+        assert is_quiet(host, self.RULE, profile="general")
+
     def test_quiet_for_long_requests(self, server):
         assert is_quiet(server("Timeout 900\n"), self.RULE, profile="api-gateway")
 

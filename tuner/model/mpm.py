@@ -43,6 +43,8 @@ DEPENDS_ON: Mapping[str, tuple[str, ...]] = {
     "MaxSpareThreads": ("MinSpareThreads", "ThreadLimit", "ThreadsPerChild"),
 }
 
+SPARE_SLOTS_SINCE = (2, 4, 24)  # Before it, event uses no slot past MaxRequestWorkers' children.
+
 _MAX_SERVERS = {"prefork": 200_000, "worker": 20_000, "event": 20_000, "winnt": 1}
 _MAX_THREADS = {"prefork": 1, "worker": 20_000, "event": 100_000, "winnt": 15_000}
 

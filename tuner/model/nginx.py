@@ -10,6 +10,7 @@ from tuner.model.setting import Origin, Setting
 from tuner.model.unknown import Fact
 
 HTTP2_DIRECTIVE_SINCE = (1, 25, 1)  # Before it, `http2` is a parameter of `listen`.
+UPSTREAM_TIMEOUT_SINCE = (1, 15, 3)  # Before it, an upstream refuses `keepalive_timeout`.
 REUSES_BY_DEFAULT_SINCE = (1, 29, 7)
 
 

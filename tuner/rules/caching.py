@@ -5,13 +5,15 @@ from __future__ import annotations
 from tuner.model.change import Activation, Added, AtMost, Change, NewDirective, Target
 from tuner.model.config import Directive
 from tuner.model.finding import Finding, Severity
-from tuner.model.servers import Found
+from tuner.model.servers import Found, Server
 from tuner.model.setting import Setting
+from tuner.model.tunables import default_of
 from tuner.model.unknown import known, need
 from tuner.rules.base import BOOK, HEANET, HTTPD, Context, Results, rule
 from tuner.rules.changes import apache_change
 from tuner.rules.serving import (
     enable_step,
+    flattened,
     htaccess_lines,
     htaccess_may_hide_more,
     is_behind_proxy,
@@ -27,6 +29,11 @@ NAMES_PER_CHARACTER = 64
 MOST_CHARACTERS = 4  # httpd's own default.
 SHALLOW = {"CacheDirLevels": 2, "CacheDirLength": 1}
 
+_DISK_DIRECTIVES = (
+    *("cacheroot", "cachedirlevels", "cachedirlength", "cacheminfilesize", "cachemaxfilesize"),
+    *("cachereadsize", "cachereadtime"),
+)
+_NOT_INHERITED = " A virtual host with any line of mod_cache_disk inherits no CacheRoot."
 _EXPIRY = ("expiresactive", "expiresdefault", "expiresbytype", "header")
 
 
@@ -105,21 +112,22 @@ def disk_cache(ctx: Context) -> Results:
     changes: dict[Target, Change] = {}
     for found in {x.server: x for x in _disk_caches(ctx)}.values():
         server = found.server
-        if server.setting("CacheRoot").effective is None:
+        if _disk_setting(server, "CacheRoot").effective is None:
             if server.section or not ctx.servers.find("CacheRoot"):
                 yield Finding(
                     "The disk cache has no directory",
-                    "Without CacheRoot nothing is stored, and each request logs an error.",
+                    "Without CacheRoot nothing is stored, and each request logs an error (AH00703)."
+                    + _NOT_INHERITED * bool(server.section and ctx.servers.main.own("CacheRoot")),
                     evidence=(found.directive.origin,),
                     steps=("Set CacheRoot to a directory that Apache's user can write.",),
                 )
             continue
-        levels, length = (known(server.setting(name).number) or 0 for name in SHALLOW)
+        levels, length = (known(_disk_setting(server, name).number) or 0 for name in SHALLOW)
         if levels * length > MOST_CHARACTERS:
             # Both only shrink, so httpd's bound on their product holds at every line.
             for name, most in SHALLOW.items():
-                owner = server if server.own(name) else ctx.servers.main
-                change = apache_change(owner, owner.setting(name), AtMost(most), "A shallow tree.")
+                owner, current = _disk_owner(server), _disk_setting(server, name)
+                change = apache_change(owner, current, AtMost(most), "A shallow tree.")
                 changes[change.target] = change
     if changes:
         yield Finding(
@@ -145,10 +153,12 @@ def cache_cleaner(ctx: Context) -> Results:
     httpd never removes an entry, so the cache grows until the disk is full. The rule looks for a
     running htcacheclean, an enabled service, and a cron job or unit that names it.
     """
-    caches = [x for x in _disk_caches(ctx) if x.server.setting("CacheRoot").effective is not None]
+    caches = [
+        x for x in _disk_caches(ctx) if _disk_setting(x.server, "CacheRoot").effective is not None
+    ]
     if not caches or need(need(ctx.facts.content).cache_is_cleaned):
         return
-    root = known(caches[0].server.setting("CacheRoot").effective) or "CacheRoot"
+    root = known(_disk_setting(caches[0].server, "CacheRoot").effective) or "CacheRoot"
     service, settings = {
         "debian": ("apache-htcacheclean", "/etc/default/apache-htcacheclean"),
         "rhel": ("htcacheclean", "/etc/sysconfig/htcacheclean"),
@@ -162,6 +172,19 @@ def cache_cleaner(ctx: Context) -> Results:
         evidence=(caches[0].directive.origin,),
         steps=(step,),
     )
+
+
+def _disk_owner(server: Server) -> Server:
+    """mod_cache_disk merges nothing: a host with any line of the module starts from defaults."""
+    lines = flattened(server.directives if server.section else ())
+    return server if any(line.name in _DISK_DIRECTIVES for line in lines) else server.servers.main
+
+
+def _disk_setting(server: Server, name: str) -> Setting:
+    owner = _disk_owner(server)
+    if owner.section and not owner.own(name) and not owner.servers.last_gap(owner.section):
+        return Setting(name, effective=default_of(name, owner.servers.config))
+    return owner.setting(name)
 
 
 def _disk_caches(ctx: Context) -> list[Found]:

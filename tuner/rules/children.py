@@ -10,14 +10,15 @@ from tuner.budget.limits import apache_cgroup
 from tuner.budget.memory import SIZED_MPMS
 from tuner.model.budget import APACHE
 from tuner.model.change import Activation, AtLeast, Change, Target
+from tuner.model.config import at_least
 from tuner.model.finding import Finding, Severity
-from tuner.model.mpm import hard_limit
+from tuner.model.mpm import SPARE_SLOTS_SINCE, hard_limit
 from tuner.model.setting import Setting
 from tuner.model.units import counted
 from tuner.model.unknown import known, need
 from tuner.rules.base import HTTPD, IRIS, LINUX, Context, Results, rule
 from tuner.rules.changes import unit_change
-from tuner.rules.serving import main_change
+from tuner.rules.serving import http2_threads, main_change
 
 # Below the first number a child is replaced within seconds under load. The second is the advice.
 PREFORK_CONNECTIONS = (200, 1000)
@@ -72,10 +73,13 @@ def scoreboard_room(ctx: Context) -> Results:
     After a reload, or at MaxConnectionsPerChild, an old child keeps its slot until its last
     connection ends. With no slot free, no new child starts, and httpd logs AH03490 while it is
     under MaxRequestWorkers. That takes long connections or recycled children, so the rule acts
-    only there. ServerLimit at twice the children holds one whole old generation.
+    only there. ServerLimit at twice the children holds one whole old generation. Before 2.4.24
+    event never used the spare slots.
     """
     main, profile = ctx.servers.main, ctx.profile
     if need(ctx.config.mpm) != "event" or "ServerLimit" in profile.pin.apache:
+        return
+    if not at_least(ctx.config.version, SPARE_SLOTS_SINCE):
         return
     recycles = need(main.setting("MaxConnectionsPerChild").number) > 0
     if ctx.config.has_mod_php or not (recycles or profile.long_requests or profile.large_files):
@@ -139,10 +143,7 @@ def task_limit(ctx: Context) -> Results:
 def _tasks(ctx: Context, workers: int, threads: int) -> int:
     per_child = 1
     if ctx.config.mpm != "prefork":
-        per_child = threads + TASKS_PER_CHILD
-        if ctx.config.has_module("http2"):
-            least, most = (ctx.servers.main.setting(f"H2{x}Workers") for x in ("Min", "Max"))
-            per_child += known(most.number) or max(4, (known(least.number) or threads) * 3 // 2)
+        per_child = threads + TASKS_PER_CHILD + http2_threads(ctx)
     logs = ctx.servers.find("CustomLog", "TransferLog", "ErrorLog")
     pipes = sum(found.directive.text.startswith("|") for found in logs)
     return math.ceil(workers / threads) * per_child + pipes + OTHER_TASKS

@@ -52,6 +52,9 @@ def compression(ctx: Context) -> Results:
     slower than a local network. The rule acts where a document root holds text files, and neither
     the configuration nor an .htaccess file compresses anything. It leaves a mirror alone, since
     compression bypasses sendfile, and a server behind a proxy, which may compress for it.
+
+    mod_deflate adds `-gzip` to the ETag, and httpd does not know that tag when a browser asks
+    whether the file has changed. So it sends the file again, where it would have answered 304.
     """
     if ctx.profile.large_files or is_behind_proxy(ctx) or ctx.config.gaps or _compressing(ctx):
         return

@@ -8,6 +8,13 @@ from tuner.model.servers import setting_of
 from tuner.model.unknown import Unknown
 from tuner.rules.base import ORACLE, Context, Results, rule
 from tuner.rules.changes import is_last_in_its_section, line_change
+from tuner.rules.serving import htaccess_lines
+
+# Without look-ups, each of these sees an address in REMOTE_HOST.
+_TESTS = (
+    *("setenvif", "setenvifnocase", "setenvifexpr", "rewritecond", "rewriterule"),
+    *("require", "sslrequire", "if", "elseif"),
+)
 
 
 @rule(
@@ -25,7 +32,7 @@ def hostname_lookups(ctx: Context) -> Results:
     `Require host` makes its own look-ups and keeps working.
 
     The change counts as risky for Double, which somebody chose in order to trust the name, and
-    where SetEnvIf tests Remote_Host.
+    where a rewrite rule, an expression or SetEnvIf tests REMOTE_HOST, in an .htaccess file too.
     """
     lines = [x for x in ctx.servers.find("HostnameLookups") if is_last_in_its_section(x)]
     for found in lines:
@@ -43,5 +50,5 @@ def hostname_lookups(ctx: Context) -> Results:
 
 
 def _tests_the_name(ctx: Context) -> bool:
-    conditions = ctx.servers.find("SetEnvIf", "SetEnvIfNoCase")
-    return any("remote_host" in found.directive.text.lower() for found in conditions)
+    lines = (*(found.directive for found in ctx.servers.find(*_TESTS)), *htaccess_lines(ctx))
+    return any(line.name in _TESTS and "remote_host" in line.text.lower() for line in lines)

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 
 from tuner.budget.evidence.hits import recent_hits
 from tuner.budget.evidence.observation import DESCRIPTORS, duration_text, times_text
+from tuner.model.config import at_least
 from tuner.model.finding import Finding, Severity
+from tuner.model.mpm import SPARE_SLOTS_SINCE
 from tuner.model.traffic import LimitHit
 from tuner.model.units import format_size
 from tuner.model.unknown import known
@@ -153,7 +155,7 @@ def scoreboard_full(ctx: Context) -> Results:
     """
     if hits := recent_hits(ctx.facts, "scoreboard"):
         steps = ["Reload less often, and keep MaxConnectionsPerChild at 0 or high."]
-        if ctx.config.mpm == "event":
+        if ctx.config.mpm == "event" and at_least(ctx.config.version, SPARE_SLOTS_SINCE):
             steps.insert(0, "Set ServerLimit to twice MaxRequestWorkers / ThreadsPerChild.")
         if known(ctx.servers.clamps()):
             steps.insert(0, "Mend the clamped MPM values first: they cause this too.")

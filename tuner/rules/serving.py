@@ -45,8 +45,16 @@ def winning_lines(ctx: Context, name: str) -> Iterator[tuple[Found, Setting]]:
 
 
 def tls_servers(ctx: Context) -> list[Server]:
-    last = {found.server: found.directive for found in ctx.servers.find("SSLEngine")}
-    return [server for server, line in last.items() if line.text.lower() == "on"]
+    in_use = ctx.servers.find("SSLEngine", "SSLCertificateFile")
+    return [server for server in ctx.servers.all if server.serves_tls] if in_use else []
+
+
+def http2_threads(ctx: Context) -> int:
+    """The most that mod_http2 starts in each child, beside the MPM's own."""
+    if not ctx.config.has_module("http2") or ctx.config.mpm == "prefork":
+        return 0
+    least, most = (known(ctx.servers.main.setting(f"H2{x}Workers").number) for x in ("Min", "Max"))
+    return most or max(4, (least or ctx.threads) * 3 // 2)
 
 
 def switch_of(server: Server, name: str) -> str:

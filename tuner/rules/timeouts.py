@@ -72,6 +72,8 @@ def _waiting_servers(ctx: Context) -> set[Server]:
     waiting = {found.server for found in servers.find("Dav")}
     if ctx.config.has_module("cgi", "cgid"):
         waiting.update(x.server for x in servers.find("ScriptAlias", "ScriptAliasMatch"))
+        handlers = servers.find("AddHandler", "SetHandler")
+        waiting.update(x.server for x in handlers if "cgi-script" in x.directive.text.lower())
     # RewriteRule [P] and .htaccess files can proxy too, so the module alone is enough.
     if ctx.config.has_module("proxy") and not servers.main.own("ProxyTimeout"):
         waiting.update(server for server in servers.all if not server.own("ProxyTimeout"))

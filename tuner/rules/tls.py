@@ -6,7 +6,7 @@ import math
 import re
 from dataclasses import replace
 
-from tuner.model.change import Added, AtLeast, AtMost, Exactly, NewDirective
+from tuner.model.change import AtLeast, AtMost, Exactly
 from tuner.model.config import at_least
 from tuner.model.finding import Finding, Severity
 from tuner.model.units import MIB, format_size
@@ -81,8 +81,9 @@ def tls_session_cache(ctx: Context) -> Results:
                 severity=Severity.INFO,
                 estimate=True,
             )
-            finding = _with_cache(ctx, finding, "SSLSessionCache", f"{shared[1]}({size})")
-            yield _keeping_variables(ctx, finding, size)
+            content = known(ctx.facts.content)
+            name = (content and content.session_cache_as_written) or shared[1]
+            yield _with_cache(ctx, finding, "SSLSessionCache", f"{name}({size})")
 
 
 @rule(
@@ -164,17 +165,6 @@ def ocsp_stapling(ctx: Context) -> Results:
             risky=True,
         )
         yield finding if has_cache else _with_cache(ctx, finding, "SSLStaplingCache", cache)
-
-
-def _keeping_variables(ctx: Context, finding: Finding, size_bytes: int) -> Finding:
-    """A plain value is compared with its expansion, so one with a variable gets a later line."""
-    content, name = known(ctx.facts.content), "SSLSessionCache"
-    if not (content and content.session_cache_as_written and finding.changes):
-        return finding
-    value = f"{content.session_cache_as_written}({size_bytes})"
-    line = NewDirective(name, verbatim=f"{name} {value}")
-    added = Added(value, (line,))
-    return replace(finding, changes=(replace(finding.changes[0], constraint=added),))
 
 
 def _with_cache(ctx: Context, finding: Finding, name: str, value: str) -> Finding:

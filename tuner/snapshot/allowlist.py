@@ -81,6 +81,11 @@ def _client(arg: str) -> str:
     return PLACEHOLDER_ADDRESS if _ADDRESS.fullmatch(arg) else PLACEHOLDER_NAME
 
 
+def _name_test(args: Args) -> Args:
+    """Only that it tests the client's name."""
+    return ("%{REMOTE_HOST}",) if "remote_host" in " ".join(args).lower() else ()
+
+
 def _require(args: Args) -> Args:
     keywords = 2 if args[0].lower() == "not" else 1
     kind = "".join(args[keywords - 1 : keywords]).lower()
@@ -88,7 +93,7 @@ def _require(args: Args) -> Args:
     if kind in ("ip", "host", "forward-dns"):
         rest = tuple(map(_client, rest))
     elif kind not in ("all", "method"):
-        rest = (REDACTED,) if rest else ()
+        rest = _name_test(rest) or ((REDACTED,) if rest else ())
     return args[:keywords] + rest
 
 
@@ -150,7 +155,7 @@ def _rewrite_rule(args: Args) -> Args:
     if len(args) > 1 and _FASTCGI.fullmatch(args[1]):
         proxied = any(flag.lower() in ("p", "proxy") for flag in flags)
         return (REDACTED, *_urls(args[1:2]), *(("[P]",) if proxied else ()))
-    return ()
+    return _name_test(args)
 
 
 # Lower-case names, or globs. The first entry that matches decides.
@@ -178,6 +183,7 @@ _TABLE: tuple[tuple[Policy, str], ...] = (
     (_allow_or_deny, "allow deny"),
     (_redirect, "redirect redirectmatch"),
     (_rewrite_rule, "rewriterule"),
+    (_name_test, "rewritecond setenvifexpr sslrequire if elseif"),
     # Logs.
     (_everything, "loglevel bufferedlogs"),
     (_log_format, "logformat errorlogformat"),

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tuner.budget.pools import pool_uses
+from tuner.host.base import Host
 from tuner.host.overlay import OverlayHost
 from tuner.model.advice import Advice
 from tuner.model.change import Added, Target
@@ -67,8 +68,16 @@ def _losers(subject: Subject, patch: Patch) -> Iterator[tuple[Target, str]]:
         yield from ((x.target, f"the edited files would be refused: {cause}") for x in broken)
     for decision in patch.decisions:
         setting = _setting_after(decision, after)
-        if setting and decision.value not in (known(setting.value), known(setting.effective)):
+        if setting and not _holds(setting, decision.value or "", overlay):
             yield decision.target, f"{setting.origin or 'another line'} would override it"
+
+
+def _holds(setting: Setting, value: str, host: Host) -> bool:
+    """A setting has its variables expanded, so a value with one is sought in the winning line."""
+    if "${" in value and (origin := setting.origin):
+        lines = (known(host.read_text(origin.file)) or "").split("\n")
+        return value in "".join(lines[origin.line - 1 : origin.last_line or origin.line])
+    return value in (known(setting.value), known(setting.effective))
 
 
 def _new_problems(before: Facts, after: Facts) -> dict[str, str]:

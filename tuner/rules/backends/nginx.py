@@ -10,6 +10,7 @@ from tuner.model.finding import Finding, Severity
 from tuner.model.nginx import (
     HTTP2_DIRECTIVE_SINCE,
     REUSES_BY_DEFAULT_SINCE,
+    UPSTREAM_TIMEOUT_SINCE,
     Nginx,
     Route,
     Upstream,
@@ -200,10 +201,20 @@ def nginx_keepalive(ctx: Context) -> Results:
     # A second's margin, or half of a timeout that is too short for that.
     sooner_ms = max(idle_ms - 1000, idle_ms // 2)
     value = f"{sooner_ms}ms" if sooner_ms % 1000 else f"{sooner_ms // 1000}s"
+    title = "Apache closes connections that nginx means to reuse"
     for upstream in live:
-        if (own_ms := need(upstream.keepalive_timeout_ms)) >= idle_ms:
+        if nginx.version and nginx.version < UPSTREAM_TIMEOUT_SINCE:
             yield Finding(
-                "Apache closes connections that nginx means to reuse",
+                title,
+                f"This nginx keeps an idle one until Apache closes it, after {idle_ms / 1000:g} s."
+                " A POST sent just then gets a 502.",
+                evidence=(upstream.origin,),
+                steps=("Upgrade nginx: from 1.15.3 an upstream takes a keepalive_timeout.",),
+                severity=Severity.INFO,
+            )
+        elif (own_ms := need(upstream.keepalive_timeout_ms)) >= idle_ms:
+            yield Finding(
+                title,
                 f"nginx keeps an idle one for {own_ms / 1000:g} s, and Apache for"
                 f" {idle_ms / 1000:g} s. A POST sent just as Apache closes it gets a 502.",
                 (_upstream_change(ctx, upstream, upstream.keepalive_timeout, value),),

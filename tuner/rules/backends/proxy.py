@@ -22,16 +22,31 @@ from tuner.rules.backends.proxy_workers import (
 )
 from tuner.rules.base import BOOK, HTTPD, IRIS, PHP, Context, Results, rule
 from tuner.rules.changes import apache_change
+from tuner.rules.serving import http2_threads
 
 ACQUIRE_MS = 3000  # Rides out a burst, and frees the thread well before a client gives up.
 TTL_S = 4  # Under the 5 s after which Apache and Node.js close an idle connection.
 TIMEOUT_MARGIN_S = 5  # So that PHP's own error arrives before Apache gives up.
 
 
+def _at_once(ctx: Context) -> tuple[int, int]:
+    """The requests that one process can work on, and that all can.
+
+    One HTTP/2 connection takes a thread, and hands its requests to those of mod_http2.
+    """
+    asked = any({"h2", "h2c"} & set(x.directive.args) for x in ctx.servers.find("Protocols"))
+    more = max(0, http2_threads(ctx) - 1) if asked else 0
+    return ctx.threads + more, ctx.workers + _processes(ctx) * more
+
+
+def _processes(ctx: Context) -> int:
+    return math.ceil(ctx.workers / ctx.threads)
+
+
 def _connections(ctx: Context, worker: Worker) -> int:
     """The most that all of Apache's processes keep open through this worker."""
-    threads, total = ctx.threads, ctx.workers
-    return min(total, math.ceil(total / threads) * min(worker.number("max") or threads, threads))
+    threads, total = _at_once(ctx)
+    return min(total, _processes(ctx) * min(worker.number("max") or threads, threads))
 
 
 @rule(
@@ -45,8 +60,8 @@ def fpm_connection_reuse(ctx: Context) -> Results:
     """Do not let idle FastCGI connections hold every PHP-FPM child.
 
     A child serves one connection until it closes. With `enablereuse=on`, each Apache process keeps
-    its connections open, up to one for each thread. Once they hold all the children, a request on
-    any other connection waits until it times out, while PHP does nothing.
+    its connections open, up to one for each thread, mod_http2's included. Once they hold all the
+    children, a request on any other connection waits until it times out, while PHP does nothing.
 
     Reuse is safe only where processes times `max`, over all the workers that lead to a pool, is no
     more than `pm.max_children`. Otherwise tuner turns it off.
@@ -90,8 +105,9 @@ def proxy_pool(ctx: Context) -> Results:
     """Make `max`, `acquire` and `ttl` do what they were set for.
 
     Each Apache process has its own pool for a backend. So `max` limits one process, not the
-    server; at or above ThreadsPerChild, and on prefork, it limits nothing. Below it, and without
-    `acquire`, threads wait for a connection with no time limit, and a slow backend takes them all.
+    server; at or above that one's threads, mod_http2's included, and on prefork, it limits nothing.
+    Below that, and without `acquire`, threads wait for a connection with no time limit, and a slow
+    backend takes them all.
 
     With a stated load, the rule also asks for a `ttl` on HTTP backends: a connection that the
     backend closes just as Apache reuses it gives a 502. The right values depend on the backend,
@@ -115,10 +131,10 @@ def proxy_pool(ctx: Context) -> Results:
 
 
 def _check_max(ctx: Context, worker: Worker, most: int) -> Results:
-    threads, total = ctx.threads, ctx.workers
+    threads, total = _at_once(ctx)
     evidence = (line_origin(worker.parameters["max"].line),)
     if most < total and (most > threads or threads == 1):
-        each = max(1, most // math.ceil(total / threads))
+        each = max(1, most // _processes(ctx))
         step = f"For about {most} in all, set max={each} acquire={ACQUIRE_MS}. Else remove max."
         yield Finding(
             "A proxy's max does not limit its backend",
