@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from tuner.model.advice import Advice
@@ -23,7 +24,9 @@ _STATES = {
 }
 CHANGE_HEADER = ("Setting", "Current", "Recommended", "Where")
 _MOST_NAMED = 5
-_LARGE_SHARE = 0.25
+_LARGE_SHARE = 0.25  # Of a limit.
+_THOUSANDS = 2000  # So far from the limit, an exact ceiling is false precision.
+_UNREADABLE = re.compile(r"(.*cannot read )(/.*/)([^/]+)(: [^:/]+)")
 _MOST_COMPARED = 100  # Keeps the search for repeats linear on a host with thousands of sites.
 ACTIVATIONS = {
     Activation.RESTART: "a stop and start",
@@ -182,12 +185,27 @@ def caveats(advice: Advice) -> dict[str, list[str]]:
     unchecked = [f"{_rule_names(names)}: {reason}" for reason, names in rules.items()]
     told = "\n".join(list(rules)[:_MOST_COMPARED])
     lists = {
-        "Could not check": unchecked
-        + [str(x) for x in advice.facts.unread if x.reason not in told],
+        "Could not check": _by_directory(
+            unchecked + [str(x) for x in advice.facts.unread if x.reason not in told]
+        ),
         "Skipped by the profile": [f"{x.rule}: {x.reason}" for x in plan.skipped],
         "Failed: this is a bug in tuner": [f"{x.rule}: {x.reason}" for x in plan.crashed],
     }
     return {heading: lines for heading, lines in lists.items() if lines}
+
+
+def _by_directory(lines: Iterable[str]) -> list[str]:
+    """One line for the files of a directory that cannot be read for one reason."""
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for line in lines:
+        found = _UNREADABLE.fullmatch(line)
+        groups.setdefault(found.group(1, 2, 4) if found else (line,), []).append(line)
+    return [
+        f"{key[0]}{len(group)} files in {key[1].rstrip('/')}{key[2]}"
+        if len(key) > 1 and len(group) > 1
+        else group[0]
+        for key, group in groups.items()
+    ]
 
 
 def _rule_names(names: list[str]) -> str:
@@ -238,7 +256,9 @@ def _allocation_text(allocation: Allocation) -> str:
     # "Configured" would hide that an earlier run measured it.
     basis = size.note if size.basis is Basis.CONFIGURED else size.basis.value
     each = f"{format_size(size.value)} ({basis})"
-    return f"{allocation.workers} × {each}; room for {allocation.ceiling}"
+    ample = allocation.ceiling - allocation.workers >= _THOUSANDS
+    room = "thousands more" if ample else allocation.ceiling
+    return f"{allocation.workers} × {each}; room for {room}"
 
 
 def fact_text(fact: object) -> str:

@@ -10,7 +10,7 @@ from tuner.model.budget import Budget, Limit
 from tuner.model.change import Target
 from tuner.model.facts import Facts
 from tuner.model.finding import Severity
-from tuner.model.plan import Decision, Item
+from tuner.model.plan import Decision, Item, Plan
 from tuner.model.units import counted, format_size
 from tuner.model.unknown import Unknown
 from tuner.render import summary
@@ -101,6 +101,9 @@ def _findings(advice: Advice) -> Iterator[list[str]]:
     alike: dict[tuple[str, str, str], list[Item]] = {}
     for item in summary.grouped(advice.plan):
         alike.setdefault((item.severity.value, item.rule.id, item.finding.title), []).append(item)
+    if alike and _is_optional(advice.plan):
+        checked = " in what could be checked" if advice.plan.unchecked else ""
+        yield [paint(f"Nothing needs changing{checked}. The rest is optional.", GREEN)]
     shown: set[Target] = set()
     for items in alike.values():
         for item in items[:MOST_ALIKE]:
@@ -109,6 +112,11 @@ def _findings(advice: Advice) -> Iterator[list[str]]:
             yield wrap(f"... and {more} more like these; --format json has them all.", "  ")
     if not alike:
         yield [paint("No findings." if advice.plan.unchecked else "Nothing to change.", GREEN)]
+
+
+def _is_optional(plan: Plan) -> bool:
+    quiet = all(item.severity is Severity.INFO for item in plan.items)
+    return quiet and not (plan.decisions or plan.conflicts or plan.crashed)
 
 
 def _finding(item: Item, facts: Facts, shown: set[Target]) -> Iterator[str]:
