@@ -48,6 +48,10 @@ class Cgroup:
         name = "memory.peak" if self._unified else "memory.max_usage_in_bytes"
         return int(self._file(name).read_text())
 
+    def used_bytes(self):
+        name = "memory.current" if self._unified else "memory.usage_in_bytes"
+        return int(self._file(name).read_text())
+
     def _file(self, name):
         return self._paths[name.partition(".")[0]] / name
 
