@@ -12,7 +12,9 @@ from tuner.model.verification import Attempt, Run
 from tuner.workflows.candidates import may_be_remote
 
 
-def search(rate, *, plan=10, most=200, ceiling=999, switches=(), p99=None, bound=None, trials=99):
+def search(
+    rate, *, plan=10, most=200, least=1, ceiling=999, switches=(), p99=None, bound=None, trials=99
+):
     """`rate` gives None for values that fail requests."""
 
     def measure(values):
@@ -24,7 +26,7 @@ def search(rate, *, plan=10, most=200, ceiling=999, switches=(), p99=None, bound
 
     attempts, start = [], {"n": plan, "KeepAlive": 1}
     attempts.append(Attempt(start, measure(start)))
-    counts = [Count("n", most)]
+    counts = [Count("n", most, least=least)]
     best = Search(counts, switches, measure, lambda x: x["n"] <= ceiling, bound, attempts).run()
     return best, [each.values["n"] for each in attempts]
 
@@ -38,6 +40,11 @@ def test_a_waiting_page_gets_a_worker_for_each_client_in_few_trials():
 
 def test_the_smallest_value_that_keeps_up_wins():
     assert 40 <= search(lambda x: min(x["n"], 40))[0]["n"] <= 50
+
+
+@pytest.mark.parametrize(("least", "found"), [(1, 1), (64, 64)])
+def test_it_goes_below_the_plan_only_where_trials_can_tell(least, found):
+    assert search(lambda x: 1000 / x["n"], plan=64, least=least)[0]["n"] == found
 
 
 def test_the_plan_stands_within_noise():

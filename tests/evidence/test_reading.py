@@ -4,6 +4,7 @@ import pytest
 
 from tests.evidence.scenes import NOW, POOL_KEY, hit, logged, recorded, sample, traffic
 from tests.support.advice import POOL, pool
+from tuner.budget.evidence.combined import observe
 from tuner.budget.evidence.recorder import MOST_STRETCHES
 from tuner.model.evidence import Effort
 from tuner.model.units import GIB, MIB
@@ -84,6 +85,13 @@ def test_event_threads_are_regrouped_for_the_active_connections(server, config, 
     assert WORKERS not in host.changes()
     if threads:
         host.fix("mpm-sizing")
+
+
+def test_a_client_that_is_dropped_every_second_counts_once(server):
+    crowd = sample((150, 150, 500), sending=150, dropped=10_000)
+    facts = server(EVENT, alter=recorded(*[crowd] * 5)).subject().facts
+
+    assert observe(facts, 2).connections.value == 188 + 500 + 10_000
 
 
 def test_a_cpu_limit_blocks_every_raise_even_once_it_is_history(server):

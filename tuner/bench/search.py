@@ -32,6 +32,7 @@ class Count:
     name: str
     most: int  # More would have no client to serve.
     step_name: str = ""  # The value of which it must be a multiple.
+    least: int = 1  # Real traffic needs this many, for reasons that no trial shows.
 
     def whole(self, value: float, values: Values) -> int:
         step = values.get(self.step_name, 1)
@@ -106,7 +107,7 @@ class Search:
             now = self.best[count.name]
             value = count.whole(max(now * factor, planned if now > planned else 0), self.best)
             smaller = {**self.best, count.name: value}
-            if value >= now:
+            if not count.least <= value < now:
                 return
             # Down to the plan's value, being as good is enough. Below it, it has to be better.
             if self._challenge(smaller) or (now > planned and self._keeps_up(smaller, peak)):

@@ -80,9 +80,9 @@ class Candidates:
                 bound = found.consumer.most.value // step * step if found.consumer.most else None
                 most = math.ceil(useful / step) * step
                 self.plan[name] = planned
-                counts.append(
-                    Count(name, min(most, bound or most), THREADS if key == APACHE else "")
-                )
+                least = planned if key == APACHE and self._parks_connections() else 1
+                step_name = THREADS if key == APACHE else ""
+                counts.append(Count(name, min(most, bound or most), step_name, least))
 
         for name, use in self._pools.items() if self._dynamic else ():
             if use.pool.name not in pins.php_fpm and self._names_one_pool(use.pool.name):
@@ -95,6 +95,10 @@ class Candidates:
             if WORKERS in self.plan and self._mpm != "prefork":
                 self.plan[THREADS] = self._threads
         return counts
+
+    def _parks_connections(self) -> bool:
+        """The workers then stand for slow or idle clients, which a trial does not have."""
+        return self._mpm == "event" and self._advice.profile.threads_per_connection < 1
 
     def _names_one_pool(self, name: str) -> bool:
         """A pin holds for every pool of that name, in whichever PHP version."""
@@ -121,7 +125,11 @@ class Candidates:
             if name in profile.pin.apache or known(setting.effective) not in ("On", "Off"):
                 continue
             on = setting.effective == "On"
-            if name != "KeepAlive":
+            if name == "KeepAlive":
+                # On event it frees no worker, and loopback hides what the handshakes would cost.
+                if on and self._mpm == "event":
+                    continue
+            else:
                 # On loopback nobody is slow, so a trial cannot show what sendfile does for those.
                 needed = on and profile.large_files
                 if not static or needed or (not on and may_be_remote(self._advice.facts)):

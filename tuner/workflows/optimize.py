@@ -27,6 +27,7 @@ from tuner.workflows.candidates import PINNING_RULE, Candidates
 from tuner.workflows.consult import consult
 from tuner.workflows.generate import write_files
 from tuner.workflows.patching import Proposal, proposal_for
+from tuner.workflows.shadow_database import crowding
 from tuner.workflows.shadow_design import Side, refuse_elsewhere, runnable
 from tuner.workflows.shadow_rig import Rig, Tell
 from tuner.workflows.verify import load_notes, race, unreproduced
@@ -92,6 +93,8 @@ def optimize(
     duration_s = min(max(time_limit_s / TRIALS_IN_THE_LIMIT, SHORTEST_TRIAL_S), LONGEST_TRIAL_S)
     pace = Pace(duration_s, duration_s / 2)
     rig = Rig(subject, advice, workload, pace, ("planned", plan.patch.files))
+    if workload.allow_backends and (warning := crowding(advice, rig.clients)):
+        tell(warning)
     clock.count_run()
     first = rig.run(rig.reference)
     candidates = Candidates(subject, advice, rig, first)

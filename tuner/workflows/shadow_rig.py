@@ -13,6 +13,7 @@ from tuner.bench.shadow.instance import Shadow, running
 from tuner.bench.shadow.site import site_of
 from tuner.budget import workers
 from tuner.budget.demand import Demand
+from tuner.budget.evidence.observation import ACCEPT_QUEUE
 from tuner.host.live import LiveHost
 from tuner.model.advice import Advice
 from tuner.model.bench import Load, Trial
@@ -23,6 +24,7 @@ from tuner.model.shadow import LOOPBACK, Response, ShadowError, Site
 from tuner.model.unknown import known
 from tuner.model.verification import Conditions, Difference, Pace, Run, Workload
 from tuner.probe.processes import read_memory
+from tuner.workflows.shadow_database import within_connections
 from tuner.workflows.shadow_design import Designer, Side
 from tuner.workflows.subject import Subject
 
@@ -57,6 +59,8 @@ class Rig:
         self._designer = Designer(subject, advice, allow_backends=workload.allow_backends)
         self.site = site_of(workload.urls or _suggested(advice), advice.facts.servers)
         self.clients, basis = _at_work(advice, *_clients(advice))
+        if workload.allow_backends:
+            self.clients, basis = within_connections(advice, self.clients, basis)
         self.reference = self.side(*reference)
         self._generator = find_generator(load=self._load(self.reference, pace.duration_s))
         self.notes: list[str] = []
@@ -194,7 +198,8 @@ def _clients(advice: Advice) -> tuple[int, str]:
     recordings = filter(None, (evidence.recording, evidence.moment))
     peaks = [
         (traffic and traffic.peak_concurrency) or 0,
-        seen.connections.value if seen.connections else 0,
+        # Those of a burst came once, and would not go on asking.
+        seen.connections.value if seen.connections and seen.bottleneck != ACCEPT_QUEUE else 0,
         *(x.connections + x.apache.queued for each in recordings for x in each.timeline),
     ]
     # A peak of one is somebody's own curl, not traffic.

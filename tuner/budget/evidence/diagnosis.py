@@ -93,12 +93,15 @@ def _no_limit(facts: Facts, basis: str) -> Diagnosis | None:
         busy_s = _busy_s(watched)
         grade = (busy_s >= SOME_RECORDED_S) + (busy_s >= LONG_RECORDED_S)
     if load:
-        seen.append(f"the logs show none in {counted(load.requests, 'request')}")
+        since = " since the last change" if load.requests < load.traffic.requests else ""
+        seen.append(f"the logs show none in {counted(load.requests, 'request')}{since}")
         span_s = load.points[-1].at + load.points[-1].length_s - load.points[0].at
         some = load.requests >= SOME_REQUESTS and span_s >= SOME_S
         grade = max(grade, some + (load.requests >= MANY_REQUESTS and span_s >= A_DAY_S))
     opening = "No limit was reached" if grade else "Too little traffic to find a limit"
     sentence = f"{opening}: {', and '.join(seen) or 'nothing was recorded'}."
+    if not grade:
+        sentence += f" To find one, {_ADVICE}."
     return Diagnosis(None, sentence, ("low", "medium", "high")[grade], basis)
 
 

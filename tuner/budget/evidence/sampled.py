@@ -68,8 +68,9 @@ def observe_recording(recording: Recording, facts: Facts) -> Observation:
     downloads = main.bottleneck == WORKERS and worst.sending * 2 > worst.apache.busy
     connections = None
     if found.queue or downloads:
-        waiting = found.queue.value if found.queue else worst.apache.queued
-        count = with_headroom(worst.connections) + waiting
+        count = (
+            with_headroom(worst.connections) + worst.apache.queued + _turned_away(samples, worst)
+        )
         connections = Figure(count, Basis.MEASURED, "those open and waiting, with headroom")
     return replace(
         found,
@@ -168,6 +169,15 @@ def _useful(recording: Recording, samples: list[Sample]) -> dict[str, Figure]:
 def _burst(sample: Sample) -> int:
     """A client tries again after a second, so a longer stretch counts it more than once."""
     return round(sample.dropped / max(1.0, sample.length_s))
+
+
+def _turned_away(samples: list[Sample], worst: Sample) -> int:
+    """The most clients that were dropped within a second, in which each tries once."""
+    pairs = (
+        round((a.dropped + b.dropped) / max(1.0, a.length_s + b.length_s))
+        for a, b in zip(samples, samples[1:])
+    )
+    return max(_burst(worst), *map(_burst, samples), *pairs)
 
 
 def _queue(recording: Recording, samples: list[Sample]) -> Figure | None:
