@@ -1,4 +1,4 @@
-"""Versioned JSON, for the journal and for saved plans."""
+"""The journal's entries and saved plans: `{"tuner": kind, "format": version, **fields}`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any, TypeVar
 
 from tuner.host.base import decode
-from tuner.model.errors import InputError
+from tuner.model.reading import Reader, checked
 
 T = TypeVar("T")
 
@@ -19,25 +19,12 @@ def dump(value: Any, kind: str, version: int) -> bytes:
 
 
 def parse(data: bytes, path: str, kind: str, version: int) -> dict[str, Any]:
-    try:
-        document = json.loads(data)
-    except (ValueError, RecursionError) as error:
-        line = getattr(error, "lineno", None)
-        raise InputError(f"not a tuner {kind}: it is not valid JSON", path, line) from None
-    if not isinstance(document, dict) or document.get("tuner") != kind:
-        raise InputError(f"not a tuner {kind}", path)
-    if document.get("format") != version:
-        found = document.get("format")
-        raise InputError(f"this tuner reads {kind} format {version}, not {found}", path)
+    reader = Reader(f"tuner {kind}", version)
+    document = reader.document(data, path)
+    if document.get("tuner") != kind:
+        raise reader.foreign(path)
     return document
 
 
 def validated(shape: type[T], document: dict[str, Any], path: str) -> T:
-    from pydantic import TypeAdapter, ValidationError
-
-    try:
-        return TypeAdapter(shape).validate_python(document)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise InputError(f"damaged: {place}: {first['msg']}", path) from None
+    return checked(shape, document, document.get("tuner", "file"), path)

@@ -1,24 +1,19 @@
-"""Versioned JSON files of frozen dataclasses: how every stored format is written and read."""
+"""Snapshots, recordings and results: frozen dataclasses as versioned JSON files."""
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import json
 import os
 import stat
+from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
+from typing import Any, Generic, TypeVar
 
 from tuner.model.errors import InputError
+from tuner.model.reading import Reader, checked
 from tuner.model.units import format_size
 from tuner.model.unknown import Unknown
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from pydantic import TypeAdapter
 
 T = TypeVar("T")
 
@@ -55,34 +50,11 @@ class Format(Generic[T]):
         replace_file(path, self.dumps(value), self.noun)
 
     def load(self, path: str) -> T:
-        from pydantic import ValidationError
-
-        document = self._parse(self._read(path), path)
-        version = document.get("format") if isinstance(document, dict) else None
-        if type(version) is not int or version < 1:
-            raise self._foreign(path)
-        if version > self.version:
-            cause = f"has format {version} and this tuner reads {self.version}; upgrade tuner"
-            raise InputError(f"the {self.noun} {cause}", path)
+        reader = Reader(self.noun, self.version, self.made_by)
+        document = reader.document(self._read(path), path, _restore_unknown)
         if self.key not in document:
-            raise self._foreign(path)
-        try:
-            return self._adapter.validate_python(document[self.key])
-        except ValidationError as error:
-            first = error.errors(include_input=False)[0]
-            place = ".".join(map(str, (self.key, *first["loc"])))[:120]
-            cause = f"the {self.noun} is damaged at {place!a}: {first['msg']}"
-            raise InputError(cause, path) from None
-
-    @cached_property
-    def _adapter(self) -> TypeAdapter[T]:
-        """Building it takes longer than reading a small file, and a fleet has many."""
-        from pydantic import TypeAdapter
-
-        return TypeAdapter(self.content)
-
-    def _foreign(self, path: str) -> InputError:
-        return InputError(f"this is not a {self.noun}; make one with `{self.made_by}`", path)
+            raise reader.foreign(path)
+        return checked(self.content, document[self.key], self.noun, path, self.key)
 
     def _read(self, path: str) -> bytes:
         try:
@@ -96,18 +68,6 @@ class Format(Generic[T]):
                 return file.read(found.st_size)
         except OSError as error:
             raise InputError(f"cannot read the {self.noun}: {_cause(error)}", path) from None
-
-    def _parse(self, data: bytes, path: str) -> Any:
-        if not data.removeprefix(codecs.BOM_UTF8).strip():
-            raise InputError(f"the file is empty; make one with `{self.made_by}`", path)
-        try:
-            # Given bytes, json tells UTF-8, UTF-16 and a byte-order mark apart by itself.
-            return json.loads(data, object_hook=_restore_unknown, parse_constant=_refuse_constant)
-        except json.JSONDecodeError as error:
-            cause = f"this is not a whole {self.noun}: {error.msg.removesuffix(' at').lower()}"
-            raise InputError(cause, path, error.lineno) from None
-        except (ValueError, RecursionError):
-            raise self._foreign(path) from None
 
 
 def replace_file(path: str, text: str, noun: str, mode: int = 0o600) -> None:
@@ -139,10 +99,6 @@ def _restore_unknown(members: dict[str, Any]) -> Any:
     if isinstance(words, list) and [type(word) for word in words] == [str, str]:
         return Unknown(*words)
     return members
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(name)
 
 
 def _cause(error: OSError) -> str:
