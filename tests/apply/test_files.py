@@ -11,9 +11,9 @@ from tests.support import advice, command
 from tuner.host.root import RootHost
 from tuner.model.options import Options
 from tuner.model.selection import Selection
+from tuner.workflows.assumed_cuts import without_assumed_cuts
 from tuner.workflows.consult import consult
 from tuner.workflows.history import last_changed_at, unfinished_notice
-from tuner.workflows.work import without_assumed_cuts
 
 DNS = ("--only", "hostname-lookups")
 WITHOUT_MOUNTS = ("setpriv", "--bounding-set=-sys_admin", sys.executable, "-m", "tuner")
@@ -81,8 +81,9 @@ def test_a_saved_plan_is_refused_once_any_file_has_changed(root, tmp_path):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        ({"format": 2}, "reads plan format 1, not 2"),
-        ({"effects": [1]}, "damaged: effects.0"),
+        ({"format": 2}, "has format 2 and this tuner reads 1"),
+        ({"effects": [1]}, "plan is damaged at 'effects.0'"),
+        ({"tuner": "journal"}, "not a tuner plan"),
         ({"files": [{"path": "/etc/../x", "before": None, "after": ""}]}, "not a plain"),
         ({"files": [{"path": "/etc/cron.d/x", "before": None, "after": ""}]}, "not a file of"),
     ],

@@ -13,6 +13,7 @@ from tuner.model.advice import Advice
 from tuner.model.budget import APACHE, Budget
 from tuner.model.facts import Facts
 from tuner.model.options import Options
+from tuner.model.plan import Plan
 from tuner.model.profile import Profile
 from tuner.model.unknown import Fact, Unknown, known
 from tuner.plan.merge import make_plan
@@ -45,9 +46,24 @@ def advise(facts: Facts, options: Options) -> Advice:
         profile, reason = _for_downloads(profile, reason)
         demand = replace(demand, profile=profile)
     demand, budget = _budgeted(demand)
-    plan = make_plan(review(Context(facts, options, profile, demand, budget)), risky=options.risky)
+    plan = _plan(demand, budget, risky=options.risky)
     diagnosis = diagnose(facts, demand.observed, known(budget))
     return Advice(facts, options, profile, reason, room, budget, plan, diagnosis)
+
+
+def demand_of(advice: Advice) -> Demand:
+    """What the advice was sized for, before the budget bounded any pool."""
+    return Demand(advice.facts, advice.options, advice.profile, known(advice.capacity.cpus))
+
+
+def plan_within(advice: Advice, budget: Budget) -> Plan:
+    """What the rules would plan, risky changes aside, had the budget been this one."""
+    return _plan(_feeding(demand_of(advice), budget), budget, risky=False)
+
+
+def _plan(demand: Demand, budget: Fact[Budget], *, risky: bool) -> Plan:
+    context = Context(demand.facts, demand.options, demand.profile, demand, budget)
+    return make_plan(review(context), risky=risky)
 
 
 def _for_downloads(profile: Profile, reason: str) -> tuple[Profile, str]:
@@ -62,6 +78,10 @@ def _budgeted(demand: Demand) -> tuple[Demand, Fact[Budget]]:
     budget = make_budget(demand)
     if isinstance(budget, Unknown) or not demand.observed.needs.keys() - {APACHE}:
         return demand, budget
-    pools = (each for each in budget.allocations if each.consumer.key != APACHE)
-    demand = replace(demand, pool_sizes={each.consumer.key: each.workers for each in pools})
+    demand = _feeding(demand, budget)
     return demand, make_budget(demand)
+
+
+def _feeding(demand: Demand, budget: Budget) -> Demand:
+    pools = (each for each in budget.allocations if each.consumer.key != APACHE)
+    return replace(demand, pool_sizes={each.consumer.key: each.workers for each in pools})

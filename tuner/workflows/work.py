@@ -5,20 +5,14 @@ from __future__ import annotations
 import hashlib
 import posixpath
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
-from tuner.budget.demand import Demand
 from tuner.host.base import Host
-from tuner.model.advice import Advice
 from tuner.model.applying import Omitted, Work
-from tuner.model.budget import APACHE, Basis, Budget
 from tuner.model.facts import Facts
 from tuner.model.plan import Effect
 from tuner.model.unknown import known
-from tuner.plan.merge import make_plan
 from tuner.render.changes import left_out
-from tuner.rules.base import Context
-from tuner.rules.engine import review
+from tuner.workflows.assumed_cuts import without_assumed_cuts as without_assumed_cuts
 from tuner.workflows.patching import Proposal
 
 
@@ -70,46 +64,3 @@ def _inputs(facts: Facts, effects: Sequence[Effect]) -> Iterator[str]:
     access_files = [file.path for scan in known(facts.access_scans) or () for file in scan.files]
     names = {"AllowOverride", "AllowOverrideList", *map(posixpath.basename, access_files)}
     yield from access_files if any(effect.name in names for effect in effects) else ()
-
-
-def without_assumed_cuts(advice: Advice) -> Advice:
-    """Leaves out each cut that rests on an assumed size, and all that counted on its memory.
-
-    What counted on it shows when the rules are asked again, with those limits as they are now.
-    """
-    plan, budget = advice.plan, known(advice.budget)
-    if budget is None or not any(x.planned and x.finding.lowers_on_assumption for x in plan.items):
-        return advice
-    facts, options, profile = advice.facts, advice.options, advice.profile
-    uncut = _uncut(budget)
-    pools = {x.consumer.key: x.workers for x in uncut.allocations if x.consumer.key != APACHE}
-    demand = Demand(facts, options, profile, known(advice.capacity.cpus), pool_sizes=pools)
-    again = review(Context(facts, options, profile, demand, uncut))
-    still = {(x.target, x.value) for x in make_plan(again, risky=False).decisions}
-    items = tuple(
-        replace(item, planned=False)
-        if item.finding.lowers_on_assumption
-        or any((x.target, x.value) not in still for x in item.decisions)
-        else item
-        for item in plan.items
-    )
-    return replace(advice, plan=replace(plan, items=items))
-
-
-def _uncut(budget: Budget) -> Budget:
-    held = [
-        each
-        for each in budget.allocations
-        if each.workers < each.consumer.current
-        and each.consumer.worker_bytes.basis is Basis.ASSUMED
-        and not each.consumer.pinned
-    ]
-    full = {key for each in held for key in each.consumer.limits}
-    allocations = []
-    for each in budget.allocations:
-        consumer = each.consumer
-        if not consumer.pinned and not full.isdisjoint(consumer.limits):
-            workers = consumer.current if each in held else min(each.workers, consumer.current)
-            each = replace(each, workers=workers, ceiling=min(each.ceiling, workers))
-        allocations.append(each)
-    return replace(budget, allocations=tuple(allocations))
