@@ -37,6 +37,10 @@ def pool_key(fpm: Fpm, pool: Pool) -> str:
 
 
 def pool_uses(facts: Facts) -> tuple[PoolUse, ...]:
+    return facts.derived(_pool_uses)
+
+
+def _pool_uses(facts: Facts) -> tuple[PoolUse, ...]:
     addresses = set(_fastcgi_addresses(facts))
     return tuple(
         PoolUse(fpm, pool, _is_referenced(pool, addresses))

@@ -7,9 +7,10 @@ arguments of Apache directives, which the snapshot writer redacts.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Optional
+from typing import Optional, TypeVar
 
 from tuner.model.apache import Apache
 from tuner.model.content import Content
@@ -23,6 +24,8 @@ from tuner.model.process import Neighbour
 from tuner.model.servers import Servers
 from tuner.model.system import Mount, Sysctls, System
 from tuner.model.unknown import NOT_PROBED, Fact, Unknown
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,13 @@ class Facts:
     def servers(self) -> Servers:
         """The main server and the virtual hosts, indexed once for all rules."""
         return Servers(self.apache.config)
+
+    def derived(self, derive: Callable[[Facts], _T]) -> _T:
+        """`derive(self)`, worked out once however many rules ask."""
+        results: dict[object, _T] = vars(self).setdefault("_derived", {})
+        if derive not in results:
+            results[derive] = derive(self)
+        return results[derive]
 
     def sharing(self, servers: Servers) -> Facts:
         """Adopt an index of this configuration that was built already."""
