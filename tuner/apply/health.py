@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import http.client
 import socket
-import ssl
 import time
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +14,7 @@ from typing import NamedTuple, Optional
 from tuner import __version__
 from tuner.apply.addresses import family_of
 from tuner.apply.requests import Request
+from tuner.host.tls import unverified
 
 ANSWER_S = 10
 AT_ONCE = 4
@@ -67,9 +67,7 @@ def fetch(request: Request) -> tuple[http.client.HTTPResponse, bytes] | None:
             connection.sock.connect((request.address, request.port))
             if request.tls:
                 # The peer is this machine's own Apache, and its certificate is not in question.
-                context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-                context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-                connection.sock = context.wrap_socket(connection.sock, server_hostname=request.host)
+                connection.sock = unverified(connection.sock, request.host)
             headers = {"Host": str(request).split("/")[2], "User-Agent": f"tuner/{__version__}"}
             connection.request("GET", request.path, headers={**headers, "Connection": "close"})
             with connection.getresponse() as response:

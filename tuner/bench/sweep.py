@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import http.client
 import socket
-import ssl
 from collections.abc import Callable
 from dataclasses import replace
 
 from tuner.bench.target import Target, Url
 from tuner.host.base import encode
+from tuner.host.tls import unverified
 from tuner.model.bench import Level, Load, Sweep, Trial, without_secrets
 from tuner.model.errors import InputError
 
@@ -56,10 +56,7 @@ def _ask(target: Target, url: Url, timeout_s: float) -> tuple[int, str | None]:
     head = "".join(f"{name}: {value}\r\n" for name, value in headers)
     server = socket.create_connection((target.address, url.port), timeout_s)
     if url.scheme == "https":
-        # No generator checks the certificate either.
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        server = context.wrap_socket(server, server_hostname=url.host)
+        server = unverified(server, url.host)
     with server, http.client.HTTPResponse(server) as response:
         server.sendall(encode(f"GET {url.path} HTTP/1.1\r\n{head}\r\n"))
         response.begin()

@@ -5,10 +5,10 @@ from __future__ import annotations
 import hashlib
 import http.client
 import socket
-import ssl
 import zlib
 from collections.abc import Iterator, Sequence
 
+from tuner.host.tls import unverified
 from tuner.model.shadow import LOOPBACK, Response, ShadowError, Site
 from tuner.model.units import MIB, format_size
 
@@ -31,9 +31,7 @@ def fetch(site: Site, port: int, path: str) -> Response:
     try:
         connection.sock = socket.create_connection((LOOPBACK, port), TIMEOUT_S)
         if site.scheme == "https":
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-            connection.sock = context.wrap_socket(connection.sock, server_hostname=site.host)
+            connection.sock = unverified(connection.sock, site.host)
         connection.request("GET", path, headers={"Host": site.authority, **dict(HEADERS)})
         answer = connection.getresponse()
         body = answer.read(MOST_BYTES)
