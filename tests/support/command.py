@@ -8,9 +8,8 @@ from tests.support import warm
 
 
 def tuner(*args, **env):
-    """With variables, it starts a new Python, which may read them as it starts."""
-    if warm.is_wanted() and not env:
-        return warm.run(args, dict(os.environ), os.getcwd())
+    if warm.is_wanted(env):
+        return warm.run(args, {**os.environ, **env}, os.getcwd())
     command = [sys.executable, "-m", "tuner", *map(str, args)]
     options = {"stdin": subprocess.DEVNULL, "capture_output": True, "encoding": "utf-8"}
     return subprocess.run(command, env={**os.environ, **env}, check=False, **options)

@@ -80,10 +80,13 @@ class Sandbox(Namespace):
             if self.path(f"/etc/apache2/mods-available/{name}").exists():
                 self.link(f"/etc/apache2/mods-enabled/{name}", f"../mods-available/{name}")
 
-    def tuner(self, *args, check=True, **options):
-        if options or not self._real_root or not warm.is_wanted():
-            return self.run(sys.executable, "-m", "tuner", *args, check=check, **options)
-        done = warm.run(args, ENVIRONMENT, "/", inside=self.init_pid)
+    def tuner(self, *args, check=True, user=None, env=None, cwd="/", **options):
+        env = env or {}
+        if self._real_root and not options and warm.is_wanted(env):
+            done = warm.run(args, ENVIRONMENT | env, cwd, inside=self.init_pid, user=user)
+        else:
+            command = (sys.executable, "-m", "tuner", *args)
+            done = self.run(*command, check=False, user=user, env=env, cwd=cwd, **options)
         return succeeded(done) if check else done
 
     def install(self, out_dir):

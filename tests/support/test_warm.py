@@ -31,3 +31,17 @@ def test_in_a_sandbox(sandbox):
     assert f'"pid": {box.apache_pid},' in report
     assert '"rule": "hostname-lookups"' in report
     assert '"current": "17"' in report
+
+
+def test_as_another_user_elsewhere(sandbox):
+    box = sandbox()
+    args = ("probe", "--output", "host.json")
+    options = {"user": "nobody", "cwd": "/srv", "check": False}
+
+    cold = box.tuner(*args, env={"PYTHONHASHSEED": "random"}, **options)
+
+    assert "permission denied" in cold.stderr
+    assert seen(box.tuner(*args, **options)) == seen(cold)
+    box.run("chown", "nobody", "/srv")
+    box.tuner(*args, **options)
+    assert box.path("/srv/host.json").owner() == "nobody"

@@ -3,7 +3,7 @@
 Importing is more than half the cost of a command, and the tests run hundreds. A fork is still a
 process of its own, with its own exit status, output, environment and namespaces. But it cannot
 show what depends on how Python starts: the order of imports, the hash seed, the streams' encoding.
-So a call with any special option starts a new Python, and with COLD_START=1 every call does.
+So a call that sets such a variable starts a new Python, and with COLD_START=1 every call does.
 """
 
 import json
@@ -17,29 +17,33 @@ from pathlib import Path
 
 from tests.support.namespace import COMMAND_TIMEOUT_S, ENVIRONMENT, text_of
 
+_READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_")
+
 _server = None
 _line = None
 _starting = threading.Lock()
 
 
-def is_wanted():
+def is_wanted(variables):
     """Never in a benchmark, which must pay what a user pays."""
+    if any(name.startswith(_READ_AT_START) for name in variables):
+        return False
     return "PYTEST_CURRENT_TEST" in os.environ and not os.environ.get("COLD_START")
 
 
-def run(args, env, cwd, inside=None):
+def run(args, env, cwd, inside=None, user=None):
     """Gives a CompletedProcess. `inside` is a process whose namespaces the command joins."""
-    request = {"args": [str(each) for each in args], "env": env, "cwd": cwd, "inside": inside}
+    args = [str(each) for each in args]
+    request = {"args": args, "env": env, "cwd": cwd, "inside": inside, "user": user}
     ours, theirs = socket.socketpair()
     with ours, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         with theirs:
             socket.send_fds(_connection(), [b"."], [each.fileno() for each in (theirs, out, err)])
         ours.settimeout(COMMAND_TIMEOUT_S)
-        ours.sendall(json.dumps(request).encode() + b"\n")
+        ours.sendall(json.dumps(request, default=str).encode() + b"\n")
         status = ours.recv(16)
         assert status, f"the fork could not start tuner:\n{text_of(err)}"
-        argv = ("tuner", *request["args"])
-        return subprocess.CompletedProcess(argv, int(status), text_of(out), text_of(err))
+        return subprocess.CompletedProcess(args, int(status), text_of(out), text_of(err))
 
 
 def stop():

@@ -10,6 +10,7 @@ import importlib
 import json
 import os
 import pkgutil
+import pwd
 import runpy
 import socket
 import sys
@@ -19,6 +20,9 @@ import tuner
 
 LIBRARIES = ("jinja2", "psutil", "pydantic.type_adapter", "yaml")
 NAMESPACES = ("net", "pid", "ipc", "uts", "mnt")
+PR_SET_DUMPABLE = 4
+
+libc = ctypes.CDLL(None, use_errno=True)
 
 
 def load():
@@ -52,11 +56,18 @@ def reap():
 
 def enter(pid):
     """As nsenter does. Only a child of the caller is in the PID namespace."""
-    libc = ctypes.CDLL(None, use_errno=True)
     for each in [os.open(f"/proc/{pid}/ns/{name}", os.O_RDONLY) for name in NAMESPACES]:
         if libc.setns(each, 0):
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         os.close(each)
+
+
+def become(user):
+    entry = pwd.getpwnam(user)
+    os.initgroups(user, entry.pw_gid)
+    os.setgid(entry.pw_gid)
+    os.setuid(entry.pw_uid)
+    libc.prctl(PR_SET_DUMPABLE, 1, 0, 0, 0)  # As an exec does; or /proc/self would stay root's.
 
 
 def adopt(*descriptors):
@@ -83,6 +94,8 @@ def main():
         if child := os.fork():
             test.sendall(b"%d" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
             os._exit(0)
+    if request["user"]:
+        become(request["user"])
     os.chdir(request["cwd"])
     os.environ.clear()
     os.environ.update(request["env"])
