@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.support.advice import running
+from tests.support.namespace import CHECKOUT
 from tuner.model.errors import InputError
 from tuner.model.units import GIB, parse_size
 from tuner.workflows.profiles import load_profile, profile_values, shipped_profile, shipped_profiles
@@ -34,11 +35,12 @@ def test_a_profile_survives_being_written_out(tmp_path):
     assert load(tmp_path, json.dumps(profile_values(profile))) == profile
 
 
-def test_every_shipped_profile_loads():
-    assert [load_profile(name).name for name in shipped_profiles()] == [
-        *("api-gateway", "general", "php-app", "reverse-proxy"),
-        *("shared-hosting", "small-vm", "static-mirror"),
-    ]
+@pytest.mark.parametrize("name", shipped_profiles())
+def test_every_shipped_profile_loads_and_is_in_the_manual(name):
+    page = (CHECKOUT / "docs/profiles.md").read_text("utf-8")
+
+    assert load_profile(name).name == name
+    assert f"`{name}`" in page, f"add a row for `{name}` to the table in docs/profiles.md"
 
 
 @pytest.mark.parametrize(

@@ -35,9 +35,13 @@ def test_every_rule_and_command_that_it_names_exists():
 @pytest.mark.parametrize("document", FILES)
 def test_every_rule_that_credits_a_document_is_in_its_rows(document):
     crediting = {key for key, rule in catalogue().items() if TITLES[document] in rule.info.sources}
+    absent = sorted(crediting - set(re.findall(r"rules\.md#([\w-]+)", rows(document))))
 
     assert crediting
-    assert crediting <= set(re.findall(r"rules\.md#([\w-]+)", rows(document)))
+    assert not absent, (
+        f'in docs/sources.md, link to rules.md#{absent[0]} from a row that begins "| {document} |",'
+        " or take that work out of the rule's `sources`"
+    )
 
 
 @pytest.mark.parametrize("document", FILES)
