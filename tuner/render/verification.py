@@ -26,6 +26,7 @@ from tuner.render.style import BOLD, GREEN, RED, paint
 
 SCHEMA = 1
 Json = dict[str, Any]
+_WIDEST_INTERVAL = 100  # Times its lower end. Past that, the digits say nothing.
 _STYLES = {Verdict.BETTER: GREEN, Verdict.WORSE: RED, Verdict.SAME: BOLD}
 
 
@@ -125,7 +126,9 @@ def _table(result: Contest, a: str, b: str) -> Iterator[str]:
 
 def _row(name: str, compared: Comparison) -> tuple[str, ...]:
     ratio = f"{_number(compared.ratio)}×"
-    if compared.interval:
+    if compared.interval and compared.interval[1] > compared.interval[0] * _WIDEST_INTERVAL:
+        ratio += " (too wide)"
+    elif compared.interval:
         ratio += " ({}-{})".format(*map(_number, compared.interval))
     return name, _number(compared.a), _number(compared.b), ratio, compared.verdict.value
 

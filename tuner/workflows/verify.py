@@ -98,7 +98,7 @@ def load_notes(result: Contest) -> Iterator[str]:
         yield "The load generator was at its CPU limit, so it may hide a difference."
     low, high = result.throughput.interval or (1, 1)
     if low < 0.8 and high > 1.25:
-        yield "The trials vary too much to show a small change; raise --trials or --duration."
+        yield "The trials vary too much to show a small change; give them more time."
 
 
 def _saved(path: str, subject: Subject) -> Work:
