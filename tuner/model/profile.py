@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, Optional
 
 from tuner.model.errors import suggestion
-from tuner.model.units import parse_size
+from tuner.model.units import MIB, parse_size
 
 _APACHE_FLAGS = ("KeepAlive", "HostnameLookups", "EnableSendfile", "EnableMMAP")
 _APACHE_COUNTS = (
@@ -38,6 +39,7 @@ _APACHE_PINS = {
     **dict.fromkeys(_APACHE_NUMBERS, _NUMBER),
 }
 _FPM_PINS = {**dict.fromkeys(_FPM_COUNTS, _COUNT), **dict.fromkeys(_FPM_NUMBERS, _NUMBER)}
+_SYSCTL_KEY, _SYSCTL_VALUE = r"\w+(\.[\w-]+)+", r"[\w -]+"
 
 
 class _Within:
@@ -53,10 +55,17 @@ class _Within:
 
 
 class _ReadBy:
-    """A function that sees the value first, and may raise ValueError."""
+    """A function that sees the value first, and may raise ValueError.
 
-    def __init__(self, read: Callable[[object], object]) -> None:
+    `written` is the JSON Schema of what it takes.
+    """
+
+    def __init__(self, read: Callable[[object], object], written: dict[str, Any]) -> None:
         self._read = read
+        self._written = written
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
+        return deepcopy(self._written)
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
         from pydantic_core.core_schema import no_info_before_validator_function
@@ -91,18 +100,40 @@ def _sysctl_pins(value: object) -> object:
         return value
     pins = {str(key): " ".join(str(pinned).split()) for key, pinned in value.items()}
     for key, text in pins.items():
-        if not re.fullmatch(r"\w+(\.[\w-]+)+", key, re.A) or not re.fullmatch(
-            r"[\w -]+", text, re.A
-        ):
+        if not re.fullmatch(_SYSCTL_KEY, key, re.A) or not re.fullmatch(_SYSCTL_VALUE, text, re.A):
             raise ValueError(f"{key} = {text} is not a kernel setting like vm.swappiness: 10")
     return pins
 
 
-Size = Annotated[int, _ReadBy(_size)]
+def _written_as(pattern: str, *others: dict[str, Any]) -> dict[str, Any]:
+    return {"anyOf": [*others, {"type": "string", "pattern": f"^({pattern})$"}]}
+
+
+def _pins_of(allowed: dict[str, tuple[str, str]]) -> _ReadBy:
+    bare: dict[tuple[str, str], dict[str, Any]] = {
+        _FLAG: {"type": "boolean"},
+        _COUNT: {"type": "integer", "minimum": 1, "maximum": 999_999_999},
+        _NUMBER: {"type": "integer", "minimum": 0, "maximum": 999_999_999},
+    }
+    properties = {name: _written_as(kind[0], bare[kind]) for name, kind in allowed.items()}
+    written = {"type": "object", "properties": properties, "additionalProperties": False}
+    return _ReadBy(lambda value: _pins(value, allowed), written)
+
+
+_WITH_A_UNIT = r"[0-9]*\.?[0-9]+ ?([KkMmGgTt][Ii]?[Bb]?|[Bb])"
+_BYTES = {"type": "integer", "minimum": MIB}  # Any less is taken for a forgotten unit.
+_SIZE = _ReadBy(_size, _written_as(_WITH_A_UNIT, _BYTES))
+_SYSCTLS = {
+    "type": "object",
+    "propertyNames": {"pattern": f"^{_SYSCTL_KEY}$"},
+    "additionalProperties": _written_as(_SYSCTL_VALUE, {"type": "integer"}),
+}
+
+Size = Annotated[int, _ReadBy(_size, _written_as(_WITH_A_UNIT, _BYTES, {"const": 0}))]
 Share = Annotated[float, _Within(ge=0, le=0.8)]
 Count = Annotated[int, _Within(ge=1, le=10_000_000)]
-_ApachePins = Annotated[dict[str, str], _ReadBy(lambda v: _pins(v, _APACHE_PINS))]
-_PoolPins = Annotated[dict[str, str], _ReadBy(lambda v: _pins(v, _FPM_PINS))]
+_ApachePins = Annotated[dict[str, str], _pins_of(_APACHE_PINS)]
+_PoolPins = Annotated[dict[str, str], _pins_of(_FPM_PINS)]
 
 
 @dataclass(frozen=True)
@@ -116,7 +147,7 @@ class Pins:
 
     apache: _ApachePins = field(default_factory=dict)
     php_fpm: dict[str, _PoolPins] = field(default_factory=dict)  # By pool name.
-    sysctl: Annotated[dict[str, str], _ReadBy(_sysctl_pins)] = field(default_factory=dict)
+    sysctl: Annotated[dict[str, str], _ReadBy(_sysctl_pins, _SYSCTLS)] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -137,7 +168,7 @@ class Profile:
     format: Literal[1] = 1
     description: str = ""
     reserve: Size = 0
-    php_worker_size: Optional[Annotated[int, _Within(gt=0), _ReadBy(_size)]] = None
+    php_worker_size: Optional[Annotated[int, _Within(gt=0), _SIZE]] = None
 
     concurrency: Optional[Count] = None
     connections_per_cpu: Optional[Count] = None
