@@ -12,7 +12,7 @@ import pytest
 from tests.support.namespace import CHECKOUT
 from tests.support.programs import require
 
-PACKAGED = ("pyproject.toml", "README.md", "LICENSE", ".gitignore", "tuner")
+PACKAGED = ("pyproject.toml", "README.md", "LICENSE", ".gitignore", "man", "tuner")
 DATA = ("templates", "profiles")
 
 
@@ -68,5 +68,7 @@ def test_installed_tuner_advises_and_generates(package, sandbox, tmp_path):
 
     assert report["apache"]["mpm"] == "prefork"
     assert "MaxRequestWorkers" in next((tmp_path / "out").rglob("mpm_prefork.conf")).read_text()
+    assert (tmp_path / "prefix/share/man/man1/tuner.1").read_text() == tuner("man")
+    assert (packages / "tuner/py.typed").exists()
     for name in DATA:
         assert files_under(packages / "tuner/_data" / name) == files_under(CHECKOUT / name)

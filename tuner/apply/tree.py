@@ -7,6 +7,7 @@ could lead out of a container, or from a tenant's directory to any file.
 from __future__ import annotations
 
 import errno
+import logging
 import os
 import posixpath
 import stat
@@ -58,6 +59,8 @@ class Tree:
 
     @contextmanager
     def opened(self, path: str, flags: int = os.O_RDONLY) -> Iterator[int]:
+        if flags == os.O_RDONLY:
+            logging.getLogger("tuner").debug("reading %s", path)
         with self.parent(path) as (directory, name):
             descriptor = os.open(name or ".", flags | _PLAIN, 0o600, dir_fd=directory)
             try:

@@ -5,14 +5,14 @@ from typing import Any
 import click
 
 from tuner.cli.changing import carry_out, changing_options
-from tuner.cli.options import advice_options, server_options
+from tuner.cli.options import advice_options, file_option, server_options
 from tuner.cli.output import Exit
 from tuner.model.options import Options
 from tuner.model.selection import Selection
 
 
 @click.command("apply")
-@click.option("--plan", metavar="FILE", help="Install what `tuner generate` saved, exactly.")
+@file_option("--plan", help="Install what `tuner generate` saved, exactly.")
 @changing_options
 @advice_options
 @server_options

@@ -4,23 +4,29 @@ from typing import Any
 
 import click
 
-from tuner.cli.options import advice_options, server_options
+from tuner.cli.options import advice_options, file_option, server_options
 from tuner.cli.output import show
 from tuner.model.options import Options
 from tuner.model.selection import Selection
 
 
 @click.command("balancer")
-@click.option("--type", "kind", type=click.Choice(["apache", "nginx"]), default="apache")
+@click.option(
+    "--type",
+    "kind",
+    type=click.Choice(["apache", "nginx"]),
+    default="apache",
+    help="The front end's server.",
+)
 @click.option(
     "--backend", "backends", metavar="HOST:PORT", multiple=True, required=True, help="One each."
 )
 @click.option("--server-name", metavar="NAME", required=True, help="The site's public name.")
-@click.option("--certificate", metavar="FILE", help="Terminate TLS, and offer HTTP/2.")
-@click.option("--key", metavar="FILE", help="The private key, if it is in a file of its own.")
+@file_option("--certificate", help="Terminate TLS, and offer HTTP/2.")
+@file_option("--key", help="The private key, if it is in a file of its own.")
 @click.option("--port", type=click.IntRange(1, 65535), metavar="N", help="Default: 443 or 80.")
 @click.option("--health-path", metavar="PATH", default="/", help="What a healthy backend serves.")
-@click.option("--output", metavar="FILE", help="Write the configuration here.")
+@file_option("--output", help="Write the configuration here.")
 @advice_options
 @server_options
 def command(

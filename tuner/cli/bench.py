@@ -6,7 +6,14 @@ from typing import Any
 
 import click
 
-from tuner.cli.options import Parsed, verbose_option
+from tuner.cli import completing
+from tuner.cli.options import (
+    Parsed,
+    file_option,
+    format_choice,
+    instance_type_option,
+    verbose_option,
+)
 from tuner.cli.output import show, tell
 from tuner.cli.progress import progress_bar
 from tuner.model.bench import Load, Report, Result, Sweep
@@ -49,7 +56,9 @@ _TIME_OR_NONE = Parsed("time", lambda text: 0 if text in ("0", "0s") else _secon
 
 
 @click.command("bench", context_settings={"show_default": True})
-@click.argument("sources", nargs=-1, required=True, metavar="URL|FILE...")
+@click.argument(
+    "sources", nargs=-1, required=True, metavar="URL|FILE...", shell_complete=completing.files
+)
 @click.option(
     "-c",
     "--concurrency",
@@ -81,10 +90,10 @@ _TIME_OR_NONE = Parsed("time", lambda text: 0 if text in ("0", "0s") else _secon
 @click.option("--address", metavar="IP", help="Connect here, whatever the URL's host is.")
 @click.option("--i-own-the-target", is_flag=True, help="Allow load on another machine.")
 @click.option("--label", metavar="TEXT", help="The result's name in comparisons.")
-@click.option("--instance", metavar="TYPE", help="The server's instance type, such as t3.small.")
-@click.option("--save", metavar="FILE", help="Keep the result, to compare or rank later.")
-@click.option("--format", "form", type=click.Choice(["text", "json", "html"]), default="text")
-@click.option("-o", "--output", metavar="FILE", help="Write the report here.")
+@instance_type_option("--instance", help="The server's instance type, such as t3.small.")
+@file_option("--save", help="Keep the result, to compare or rank later.")
+@format_choice("text", "json", "html")
+@file_option("-o", "--output", help="Write the report here.")
 @verbose_option
 def command(
     sources: tuple[str, ...],

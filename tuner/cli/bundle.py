@@ -2,11 +2,12 @@ from __future__ import annotations
 
 import click
 
+from tuner.cli.options import file_option, verbose_option
 from tuner.cli.output import tell
 
 
 @click.command("bundle")
-@click.option("--output", metavar="FILE", default="tuner.pyz", show_default=True)
+@file_option("--output", default="tuner.pyz", show_default=True, help="Where to write it.")
 @click.option(
     "--for",
     "targets",
@@ -14,6 +15,7 @@ from tuner.cli.output import tell
     multiple=True,
     help="Such as 3.9, 3.12-aarch64 or 3.12-musl; by default this machine's.",
 )
+@verbose_option
 def command(output: str, targets: tuple[str, ...]) -> None:
     """Make tuner into one file, for a server with Python and no network.
 

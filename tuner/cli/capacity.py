@@ -5,7 +5,15 @@ from typing import Any
 
 import click
 
-from tuner.cli.options import Parsed, server_options
+from tuner.cli import completing
+from tuner.cli.options import (
+    Parsed,
+    file_option,
+    format_choice,
+    instance_type_option,
+    profile_option,
+    server_options,
+)
 from tuner.cli.output import show
 from tuner.model.errors import InputError
 from tuner.model.options import Options
@@ -40,7 +48,7 @@ _TIME, _AMOUNT, _SIZE = Parsed("time", _seconds), Parsed("N", _amount), Parsed("
 
 
 @click.command("capacity")
-@click.argument("results", nargs=-1, metavar="[[TYPE=]RESULT]...")
+@click.argument("results", nargs=-1, metavar="[[TYPE=]RESULT]...", shell_complete=completing.files)
 @click.option("--rate", "rate_per_s", type=_AMOUNT, help="The target, in requests a second.")
 @click.option(
     "--concurrency",
@@ -48,17 +56,17 @@ _TIME, _AMOUNT, _SIZE = Parsed("time", _seconds), Parsed("N", _amount), Parsed("
     metavar="N",
     help="The target, in open connections.",
 )
-@click.option("--bench", metavar="FILE", help="Take a request's cost from this saved result.")
+@file_option("--bench", help="Take a request's cost from this saved result.")
 @click.option("--cpu-per-request", "cpu_s", type=_TIME, help="State it instead, such as 20ms.")
 @click.option("--response-time", "response_s", type=_TIME, help="The mean, such as 150ms.")
 @click.option("--worker-size", "worker_bytes", type=_SIZE, help="A busy worker, such as 40M.")
-@click.option("--current-type", metavar="TYPE", help="This host's, where it does not show it.")
+@instance_type_option("--current-type", help="This host's, where it does not show it.")
 @click.option("--arch", type=click.Choice(["amd64", "arm64"]), help="Offer only these types.")
 @click.option("--max-machines", type=click.IntRange(1), metavar="N", help="Offer no more.")
 @click.option("--region", metavar="NAME", help="Whose prices to use. Default: us-east-1.")
-@click.option("--prices", metavar="FILE", help="Your own price table, as CSV.")
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
-@click.option("--profile", metavar="NAME|FILE", help="The workload; by default tuner picks.")
+@file_option("--prices", help="Your own price table, as CSV.")
+@format_choice("text", "json")
+@profile_option
 @click.option("--memory", type=_SIZE, help="Find the headroom in at most this much memory.")
 @click.option("--cpus", type=_AMOUNT, help="Find the headroom on at most this many CPUs.")
 @server_options

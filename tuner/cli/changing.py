@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from tuner.cli.options import Command
+from tuner.cli.options import Command, directory_option, format_choice
 from tuner.cli.output import Exit, show, show_lines, tell
 from tuner.model.applying import Outcome, Preview, Result, Wishes
 from tuner.model.errors import InputError
@@ -18,12 +18,8 @@ from tuner.render.applying import outcome_data, outcome_lines, preview_lines
 from tuner.render.plain import printable
 from tuner.render.unified import for_a_terminal, unified_diff
 
-format_option = click.option(
-    "--format", "form", type=click.Choice(["text", "json"]), default="text"
-)
-state_option = click.option(
-    "--state-dir", metavar="DIR", help="The journal's place, if not /var/lib/tuner."
-)
+format_option = format_choice("text", "json")
+state_option = directory_option("--state-dir", help="The journal's place, if not /var/lib/tuner.")
 _OPTIONS = (
     click.option("-y", "--yes", is_flag=True, help="Do not ask."),
     click.option("--dry-run", is_flag=True, help="Show and test, but change nothing."),

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from tuner.cli.options import advice_options, server_options
+from tuner.cli.options import advice_options, file_option, format_choice, server_options
 from tuner.cli.output import show, tell
 from tuner.model.errors import InputError
 from tuner.model.options import Options
@@ -41,8 +41,8 @@ def _unknown(cause: str, form: str = "nagios") -> Status:
 
 
 @click.command("check", cls=_Plugin)
-@click.option("--format", "form", type=click.Choice(["nagios", "prometheus"]), default="nagios")
-@click.option("--prometheus", "textfile", metavar="FILE", help="Also write the metrics here.")
+@format_choice("nagios", "prometheus")
+@file_option("--prometheus", "textfile", help="Also write the metrics here.")
 @advice_options
 @server_options
 def command(form: str, textfile: str | None, options: Options, selection: Selection) -> Status:

@@ -2,12 +2,15 @@ from __future__ import annotations
 
 import click
 
+from tuner.cli import completing
+from tuner.cli.options import format_choice, verbose_option
 from tuner.cli.output import show
 
 
 @click.command("explain")
-@click.argument("rule", required=False)
-@click.option("--format", "form", type=click.Choice(["text", "markdown"]), default="text")
+@click.argument("rule", required=False, shell_complete=completing.rules)
+@format_choice("text", "markdown")
+@verbose_option
 def command(rule: str | None, form: str) -> None:
     """Describe one rule in full, or list them all.
 

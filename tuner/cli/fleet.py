@@ -6,8 +6,16 @@ from typing import Any
 
 import click
 
+from tuner.cli import completing
 from tuner.cli.changing import Terminal, changing_options
-from tuner.cli.options import Command, advice_options, verbose_option
+from tuner.cli.options import (
+    Command,
+    advice_options,
+    directory_option,
+    file_option,
+    format_choice,
+    verbose_option,
+)
 from tuner.cli.output import Exit, show, show_lines, tell
 from tuner.model.applying import Wishes
 from tuner.model.errors import InputError
@@ -20,9 +28,15 @@ from tuner.render.fleet_roll import change_lines, roll_data, roll_text
 
 _HOSTS = (
     click.option(
-        "-i", "--inventory", "sources", metavar="INVENTORY", multiple=True, help="As Ansible's."
+        "-i",
+        "--inventory",
+        "sources",
+        metavar="INVENTORY",
+        multiple=True,
+        shell_complete=completing.files,
+        help="As Ansible's.",
     ),
-    click.option("--snapshots", metavar="DIR", help="Saved snapshots, instead of an inventory."),
+    directory_option("--snapshots", help="Saved snapshots, instead of an inventory."),
     click.option("-l", "--limit", metavar="PATTERN", help="Only these hosts of the inventory."),
     click.option("-b", "--become", is_flag=True, help="Become root on each host."),
     click.option(
@@ -31,9 +45,9 @@ _HOSTS = (
     verbose_option,
 )
 _REPORT = (
-    click.option("--format", "form", type=click.Choice(["text", "json", "html"]), default="text"),
-    click.option("--output", metavar="FILE", help="Write the report here."),
-    click.option("--save-snapshots", metavar="DIR", help="Keep what was collected."),
+    format_choice("text", "json", "html"),
+    file_option("--output", help="Write the report here."),
+    directory_option("--save-snapshots", help="Keep what was collected."),
 )
 _BATCH = click.option(
     "--batch", type=click.IntRange(1), default=1, metavar="N", help="Hosts to change at once (1)."
@@ -55,6 +69,11 @@ def command(ctx: click.Context) -> None:
     """Advise on many hosts, and apply to them in turn.
 
     The hosts need only Python 3.9 or newer. An inventory needs Ansible here.
+
+    \b
+    Examples:
+      tuner fleet recommend -i hosts.ini --become
+      tuner fleet apply -i hosts.ini --become --batch 5
     """
     if ctx.invoked_subcommand is None:
         click.echo(ctx.get_help())

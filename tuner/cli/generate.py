@@ -4,14 +4,14 @@ import os
 
 import click
 
-from tuner.cli.options import advice_options, instance_option, server_options
+from tuner.cli.options import advice_options, directory_option, instance_option, server_options
 from tuner.cli.output import Exit, show_lines, tell
 from tuner.model.options import Options
 from tuner.model.selection import Selection
 
 
 @click.command("generate")
-@click.option("--out", required=True, metavar="DIR", help="Where to write the files.")
+@directory_option("--out", required=True, help="Where to write the files.")
 @click.option(
     "--target",
     type=click.Choice(["host", "container", "ansible"]),

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 import click
 
-from tuner.cli.options import server_only_options
+from tuner.cli import completing
+from tuner.cli.options import format_choice, server_only_options
 from tuner.cli.output import show
 from tuner.cli.progress import progress_bar
 from tuner.model.selection import Selection
@@ -15,8 +16,8 @@ _QUICK_BYTES = 16 * MIB  # Read in under a second, which needs no progress bar.
 
 
 @click.command("logs")
-@click.argument("files", nargs=-1, metavar="[FILE]...")
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
+@click.argument("files", nargs=-1, metavar="[FILE]...", shell_complete=completing.files)
+@format_choice("text", "json")
 @click.option("--log-format", metavar="FORMAT|NICKNAME", help="The LogFormat of the FILEs.")
 @click.option("--since", metavar="WHEN", help="Skip what is older: 2h, 7d or 2026-03-01.")
 @server_only_options

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import gc
 import importlib
+import os
 import sys
-from typing import NoReturn
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from tuner import __version__
-from tuner.cli.output import Exit, prepare_streams, tell
+from tuner.cli.output import Exit, prepare_streams, show_lines, tell
 from tuner.model.errors import InputError, suggestion
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 # Each is the `command` of the module of that name. The help is here so that --help imports none.
 COMMANDS = {
@@ -33,6 +38,9 @@ COMMANDS = {
     "check": "Report to Nagios or Prometheus.",
     "probe": "Show what tuner reads, or save it as a snapshot.",
     "explain": "Describe one rule, or list them all.",
+    "schema": "Print the JSON Schema of a report, snapshot or profile.",
+    "completion": "Print the completion script for bash, zsh or fish.",
+    "man": "Print the man page.",
 }
 # These read one host and end, so they leave no garbage that is worth looking for.
 _BRIEF = ("recommend", "diff", "generate", "check", "probe", "explain")
@@ -54,6 +62,18 @@ class _LazyGroup(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        from tuner.cli.completing import starting_with
+
+        options = click.Command.shell_complete(self, ctx, incomplete)
+        return [*starting_with(incomplete, COMMANDS.items()), *options]
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError as error:  # click would take it for our output's, and say nothing.
+            raise RuntimeError("a program or connection closed its end early") from error
+
 
 @click.group(
     cls=_LazyGroup,
@@ -67,6 +87,12 @@ def cli(ctx: click.Context) -> None:
     """Tuning advice for Apache, PHP-FPM and the system under them.
 
     Start with `sudo tuner recommend`. It changes nothing.
+
+    \b
+    Examples:
+      sudo tuner recommend       # what to change, and why
+      sudo tuner diff --patch    # the exact edits
+      sudo tuner apply           # install them; `tuner rollback` undoes it
     """
     if ctx.invoked_subcommand is None:
         click.echo(ctx.get_help())
@@ -79,7 +105,7 @@ def main() -> NoReturn:
     if sys.argv[1:] and sys.argv[1] in _BRIEF:
         gc.disable()
     try:
-        status = cli.main(prog_name="tuner", standalone_mode=False) or Exit.DONE
+        status = _run() or Exit.DONE
     except InputError as error:
         status = _fail(str(error), Exit.BAD_INPUT)
     except click.ClickException as error:
@@ -96,8 +122,18 @@ def main() -> NoReturn:
     sys.exit(int(status))
 
 
+def _run() -> Any:
+    if question := os.environ.get("_TUNER_COMPLETE"):
+        from tuner.cli.completing import answer
+
+        show_lines(answer(cli, question))
+        return Exit.DONE
+    return cli.main(prog_name="tuner", standalone_mode=False)
+
+
 def _fail(cause: str, status: Exit) -> Exit:
     from tuner.render.plain import printable
 
-    tell(f"tuner: {printable(cause)}")
+    with suppress(InputError):  # Standard error cannot be written, but the status still tells.
+        tell(f"tuner: {printable(cause)}")
     return status

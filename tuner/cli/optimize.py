@@ -4,7 +4,7 @@ import os
 
 import click
 
-from tuner.cli.options import advice_options, server_options
+from tuner.cli.options import advice_options, directory_option, server_options
 from tuner.cli.output import Exit, show, show_lines, tell
 from tuner.cli.shadowing import shadow_options, time_in
 from tuner.model.options import Options
@@ -15,7 +15,7 @@ from tuner.model.selection import Selection
 @shadow_options
 @click.option("--time-limit", type=time_in("s", 10), default="5m", help="In all; 5m by default.")
 @click.option("--max-p99", type=time_in("ms", 0.001), help="The latency bound, such as 250ms.")
-@click.option("--out", metavar="DIR", help="Write the files, the plan and its profile there.")
+@directory_option("--out", help="Write the files, the plan and its profile there.")
 @advice_options
 @server_options
 def command(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import logging
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -12,11 +11,13 @@ from typing import Any
 
 import click
 
+from tuner.cli import completing
 from tuner.model.options import Options
 from tuner.model.selection import Selection
 from tuner.model.units import parse_size
 
 Command = Callable[..., Any]
+Decorator = Callable[[Any], Any]
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg]  # Not generic in the click of Python 3.9.
@@ -59,26 +60,41 @@ def _variable(text: str) -> tuple[str, str]:
 
 
 def _trace(ctx: click.Context, param: click.Parameter, verbose: bool) -> None:
-    if verbose:
-        from tuner.render.plain import printable
+    if verbose and not ctx.resilient_parsing:
+        from tuner.cli.tracing import start_tracing
 
-        class Formatter(logging.Formatter):
-            def formatMessage(self, record: logging.LogRecord) -> str:
-                return f"tuner: {printable(record.getMessage())}"
-
-        handler = logging.StreamHandler()
-        handler.setFormatter(Formatter())
-        logging.getLogger("tuner").addHandler(handler)
-        logging.getLogger("tuner").setLevel(logging.DEBUG)
+        start_tracing()
 
 
-def _many(flag: str, name: str, metavar: str, text: str, **more: Any) -> Callable[[Any], Any]:
+def _option_for(metavar: str, complete: completing.Completer) -> Callable[..., Decorator]:
+    return functools.partial(click.option, metavar=metavar, shell_complete=complete)
+
+
+file_option = _option_for("FILE", completing.files)
+directory_option = _option_for("DIR", completing.directories)
+instance_type_option = _option_for("TYPE", completing.instance_types)
+_rule_option = _option_for("RULE", completing.rules)
+
+
+def format_choice(*forms: str, name: str = "form") -> Decorator:
+    """The first is the default."""
+    kind = click.Choice(forms)
+    return click.option("--format", name, type=kind, default=forms[0], help="How to print it.")
+
+
+def _many(flag: str, name: str, metavar: str, text: str, **more: Any) -> Decorator:
     return click.option(flag, name, metavar=metavar, multiple=True, help=text, **more)
 
 
 # Only for commands that install nothing: such a plan does not fit this machine.
-instance_option = click.option(
-    "--instance", metavar="TYPE", help="Plan for this EC2 type, such as t3.small."
+instance_option = instance_type_option(
+    "--instance", help="Plan for this EC2 type, such as t3.small."
+)
+profile_option = click.option(
+    "--profile",
+    metavar="NAME|FILE",
+    shell_complete=completing.profiles,
+    help="The workload; by default tuner picks.",
 )
 verbose_option = click.option(
     "-v",
@@ -90,10 +106,10 @@ verbose_option = click.option(
 )
 _SERVER = (
     click.option("--pid", type=click.IntRange(1), metavar="N", help="This running Apache."),
-    click.option("--config", metavar="FILE", help="This main configuration file."),
-    click.option("--root", metavar="DIR", help="A copy or mount of another machine's files."),
-    click.option("--snapshot", metavar="FILE", help="What `tuner probe --output` saved."),
-    click.option("--server-root", metavar="DIR", help="As httpd's -d."),
+    file_option("--config", help="This main configuration file."),
+    directory_option("--root", help="A copy or mount of another machine's files."),
+    file_option("--snapshot", help="What `tuner probe --output` saved."),
+    directory_option("--server-root", help="As httpd's -d."),
     _many("-D", "defines", "NAME", "As httpd's -D."),
     _many("-C", "before", "DIRECTIVE", "As httpd's -C."),
     _many("-c", "after", "DIRECTIVE", "As httpd's -c."),
@@ -112,11 +128,11 @@ _SERVER = (
     verbose_option,
 )
 _EVIDENCE = (
-    click.option("--recording", metavar="FILE", help="What `tuner watch --output` saved."),
+    file_option("--recording", help="What `tuner watch --output` saved."),
     click.option("--no-logs", is_flag=True, help="Do not read the access and error logs."),
 )
 _ADVICE = (
-    click.option("--profile", metavar="NAME|FILE", help="The workload; by default tuner picks."),
+    profile_option,
     click.option(
         "--memory",
         "memory_bytes",
@@ -130,14 +146,15 @@ _ADVICE = (
         metavar="N",
         help="The expected peak of open connections.",
     ),
-    _many("--only", "only", "RULE", "Run only this rule."),
-    _many("--skip", "skip", "RULE", "Leave this rule out."),
+    _rule_option("--only", multiple=True, help="Run only this rule."),
+    _rule_option("--skip", multiple=True, help="Leave this rule out."),
     click.option("--risky", is_flag=True, help="Also plan changes that can alter a response."),
     _many(
         "--move-htaccess",
         "htaccess_dirs",
         "DIR",
         "Move the .htaccess files under DIR, though the application can write them.",
+        shell_complete=completing.directories,
     ),
 )
 

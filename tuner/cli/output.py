@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Iterable
 from enum import IntEnum
+from typing import Any, TextIO
 
 import click
 
@@ -25,12 +26,33 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
+class _Outlet(io.FileIO):
+    """A reader that has left is no error: the command goes on, to its own exit status."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            with open(os.devnull, "wb") as null:  # So that the flush at exit fails no more.
+                os.dup2(null.fileno(), self.fileno())
+            if not isinstance(error, BrokenPipeError):
+                raise
+            return super().write(data)
+
+
 def prepare_streams() -> None:
     """A terminal that is not UTF-8 gets plain characters rather than an error."""
     codecs.register_error("tuner", _transliterate)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="tuner")
+    sys.stdout, sys.stderr = _forgiving(sys.stdout), _forgiving(sys.stderr)
+
+
+def _forgiving(stream: TextIO | None) -> TextIO:
+    if stream is None:  # It was closed before tuner started.
+        return open(os.devnull, "w", errors="tuner")
+    if stream not in (sys.__stdout__, sys.__stderr__):
+        return stream
+    outlet = io.BufferedWriter(_Outlet(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(outlet, stream.encoding, "tuner", line_buffering=True)
 
 
 def _transliterate(error: UnicodeError) -> tuple[str, int]:
@@ -60,7 +82,7 @@ def show_bytes(data: bytes) -> None:
         sys.stdout.buffer.write(data)
         sys.stdout.flush()
     except OSError as error:
-        _handle_write_error(error)
+        raise _cannot_write(error) from None
 
 
 def tell(*lines: str) -> None:
@@ -72,11 +94,8 @@ def _echo(text: str, *, err: bool) -> None:
     try:
         click.echo(text, nl=False, err=err, color=False if plain else None)
     except OSError as error:
-        _handle_write_error(error)
+        raise _cannot_write(error) from None
 
 
-def _handle_write_error(error: OSError) -> None:
-    """A reader that has left is no error: the command goes on, to its own exit status."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    if not isinstance(error, BrokenPipeError):
-        raise InputError(f"cannot write the output: {error.strerror}") from None
+def _cannot_write(error: OSError) -> InputError:
+    return InputError(f"cannot write the output: {error.strerror}")

@@ -2,14 +2,14 @@ from __future__ import annotations
 
 import click
 
-from tuner.cli.options import server_options
+from tuner.cli.options import file_option, format_choice, server_options
 from tuner.cli.output import show, tell
 from tuner.model.selection import Selection
 
 
 @click.command("probe")
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
-@click.option("--output", metavar="FILE", help="Save a redacted snapshot here, for --snapshot.")
+@format_choice("text", "json")
+@file_option("--output", help="Save a redacted snapshot here, for --snapshot.")
 @server_options
 def command(form: str, output: str | None, selection: Selection) -> None:
     """Show what tuner reads on this host. Changes nothing, and uses no network.

@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tuner.cli.options import advice_options, instance_option, server_options, shared_arguments
+from tuner.cli.options import (
+    advice_options,
+    file_option,
+    format_choice,
+    instance_option,
+    server_options,
+    shared_arguments,
+)
 from tuner.cli.output import Exit, show
 from tuner.model.finding import Severity
 from tuner.model.options import Options
@@ -18,10 +25,8 @@ if TYPE_CHECKING:
 
 
 @click.command("recommend")
-@click.option(
-    "--format", "form", type=click.Choice(["text", "json", "markdown", "html"]), default="text"
-)
-@click.option("--output", metavar="FILE", help="Write the report here.")
+@format_choice("text", "json", "markdown", "html")
+@file_option("--output", help="Write the report here.")
 @click.option(
     "--fail-on",
     type=click.Choice([severity.value for severity in Severity], case_sensitive=False),

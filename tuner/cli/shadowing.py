@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import click
 
-from tuner.cli.options import Command, Parsed
+from tuner.cli.options import Command, Parsed, format_choice
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _DAY_S = 86_400
@@ -30,7 +30,7 @@ def time_in(unit: str, least: float) -> Parsed:
 
 def shadow_options(command: Command) -> Command:
     options: tuple[Callable[[Command], Command], ...] = (
-        click.option("--format", "style", type=click.Choice(["text", "json"]), default="text"),
+        format_choice("text", "json", name="style"),
         click.option(
             "--allow-backends",
             is_flag=True,

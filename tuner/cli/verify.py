@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import click
 
-from tuner.cli.options import advice_options, server_options
+from tuner.cli.options import advice_options, file_option, server_options
 from tuner.cli.output import Exit, show, show_lines, tell
 from tuner.cli.shadowing import shadow_options, time_in
 from tuner.model.options import Options
@@ -11,7 +11,7 @@ from tuner.model.selection import Selection
 
 @click.command("verify")
 @shadow_options
-@click.option("--plan", metavar="FILE", help="Verify the plan that `generate` or `optimize` saved.")
+@file_option("--plan", help="Verify the plan that `generate` or `optimize` saved.")
 @click.option(
     "--trials", type=click.IntRange(2, 1000), default=6, metavar="N", help="Of each; 6 by default."
 )

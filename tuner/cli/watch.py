@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tuner.cli.options import Parsed, server_only_options
+from tuner.cli.options import Parsed, file_option, server_only_options
 from tuner.cli.output import show, tell
 from tuner.model.selection import Selection
 
@@ -37,7 +37,7 @@ def _seconds(text: str) -> float:
 
 
 @click.command("watch")
-@click.option("--output", metavar="FILE", help="Save a recording here, for --recording.")
+@file_option("--output", help="Save a recording here, for --recording.")
 @click.option("--duration", type=Parsed("time", _seconds), help="Stop after this long, such as 2h.")
 @click.option(
     "--interval",

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -51,6 +53,8 @@ def running(blueprint: Blueprint, cgroups: Cgroups) -> Iterator[Shadow]:
     ) as keeper:
         assert keeper.stdin
         assert keeper.stdout
+        for program in blueprint.programs:  # The keeper starts them, out of the sight of -v.
+            logging.getLogger("tuner").debug("running %s", shlex.join(program.argv))
         keeper.stdin.write(json.dumps({**asdict(blueprint), "cgroups": groups}).encode() + b"\n")
         keeper.stdin.flush()
         answer = json.loads(keeper.stdout.readline() or '{"error": "its keeper ended"}')
