@@ -1,6 +1,7 @@
 """tuner works when installed away from the checkout, templates and profiles included."""
 
 import json
+import re
 import shutil
 import site
 import subprocess
@@ -10,7 +11,7 @@ import venv
 import pytest
 
 from tests.support.namespace import CHECKOUT
-from tests.support.programs import require
+from tests.support.programs import find, require
 
 PACKAGED = ("pyproject.toml", "README.md", "LICENSE", ".gitignore", "man", "tuner")
 DATA = ("templates", "profiles")
@@ -49,13 +50,35 @@ def files_under(directory):
     return {path.relative_to(directory) for path in directory.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("package", [wheel, git_url])
-def test_installed_tuner_advises_and_generates(package, sandbox, tmp_path):
+@pytest.fixture
+def source(tmp_path):
     source = tmp_path / "source"
     source.mkdir()
     for name in PACKAGED + DATA:
         copy = shutil.copytree if (CHECKOUT / name).is_dir() else shutil.copy
         copy(CHECKOUT / name, source / name)
+    return source
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("installer", ["pipx", "uv"])
+def test_the_manuals_command_installs_it(installer, source, server, tmp_path):
+    """With the libraries from the package index, and under a directory of the test's."""
+    program = find(installer) or pytest.skip(f"{installer} is not installed")
+    page = (CHECKOUT / "docs/install.md").read_text()
+    settings, arguments = re.search(rf"^sudo (.*) {installer} (.*)", page, re.M).groups()
+    settings = [*settings.split(), "PIPX_MAN_DIR=/man", "PIPX_COMPLETION_DIR=/share"]
+    moved = [setting.replace("=/", f"={tmp_path}/") for setting in settings]
+    run("env", "-u", "PYTHONPATH", *moved, program, *arguments.split(), cwd=source)
+    shutil.rmtree(source)
+
+    tuner = ("env", "-u", "PYTHONPATH", tmp_path / "usr/local/bin/tuner")
+    run(*tuner, "generate", "--root", server("HostnameLookups On\n").root, "--out=o", cwd=tmp_path)
+    assert "HostnameLookups Off" in (tmp_path / "o/etc/apache2/site.conf").read_text()
+
+
+@pytest.mark.parametrize("package", [wheel, git_url])
+def test_installed_tuner_advises_and_generates(package, source, sandbox, tmp_path):
     packages = install(package(source), tmp_path / "prefix")
     shutil.rmtree(source)
     box = sandbox(php="mod_php")

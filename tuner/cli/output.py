@@ -49,7 +49,7 @@ def prepare_streams() -> None:
 def _forgiving(stream: TextIO | None) -> TextIO:
     if stream is None:  # It was closed before tuner started.
         return open(os.devnull, "w", errors="tuner")
-    if stream not in (sys.__stdout__, sys.__stderr__):
+    if stream is not sys.__stdout__ and stream is not sys.__stderr__:
         return stream
     outlet = io.BufferedWriter(_Outlet(stream.fileno(), "w", closefd=False))
     return io.TextIOWrapper(outlet, stream.encoding, "tuner", line_buffering=True)
