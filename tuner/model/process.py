@@ -21,6 +21,7 @@ class ProcessMemory:
     page_table_bytes: int = 0
     threads: int = 1
     cpu_s: float = 0.0
+    started_at: float = 0.0  # Of a service's child, in seconds since the epoch.
 
 
 @dataclass(frozen=True)

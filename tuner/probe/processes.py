@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Optional
 
 from tuner.host.base import Host, Process, Stat
@@ -86,7 +87,11 @@ def read_service(host: Host, parent: Process, children: Sequence[Process]) -> Op
     status = text_of(host, f"/proc/{parent.pid}/status")
     return Service(
         parent=memory,
-        children=tuple(filter(None, (read_memory(host, child.pid) for child in children))),
+        children=tuple(
+            replace(found, started_at=child.started_at)
+            for child in children
+            if (found := read_memory(host, child.pid))
+        ),
         started_at=parent.started_at,
         limits=read_limits(host, parent.pid),
         cgroup=read_cgroup(host, parent.pid),
