@@ -1,6 +1,7 @@
 """The real generators against real Apache, in a network namespace with no way out."""
 
 import json
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,10 @@ import pytest
 from tests.support.programs import require
 from tests.support.sandbox import Sandbox
 from tuner.bench.driver import find_generator
+from tuner.bench.generators.ab import Ab
+from tuner.bench.generators.base import Job
+from tuner.bench.generators.wrk import Wrk
+from tuner.bench.target import checked_target
 from tuner.model.bench import Load
 
 ONCE = ("--trials", "1", "--warm-up", "0")
@@ -123,6 +128,29 @@ def test_an_h2load_that_is_too_old_is_passed_over(tmp_path, monkeypatch, version
     monkeypatch.setenv("PATH", str(tmp_path))
 
     assert find_generator(load=Load(("http://localhost/",), 1, 1)).name == chosen
+
+
+def test_a_long_trial_reserves_no_more_than_a_small_machine_has(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 131_072, "SC_PAGE_SIZE": 4096}.get)
+    load = Load(("http://127.0.0.1/",), 1, 3600)
+    job = Job(load, checked_target(load), 1, (str(tmp_path / "a"), str(tmp_path / "b")))
+
+    ab, wrk = (kind("").arguments(job) for kind in (Ab, Wrk))
+
+    assert int(ab[ab.index("-n") + 1]) * 32 == 256 << 20
+    assert wrk[wrk.index("--timeout") + 1] == "31s"
+
+
+def test_wrk_still_counts_an_answer_too_slow_for_its_histogram(box):
+    require("wrk")
+    script = f"from tuner.bench.generators import wrk\nwrk.TIMED_S = 1{TRIAL}"
+    load = {"urls": ["http://localhost/hang.php"], "concurrency": 1, "duration_s": 3.8}
+
+    done = box.run(sys.executable, "-c", script, "wrk", json.dumps({**load, "timeout_s": 1}))
+
+    found = json.loads(done.stdout)
+    assert (found["requests_per_s"], found["failures"]["timeout"]) == (0, 1)
+    assert found["max_ms"] >= 2000
 
 
 def test_wrk_percentiles_are_of_real_requests(box):

@@ -205,9 +205,10 @@ def test_a_fenced_shadow_shows_no_source_to_other_local_users(sandbox):
         run = pool.submit(box.tuner, *verify, check=False)
         box.wait_for(lambda: ask() or wait([run], 0.1).done)
 
+    assert [(x.status, b"hunter2" in x.body) for x in answers] == [(403, False)], run.result()
+    assert run.result().stdout, run.result().stderr
     trials = json.loads(run.result().stdout)["current"]["trials"]
     assert all(x["requests_per_s"] for x in trials)  # Only good answers count.
-    assert [(x.status, b"hunter2" in x.body) for x in answers] == [(403, False)]
 
 
 def test_cgroup_v2_groups_go_beside_a_group_that_holds_processes(tmp_path):

@@ -6,7 +6,6 @@ import re
 
 from tuner.host.base import Host
 from tuner.model.servers import Servers
-from tuner.model.unknown import known
 
 # httpd's own prompt, and the scripts with which Debian and Red Hat ask at a console.
 _ASKS = re.compile(r"builtin|exec:.*/(?:ask-for-passphrase|httpd-ssl-pass-dialog)", re.I)
@@ -21,6 +20,7 @@ def key_with_a_prompt(host: Host, servers: Servers) -> str | None:
     # Without a file of its own, the key is in the certificate's.
     lines = servers.find("SSLCertificateKeyFile", "SSLCertificateFile")
     for path in dict.fromkeys(servers.path(x.directive.text) for x in lines if x.directive.args):
-        if _ENCRYPTED.search(known(host.read_bytes(path)) or b""):
+        data = host.read_bytes(path)
+        if isinstance(data, bytes) and _ENCRYPTED.search(data):
             return path
     return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from tuner.model.bench import Load
 MAX_CONCURRENCY = 20_000  # ab's own limit.
 # A timed run ends at 50,000 requests unless told more. One thread never reaches this rate.
 UNREACHED_PER_S = 200_000
-MAX_REQUESTS = 50_000_000  # It reserves 32 bytes for each.
+MAX_REQUESTS = 50_000_000
+REQUEST_BYTES = 32  # Reserved for each at the start. Linux refuses more than the machine has.
 WHOLE_MS = 100  # From here on, times rounded to a millisecond are exact enough.
 
 
@@ -39,7 +41,7 @@ class Ab(Generator):
         headers = [("Host", host), *target.headers]
         return [
             *("-q", "-r", "-c", str(load.concurrency), "-t", str(limit_s), "-s", str(limit_s)),
-            *("-n", str(min(limit_s * UNREACHED_PER_S, MAX_REQUESTS))),
+            *("-n", str(min(limit_s * UNREACHED_PER_S, _most_requests()))),
             *("-e", job.files[0], "-g", job.files[1]),
             *(["-k"] if load.keep_alive else []),
             *(word for name, value in headers for word in ("-H", f"{name}: {value}")),
@@ -65,6 +67,11 @@ class Ab(Generator):
         duration_s = float(figures["Time taken for tests"])
         latencies = _latencies(job, complete) if complete > dropped else []
         return Measured(duration_s, latencies, complete - dropped, bad_statuses, broken)
+
+
+def _most_requests() -> int:
+    memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(MAX_REQUESTS, memory_bytes // 2 // REQUEST_BYTES)
 
 
 def cut_short(complete: int, odd: int, page_bytes: float, received_bytes: float) -> int:

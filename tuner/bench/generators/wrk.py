@@ -9,6 +9,10 @@ from pathlib import Path
 from tuner.bench.generators.base import Generator, Job, Measured
 from tuner.host.base import encode
 
+# wrk times no answer slower than its timeout, and reserves 8 MB for each second of that, which a
+# small machine refuses. So past this, an answer is recorded as taking as long as the timeout.
+TIMED_S = 30
+
 # wrk pads its histogram: a request that took n times the mean interval also counts as one of
 # n-1, n-2, ... 2 intervals. That gives percentiles unlike any other tool's, so `done` takes the
 # padding out again. It reads the histogram directly, as wrk's accessor takes quadratic time.
@@ -25,7 +29,7 @@ function done(summary, latency)
   local all = ffi.cast("histogram **", latency)[0]
   assert(tonumber(all.max) == latency.max, "this version of wrk is not supported")
   local interval = math.huge
-  if tonumber(all.count) > summary.requests then
+  if tonumber(all.count) > summary.requests - errors.timeout then
     interval = math.floor(summary.duration / math.floor(summary.requests / connections))
   end
   local longest = latency.max
@@ -36,6 +40,7 @@ function done(summary, latency)
     end
     if count > 0 then io.write(string.format("took %d %d\\n", us, count)) end
   end
+  io.write(string.format("took %d %d\\n", tonumber(all.limit), errors.timeout))
   io.write(string.format("total %d %d %d %d\\n", summary.duration, summary.requests,
     errors.status, errors.connect + errors.read + errors.write))
 end
@@ -59,10 +64,10 @@ class Wrk(Generator):
             f"local requests = {{{requests}}}{_SCRIPT}"
         )
         first, limit_s = target.urls[0], math.ceil(load.duration_s) + 1
+        timed_s = min(limit_s, max(TIMED_S, math.ceil(load.timeout_s)))
         return [
             *("--connections", str(load.concurrency), "--threads", str(job.threads)),
-            # An answer slower than its timeout would be left out of the percentiles.
-            *("--duration", f"{limit_s}s", "--timeout", f"{limit_s + 1}s"),
+            *("--duration", f"{limit_s}s", "--timeout", f"{timed_s + 1}s"),
             *("--script", job.files[0], f"{first.scheme}://{first.authority(target.name)}/"),
         ]
 
@@ -72,7 +77,7 @@ class Wrk(Generator):
             return None
         duration_us, answers, bad_statuses, broken = map(int, total.groups())
         took = re.findall(r"^took (\d+) (\d+)$", output, re.MULTILINE)
-        latencies = [(int(us) / 1000, int(count)) for us, count in took]
+        latencies = [(int(us) / 1000, int(count)) for us, count in took if int(count)]
         return Measured(duration_us / 1e6, latencies, answers, bad_statuses, broken)
 
 
