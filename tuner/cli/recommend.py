@@ -84,6 +84,6 @@ def _next_command(advice: Advice) -> list[str]:
         return ["sudo", program, "recommend", *shared]
     if plan.decisions:
         return [program, "diff", "--patch", *shared]
-    if any(item.decisions for item in plan.items):
+    if any(item.decisions and item.severity is not Severity.INFO for item in plan.items):
         return [program, "diff", "--patch", "--risky", *shared]
     return [program, "explain", plan.items[0].rule.id] if plan.items else []
