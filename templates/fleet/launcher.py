@@ -14,9 +14,12 @@ import zipfile
 BUNDLE = os.path.dirname(os.path.abspath(__file__))
 ABI = sysconfig.get_config_var("SOABI") or ""
 FLEET_JOB = "--fleet-job"
+IS_JOB = sys.argv[1:2] == [FLEET_JOB]
 
 
 def fail(cause):
+    if IS_JOB:  # It tells the fleet that nothing ran here.
+        sys.stdout.write("\ntuner-refused %s end\n" % cause)
     sys.stderr.write("tuner: %s\n" % cause)
     sys.exit(2)
 
@@ -84,7 +87,9 @@ def cached(archive):
 
 def temporary(archive):
     places = [os.environ.get("TMPDIR", ""), "/tmp", "/var/tmp", home(), os.path.dirname(BUNDLE)]
-    cause = "no directory is both writable and free of noexec; set TMPDIR"
+    places.append(os.environ.get("XDG_RUNTIME_DIR", ""))
+    remedy = "use --become" if IS_JOB and os.geteuid() else "set TMPDIR"
+    cause = "no directory is both writable and free of noexec; %s" % remedy
     for place in filter(can_load_from, places):
         try:
             return unpack(archive, place)
@@ -96,19 +101,18 @@ def temporary(archive):
 def main():
     if sys.version_info < (3, 9):  # noqa: UP036
         fail("needs Python 3.9 or newer, and this is %d.%d" % sys.version_info[:2])
-    is_job = sys.argv[1:2] == [FLEET_JOB]
     with zipfile.ZipFile(BUNDLE) as archive:
         abis = {name.partition("/")[0] for name in archive.namelist() if "/" in name} - {"any"}
         if ABI not in abis:
             held = ", ".join(sorted(abis))
             fail("this file is for %s; make one with `tuner bundle --for %s`" % (held, ABI))
-        kept = None if is_job else cached(archive)
+        kept = None if IS_JOB else cached(archive)
         directory = kept or temporary(archive)
     # The host's own packages stay out, whatever their versions.
     sys.path[:] = [directory] + [x for x in sys.path if x != BUNDLE and "-packages" not in x]
     owner = os.getpid()
     try:
-        if is_job:
+        if IS_JOB:
             from tuner.workflows.fleet_agent import serve
 
             serve(sys.argv[2], directory)

@@ -34,6 +34,16 @@ Include conf.d/*.conf
 # Passes every test of the configuration, and answers 403 once it is loaded.
 UNLOADED_EDIT = "<Location />\nRequire all denied\n</Location>\n"
 OLD_PYTHON = "#!/bin/sh\necho tuner-python 0 3 6 cpython-36m-x86_64-linux-gnu\nexit 1\n"
+# As hardening guides have it: no ordinary user's directory may hold a program.
+NOEXEC = """
+for place in /tmp /var/tmp /srv/unpacked /srv/deploy; do
+    mount -t tmpfs -o noexec,nosuid,mode=1777 tmpfs $place || exit
+done
+mount -t devpts -o ptmxmode=666,gid=5 devpts /dev/pts || exit  # sudo needs a terminal.
+chown deploy /srv/deploy && chmod 700 /srv/deploy && exec "$@"
+"""
+SUDOERS = "Defaults env_reset,use_pty,requiretty,umask=0077\ndeploy ALL=(ALL) ALL\n"
+PASSWORD = "only in this sandbox"
 
 
 def tree(name):
@@ -48,7 +58,7 @@ def start_apache(box, name):
     box.run(require("apache2"), "-d", tree(name), "-f", main, "-k", "start")
 
 
-def start_sshd(box):
+def start_sshd(box, *wrapper):
     """Returns the variables that point Ansible at it, and at nothing else."""
     box.write("/run/sshd/.keep", "")
     box.write("/srv/ssh/config", "IdentitiesOnly yes\nGlobalKnownHostsFile /dev/null\n")
@@ -65,7 +75,7 @@ def start_sshd(box):
     users = [x for x in box.read("/etc/passwd").splitlines() if not x.startswith("root:")]
     box.write("/etc/passwd", "\n".join(["root:*:0:0::/srv/ssh:/bin/sh", *users, ""]))
     box.path("/srv/unpacked").mkdir()
-    box.run(require("sshd"), "-f", "/srv/ssh/sshd_config")
+    box.run(*wrapper, require("sshd"), "-f", "/srv/ssh/sshd_config")
     box.wait_for(box.path("/srv/ssh/pid").exists, "sshd to start")
     return {
         "ansible_host": "127.0.0.1",
@@ -162,3 +172,47 @@ def test_report_then_a_roll_that_fails_halfway_then_rollback(sandbox, ansible_en
     assert lookups() == ["Off", "Off", "Off"]
     assert {box.get("/index.html", port=port).status for port in PORTS.values()} == {200}
     assert not [*box.path("/srv/unpacked").iterdir(), *(tmp_path / "remote").iterdir()]
+
+
+@pytest.mark.slow
+def test_an_ordinary_user_with_sudo_on_a_hardened_host(sandbox, ansible_env):
+    require("sudo")
+    box = sandbox(php="fpm")
+    box.run("useradd", "--no-log-init", "--home-dir", "/srv/deploy", "-s", "/bin/sh", "deploy")
+    box.run("chpasswd", input=f"deploy:{PASSWORD}\n")
+    box.write("/etc/sudoers", SUDOERS)
+    box.path("/srv/deploy").mkdir()
+    box.write("/etc/apache2/conf-enabled/slow.conf", "HostnameLookups On\n")
+    box.write("/srv/profile.yaml", "pin: {apache: {ThreadLimit: 80}}\n")  # A stop and start.
+    box.start()
+    variables = start_sshd(box, "unshare", "--mount", "sh", "-c", NOEXEC, "sh") | host_python(box)
+    variables |= {"ansible_user": "deploy", "ansible_remote_tmp": "~/.ansible/tmp"}
+
+    def fleet(*args, password=PASSWORD, status=0):
+        given = variables | ({"ansible_become_password": password} if password else {})
+        box.write("/srv/hosts.yml", yaml.safe_dump({"all": {"hosts": {"web": given}}}))
+        options = {"env": ansible_env, "check": False, "timeout": 600}
+        done = box.tuner("fleet", *args, "-i", "/srv/hosts.yml", "--format", "json", **options)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout + done.stderr if status else json.loads(done.stdout)
+
+    assert "Missing sudo password" in fleet("recommend", "--become", password=None, status=2)
+    assert "sudo password" in fleet("recommend", "--become", password="wrong", status=2)
+    unprivileged = fleet("apply", "--yes", *ONLY, status=3)
+    assert '"result": "refused"' in unprivileged
+    assert "free of noexec; use --become" in unprivileged
+    report = fleet("recommend", "--become", *ONLY)
+    assert [(x["rule"], x["hosts"]) for x in report["findings"]] == [(ONLY[1], ["web"])]
+
+    first_pid, allowed = box.apache_pid, ("--become", "--yes", "--allow-restart")
+    plan = ("--profile", "/srv/profile.yaml", "--only", "pinned,hostname-lookups,fpm-sizing")
+    assert results(fleet("apply", *allowed, *plan)) == {"web": "applied"}
+    assert box.apache_pid not in (None, first_pid)  # It outlives sudo's terminal.
+    assert box.get("/index.html").status == 200
+    assert stat.S_IMODE(box.path("/etc/apache2/conf-enabled/slow.conf").stat().st_mode) == 0o644
+    assert "by deploy" in box.tuner("history").stdout
+
+    assert results(fleet("rollback", *allowed)) == {"web": "rolled-back"}
+    assert box.read("/etc/apache2/conf-enabled/slow.conf") == "HostnameLookups On\n"
+    assert box.get("/index.html").status == 200
+    assert not list(box.path("/srv/ssh").glob("tuner-*"))

@@ -12,6 +12,7 @@ from tuner.model.units import MIB
 
 MOST_ANSWER_BYTES = 256 * MIB  # As much as a snapshot may take.
 _ANSWER = re.compile(r"tuner-answer ([\w=-]+) end", re.ASCII)
+_REFUSAL = re.compile(r"tuner-refused (.{1,300}) end")  # From the launcher, before any job.
 
 Json = dict[str, Any]
 
@@ -32,6 +33,8 @@ def answer_line(answer: Json) -> str:
 def find_answer(output: str) -> Json | None:
     """Among a login's banners and warnings."""
     found = _ANSWER.search(output)
+    if not found and (refusal := _REFUSAL.search(output)):
+        return {"error": refusal[1], "refused": True}
     try:
         answer = found and decode(found[1])
     except (ValueError, zlib.error, RecursionError):

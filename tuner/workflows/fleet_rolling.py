@@ -8,11 +8,12 @@ from datetime import datetime, timezone
 from typing import Protocol
 
 from tuner.fleet.wire import Json
-from tuner.model.applying import Result, Wishes
+from tuner.model.applying import Outcome, Preview, Result, Wishes
 from tuner.model.errors import InputError, suggestion
 from tuner.model.fleet import LOST, NOT_STARTED, Inventory, Roll, Skipped, Turn
 from tuner.model.options import Options
 from tuner.model.units import counted
+from tuner.render.applying import outcome_data
 from tuner.workflows.fleet_hosts import Fleet, Member, open_fleet
 
 _OWN_KEYS = ("shown", "roll", "buried")  # Between the agent and this module only.
@@ -169,6 +170,8 @@ def _batches(members: Sequence[Member], size: int) -> Iterator[Sequence[Member]]
 def _or_skipped(name: str, answer: Json | Skipped) -> Json | Skipped:
     if isinstance(answer, Skipped) or "result" in answer:
         return answer
+    if answer.get("refused"):
+        return outcome_data(Outcome(Result.REFUSED, error=str(answer["error"])), Preview((), ()))
     if "skip" in answer:
         return Skipped(name, str(answer["skip"]), harmless=True)
     return Skipped(name, str(answer.get("error")), bug=bool(answer.get("bug")))
