@@ -96,4 +96,21 @@ def _commands(step: Step, facts: Facts, pid_file: str | None) -> Iterator[Values
         return
     for command in commands:
         waiting = {"until_gone": _word(pid_file)} if pid_file and command == stop else {}
-        yield {"title": _FromTheHost(step.title), "argv": list(map(_word, command)), **waiting}
+        yield {
+            "title": _FromTheHost(step.title),
+            "argv": list(map(_word, command)),
+            "recovery": [list(map(_word, x)) for x in _recovery(step, command, commands[-1])],
+            **waiting,
+            **({"caution": _FromTheHost(step.caution)} if step.caution else {}),
+        }
+
+
+def _recovery(step: Step, command: Sequence[str], last: Sequence[str]) -> Iterator[Sequence[str]]:
+    """What follows a command once the old files are back, whether or not its server still runs."""
+    if step.action is Action.DAEMON_RELOAD:
+        yield command
+    elif step.action in _SERVER_ACTIONS and command[0] == "systemctl":
+        yield "systemctl", "reset-failed", command[-1]  # It refuses a unit that failed too often.
+        yield "systemctl", "restart" if step.outage else "reload-or-restart", command[-1]
+    elif step.action in _SERVER_ACTIONS:
+        yield last

@@ -1,4 +1,13 @@
 ---
+- name: Say what the command costs
+  ansible.builtin.debug:
+    msg: "{{ tuner_step.caution }}"
+  when: tuner_step.caution is defined
+
+- name: Note how to recover from it
+  ansible.builtin.set_fact:
+    tuner_recovery: "{{ tuner_recovery + tuner_step.recovery }}"
+
 - name: Run the command
   ansible.builtin.command:
     argv: "{{ tuner_step.argv }}"

@@ -77,11 +77,22 @@
       loop_control:
         label: "{{ item.item.path }}"
 
+    # A reload on files that fail the test would kill a server that still runs.
+    - name: Test the old files
+      ansible.builtin.command:
+        argv: "{{ item }}"
+      loop: "{{ tuner_tests if tuner_recovery else [] }}"
+      changed_when: false
+
+    - name: Have the servers read the old files
+      ansible.builtin.command:
+        argv: "{{ item }}"
+      loop: "{{ tuner_recovery }}"
+      changed_when: true
+
     - name: Report the failure
       ansible.builtin.fail:
-        msg: >-
-          The old files are back. If a step of the activation failed, check that the servers are
-          running; kernel values that were set stay so.
+        msg: The old files are back. Kernel values that were set stay so.
 
 - name: Say what is left to do
   ansible.builtin.debug:

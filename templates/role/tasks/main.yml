@@ -21,6 +21,7 @@
 
 - name: List the files that differ
   ansible.builtin.set_fact:
+    tuner_recovery: []
     tuner_pending: >-
       {%- set pending = [] -%}
       {%- for each in tuner_found.results if each.stat.checksum | default('') != each.item.after -%}
