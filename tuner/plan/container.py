@@ -12,6 +12,8 @@ from tuner.model.unknown import known
 DEFAULT_SOMAXCONN = (
     4096  # What a new network namespace gets since Linux 5.4, whatever the host has.
 )
+# The limit binds PHP-FPM too, and Debian's apachectl asks for this many unless told otherwise.
+FEWEST_OPEN_FILES = 8192
 
 _NOT_IN_AN_IMAGE = ("sysctl", "systemd", "limit", "fstab")
 _OPEN_FILES = ("LimitNOFILE", "APACHE_ULIMIT_MAX_FILES", "nofile")
@@ -41,12 +43,25 @@ def for_the_runtime(advice: Advice) -> Runtime:
     backlog = most("ListenBacklog") or written or 0
     if backlog > DEFAULT_SOMAXCONN:
         sysctls.setdefault("net.core.somaxconn", str(backlog))
+    files, tasks = most(*_OPEN_FILES), most(*_TASKS)
     memory = known(advice.capacity.memory_bytes)
     return Runtime(
         sysctls={key: value for key, value in sorted(sysctls.items()) if is_per_container(key)},
         host_sysctls={k: value for k, value in sorted(sysctls.items()) if not is_per_container(k)},
-        open_files=most(*_OPEN_FILES),
-        tasks=most(*_TASKS),
+        open_files=files and max(files, FEWEST_OPEN_FILES),
+        tasks=tasks and tasks + _php_tasks(advice),
         memory_bytes=memory.value if memory else None,
         cpus=known(advice.capacity.cpus),
     )
+
+
+def _php_tasks(advice: Advice) -> int:
+    """A unit's limit is Apache's alone, and a container's holds PHP-FPM too."""
+    planned = (x for x in advice.plan.decisions if x.target.name == "pm.max_children")
+    children = {
+        f"{fpm.name}/{pool.name}": known(pool.setting("pm.max_children").number) or 0
+        for fpm in advice.facts.fpms
+        for pool in known(fpm.pools) or ()
+    }
+    children.update((x.target.scope, int(x.value or 0)) for x in planned)
+    return len(advice.facts.fpms) + sum(children.values())

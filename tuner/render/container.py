@@ -3,28 +3,39 @@
 from __future__ import annotations
 
 import json
+import re
 import shlex
 from collections.abc import Iterator
 from typing import Any
 
 import yaml
 
+from tuner.model.errors import InputError
 from tuner.model.patch import Patch
 from tuner.model.runtime import Runtime
 from tuner.model.units import MIB
 from tuner.render.files.entries import render
 
 SERVICE = "web"
-# Kubernetes lets a pod set these without the kubelet's --allowed-unsafe-sysctls (as of 1.29).
-_SAFE_IN_A_POD = (
-    *("net.ipv4.ip_local_port_range", "net.ipv4.tcp_syncookies", "net.ipv4.tcp_fin_timeout"),
-    *("net.ipv4.tcp_keepalive_time", "net.ipv4.tcp_keepalive_intvl"),
-    "net.ipv4.tcp_keepalive_probes",
-)
+# Quotes, variables and wildcards. No escape for them works in every builder.
+_READ_BY_BUILDERS = re.compile(r"""[\\$'"*?[]""")
+# The version of Kubernetes from which a pod may set each key without the kubelet's leave.
+_SAFE_IN_A_POD = {
+    "": ("ip_local_port_range", "tcp_syncookies", "ping_group_range", "ip_unprivileged_port_start"),
+    "1.27": ("ip_local_reserved_ports",),
+    "1.29": ("tcp_fin_timeout", *(f"tcp_keepalive_{x}" for x in ("time", "intvl", "probes"))),
+    "1.32": ("tcp_rmem", "tcp_wmem"),
+    "1.37": ("tcp_slow_start_after_idle", "tcp_notsent_lowat"),
+}
+_SAFE_SINCE = {
+    "kernel.shm_rmid_forced": "",
+    **{f"net.ipv4.{name}": since for since, names in _SAFE_IN_A_POD.items() for name in names},
+}
 
 
 def container_snippets(patch: Patch, runtime: Runtime) -> dict[str, str]:
-    unsafe = [key for key in runtime.sysctls if key not in _SAFE_IN_A_POD]
+    unsafe = [key for key in runtime.sysctls if key not in _SAFE_SINCE]
+    newer = {key: since for key in runtime.sysctls if (since := _SAFE_SINCE.get(key))}
     shared = {"runtime": runtime, "service": SERVICE}
     return {
         "Dockerfile.snippet": render("container/Dockerfile.j2", copies=list(_copies(patch))),
@@ -35,16 +46,21 @@ def container_snippets(patch: Patch, runtime: Runtime) -> dict[str, str]:
             "container/compose.yaml.j2", body=_compose(runtime), **shared
         ),
         "pod.patch.yaml": render(
-            "container/pod.yaml.j2", body=_pod(runtime), unsafe=unsafe, **shared
+            "container/pod.yaml.j2", body=_pod(runtime), unsafe=unsafe, newer=newer, **shared
         ),
     }
 
 
 def _copies(patch: Patch) -> Iterator[str]:
-    """In the JSON form, which takes spaces. The builder still expands `$` and wildcards."""
+    """In the JSON form, which takes spaces. Any odder name goes with its directory."""
+    paths = []
     for file in patch.files:
-        source = "".join(f"[{char}]" if char in "*?[" else char for char in file.path[1:])
-        yield json.dumps([path.replace("$", "\\$") for path in (source, file.path)])
+        plain = _READ_BY_BUILDERS.split(file.path)[0]
+        path = plain if plain == file.path else plain[: plain.rindex("/") + 1]
+        if path == "/":
+            raise InputError("a Dockerfile cannot name this file", file.path)
+        paths.append(path)
+    return (json.dumps([path[1:], path]) for path in dict.fromkeys(paths))
 
 
 def _flags(runtime: Runtime) -> Iterator[str]:

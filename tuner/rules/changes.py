@@ -110,6 +110,8 @@ def set_elsewhere(facts: Facts, key: str) -> str:
     """Where a container's key is set. Nothing outside a container."""
     if not facts.system.container:
         return ""
+    if is_per_container(key) and known(facts.system.systemd):  # Such as LXC.
+        return "set it in the container's /etc/sysctl.d; without its own network, on its host"
     if is_per_container(key):
         return "set it through the container's runtime, as with --sysctl"
     return "this key belongs to the container's host: set it there"
