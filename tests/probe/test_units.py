@@ -51,6 +51,15 @@ def test_drop_ins_apply_by_name_and_mask_their_namesakes(tmp_path):
         (service("MemoryHigh=25%"), "MemoryHigh", str(MIB // 4)),
         (service("CPUQuota=150%"), "CPUQuota", "150%"),
         (service("TasksMax=7", "TasksMax="), "TasksMax", "4915"),
+        # As `systemctl show` gives them on systemd 252.
+        (service("LimitNOFILE=4096:1024", "LimitNOFILE=infinity:9"), "LimitNOFILE", "1024"),
+        (service("LimitNOFILE=0x100"), "LimitNOFILE", "256"),
+        (service("LimitNOFILE=+300"), "LimitNOFILE", "300"),
+        (service("TasksMax=010"), "TasksMax", "8"),
+        (service("TasksMax=0", "TasksMax=150%"), "TasksMax", "4915"),
+        (service("TasksMax=5‰"), "TasksMax", "163"),
+        (service("MemoryMax=1G", "MemoryMax=0", "MemoryMax=0%"), "MemoryMax", str(GIB)),
+        (service("MemoryMax=1G", "MemoryMax=120%", "MemoryMax=1M 1G"), "MemoryMax", str(GIB)),
     ],
 )
 def test_values(tmp_path, text, key, effective):

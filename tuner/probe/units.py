@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable
 from decimal import Decimal
@@ -26,8 +27,10 @@ _MANAGER_DIRECTORIES = (
     "/usr/lib/systemd",
 )
 _DEFAULT_OPEN_FILES = "1024"  # The soft limit, in every version of systemd.
-_COUNT = r"(?:[0-9]{1,20}|infinity)"
-_PERCENT = r"[0-9]{1,6}(?:\.[0-9]{1,2})?%"
+_COUNT = r"(?:\+?(?:0[xX][0-9a-fA-F]{1,16}|0[0-7]{0,22}|[1-9][0-9]{0,19})|infinity)"
+_PERCENT = r"(?:[0-9]{1,6}(?:\.[0-9]{1,2})?%|[0-9]{1,7}(?:\.[0-9])?‰)"
+_SHARES = {"%": 100, "‰": 1000}
+_UNITS = "BKMGTPE"
 _SIZE_PART = r"([0-9]{1,20}(?:\.[0-9]{1,9})?) ?([KMGTPEB]?)"
 _SIZE = (
     rf"(?:[0-9]{{1,20}}(?:\.[0-9]{{1,9}})? ?[KMGTPEB] ?){{0,6}}[0-9]{{0,20}}|infinity|{_PERCENT}"
@@ -67,8 +70,36 @@ def _accepted(assignments: Assignments, key: str, syntax: str) -> list[Shadowed]
     return [
         line
         for name, line in assignments
-        if name == key and (re.fullmatch(syntax, line.value) if line.value else resets)
+        if name == key and (_is_valid(key, syntax, line.value) if line.value else resets)
     ]
+
+
+def _is_valid(key: str, syntax: str, text: str) -> bool:
+    if not re.fullmatch(syntax, text):
+        return False
+    key = key.removeprefix("Default")
+    if key.startswith("Limit"):
+        soft, _, hard = text.partition(":")
+        return not hard or _count(soft) <= _count(hard)
+    if text[-1] in _SHARES:
+        return key == "CPUQuota" or 0 < Decimal(text[:-1]) <= _SHARES[text[-1]]
+    if key == "TasksMax" or text == _INFINITY:
+        return _count(text) > 0
+    sizes = re.findall(_SIZE_PART, text)
+    steps = [_UNITS.index(unit or "B") for _, unit in sizes]
+    return steps == sorted(set(steps), reverse=True) and any(Decimal(n) for n, _ in sizes)
+
+
+def _count(text: str) -> float:
+    """A leading 0x or 0 gives the base, as in C."""
+    digits = text.lower().removeprefix("+")
+    if digits == _INFINITY:
+        return math.inf
+    return int(digits, 16 if digits.startswith("0x") else 8 if digits.startswith("0") else 10)
+
+
+def _decimal(text: str) -> str:
+    return text if text == _INFINITY else str(_count(text))
 
 
 def _manager_defaults(host: Host) -> Assignments:
@@ -85,30 +116,30 @@ def _manager_defaults(host: Host) -> Assignments:
 
 
 def _soft_limit(host: Host, text: str) -> Fact[str]:
-    return text.partition(":")[0]
+    return _decimal(text.partition(":")[0])
 
 
 def _tasks(host: Host, text: str) -> Fact[str]:
-    if not text.endswith("%"):
-        return text
+    if text[-1] not in _SHARES:
+        return _decimal(text)
     paths = ("/proc/sys/kernel/pid_max", "/proc/sys/kernel/threads-max", "/sys/fs/cgroup/pids.max")
     ceilings = filter(None, (whole_number(text_of(host, path)) for path in paths))
     return _share(text, min(ceilings, default=None), "the kernel's task limit")
 
 
 def _memory(host: Host, text: str) -> Fact[str]:
-    if text.endswith("%"):
+    if text[-1] in _SHARES:
         return _share(text, sizes_bytes(text_of(host, "/proc/meminfo")).get("MemTotal"), "memory")
     if text == _INFINITY:
         return text
     parts = re.findall(_SIZE_PART, text)
-    return str(sum(int(Decimal(n) * 1024 ** "BKMGTPE".index(unit or "B")) for n, unit in parts))
+    return str(sum(int(Decimal(n) * 1024 ** _UNITS.index(unit or "B")) for n, unit in parts))
 
 
 def _share(percent: str, whole: Optional[int], of: str) -> Fact[str]:
     if whole is None:
         return Unknown(f"it is {percent} of {of}, which is not known", "run tuner on the host")
-    return str(int(Decimal(percent[:-1]) * whole / 100))
+    return str(int(Decimal(percent[:-1]) * whole / _SHARES[percent[-1]]))
 
 
 _KEYS: dict[str, tuple[str, _Reader]] = {
