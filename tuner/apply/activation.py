@@ -11,6 +11,8 @@ from tuner.model.applying import ApplyError, Services
 from tuner.model.plan import Action, Step
 
 _SYSCTLS = Path("/proc/sys")
+# Through Linux's newer calls, mount 2.39 cannot take noatime off again, and may not say so.
+_OLD_MOUNT_CALL = {"LIBMOUNT_FORCE_MOUNT2": "always"}
 
 
 def perform(step: Step, services: Services, *, may_cut: bool, revive: bool = False) -> None:
@@ -37,7 +39,7 @@ def perform(step: Step, services: Services, *, may_cut: bool, revive: bool = Fal
             fpm.restart(service, step.commands[0])
     else:
         for command in step.commands:
-            require(command, run(command))
+            require(command, run(command, _OLD_MOUNT_CALL if step.action is Action.REMOUNT else {}))
 
 
 def live_sysctl(key: str) -> str | None:
