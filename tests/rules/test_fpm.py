@@ -82,3 +82,31 @@ class TestFpmSizing:
 
         assert not plan.items
         assert "--memory" in plan.unchecked[0].reason
+
+
+class TestProcessMax:
+    """The master forks no more children than this, whatever its pools allow."""
+
+    RULE = "fpm-sizing"
+
+    def host(self, server, most, children, **options):
+        main = f"process.max = {most}\ninclude=/etc/php/8.2/fpm/pool.d/*.conf\n"
+        files = {"/etc/php/8.2/fpm/php-fpm.conf": main, POOL: pool(children)}
+        return server(php="fpm", files=files, **options)
+
+    def test_a_pool_that_it_holds_within_memory_is_not_lowered(self, server):
+        held, loose = (self.host(server, x, 500, memory="1G", alter=busy(60)) for x in (8, 100))
+
+        assert not held.check(self.RULE).items
+        assert int(loose.changes(self.RULE)["pm.max_children"]) < 20
+
+    def test_no_pool_is_raised_past_it(self, server):
+        (item,) = self.host(server, 20, 5).check(self.RULE, concurrency=60).items
+
+        assert "stops at 20 because of process.max 20" in item.finding.why
+
+    def test_it_is_named_where_it_holds_a_pool_back(self, server):
+        items = self.host(server, 10, 60).check(self.RULE, concurrency=60).items
+
+        (finding,) = (x.finding for x in items if "process.max" in x.finding.title)
+        assert str(finding.evidence[0]) == "/etc/php/8.2/fpm/php-fpm.conf:1"

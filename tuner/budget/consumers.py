@@ -136,7 +136,11 @@ def _pool_consumer(
         return Unknown(f"pool {pool.name}: {current.reason}", current.remedy)
     size = pool_worker_bytes(demand, use)
     most = least(
-        demand.no_raise(current), demand.most_code_workers(use.key, all_children - current)
+        demand.no_raise(current),
+        demand.most_code_workers(use.key, all_children - current),
+        Figure(cap, Basis.CONFIGURED, f"process.max {cap}")
+        if (cap := use.fpm.process_max)
+        else None,
     )
     wanted = _wanted(current, needed)
     pins = demand.profile.pin.php_fpm.get(pool.name, {})

@@ -8,7 +8,7 @@ from typing import Optional
 from tuner.model.config import Problem
 from tuner.model.process import ProcessMemory, Service, Unit
 from tuner.model.setting import Origin, Setting
-from tuner.model.unknown import Fact, Unknown
+from tuner.model.unknown import Fact, Unknown, known
 
 
 @dataclass(frozen=True)
@@ -44,3 +44,10 @@ class Fpm:
     unread: tuple[Unknown, ...] = ()
     changed_since_start: tuple[str, ...] = ()  # Files newer than the running configuration.
     ini_directory: Optional[str] = None  # Where PHP scans for further *.ini files.
+
+    @property
+    def process_max(self) -> int | None:
+        """Its limit on the children of all its pools together."""
+        setting = self.settings.get("process.max")
+        most = known(setting.number) if setting else None
+        return most if most and most > 0 else None

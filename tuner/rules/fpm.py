@@ -44,7 +44,8 @@ def fpm_sizing(ctx: Context) -> Results:
     comes down when that many busy children would not fit in the budget that all pools share with
     Apache. It goes up for a need: from `--concurrency`, observed traffic, or, where the one pool
     still has the packaged limit of 5, the profile's children per CPU. It stays under a local
-    database's `max_connections`.
+    database's `max_connections`, and under `process.max`. Where that already holds all the pools
+    within memory, none is lowered.
 
     The spare settings change with it. PHP-FPM refuses to start if they exceed the limit, and with
     the packaged ones a pool grows by about one child a second, so a higher limit gains little.
@@ -72,8 +73,13 @@ def _check_pool(ctx: Context, use: PoolUse, allocation: Allocation, budget: Budg
     changes = _changes(ctx, use, allocation, ready)
     if consumer.pinned:
         return
+    cap, wanted = use.fpm.process_max, consumer.need
+    if cap and wanted and wanted.basis is not Basis.ASSUMED and cap < consumer.current:
+        yield from _held_back(use, cap, min(wanted.value, allocation.workers), who)
     if allocation.workers < consumer.current:
-        yield sizing.too_many(allocation, budget, f"{consumer.current} children of {who}", changes)
+        if not _is_held_within(use, budget):
+            children = f"{consumer.current} children of {who}"
+            yield sizing.too_many(allocation, budget, children, changes)
     elif short := sizing.is_short(allocation):
         yield sizing.too_few(allocation, short, who, changes)
     elif changes and use.pool.name not in ctx.profile.pin.php_fpm:
@@ -86,6 +92,27 @@ def _check_pool(ctx: Context, use: PoolUse, allocation: Allocation, budget: Budg
         )
 
 
+def _is_held_within(use: PoolUse, budget: Budget) -> bool:
+    """Whether process.max keeps this master within what the budget gives all its pools."""
+    if not use.fpm.process_max:
+        return False
+    own = [x for x in budget.allocations if x.consumer.key.partition("/")[0] == use.fpm.name]
+    largest = max(each.consumer.worker_bytes.value for each in own)
+    return use.fpm.process_max * largest <= sum(each.size_bytes for each in own)
+
+
+def _held_back(use: PoolUse, cap: int, wanted: int, who: str) -> Results:
+    if cap < wanted:
+        origin = use.fpm.settings["process.max"].origin
+        yield Finding(
+            f"process.max holds {who} below its limit",
+            f"All pools together may have {cap} children, whatever pm.max_children says. This one"
+            f" has the load and the memory for {wanted}.",
+            evidence=(origin,) if origin else (),
+            steps=(f"Raise process.max, then reload {use.fpm.name}.",),
+        )
+
+
 def _check_alone(ctx: Context, use: PoolUse, budget: Budget) -> Results:
     """Many ondemand pools may overcommit together, but none may outgrow memory by itself."""
     is_pinned = use.pool.name in ctx.profile.pin.php_fpm
@@ -95,7 +122,7 @@ def _check_alone(ctx: Context, use: PoolUse, budget: Budget) -> Results:
         return
     limit = min(fpm_limits(ctx.facts, ctx.options, use.fpm) or budget.limits, key=_total_bytes)
     size, children = pool_worker_bytes(ctx.demand, use), need(use.pool.setting(CHILDREN).number)
-    if children * size.value <= _total_bytes(limit):
+    if min(children, use.fpm.process_max or children) * size.value <= _total_bytes(limit):
         return
     fit = max(1, int(_total_bytes(limit) * ONE_POOL_SHARE) // size.value)
     change = pool_change(use, CHILDREN, AtMost(fit), "One pool alone must fit in memory.")
