@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import fields
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +35,7 @@ def load_profile(name_or_file: str) -> Profile:
     return _checked(*_resolve(_locate(name_or_file, None), ()))
 
 
+@cache
 def shipped_profile(name: str) -> Profile:
     """One that tuner chose itself. The tests check these, so a run need not."""
     values: Values = {"name": name}
@@ -100,6 +101,12 @@ def _read(path: Path) -> tuple[Values, yaml.Node | None]:
         raise InputError(str(data))
     # YAML takes neither the tabs that editors indent with nor the spaces that web pages paste.
     text = _decoded(data).expandtabs(4).replace("\xa0", " ")
+    values, node = _parsed(text, path)
+    return dict(values), node
+
+
+@lru_cache(maxsize=32)  # Every host of a fleet asks for the same few.
+def _parsed(text: str, path: Path) -> tuple[Values, yaml.Node | None]:
     try:
         _refuse_tricks(text, path)
         node, values = yaml.compose(text, yaml.SafeLoader), yaml.safe_load(text)
