@@ -6,7 +6,6 @@ Each run is a fork, so that tuner is imported once. Prints how many points it br
 """
 
 import errno
-import importlib
 import itertools
 import os
 import signal
@@ -17,6 +16,7 @@ import urllib.request
 from pathlib import Path
 
 from tests.apply.hosts import tree_state
+from tests.support.warm_server import load
 from tuner.apply import activation, stored, transaction
 from tuner.cli.main import main
 from tuner.model.applying import Entry, Outline
@@ -98,9 +98,8 @@ def succeed(*args):
 
 
 def drive(mode, command, *args):
-    for module in ("psutil", "tuner.cli.apply", "tuner.cli.rollback", "tuner.workflows.applying"):
-        importlib.import_module(module)
-    for shape in (Entry, Outline):  # Has pydantic load itself before the forks.
+    load()
+    for shape in (Entry, Outline):  # Builds their validators before the forks.
         try:
             stored.validated(shape, {}, "")
         except InputError:
