@@ -140,7 +140,9 @@ def _switch(args: Args) -> Args:
 
 
 def _redirect(args: Args) -> Args:
-    """Only one that refuses, and so has no target."""
+    """One that refuses, and so has no target; or that a whole site is redirected, but not where."""
+    if args[-2:-1] == ("/",) and len(args) <= 3:
+        return (*args[:-1], REDACTED)
     return args if len(args) <= 2 and re.fullmatch(_REFUSING_STATUS, args[0], re.I) else ()
 
 
@@ -181,7 +183,7 @@ _TABLE: tuple[tuple[Policy, str], ...] = (
     (_everything, "order satisfy authtype authmerging"),
     (_require, "require"),
     (_allow_or_deny, "allow deny"),
-    (_redirect, "redirect redirectmatch"),
+    (_redirect, "redirect redirectmatch redirectpermanent"),
     (_rewrite_rule, "rewriterule"),
     (_name_test, "rewritecond setenvifexpr sslrequire if elseif"),
     # Logs.
