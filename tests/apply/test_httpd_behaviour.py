@@ -18,9 +18,28 @@ def test_a_reload_that_keeps_the_old_server_limit_is_noticed_without_mod_status(
     box.write("/etc/apache2/conf-enabled/slots.conf", "ServerLimit 40\n")
 
     plan = pins(tmp_path, apache={"MaxRequestWorkers": 500})
-    undone = outcome(box, "apply", *plan, status=3)
+    undone = outcome(box, "apply", "--no-logs", *plan, status=3)
 
     assert "MaxRequestWorkers runs as 400, not 500" in undone["error"]
+
+
+def test_a_server_that_could_not_start_again_is_not_stopped(sandbox, tmp_path):
+    box = sandbox()
+    box.enable("ssl", "socache_shmcb")
+    box.write("/srv/key", LOCKED)
+    box.write("/etc/apache2/conf-enabled/key.conf", "SSLCertificateKeyFile /srv/key\n")
+    box.start()
+    apache, plan = box.apache_pid, pins(tmp_path, apache={"ServerLimit": 20})
+
+    refused = outcome(box, "apply", "--allow-restart", *plan, status=3)
+    assert box.apache_pid == apache
+    outcome(box, "apply", "--no-activate", *plan)
+    box.restart()  # No host uses the key, so this sandbox can.
+    apache = box.apache_pid
+    kept = outcome(box, "rollback", "--allow-restart", status=3)
+
+    assert all("passphrase of /srv/key" in x["error"] for x in (refused, kept))
+    assert box.apache_pid == apache
 
 
 @pytest.mark.parametrize(("mark", "new"), [("[client ::1:5] ", 0), ("[remote ::1:5] ", 0), ("", 1)])

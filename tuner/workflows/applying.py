@@ -50,7 +50,14 @@ from tuner.workflows.consult import consult
 from tuner.workflows.history import changeable_host, open_journal
 from tuner.workflows.patching import proposal_for
 from tuner.workflows.rolling_back import restore, unfinished_entry
-from tuner.workflows.services import Activation, Target, activation_of, services_of, target_of
+from tuner.workflows.services import (
+    Activation,
+    Target,
+    activation_of,
+    refuse_a_stop_without_a_start,
+    services_of,
+    target_of,
+)
 from tuner.workflows.subject import Subject, open_subject
 from tuner.workflows.work import fingerprints, stale_files, without_assumed_cuts, work_of
 
@@ -152,6 +159,7 @@ def _install(
     restart = any(x.action is Action.RESTART for x in (*steps, *activation.manual_steps))
     for objection in objections(target.facts, after, work.effects, restart=restart):
         raise ApplyError(objection)
+    refuse_a_stop_without_a_start(target, steps)
     order = _tested_order(tests, files, operator)
     requests: tuple[Request, ...] = ()
     if steps:
@@ -210,7 +218,9 @@ def _read_again(target: Target, services: Services) -> Facts:
     parent = services.apache and control.find_parent(services.apache)
     if services.apache and not parent:
         raise ApplyError("Apache is no longer running")
-    return gather(LiveHost(), replace(target.selection, pid=parent.pid if parent else None))
+    # Only the error log shows that a reload has cut the worker limit.
+    selection = replace(target.selection, pid=parent.pid if parent else None, no_logs=False)
+    return gather(LiveHost(), selection)
 
 
 def _tested_order(

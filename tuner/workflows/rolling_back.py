@@ -37,6 +37,7 @@ from tuner.workflows.services import (
     Activation,
     Target,
     activation_of,
+    refuse_a_stop_without_a_start,
     services_of,
     target_of,
 )
@@ -119,6 +120,8 @@ def restore(
         )
     if obstacle := denied(tree, journal, entry.files, steps, services):
         raise ApplyError(obstacle)
+    if target:
+        refuse_a_stop_without_a_start(target, steps)
     checks = _checks(target, old, steps, wishes) if target else Checks()
     for test in () if entry.unfinished or wishes.force else checks.tests:
         try:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from tuner.apply.fpm import title_of
 from tuner.host.base import Host
-from tuner.model.applying import ApacheService, FpmService, Services
+from tuner.model.applying import ApacheService, ApplyError, FpmService, Services
 from tuner.model.facts import Facts
 from tuner.model.plan import Action, Effect, Step
 from tuner.model.selection import Selection
@@ -17,6 +17,7 @@ from tuner.plan.activation import RESTART_CONTAINER, apache_unit, kernel_steps, 
 from tuner.probe.discovery import Found, discover
 from tuner.probe.processes import unit_of
 from tuner.probe.textfiles import text_of
+from tuner.probe.tls_keys import key_with_a_prompt
 
 APACHE_ACTIONS = (Action.RELOAD, Action.RESTART)
 # These keep httpd attached to whoever started it.
@@ -161,3 +162,13 @@ def _other_cgroups(host: Host, pid: int) -> Iterator[str]:
         places = [controllers.removeprefix("name=")] if controllers else ["", "unified"]
         files = (f"/sys/fs/cgroup/{place}{path}/cgroup.procs" for place in places)
         yield from filter(host.is_file, files) if line not in own else ()
+
+
+def refuse_a_stop_without_a_start(target: Target, steps: Sequence[Step]) -> None:
+    """Where a person must type a passphrase, neither the start nor its undoing would work."""
+    stops = target.facts.apache.service and any(x.action is Action.RESTART for x in steps)
+    if stops and (key := key_with_a_prompt(target.host, target.facts.servers)):
+        raise ApplyError(
+            f"Apache cannot start without the passphrase of {key}. Use --no-activate, then stop"
+            " and start it yourself"
+        )
