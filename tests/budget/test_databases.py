@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import pytest
 
-from tuner.budget.databases import with_usable_connections
 from tuner.model.units import MIB
 
 MARIADB = {"/etc/mysql/mariadb.conf.d/50-server.cnf": "[mysqld]\n"}
@@ -13,12 +12,10 @@ EACH_BYTES = 2976 << 10
 def sized(server, config="", alter=None, **options):
     """The connections that are reserved for, and the workers that then fit."""
     host = server(config, mpm="prefork", files=MARIADB, alter=alter, **{"php": "mod_php"} | options)
-    advice = host.advise()
-    consumers = [each.consumer for each in advice.budget.allocations]
-    (limit,) = with_usable_connections(advice.budget.limits, consumers, advice.facts)
+    (allocation,) = host.advise().budget.allocations
+    limit = allocation.limit
     (size,) = (x.size_bytes.value for x in limit.reserves if x.label == "MariaDB")
-    workers = limit.available_bytes // consumers[0].worker_bytes.value
-    return (size - FIXED_BYTES) / EACH_BYTES, workers
+    return (size - FIXED_BYTES) / EACH_BYTES, allocation.ceiling
 
 
 @pytest.mark.parametrize(("memory", "fit"), [("512M", (12, 2)), ("1G", (23, 14)), ("4G", (93, 83))])
@@ -44,3 +41,9 @@ def test_never_less_than_it_uses(server):
         return replace(facts, neighbours=(replace(facts.neighbours[0], used_bytes=used_bytes),))
 
     assert sized(server, memory="1G", alter=grown)[0] == 100
+
+
+def test_stock_mariadb_on_a_small_machine_is_not_called_oversized(server):
+    host = server(mpm="prefork", php="mod_php", memory="768M", files=MARIADB)
+
+    assert not host.check("neighbour-memory").items

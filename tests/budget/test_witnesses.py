@@ -1,8 +1,11 @@
 from dataclasses import replace
 
+import pytest
+
 from tests.evidence.scenes import logged, traffic
-from tests.support.advice import worker
+from tests.support.advice import service, worker
 from tuner.budget.witnesses import witnesses
+from tuner.model.budget import Basis
 from tuner.model.traffic import LimitHit
 
 POOL = "php8.2-fpm/www"
@@ -12,14 +15,19 @@ def started(at):
     return replace(worker(0.3), started_at=at)
 
 
-def test_children_forked_since_the_pool_was_full_prove_nothing(server):
+@pytest.mark.parametrize(("at", "basis"), [(1001, Basis.MEASURED), (1300, Basis.ASSUMED)])
+def test_children_forked_since_the_pool_was_full_prove_nothing(server, at, basis):
     hit = LimitHit("fpm-children", "", 1, "", last_at=1000, pool=POOL, count_since_change=1)
-    facts = server(php="fpm", alter=logged(hit)).subject().facts
 
-    assert witnesses(facts, POOL, [started(990), started(1001), started(1300)]) == [
-        started(990),
-        started(1001),
-    ]
+    def alter(facts):
+        (fpm,), children = facts.fpms, (started(at),) * 3
+        pools = (replace(fpm.pools[0], workers=children),)
+        fpm = replace(fpm, service=service(children), pools=pools)
+        return logged(hit)(replace(facts, fpms=(fpm,)))
+
+    budget = server(php="fpm", alter=alter).advise().budget
+
+    assert budget.allocation(POOL).consumer.worker_bytes.basis is basis
 
 
 def test_without_a_message_the_peak_in_the_access_log_dates_it(server):

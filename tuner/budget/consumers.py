@@ -11,6 +11,7 @@ from tuner.budget import workers
 from tuner.budget.demand import Demand, least
 from tuner.budget.mpm import intended_workers, threads_for
 from tuner.budget.pools import PoolUse, pool_uses
+from tuner.budget.witnesses import witnesses
 from tuner.model.budget import APACHE, Basis, Consumer, Figure, Reserve
 from tuner.model.mpm import hard_limit
 from tuner.model.process import ProcessMemory
@@ -193,8 +194,10 @@ def _code_size(
     recorded = evidence.recording.worker_bytes.get(key, 0) if evidence.recording else 0
     if recorded and (size.basis is Basis.ASSUMED or recorded > size.value):
         size = Figure(recorded, Basis.MEASURED, "the busiest moment of the recording")
-    elif size.basis is Basis.ASSUMED and children and _ran_its_pages(demand, key):
-        size = Figure(proven_bytes(children), Basis.MEASURED, "peaks under full load")
+    elif size.basis is Basis.ASSUMED and _ran_its_pages(demand, key):
+        present = witnesses(demand.facts, key, children)
+        if present:
+            size = Figure(proven_bytes(present), Basis.MEASURED, "peaks under full load")
     return size if size.basis is Basis.ASSUMED else replace(size, value=size.value // threads)
 
 

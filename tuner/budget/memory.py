@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from tuner.budget import limits as limiting
 from tuner.budget.consumers import apache_parts, fpm_parts
+from tuner.budget.databases import with_usable_connections
 from tuner.budget.demand import Demand
 from tuner.budget.idle_pools import idle_pools
 from tuner.budget.share import is_exhausted, share
@@ -63,6 +64,8 @@ def _budget(demand: Demand, idle: frozenset[str] = frozenset()) -> Fact[Budget]:
         for each in distinct.values()
         if any(each.key in consumer.limits for consumer in consumers)
     )
+    if not blind_spots:
+        limits = with_usable_connections(limits, consumers, facts)
     exhausted = tuple(each for each in limits if is_exhausted(each, consumers))
     return Budget(limits, share(limits, consumers), exhausted, blind_spots)
 
