@@ -10,12 +10,12 @@ import time
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from tuner.host.base import Process, decode
+from tuner.host.base import SYSTEM_PATH, Process, decode
 from tuner.host.live import LiveHost
 from tuner.model.applying import ApplyError, Command
 from tuner.model.unknown import known
 
-PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+PATH = SYSTEM_PATH
 COMMAND_TIMEOUT_S = 300  # Above systemd's 90 s for a stop and again for a start.
 POLL_S = 0.03
 _SHOWN_LINES = 6

@@ -39,13 +39,11 @@ class StillBusyError(ApplyError):
 
 
 def title_of(process: Process) -> str:
-    return " ".join(process.argv).strip()
+    return process.title
 
 
 def find_master(service: FpmService) -> Process | None:
-    titled = {
-        x.pid: x for x in processes() if title_of(x) == service.title and x.uid == service.uid
-    }
+    titled = {x.pid: x for x in processes() if x.title == service.title and x.uid == service.uid}
     return next((x for x in titled.values() if x.parent_pid not in titled), None)
 
 

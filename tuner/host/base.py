@@ -14,6 +14,8 @@ from tuner.model.units import MIB
 from tuner.model.unknown import Fact, Unknown
 
 MAX_FILE_BYTES = 64 * MIB
+# For the programs that tuner runs on a host, instead of the PATH of whoever called it.
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 Kind = Literal["file", "directory", "link", "other"]
 
@@ -62,6 +64,11 @@ class Process:
     started_at: float
     cpu_s: float
     rss_bytes: int
+
+    @property
+    def title(self) -> str:
+        """As ps shows it. PHP-FPM overwrites its arguments with one, and pads it."""
+        return " ".join(self.argv).strip()
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,12 @@ import shlex
 import subprocess
 from collections.abc import Collection, Mapping, Sequence
 
-from tuner.host.base import Connection, Hardware, Listener, Output, Process, decode
+from tuner.host.base import SYSTEM_PATH, Connection, Hardware, Listener, Output, Process, decode
 from tuner.host.files import FileHost, log
 from tuner.host.sockets import list_connections, list_listeners
 from tuner.model.unknown import Fact, Unknown
 
 QUERY_TIMEOUT_S = 20
-_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 class LiveHost(FileHost):
@@ -63,7 +62,7 @@ class LiveHost(FileHost):
         try:
             done = subprocess.run(
                 argv,
-                env={"PATH": _PATH, **(env or {}), "LC_ALL": "C"},
+                env={"PATH": SYSTEM_PATH, **(env or {}), "LC_ALL": "C"},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=QUERY_TIMEOUT_S,

@@ -8,6 +8,9 @@ from typing import Optional
 
 from tuner.model.config import Version
 
+# Defines that keep httpd attached to whoever started it; a command that must return drops them.
+ATTACHING = ("FOREGROUND", "NO_DETACH", "ONE_PROCESS", "DEBUG")
+
 
 @dataclass(frozen=True)
 class Invocation:

@@ -10,7 +10,7 @@ from tuner.httpd.standard import DIRECTIVES, REVISED_IN
 from tuner.model.config import Version, at_least
 
 MPMS = ("prefork", "worker", "event", "winnt", "netware", "mpmt_os2", "peruser", "motorz", "simple")
-_ALWAYS_STATIC = ("core_module", "so_module", "http_module")
+ALWAYS_STATIC = ("core_module", "so_module", "http_module")
 
 # Source names that follow neither from the identifier nor from the file.
 _SOURCES = {
@@ -73,7 +73,7 @@ class Modules:
         self.certain: dict[str, bool] = {}  # By identifier, in loading order.
         self._names: dict[str, bool] = {}
         self.missed: set[str] = set()  # Names that a test asked for in vain.
-        for identifier in (*_ALWAYS_STATIC, *static):
+        for identifier in (*ALWAYS_STATIC, *static):
             self.load(identifier)
 
     def load(self, identifier: str, file: str = "", certain: bool = True) -> None:

@@ -13,7 +13,7 @@ from tuner.model.config import Directive
 
 _new = tuple.__new__  # Twice as fast as calling a NamedTuple.
 # Their lines are Perl or Lua, which the module reads for itself.
-_HOLD_CODE = ("perl", "luaquickhandler", "luahook")
+HOLD_CODE = ("perl", "luaquickhandler", "luahook")
 
 
 class Frame(NamedTuple):
@@ -78,7 +78,7 @@ class Tree:
         self._push(name, args, line, self.order)
         self.children = []
         self.order += 1
-        if name.startswith(_HOLD_CODE):
+        if name.startswith(HOLD_CODE):
             end = f"</{name}>"
             closing = next((each for each in lines if each.text.lower().startswith(end)), None)
             if closing is None:

@@ -7,6 +7,7 @@ import posixpath
 from dataclasses import replace
 
 from tuner.host.base import Host, Stat
+from tuner.httpd.invocation import ATTACHING
 from tuner.model.apache import State
 from tuner.model.layout import Layout
 from tuner.probe.discovery import Found
@@ -14,8 +15,6 @@ from tuner.probe.layouts import DEBIAN, PLESK_MARKERS
 
 _STICKY = 0o1000
 _DIRECT_VERBS = (("-t",), ("-k", "graceful"), ("-k", "stop"), ("-k", "start"))
-# These keep httpd attached to whoever started it; a command that has to return must drop them.
-_ATTACHING = ("FOREGROUND", "NO_DETACH", "ONE_PROCESS", "DEBUG")
 
 
 def layout_of(host: Host, found: Found, *, trusted: bool) -> Layout:
@@ -75,7 +74,7 @@ def _commands(found: Found) -> list[tuple[str, ...]]:
     words = [program]
     if found.running or not site.standard or found.startup.arguments.main_file:
         words += ["-d", invocation.server_root, "-f", invocation.main_file]
-    words += [f"-D{name}" for name in invocation.defines if name not in _ATTACHING]
+    words += [f"-D{name}" for name in invocation.defines if name not in ATTACHING]
     for option, lines in (("-C", invocation.before), ("-c", invocation.after)):
         words += [word for line in lines for word in (option, line)]
     return [(*words, *verb) for verb in _DIRECT_VERBS]

@@ -18,9 +18,9 @@ from tuner.probe.fresh import stock_files
 from tuner.probe.httpd_options import Arguments
 from tuner.probe.instances import Running, find_instances
 from tuner.probe.layouts import CORE_MODULES
+from tuner.probe.processes import unit_of
 from tuner.probe.sites import Site, fresh_site, installed_sites
 from tuner.probe.startup import Startup, read_startup
-from tuner.probe.textfiles import text_of
 from tuner.probe.units import read_unit_launch
 from tuner.probe.versions import guessed_version, packaged_version
 
@@ -111,12 +111,11 @@ def read_found(host: Host, found: Found) -> Config:
 
 def _unit_of(host: Host, running: Running) -> str | None:
     """Its cgroup names a service, which is its own unless it merely holds somebody's shell."""
-    cgroups = text_of(host, f"/proc/{running.parent.pid}/cgroup")
-    for name in re.findall(r"/([^/\n]+)\.service$", cgroups, re.M)[:1]:
+    if name := unit_of(host, running.parent.pid):
         launch = read_unit_launch(host, name)
         program = launch.exec_start[0] if launch and launch.exec_start else ""
         if program == running.binary or re.search(r"(apache|httpd)[^/]*$", program):
-            return str(name)
+            return name
     return None
 
 

@@ -62,22 +62,18 @@ def read_fpms(host: Host) -> tuple[Fpm, ...]:
     return tuple(fpms.values())
 
 
-def _title(process: Process) -> str:
-    return " ".join(process.argv).strip()
-
-
 def _running(
     host: Host, processes: Sequence[Process], installed: list[FpmLayout]
 ) -> list[tuple[FpmLayout, Optional[_Master]]]:
     found: list[tuple[FpmLayout, Optional[_Master]]] = []
     titled = [process for process in processes if process.argv and "php" in process.argv[0]]
     for process in titled:
-        title = _MASTER_TITLE.fullmatch(_title(process))
+        title = _MASTER_TITLE.fullmatch(process.title)
         if title and shares_root(host, process.pid):
             workers = tuple(
                 child
                 for child in titled
-                if child.parent_pid == process.pid and _WORKER_TITLE.fullmatch(_title(child))
+                if child.parent_pid == process.pid and _WORKER_TITLE.fullmatch(child.title)
             )
             main_file = _main_file(host, process, installed)
             if shares_file(host, process.pid, main_file):
@@ -87,7 +83,7 @@ def _running(
 
 
 def _main_file(host: Host, process: Process, installed: list[FpmLayout]) -> str:
-    path = _title(process).partition("(")[2]
+    path = process.title.partition("(")[2]
     if not path.endswith(")"):  # The title overwrites the arguments, and may not have fitted.
         return next((i.main_file for i in installed if i.main_file.startswith(path)), path)
     path = re.sub(r"\) \(php[\w.-]*$", "", path[:-1])  # FreeBSD adds the program's name.
@@ -198,7 +194,7 @@ def _with_workers(pools: tuple[Pool, ...], master: _Master, service: Service) ->
     memory = {child.pid: child for child in service.children}
     pids: dict[str, list[int]] = {}
     for worker in master.workers:
-        if (title := _WORKER_TITLE.fullmatch(_title(worker))) and worker.pid in memory:
+        if (title := _WORKER_TITLE.fullmatch(worker.title)) and worker.pid in memory:
             pids.setdefault(title[1], []).append(worker.pid)
     return tuple(
         replace(pool, workers=tuple(memory[pid] for pid in pids.get(pool.name, ())))

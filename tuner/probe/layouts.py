@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-CORE_MODULES = ("core_module", "so_module", "http_module")
+from tuner.httpd.modules import ALWAYS_STATIC
+
+CORE_MODULES = ALWAYS_STATIC
 # What Debian links in, and what a configuration that loads none of them must get from its binary.
 USUAL_BUILT_INS = tuple(
     f"{name}_module" for name in ("watchdog", "log_config", "logio", "version", "unixd")

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import Literal, NamedTuple, Optional, Union
 
-from tuner.host.base import Host
+from tuner.host.base import Host, Listener
 from tuner.model.units import KIB
+from tuner.model.unknown import known
 from tuner.probe.textfiles import split_lines, text_of
 
 Pid = Union[int, Literal["self"]]
 
+_FIRST_DESCRIPTORS = 256  # httpd opens its sockets before its logs.
 _SIZE_LINE = re.compile(r"^([\w()]+):[ \t]+([0-9]{1,20}) kB", re.M)
 _CPU_RANGE = re.compile(r"([0-9]{1,6})(?:-([0-9]{1,6}))?")
 _OCTAL_ESCAPE = re.compile(r"\\([01][0-7]{2})")
@@ -59,6 +62,12 @@ def online_cpus(host: Host) -> Optional[int]:
         or len(re.findall(r"^cpu\d", text_of(host, "/proc/stat"), re.M))
         or None
     )
+
+
+def held_listeners(host: Host, pid: int, listeners: Iterable[Listener]) -> list[Listener]:
+    """Those of the sockets that this httpd has open."""
+    links = {known(host.read_link(f"/proc/{pid}/fd/{n}")) for n in range(_FIRST_DESCRIPTORS)}
+    return [each for each in listeners if f"socket:[{each.inode}]" in links]
 
 
 def table_fields(line: str) -> list[str]:

@@ -15,11 +15,11 @@ from tuner.model.tunables import SIZING
 from tuner.model.unknown import known
 from tuner.probe.instances import Running
 from tuner.probe.processes import read_service
+from tuner.probe.procfs import held_listeners
 from tuner.probe.running_limits import CLOCK_SLACK_S, Logged, logged_limits
 from tuner.probe.textfiles import text_of, whole_number
 
 _FIXED_AT_START = ("ServerLimit", "ThreadLimit")
-_FIRST_DESCRIPTORS = 128  # httpd opens its sockets before its logs.
 _OWN_THREADS = 2  # A threaded child's main thread and its listener.
 # Modules that start threads of their own, which makes a count say nothing certain.
 _THREADED_MODULES = (
@@ -156,10 +156,8 @@ def _threads(host: Host, running: Running, service: Service) -> int | None:
 
 def _backlog(host: Host, running: Running, servers: Servers) -> int | None:
     listeners = known(host.listeners()) or ()
-    descriptors = f"/proc/{running.parent.pid}/fd"
-    if known(host.read_link(f"{descriptors}/2")):
-        links = {known(host.read_link(f"{descriptors}/{n}")) for n in range(_FIRST_DESCRIPTORS)}
-        own = [each for each in listeners if f"socket:[{each.inode}]" in links]
+    if known(host.read_link(f"/proc/{running.parent.pid}/fd/2")):
+        own = held_listeners(host, running.parent.pid, listeners)
     else:
         ports = {port for _, port in _listens(servers)}
         own = [each for each in listeners if each.port in ports]

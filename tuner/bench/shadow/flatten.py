@@ -14,11 +14,9 @@ from tuner.httpd.evaluator import Evaluator
 from tuner.httpd.invocation import Invocation
 from tuner.httpd.lines import Line
 from tuner.httpd.state import Hindsight
-from tuner.httpd.tree import Tree
+from tuner.httpd.tree import HOLD_CODE, Tree
 from tuner.model.config import Directive
 from tuner.model.errors import InputError
-
-_HOLD_CODE = ("perl", "luaquickhandler", "luahook")
 
 
 class Flat(NamedTuple):
@@ -36,7 +34,7 @@ class _Transcript(Tree):
         super().add(name, args, line)
 
     def open(self, name: str, args: tuple[str, ...], line: Line, lines: Iterator[Line]) -> None:
-        if name.startswith(_HOLD_CODE):
+        if name.startswith(HOLD_CODE):
             raise line.error("a shadow cannot be made of a section that holds code")
         self._keep(line)
         super().open(name, args, line, lines)

@@ -88,7 +88,7 @@ class Parser:
         if not options:
             raise ValueError("it has no date and time, such as %t")
         self._step_us, self._at_end, clock = min(options, key=itemgetter(0, 1))
-        self._clock, self._fraction = clock.fields, clock.fraction
+        self._clock = clock.fields
         self._times = Memo(clock.read).__getitem__ if self._step_us == MICROSECONDS else clock.read
         if clock.fraction is not None:
             self._times = Memo(clock.read).__getitem__
