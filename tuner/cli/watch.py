@@ -118,9 +118,10 @@ def _draw(frame: Frame, output: str | None) -> None:
     title = f"Apache {apache.config.mpm}, {apache.config.main_file}"
     kept = f"Recorded {recording.seconds:.0f} s" if output else "Not recording"
     source = f" From {frame.source}." if frame.source else ""
-    size = shutil.get_terminal_size()
+    columns, lines = shutil.get_terminal_size()
+    size = (columns or 80, lines or 24)  # Before Python 3.11, 0 where the terminal has no size.
     footer = f"{kept}. Ctrl-C stops.{source}"
-    text = screen(title, recording, frame.sample, frame.bottleneck, footer, (size[0], size[1]))
+    text = screen(title, recording, frame.sample, frame.bottleneck, footer, size)
     _write(re.sub(r"\x1b\[[0-9;]*m", "", text) if os.environ.get("NO_COLOR") else text)
 
 
