@@ -11,6 +11,7 @@ import sys
 import click
 import pytest
 
+from tests.support.namespace import CHECKOUT
 from tests.support.programs import find
 from tuner.cli.completing import answer
 from tuner.cli.main import COMMANDS, cli
@@ -115,6 +116,7 @@ def test_tab_in_a_real_shell(shell, typed, tmp_path):
     )
     (tmp_path / "bin/tuner").chmod(0o755)
     env = {"PATH": f"{tmp_path}/bin:/usr/bin:/bin", "HOME": str(tmp_path), "TERM": "vt100"}
+    env["PYTHONPATH"] = str(CHECKOUT)
     flags, setup = START[shell]
     screen, terminal = pty.openpty()
     argv = ["setsid", "--ctty", program, *flags.split(), "-i"]

@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
+# As modules: pydantic 2.7 would take a `Profile` here for the report's own class of that name.
+from tuner.model import profile, report
 from tuner.model.errors import InputError
-from tuner.model.profile import Profile
-from tuner.model.report import Report
 from tuner.model.unknown import Unknown
 from tuner.snapshot.documents import plain
 from tuner.snapshot.store import SNAPSHOT
@@ -64,7 +64,7 @@ def _object(properties: Json) -> Json:
 
 
 def _report() -> Json:
-    return _generated(Report)
+    return _generated(report.Report)
 
 
 def _snapshot() -> Json:
@@ -79,7 +79,7 @@ def _snapshot() -> Json:
 
 def _profile() -> Json:
     """As a file holds it: every key may be inherited, and a section may be left empty."""
-    schema = _generated(Profile)
+    schema = _generated(profile.Profile)
     del schema["required"]
     keys = schema["properties"]
     keys["extends"] = {"type": "string"}
