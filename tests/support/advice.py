@@ -8,6 +8,8 @@ from tuner.model.options import Options
 from tuner.model.process import Cgroup, CgroupLimit, Limits, ProcessMemory, Service
 from tuner.model.selection import Selection
 from tuner.model.units import KIB, MIB, parse_size
+from tuner.rules.htaccess.copying import NEEDS_THE_HOST
+from tuner.snapshot.redact import Redactor
 from tuner.workflows.advise import advise
 from tuner.workflows.patching import proven_patch
 from tuner.workflows.subject import open_subject
@@ -53,6 +55,23 @@ def running(children, memory_limit=None):
         return replace(facts, apache=apache)
 
     return alter
+
+
+def assert_a_snapshot_agrees(advice):
+    """A snapshot drops most arguments. It may then say that it lacks them, but nothing else."""
+    plan, redacted = advice.plan, advise(Redactor(advice.facts).facts, advice.options).plan
+    assert not redacted.crashed
+    if len(redacted.unchecked) > len(plan.unchecked):
+        return
+    if any(decision.change.by_hand == NEEDS_THE_HOST for decision in redacted.decisions):
+        return
+    wanted, found = (
+        (len(each.items), [x.target.name for x in each.decisions]) for each in (plan, redacted)
+    )
+    assert found == wanted, (
+        f"from a snapshot, the findings and changes are {found} instead of {wanted}: keep the"
+        " arguments that the rule reads, in tuner/snapshot/allowlist.py"
+    )
 
 
 class Server:
@@ -115,7 +134,9 @@ class Server:
 
     def check(self, rule_id, **options):
         """The plan of one rule, risky changes included."""
-        return self.advise(only=(rule_id,), **{"risky": True, **options}).plan
+        advice = self.advise(only=(rule_id,), **{"risky": True, **options})
+        assert_a_snapshot_agrees(advice)
+        return advice.plan
 
     def changes(self, rule_id=None, **options):
         """`{name: recommended}`, of one rule or of the whole plan."""
