@@ -1,6 +1,7 @@
-"""Debian's WordPress and MariaDB in 1 GiB, on prefork and mod_php; 200 clients for 8 s on a post.
+"""Debian's WordPress and MariaDB in 1 GiB, on prefork and mod_php; 200 clients for 24 s on a post.
 
 After an overload of the stock server: recommend, diff, verify, apply, the same load, and rollback.
+Requests in progress at the end are not counted, which slightly favours fewer workers.
 Debian's packages are downloaded and unpacked, not installed.
 """
 
@@ -22,8 +23,7 @@ from tests.support.sandbox import Sandbox
 
 LIMIT_BYTES = 1 << 30
 CLIENTS = 200
-WARM_UP_S = 10  # Stock prefork takes about this long to fork its 150 children.
-LOAD_S = 8
+LOAD_S = 24  # Prefork takes 10 s to fork its 150 children, and a client's turn takes several.
 DRAIN_S = 120
 POLL_S = 0.2
 VERIFY = ("verify", "--allow-backends", "--trials", "3", "--concurrency", "16", "--warm-up", "1s")
@@ -35,7 +35,6 @@ CONFIGURATION = ("/etc/apache2", "/etc/php", "/etc/mysql", "/etc/wordpress")
 @dataclass(frozen=True)
 class Trial:
     load: Load
-    failed: int  # The warm-up's too.
     oom_kills: int
     peak_bytes: int
 
@@ -97,20 +96,16 @@ def _trial(box: Sandbox) -> Trial:
     if page.status != 200:
         raise AssertionError(f"WordPress answers {page.status}: {page.body[-500:]!r}")
     kills = box.oom_kills()
-
-    def load(seconds: int) -> Load:
-        done = ab(box, site.POST, body_bytes=len(page.body), count=CLIENTS, seconds=seconds)
-        _drain(box)
-        return done
-
     peak_bytes = 0  # Sampled, since the kernel's own peak cannot be reset everywhere.
     with ThreadPoolExecutor(1) as pool:
-        warm_up, measured = (pool.submit(load, seconds) for seconds in (WARM_UP_S, LOAD_S))
-        while not measured.done():
+        load = pool.submit(
+            ab, box, site.POST, body_bytes=len(page.body), count=CLIENTS, seconds=LOAD_S
+        )
+        while not load.done():
             peak_bytes = max(peak_bytes, box.cgroup.used_bytes())
             time.sleep(POLL_S)
-    failed = warm_up.result().failed + measured.result().failed
-    return Trial(measured.result(), failed, box.oom_kills() - kills, peak_bytes)
+    _drain(box)
+    return Trial(load.result(), box.oom_kills() - kills, peak_bytes)
 
 
 def _drain(box: Sandbox) -> None:
@@ -133,9 +128,12 @@ def _load_targets(trials: Mapping[str, Sequence[Trial]]) -> list[Target]:
     rates = ([x.load.rate for x in side] for side in (applied, stock))
     p99s = ([x.load.p99_ms for x in side] for side in (applied, stock))
     peaks = ([x.peak_bytes for x in side] for side in (applied, stock))
+    turns = min(x.load.rate for x in (*stock, *applied)) * LOAD_S / CLIENTS
     share = max(x.peak_bytes for x in applied) / LIMIT_BYTES
     return [
-        Target("applied: failed requests", sum(x.failed for x in applied), "==", 0),
+        # With fewer, the machine is too slow or too busy for the figures to mean anything.
+        Target("answers for each client, at the least", turns, ">=", 1),
+        Target("applied: failed requests", sum(x.load.failed for x in applied), "==", 0),
         Target("applied: OOM kills", sum(x.oom_kills for x in applied), "==", 0),
         Target("applied: peak memory over the limit", share, "<=", 0.9),
         Target("peak memory over stock", ratio(*peaks), "<=", 0.9),
@@ -149,7 +147,7 @@ def _row(name: str, trials: Sequence[Trial]) -> list[str]:
         name,
         spread((x.load.rate for x in trials), 1),
         spread(x.load.p99_ms for x in trials),
-        str(sum(x.failed for x in trials)),
+        str(sum(x.load.failed for x in trials)),
         str(sum(x.oom_kills for x in trials)),
         spread(x.peak_bytes / 2**20 for x in trials),
     ]
