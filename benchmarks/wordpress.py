@@ -95,6 +95,7 @@ def _trial(box: Sandbox) -> Trial:
     page = box.get(site.POST, {"Host": "127.0.0.1"})
     if page.status != 200:
         raise AssertionError(f"WordPress answers {page.status}: {page.body[-500:]!r}")
+    assert box.cgroup is not None
     kills = box.oom_kills()
     peak_bytes = 0  # Sampled, since the kernel's own peak cannot be reset everywhere.
     with ThreadPoolExecutor(1) as pool:
