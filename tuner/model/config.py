@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Optional
 
@@ -37,6 +38,13 @@ class Directive(NamedTuple):
     @property
     def text(self) -> str:
         return " ".join(self.args)
+
+
+def flattened(lines: Iterable[Directive]) -> Iterator[Directive]:
+    """Each line, and after a section the lines in it, at any depth."""
+    for line in lines:
+        yield line
+        yield from flattened(line.children or ())
 
 
 @dataclass(frozen=True)

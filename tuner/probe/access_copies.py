@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from tuner.host.base import Host
 from tuner.httpd.limits import RefusedError
 from tuner.httpd.modules import Modules
 from tuner.httpd.versions import version_matches
-from tuner.model.config import Directive
+from tuner.model.config import Directive, flattened
 from tuner.model.htaccess import AccessFile, Copy, read_copy_note
 from tuner.model.servers import Servers
 from tuner.model.unknown import known
@@ -28,7 +28,7 @@ class Annotator:
         self._lines: dict[str, list[str]] = {}
 
     def annotated(self, file: AccessFile) -> AccessFile:
-        lines = list(_every_line(known(file.directives) or ()))
+        lines = list(flattened(known(file.directives) or ()))
         noted = replace(
             file,
             inactive=tuple(line.order for line in lines if self._is_false(line)),
@@ -76,12 +76,6 @@ class Annotator:
             if section.order not in granting and len(section.args) == 1:
                 sections.setdefault(self._servers.path(section.args[0]), []).append(section)
         return sections
-
-
-def _every_line(lines: Iterable[Directive]) -> Iterator[Directive]:
-    for line in lines:
-        yield line
-        yield from _every_line(line.children or ())
 
 
 def _refuses(line: Directive) -> bool:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from tuner.budget.evidence.observation import is_behind_a_proxy
 from tuner.model.change import Change, Constraint
 from tuner.model.config import Directive
+from tuner.model.config import flattened as flattened
 from tuner.model.content import TreeSample
 from tuner.model.directories import directory_config
 from tuner.model.servers import Found, Server, setting_of
@@ -89,12 +90,6 @@ def htaccess_may_hide_more(ctx: Context, server: Server, root: str) -> bool:
     if scan is None or scan.incomplete:
         return True
     return any(known(file.directives) is None for file in scan.files)
-
-
-def flattened(lines: Iterable[Directive]) -> Iterator[Directive]:
-    for line in lines:
-        yield line
-        yield from flattened(line.children or ())
 
 
 def enable_step(ctx: Context, *modules: str) -> str:

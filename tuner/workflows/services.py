@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tuner.apply.fpm import title_of
 from tuner.host.base import Host
+from tuner.httpd.invocation import ATTACHING as ATTACHING
 from tuner.model.applying import ApacheService, ApplyError, FpmService, Services
 from tuner.model.facts import Facts
 from tuner.model.plan import Action, Effect, Step
@@ -21,7 +21,6 @@ from tuner.probe.tls_keys import key_with_a_prompt
 
 APACHE_ACTIONS = (Action.RELOAD, Action.RESTART)
 # These keep httpd attached to whoever started it.
-ATTACHING = ("FOREGROUND", "NO_DETACH", "ONE_PROCESS", "DEBUG")
 MAX_POOLS = 20
 _PID_FILES = ("/run/httpd/httpd.pid", "logs/httpd.pid", "/run/httpd.pid", "/var/run/httpd.pid")
 
@@ -148,7 +147,7 @@ def _fpms(target: Target) -> Iterator[FpmService]:
             start = (fpm.binary, "--daemonize", "--fpm-config", fpm.main_file)
         sockets = (known(pool.setting("listen").effective) for pool in known(fpm.pools) or ())
         listed = tuple(filter(None, sockets))[:MAX_POOLS]
-        yield FpmService(fpm.name, title_of(master), master.uid, listed, start)
+        yield FpmService(fpm.name, master.title, master.uid, listed, start)
 
 
 def _is_in(host: Host, pid: int, unit: str) -> bool:

@@ -12,7 +12,7 @@ from tuner.bench.shadow.fpm import Addresses, FpmCopy
 from tuner.bench.shadow.place import Place
 from tuner.bench.shadow.site import entrance, leads_to_real_server
 from tuner.budget.pools import PoolUse
-from tuner.host.base import Host
+from tuner.host.base import SYSTEM_PATH, Host
 from tuner.host.overlay import OverlayHost
 from tuner.model.advice import Advice
 from tuner.model.apache import State
@@ -37,7 +37,6 @@ from tuner.probe.units import read_unit
 from tuner.workflows import shadow_limits
 from tuner.workflows.subject import Subject
 
-_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # With these, a shadow would speak to systemd in the real service's name.
 _SYSTEMD_VARIABLES = ("NOTIFY_SOCKET", "LISTEN_", "WATCHDOG_", "JOURNAL_STREAM")
 _FPM_OPTIONS = (("-c", "--php-ini"), ("-p", "--prefix"), ("-d", "--define"))
@@ -244,7 +243,7 @@ def _open_files(fpm: Fpm) -> int | None:
 
 def _environment(real: dict[str, str]) -> dict[str, str]:
     kept = {name: value for name, value in real.items() if not name.startswith(_SYSTEMD_VARIABLES)}
-    return {"PATH": _PATH, **kept}
+    return {"PATH": SYSTEM_PATH, **kept}
 
 
 def _foreign_notes(facts: Facts) -> Iterator[str]:
