@@ -16,7 +16,8 @@ from tuner.workflows.role import write_role
 SITE = "/etc/apache2/conf-enabled/{{ site }}.conf"
 TEXT = "# {{ not a template }}\nHostnameLookups On\n"
 BROKEN = "/etc/apache2/conf-enabled/broken.conf"
-PROFILE = "pin: {apache: {ThreadLimit: 80}}\n"  # It needs a stop and start.
+# Apache needs a stop and start, and PHP-FPM a reload.
+PROFILE = "pin: {apache: {ThreadLimit: 80}, php-fpm: {www: {pm.start_servers: 3}}}\n"
 # The plan, and beside it a new file in a directory that is missing.
 GENERATE = """
 import sys
@@ -34,7 +35,7 @@ write_role(replace(proposal, patch=replace(proposal.patch, files=files)), sys.ar
 
 @pytest.fixture
 def box(sandbox, tmp_path):
-    box = sandbox()
+    box = sandbox(php="fpm")
     box.write(SITE, TEXT)
     box.write("/srv/profile.yaml", PROFILE)
     box.path(SITE).chmod(0o640)
@@ -82,6 +83,7 @@ def test_refuses_then_restores_then_installs_once(box, ansible_env, tmp_path):
     assert TEXT in [x.read_text() for x in box.path("/srv/backups").iterdir()]
     assert new_files() == ["new.conf"]
     box.wait_for(lambda: box.apache_pid not in (None, first_pid), "a new Apache")
+    assert len(box.run("pgrep", "-f", "^php-fpm: pool").stdout.split()) == 3
 
     assert changed(play()) == 0
 
