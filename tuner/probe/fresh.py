@@ -14,6 +14,7 @@ class _Package(NamedTuple):
     settings: str
     document_root: str
     includes: tuple[str, ...]
+    modules: str = "reqtimeout"  # Those that bear on advice. httpd's own build enables this one.
 
 
 _PREFORK = "StartServers 5;MinSpareServers 5;MaxSpareServers 10;MaxRequestWorkers {}"
@@ -21,14 +22,20 @@ _THREADED = (
     "StartServers {};MinSpareThreads {};MaxSpareThreads {};ThreadLimit 64;ThreadsPerChild 25;"
     "MaxRequestWorkers {}"
 )
+_DEBIAN_COMPRESSES = (
+    "text/html text/plain text/xml text/css text/javascript application/x-javascript "
+    "application/javascript application/ecmascript application/rss+xml application/wasm "
+    "application/xml"
+)
 _PACKAGES = {
     "debian": _Package(
         "event",
         "{conf}/mods-enabled/mpm_event.conf",
         _THREADED.format(2, 25, 75, 150),
-        "User www-data;Timeout 300",
+        f"User www-data;Timeout 300;AddOutputFilterByType DEFLATE {_DEBIAN_COMPRESSES}",
         "/var/www/html",
         ("{conf}/conf-enabled", "{conf}/sites-enabled"),
+        "reqtimeout filter deflate",
     ),
     "rhel": _Package(
         "event", "", "", "User apache;EnableSendfile on", "/var/www/html", ("{prefix}/conf.d",)
@@ -70,9 +77,9 @@ _PACKAGES = {
 def stock_files(site: Site) -> dict[str, bytes]:
     package = _PACKAGES[site.scheme.name]
     directories = [site.fill(directory) for directory in package.includes]
+    modules = [f"mpm_{package.mpm}", "authz_core", *package.modules.split()]
     lines = [
-        f"LoadModule mpm_{package.mpm}_module modules/mod_mpm_{package.mpm}.so",
-        "LoadModule authz_core_module modules/mod_authz_core.so",
+        *(f"LoadModule {name}_module modules/mod_{name}.so" for name in modules),
         "Listen 80",
         *package.settings.split(";"),
         f"DocumentRoot {package.document_root}",
