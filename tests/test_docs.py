@@ -1,51 +1,42 @@
-"""The manual stays in step with the product."""
+"""The manual stays in step with the product. tests/manual runs its commands."""
 
+import functools
 import re
-import shlex
 from dataclasses import fields
-from pathlib import Path
 
-import click
 import pytest
 
+from tests.manual import sample
+from tests.manual.pages import CHECKOUT, PAGES, text
 from tuner.cli.main import cli
 from tuner.model.profile import Profile
 from tuner.workflows.profiles import load_profile
 
-CHECKOUT = Path(__file__).parents[1]
-PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
-
-
-def text(page):
-    return page.read_text("utf-8")
-
-
-def shown_commands(page):
-    blocks = "".join(re.findall(r"^```(?:sh|console)\n(.*?)^```", text(page), re.M | re.S))
-    lines = re.findall(
-        r"^(?:\$ )?(?:sudo )?(?:tuner|scripts/run) (.*)", blocks.replace("\\\n", " "), re.M
-    )
-    return [shlex.split(re.split(r" [|><]", line)[0], comments=True) for line in lines]
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_command_shown_has_real_options(page):
-    for words in shown_commands(page):
-        command, context = cli, click.Context(cli)
-        while (
-            isinstance(command, click.Group)
-            and words
-            and words[0] in command.list_commands(context)
-        ):
-            command = command.get_command(context, words.pop(0))
-        known = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
-        assert {word.partition("=")[0] for word in words if re.match(r"--?\w", word)} <= known
-
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text(page)):
-        assert (page.parent / target).exists(), target
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", text(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+@functools.cache
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", text(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_file_of_the_project_that_is_named_exists(page):
+    named = re.findall(r"`((?:tuner|tests|scripts|requirements)/[a-z0-9_./-]*)`", text(page))
+
+    assert [path for path in named if not (CHECKOUT / path).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_are_in_blocks_that_are_run(page):
+    assert re.findall(r"^```(?:bash|shell|console|zsh)", text(page), re.M) == []
 
 
 def test_the_readme_lists_every_page_and_command():
@@ -64,3 +55,7 @@ def test_the_profile_page_has_every_key_and_a_valid_example(tmp_path):
     assert load_profile(str(tmp_path / "own.yaml")).pin.php_fpm == {
         "www": {"pm.max_children": "40"}
     }
+
+
+def test_the_readme_shows_a_real_report():
+    assert sample.shown() == sample.report(), "run: python -m tests.manual.sample"
