@@ -20,13 +20,13 @@ from tuner.model.plan import Action, Step
 from tuner.model.unknown import known
 from tuner.probe.arguments import option_value
 from tuner.probe.gather import read_apache_config
+from tuner.probe.procfs import held_listeners
 from tuner.probe.units import read_unit_launch
 from tuner.workflows.services import APACHE_ACTIONS, ATTACHING, Target
 
 MAX_REQUESTS = 600
 MAX_LOGS = 20
 SHOWN_EDITS = 5
-_FIRST_DESCRIPTORS = 256  # httpd opens its sockets before its logs.
 _FPM_OPTIONS = (("-p", "--prefix"), ("-c", "--php-ini"))
 
 Files = Mapping[str, bytes]
@@ -134,8 +134,7 @@ def requests_for(
 
 def _ports(host: Host, pid: int) -> set[int]:
     """The files may name a port that it has not opened yet, and that is another program's."""
-    links = {known(host.read_link(f"/proc/{pid}/fd/{n}")) for n in range(_FIRST_DESCRIPTORS)}
-    return {x.port for x in known(host.listeners()) or () if f"socket:[{x.inode}]" in links}
+    return {x.port for x in held_listeners(host, pid, known(host.listeners()) or ())}
 
 
 def unloaded_edits(target: Target, steps: Sequence[Step]) -> tuple[str, ...]:
