@@ -49,7 +49,7 @@ def prepare_streams() -> None:
 def _forgiving(stream: TextIO | None) -> TextIO:
     if stream is None:  # It was closed before tuner started.
         return open(os.devnull, "w", errors="tuner")
-    if stream is not sys.__stdout__ and stream is not sys.__stderr__:
+    if id(stream) not in (id(sys.__stdout__), id(sys.__stderr__)):  # A caller has its own.
         return stream
     outlet = io.BufferedWriter(_Outlet(stream.fileno(), "w", closefd=False))
     return io.TextIOWrapper(outlet, stream.encoding, "tuner", line_buffering=True)
