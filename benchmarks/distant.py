@@ -49,17 +49,18 @@ def download(rtt_s: float, seconds: float, path: str) -> float:
     device, client = open_path(), socket.socket()
     client.setblocking(False)
     client.connect_ex((FAR, 80))
+    own = client.fileno()
     request = f"GET {path} HTTP/1.0\r\n\r\n".encode()
     on_the_way: deque[tuple[float, bytes]] = deque()
     began, counted_bytes = time.monotonic(), 0
     while (now := time.monotonic() - began) < seconds:
-        readable, writable, _ = select.select([device, client], [client] * bool(request), [], 0.001)
+        readable, writable, _ = select.select([device, own], [own] * bool(request), [], 0.001)
         on_the_way.extend((now + rtt_s / 2, packet) for packet in waiting_packets(device))
         while on_the_way and on_the_way[0][0] <= now:
             os.write(device, on_the_way.popleft()[1])
         if writable:
             request = request[client.send(request) :]
-        if client in readable:
+        if own in readable:
             data = client.recv(1 << 22)
             if not data:
                 sys.exit(f"{path} ended after {now:.1f} s")

@@ -94,6 +94,13 @@ def test_a_client_that_is_dropped_every_second_counts_once(server):
     assert observe(facts, 2).connections.value == 188 + 500 + 10_000
 
 
+@pytest.mark.parametrize(("hits", "opening"), [(0, "Too little traffic"), (1, "Could not check")])
+def test_a_silent_log_proves_nothing_after_a_reload(server, hits, opening):
+    alter = logged(*[hit("workers", since_change=0)] * hits, requests=traffic(5))
+
+    assert server(EVENT, alter=alter).advise().diagnosis.sentence.startswith(opening)
+
+
 def test_a_cpu_limit_blocks_every_raise_even_once_it_is_history(server):
     busy = sample((150, 150, 50), (5, 5, 145), php_cpus=1.9, runnable=5)
     host = server(EVENT, php="fpm", sysctls={"net.core.somaxconn": 128}, alter=recorded(busy, busy))

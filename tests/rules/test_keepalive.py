@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from tests.support.serving import found, is_quiet, profile, vhost
@@ -58,6 +60,16 @@ class TestBalancerTimeout:
         assert [x.value for x in host.check(self.RULE, profile=own).decisions] == ["65", "65"]
         assert not host.advise(profile=own).plan.conflicts
         host.fix(self.RULE, profile=own)
+
+    @pytest.mark.parametrize(("patch", "affordable"), [(6, False), (7, True)])
+    def test_old_event_cannot_afford_it_over_tls(self, server, patch, affordable):
+        def versioned(facts):
+            config = replace(facts.apache.config, version=(2, 4, patch))
+            return replace(facts, apache=replace(facts.apache, config=config))
+
+        host = server(vhost("SSLEngine on\n", port=443), modules=["ssl"], alter=versioned)
+
+        assert bool(host.changes(self.RULE, profile=profile(host, self.BALANCER))) == affordable
 
     def test_prefork_cannot_afford_it(self, server):
         host = server(mpm="prefork")

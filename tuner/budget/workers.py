@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from statistics import fmean
 
 from tuner.model.budget import Basis, Figure
 from tuner.model.config import Config
@@ -54,7 +53,7 @@ def typical_bytes(workers: Sequence[ProcessMemory]) -> int:
     """The upper quartile, or the mean if a heavy minority lifts it, without the one largest."""
     sizes = sorted(peak_bytes(worker) for worker in workers)
     sizes = sizes[:-1] or sizes
-    return max(sizes[math.ceil(0.75 * len(sizes)) - 1], int(fmean(sizes))) + KERNEL_BYTES
+    return max(sizes[math.ceil(0.75 * len(sizes)) - 1], sum(sizes) // len(sizes)) + KERNEL_BYTES
 
 
 def code_worker_bytes(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tuner.model.change import AtLeast, AtMost, Exactly
+from tuner.model.config import at_least
 from tuner.model.evidence import BLOCKING_TIMEOUT_S
 from tuner.model.finding import Finding, Severity
 from tuner.model.unknown import Unknown, known, need
@@ -15,6 +16,7 @@ FEWEST_REQUESTS = 50  # Fewer than the files of one ordinary page.
 DEFAULT_REQUESTS = 100
 BALANCER_MARGIN_S = 5
 USUAL_BALANCER_TIMEOUT_S = 60
+IDLE_TLS_SINCE = (2, 4, 7)
 
 
 @rule(
@@ -48,6 +50,8 @@ def keepalive(ctx: Context) -> Results:
         elif mpm == "event" and switch.value is not None and switch.effective == "Off":
             if is_behind_proxy(ctx) and not ctx.profile.balancer_idle_timeout_s:
                 continue  # Reuse with too short a timeout would bring stray 502s.
+            if _tls_holds_threads(ctx):
+                continue
             yield Finding(
                 "KeepAlive is off, though event makes it nearly free",
                 "Every request opens a new connection, and with TLS a new handshake. The event MPM"
@@ -69,6 +73,12 @@ def keepalive(ctx: Context) -> Results:
                     " and a browser opens up to six. New visitors wait behind them.",
                     (apache_change(server, timeout, AtMost(BLOCKING_TIMEOUT_S[mpm]), reason),),
                 )
+
+
+def _tls_holds_threads(ctx: Context) -> bool:
+    """Even on event, where mod_ssl was too old to let go of an idle connection."""
+    is_old = not at_least(ctx.config.version, IDLE_TLS_SINCE)
+    return is_old and any(server.serves_tls for server in ctx.servers.all)
 
 
 def _only_here(ctx: Context, own_switch: object) -> bool:
@@ -121,8 +131,8 @@ def balancer_timeout(ctx: Context) -> Results:
     answers 502. Give the balancer's idle timeout as `balancer_idle_timeout_s` in a profile, and
     KeepAliveTimeout is set above it, in every virtual host that has its own.
 
-    Only event can afford that. On prefork and worker each idle connection would hold a worker, so
-    the rule lists the other ways out instead.
+    Only event can afford that, and over TLS only since 2.4.7. On prefork and worker each idle
+    connection would hold a worker, so the rule lists the other ways out instead.
     """
     idle_s, main = ctx.profile.balancer_idle_timeout_s, ctx.servers.main
     if idle_s is None:
@@ -134,6 +144,7 @@ def balancer_timeout(ctx: Context) -> Results:
             yield Unknown(reason, "set balancer_idle_timeout_s in a profile")
         return
     mpm = need(ctx.config.mpm)
+    blocking = mpm in BLOCKING_TIMEOUT_S or _tls_holds_threads(ctx)
     for server in ctx.servers.all:
         if server.section and not (server.own("KeepAliveTimeout") or server.own("KeepAlive")):
             continue
@@ -143,16 +154,18 @@ def balancer_timeout(ctx: Context) -> Results:
             continue
         seconds = float(timeout.effective or 0)
         # On event, the keepalive rule turns reuse on.
-        if seconds > idle_s or (mpm != "event" and server.setting("KeepAlive").effective == "Off"):
+        stays_off = blocking or mpm != "event"
+        if seconds > idle_s or (stays_off and server.setting("KeepAlive").effective == "Off"):
             continue
         title = "Apache closes idle connections before the balancer"
         why = (
             f"It closes them after {seconds:g} s, and the balancer reuses them for {idle_s} s. A"
             " request sent just as one closes gets a 502."
         )
-        if mpm in BLOCKING_TIMEOUT_S:
+        if blocking:
+            better = "Apache 2.4.7 or later" if mpm == "event" else "the event MPM"
             step = (
-                f"On {mpm} a longer timeout would tie up workers. Move to the event MPM, or set"
+                f"On {mpm} a longer timeout would tie up workers. Move to {better}, or set"
                 f" KeepAlive Off, or set the balancer's idle timeout below {seconds:g} s."
             )
             yield Finding(title, why, evidence=tuple(filter(None, [timeout.origin])), steps=(step,))

@@ -70,6 +70,7 @@ class Rig:
         except ShadowError as error:
             raise InputError(f"the {self.reference.label} shadow does not work: {error}") from None
         self.site = replace(self.site, paths=tuple(x for x in self.site.paths if x in self.pages))
+        self.reference = self.side(*reference)  # Now it serves only the paths that stay.
         urls = tuple(map(self.site.url, self.site.paths))
         name = self._generator.name
         self.conditions = Conditions(urls, not workload.urls, self.clients, basis, name, pace)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tuner.budget.evidence.combined import changed_limits
+from tuner.budget.evidence.hits import log_is_spent
 from tuner.budget.evidence.load import recent_load
 from tuner.budget.evidence.observation import (
     KEEP_ALIVE,
@@ -92,6 +93,12 @@ def _no_limit(facts: Facts, basis: str) -> Diagnosis | None:
             seen.append(f"at most {peak.apache.busy} of {peak.apache.limit} workers were busy")
         busy_s = _busy_s(watched)
         grade = (busy_s >= SOME_RECORDED_S) + (busy_s >= LONG_RECORDED_S)
+    if load and not watched and log_is_spent(facts):
+        sentence = (
+            "Could not check the worker limit: Apache logs it once after each start, and did so"
+            f" before the last change. To check it, {_ADVICE}."
+        )
+        return Diagnosis(None, sentence, "none", basis)
     if load:
         since = " since the last change" if load.requests < load.traffic.requests else ""
         seen.append(f"the logs show none in {counted(load.requests, 'request')}{since}")

@@ -169,7 +169,7 @@ class _Past:
         hit, load = workers_ran_out(self.facts), self.load
         if hit is None:
             return None
-        reached = f"all {self.limit} workers were busy ({hit.code})"
+        reached = f"the server reached its {self.limit} workers ({hit.code})"
         if load and self._were_held_idle(load):
             sentence = (
                 f"Idle keep-alive connections are the limit: {reached} at only"

@@ -28,6 +28,15 @@ def workers_ran_out(facts: Facts) -> LimitHit | None:
     return next((x for x in recent_hits(facts, "workers") if (x.last_at or since) >= since), None)
 
 
+def log_is_spent(facts: Facts) -> bool:
+    """Whether httpd has logged its worker limit since it started. No reload lets it do so again."""
+    logs, service = facts.evidence.logs, facts.apache.service
+    if not (logs and service):
+        return False
+    since = service.started_at - CLOCK_SLACK_S
+    return any(x.kind == "workers" and (x.last_at or 0) >= since for x in logs.hits)
+
+
 def full_pools(facts: Facts) -> list[tuple[PoolUse, LimitHit]]:
     """The most often hit comes first."""
     hits = sorted(recent_hits(facts, "fpm-children"), key=lambda hit: -hit.count_since_change)

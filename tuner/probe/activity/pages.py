@@ -81,12 +81,7 @@ def ask_pool(pool: Pool) -> PoolStatus | None:
 
 
 def _plain_listeners(servers: Servers) -> Iterator[tuple[str, int]]:
-    secure = {443} | {
-        _port(address)
-        for found in servers.find("SSLEngine")
-        if found.directive.text.lower() == "on"
-        for address in found.server.addresses
-    }
+    secure = {443} | {_port(a) for x in servers.vhosts if x.serves_tls for a in x.addresses}
     for line in servers.main.own("Listen"):
         address = _on_loopback(line.args[0]) if line.args else None
         if address and address[1] not in secure and "https" not in line.args[1:]:
