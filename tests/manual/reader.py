@@ -91,6 +91,11 @@ class Reader:
             return self.box.tuner(*shlex.split(line.removeprefix("sudo "))[1:], **how)
         return self.box.run("bash", "-c", SHELL + line, timeout=600, **how)
 
+    def clear_home(self):
+        """So that no page rests on a file that another has made."""
+        self.shell(f"find {HOME} -mindepth 1 -maxdepth 1 ! -name bin -exec rm -rf {{}} +")
+        self._made = {name for name in self._made if name.startswith("/")}
+
     def run_python(self, code):
         self._make_examples(code)
         return self.box.run(sys.executable, "-c", code, check=False, cwd=HOME, user=USER)

@@ -16,6 +16,7 @@ import pytest
 
 from tests.manual.pages import CHECKOUT, PAGES, blocks, commands, scripts, text
 from tests.manual.reader import Reader
+from tests.support.sandbox import Sandbox
 from tuner.cli.main import cli
 
 NOT_RUN = {
@@ -27,6 +28,7 @@ NOT_RUN = {
     r"\b(pip|pipx|uv|uvx|git clone) |bundle --for": "a sandbox has no network",
 }
 SLOW = re.compile(r"tuner (optimize|bundle)|hosts\.ini|tuner\.pyz")
+CHANGES_THE_SERVER = re.compile(r" (apply|rollback|patch)\b|hosts\.ini|https://")
 
 
 def can_run(command):
@@ -73,9 +75,24 @@ def shows_a_real_sample(page, printed):
 SHOWS_OUTPUT = {"htaccess.md": shows_the_real_copy, "evidence.md": shows_a_real_sample}
 
 
+@pytest.fixture(scope="module")
+def common_reader():
+    with Sandbox(php="fpm") as box:
+        yield Reader(box)
+
+
+@pytest.fixture
+def reader(request, sandbox, lines):
+    """Pages that leave the server as it is share one."""
+    if any(map(CHANGES_THE_SERVER.search, lines)):
+        return Reader(sandbox(php="fpm"))
+    shared = request.getfixturevalue("common_reader")
+    shared.clear_home()
+    return shared
+
+
 @pytest.mark.parametrize(("page", "lines"), list(runs()))
-def test_every_command_works(sandbox, page, lines):
-    reader = Reader(sandbox(php="fpm"))
+def test_every_command_works(reader, page, lines):
     failures, printed = [], ""
 
     for line in lines:
