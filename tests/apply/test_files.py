@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from functools import partial
 
 import pytest
 
@@ -120,9 +121,10 @@ def test_a_cut_on_an_assumed_size_is_left_out_with_all_that_repeats_it(server):
     assert not names & {"MaxRequestWorkers", "StartServers", "MaxSpareServers"}
 
 
-@pytest.mark.parametrize("program", [WITHOUT_MOUNTS, WITHOUT_MOUNTS[2:]], ids=["copy", "namespace"])
-def test_the_staged_files_go_through_the_real_tests(sandbox, tmp_path, program):
+@pytest.mark.parametrize("staging", ["copy", "namespace"])
+def test_the_staged_files_go_through_the_real_tests(sandbox, tmp_path, staging):
     box = sandbox(php="fpm")
+    run = partial(box.run, *WITHOUT_MOUNTS) if staging == "copy" else box.tuner
     box.write(SITE, "IncludeOptional /etc/apache2/conf-enabled/*.more\n", append=True)
     first, pool = etc_state(box), f"/etc/php/{box.php_version}/fpm/pool.d/zz-tuner.conf"
     option, path = saved_plan(box, tmp_path, {})
@@ -135,13 +137,13 @@ def test_the_staged_files_go_through_the_real_tests(sandbox, tmp_path, program):
     ]:
         files = [{"path": name, "before": None, "after": text}]
         path.write_text(json.dumps(plan | {"files": files}))
-        done = box.run(*program, "apply", "--yes", option, path, check=False)
+        done = run("apply", "--yes", option, path, check=False)
         assert (done.returncode, said in done.stderr) == (3, True), done.stderr
     assert etc_state(box) == first
     assert not box.path("/var/lib/tuner").exists()
 
     good = pins(tmp_path, apache={"Timeout": 77}, php_fpm={"www": {"pm.max_children": 7}})
-    assert box.run(*program, "apply", "--yes", *good).stderr.count("pass the test") == 2
+    assert run("apply", "--yes", *good).stderr.count("pass the test") == 2
     assert (box.apache_pid, box.fpm_pid) == (None, None)
 
 

@@ -16,9 +16,12 @@ import socket
 import sys
 import time
 
-import tuner
+from pydantic import TypeAdapter
 
-LIBRARIES = ("jinja2", "psutil", "pydantic.type_adapter", "yaml")
+import tuner
+from tuner.model.setting import Setting
+
+LIBRARIES = ("jinja2", "psutil", "yaml")
 NAMESPACES = ("net", "pid", "ipc", "uts", "mnt")
 PR_SET_DUMPABLE = 4
 
@@ -30,6 +33,7 @@ def load():
     for name in (*LIBRARIES, *modules):
         if name != "tuner.__main__":
             importlib.import_module(name)
+    TypeAdapter(Setting)  # pydantic loads most of itself for its first validator.
     gc.freeze()  # A collection in a fork would copy every page.
 
 
