@@ -31,7 +31,8 @@ def ab(
     figures = dict(re.findall(r"^([\w -]+): +([\d.]+)", report, re.MULTILINE))
     complete, errors = int(figures["Complete requests"]), int(figures.get("Non-2xx responses", 0))
     served = max(0, min(complete - errors, int(figures["HTML transferred"]) // body_bytes))
-    p99 = re.search(r"^99,([\d.]+)", box.read("/run/ab.csv"), re.M) if complete > 1 else None
+    row = 99 if complete > 50 else 100  # With so few, ab reads past its array for the 99th.
+    p99 = re.search(rf"^{row},([\d.]+)", box.read("/run/ab.csv"), re.M) if complete > 1 else None
     return Load(
         rate=served / float(figures["Time taken for tests"]),
         p99_ms=float(p99[1]) if p99 else seconds * 1000,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -173,7 +174,7 @@ class Candidates:
         """Made from the profile's text as `generate` would, so that the profile reproduces it."""
         options = self._advice.options
         only = (*options.only, PINNING_RULE) if options.only else ()
-        with open(os.memfd_create("profile"), "w", encoding="utf-8") as file:
+        with tempfile.TemporaryFile("w", encoding="utf-8") as file:
             file.write(self.profile_text(values))
             file.flush()
             options = replace(options, profile=f"/proc/self/fd/{file.fileno()}", only=only)

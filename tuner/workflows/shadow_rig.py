@@ -12,7 +12,6 @@ from tuner.bench.shadow import apache, fence, responses
 from tuner.bench.shadow.instance import Shadow, running
 from tuner.bench.shadow.site import site_of
 from tuner.budget import workers
-from tuner.budget.demand import Demand
 from tuner.budget.evidence.observation import ACCEPT_QUEUE
 from tuner.host.live import LiveHost
 from tuner.model.advice import Advice
@@ -24,6 +23,7 @@ from tuner.model.shadow import LOOPBACK, Response, ShadowError, Site
 from tuner.model.unknown import known
 from tuner.model.verification import Conditions, Difference, Pace, Run, Workload
 from tuner.probe.processes import read_memory
+from tuner.workflows.advise import demand_of
 from tuner.workflows.shadow_database import within_connections
 from tuner.workflows.shadow_design import Designer, Side
 from tuner.workflows.subject import Subject
@@ -191,10 +191,10 @@ def _suggested(advice: Advice) -> list[str]:
 
 
 def _clients(advice: Advice) -> tuple[int, str]:
-    facts, evidence = advice.facts, advice.facts.evidence
+    evidence = advice.facts.evidence
     if given := advice.options.concurrency or advice.profile.concurrency:
         return given, "as given"
-    seen = Demand(facts, advice.options, advice.profile, known(advice.capacity.cpus)).observed
+    seen = demand_of(advice).observed
     traffic = evidence.logs.traffic if evidence.logs else None
     recordings = filter(None, (evidence.recording, evidence.moment))
     peaks = [
@@ -209,7 +209,7 @@ def _clients(advice: Advice) -> tuple[int, str]:
 
 def _at_work(advice: Advice, connections: int, basis: str) -> tuple[int, str]:
     """A generator's clients never pause, so each stands for all that would share one thread."""
-    share = Demand(advice.facts, advice.options, advice.profile, None).threads_per_connection
+    share = demand_of(advice).threads_per_connection
     if share >= 1 or connections <= DEFAULT_CLIENTS:
         return connections, basis
     clients = max(DEFAULT_CLIENTS, math.ceil(connections * share))

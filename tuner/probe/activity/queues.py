@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from tuner.host.base import Host, Listener
 from tuner.model.servers import Servers
-from tuner.model.unknown import Fact, Unknown, known, need
+from tuner.model.unknown import Fact, Unknown, need
+from tuner.probe.procfs import held_listeners
 from tuner.probe.textfiles import text_of, whole_number
 
 IDLE_AFTER_S = 0.2  # A client in the middle of a page asks again sooner than this.
-_FIRST_DESCRIPTORS = 128  # httpd opens its sockets before its logs.
 _UNIX_QUEUED, _UNIX_CONNECTED = "02", "03"
 
 
@@ -39,8 +39,7 @@ def own_listeners(host: Host, pid: int, servers: Servers) -> Fact[frozenset[int]
         return listeners
     lines = (line for line in servers.main.own("Listen") if line.args)
     ports = {whole_number(line.args[0].rpartition(":")[2]) for line in lines}
-    links = {known(host.read_link(f"/proc/{pid}/fd/{n}")) for n in range(_FIRST_DESCRIPTORS)}
-    own = [each for each in listeners if f"socket:[{each.inode}]" in links]
+    own = held_listeners(host, pid, listeners)
     own = own or [each for each in listeners if each.port in ports]
     if not own:
         return Unknown("Apache's listening sockets are not visible from here")
