@@ -24,7 +24,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from benchmarks.load import Load
+from benchmarks.load import Load, drain
 from benchmarks.results import Result, Target, progress, ratio, spread
 from tests.support.sandbox import Sandbox
 
@@ -210,16 +210,8 @@ def _trial(scenario: Scenario, entrant: Entrant) -> tuple[Load, Load]:
         cold = scenario.load(box)
         if not scenario.has_warm_run:
             return cold, cold
-        _drain(box)
+        drain(box, DRAIN_S)
         return cold, scenario.load(box)
-
-
-def _drain(box: Sandbox) -> None:
-    """An overloaded server still works on the requests that the last run left behind."""
-    held = ("ss", "-Htn", "state", "established", "state", "close-wait", "sport = :80")
-    deadline = time.monotonic() + DRAIN_S
-    while box.run(*held).stdout and time.monotonic() < deadline:
-        time.sleep(0.1)
 
 
 def _row(name: str, outcome: Outcome, scenario: Scenario) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import sys
+import time
 from dataclasses import dataclass
 
 from benchmarks import clients
@@ -43,3 +44,11 @@ def ab(
 def own_clients(box: Sandbox, *args: object) -> Load:
     """The arguments are those of `benchmarks.clients`."""
     return Load(**json.loads(box.run(sys.executable, "-I", clients.__file__, *args).stdout))
+
+
+def drain(box: Sandbox, most_s: float) -> None:
+    """An overloaded server still works on the requests that the last run left behind."""
+    held = ("ss", "-Htn", "state", "established", "state", "close-wait", "sport = :80")
+    deadline = time.monotonic() + most_s
+    while box.run(*held).stdout and time.monotonic() < deadline:
+        time.sleep(0.1)

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import wordpress_site as site
-from benchmarks.load import Load, ab
+from benchmarks.load import Load, ab, drain
 from benchmarks.results import Result, Target, progress, ratio, spread
 from tests.support.sandbox import Sandbox
 
@@ -105,16 +105,8 @@ def _trial(box: Sandbox) -> Trial:
         while not load.done():
             peak_bytes = max(peak_bytes, box.cgroup.used_bytes())
             time.sleep(POLL_S)
-    _drain(box)
+    drain(box, DRAIN_S)
     return Trial(load.result(), box.oom_kills() - kills, peak_bytes)
-
-
-def _drain(box: Sandbox) -> None:
-    """An overloaded server still works on the requests that the last run left behind."""
-    held = ("ss", "-Htn", "state", "established", "state", "close-wait", "sport = :80")
-    deadline = time.monotonic() + DRAIN_S
-    while box.run(*held).stdout and time.monotonic() < deadline:
-        time.sleep(POLL_S)
 
 
 def _files(box: Sandbox) -> set[str]:

@@ -108,3 +108,15 @@ def test_replaces_its_own_role_and_no_other(server, tmp_path):
     (tmp_path / "roles/tuner/vars/main.yml").write_text("mine: true\n")
     with pytest.raises(InputError, match="did not make this"):
         write_role(proposal, str(tmp_path))
+
+
+@pytest.mark.parametrize(("kind", "stops"), [("ENCRYPTED PRIVATE", False), ("PRIVATE", True)])
+def test_leaves_a_start_that_needs_a_passphrase_to_a_person(server, tmp_path, kind, stops):
+    config = "PidFile /run/httpd.pid\nSSLCertificateKeyFile /srv/key\nListenBacklog 8\n"
+    host = server(config, modules=["ssl"], files={"/srv/key": f"-----BEGIN {kind} KEY-----\n"})
+
+    write_role(propose(Selection(root=str(host.root)), Options()), str(tmp_path))
+
+    variables = (tmp_path / "roles/tuner/vars/main.yml").read_text()
+    assert ("tuner_outage: true" in variables) == stops
+    assert ("passphrase of /srv/key" in variables) != stops

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import os
 import shutil
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tuner.fleet.libraries import files_under
 from tuner.model.errors import InputError
 from tuner.model.facts import Facts
+from tuner.model.plan import Action, Step
+from tuner.probe.tls_keys import key_with_a_prompt
 from tuner.render.role import HEADER, role_variables, source_name
 from tuner.resources import data_directory
 from tuner.workflows.patching import Proposal
@@ -21,7 +25,7 @@ def write_role(proposal: Proposal, out: str) -> list[str]:
     """Returns the paths written, relative to `out`."""
     facts, patch, templates = proposal.subject.facts, proposal.patch, data_directory("templates")
     files = {
-        _VARIABLES: role_variables(facts, patch, proposal.steps, _pid_file(facts)).encode(),
+        _VARIABLES: role_variables(facts, patch, _steps(proposal), _pid_file(facts)).encode(),
         **{name: x.read_bytes() for name, x in sorted(files_under(templates / "role").items())},
         **{f"files/{source_name(index, x)}": x.after for index, x in enumerate(patch.files)},
         **{name: text.encode("utf-8", "surrogateescape") for name, text in patch.snippets.items()},
@@ -41,6 +45,18 @@ def write_role(proposal: Proposal, out: str) -> list[str]:
     except OSError as error:
         raise InputError(f"cannot write: {error.strerror}", error.filename or out) from None
     return written
+
+
+def _steps(proposal: Proposal) -> Sequence[Step]:
+    """Where a person must type a passphrase, a stop would leave Apache down."""
+    host, servers = proposal.subject.host, proposal.subject.facts.servers
+    key = host and key_with_a_prompt(host, servers)
+    return [
+        replace(step, title=f"{step.title}. It asks for the passphrase of {key}", commands=())
+        if key and step.action is Action.RESTART
+        else step
+        for step in proposal.steps
+    ]
 
 
 def _remove_earlier_run(role: Path) -> None:
