@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.evidence import loads
 from tests.evidence.loads import changes, clients, prefork, recommend, record, running, script
 from tests.support.programs import require
 from tests.support.sandbox import ERROR_LOG
+from tuner.budget.evidence.load import STEADY_S
 from tuner.model.units import MIB
 
 WORKERS, CHILDREN = "MaxRequestWorkers", "pm.max_children"
@@ -27,10 +29,12 @@ def recording(tmp_path):
 
 def three_views(box, load, recording, *, logged=None):
     with running(box, load):
+        steady_at = time.monotonic() + STEADY_S + 1.5  # A log needs whole seconds to give a rate.
         record(box, recording)
         during = recommend(box, "--no-logs")
         if logged:
             box.wait_for(lambda: logged in box.read(ERROR_LOG), logged)
+        time.sleep(max(0, steady_at - time.monotonic()))
     box.wait_for(lambda: box.status()["BusyWorkers"] == "1", "the load to drain")
     return recommend(box, "--no-logs", "--recording", recording), during, recommend(box)
 

@@ -77,8 +77,11 @@ def test_a_mirror_holds_27000_slow_downloads(sandbox, spawn, tmp_path, memory):
     ask(clients, "again")
     box.wait_for(lambda: ask(clients) == 27000, "every download to go on")
     box.wait_for(lambda: int(box.status()["ConnsAsyncWriting"]) >= 27000, "event to hold them")
-    # All threads may be busy for a moment while the crowd arrives.
-    assert set(re.findall(r":(?:error|crit|alert)\].*?(AH\d+)", box.read(ERROR_LOG))) <= {"AH00484"}
+    errors = set(re.findall(r":(?:error|crit|alert)\].*?(AH\d+)", box.read(ERROR_LOG)))
+    assert errors <= {
+        "AH00484",
+        "AH10159",
+    }  # All threads, or nearly, are busy as the crowd arrives.
     assert ("SendBufferSize" in box.run("grep", "-Rh", "^[A-Z]", "/etc/apache2").stdout) == bool(
         memory
     )

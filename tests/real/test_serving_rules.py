@@ -18,6 +18,7 @@ ServerLimit 6
     LogLevel warn core:trace3
     DeflateCompressionLevel 9
     CacheEnable disk /cached
+    CacheRoot /var/cache/apache2/mod_cache_disk
     CacheDirLevels 5
     CacheDirLength 4
 </VirtualHost>
