@@ -3,12 +3,15 @@ from dataclasses import replace
 
 import pytest
 
+from tuner.bench.contest import contest
 from tuner.bench.search import Count, OutOfTimeError, Search
 from tuner.model.bench import Failures, Trial
 from tuner.model.content import Content
+from tuner.model.plan import Plan
 from tuner.model.system import Mount
 from tuner.model.unknown import Unknown
-from tuner.model.verification import Attempt, Run
+from tuner.model.verification import Attempt, Conditions, Optimization, Pace, Run
+from tuner.render.verification import optimization_lines
 from tuner.workflows.candidates import may_be_remote
 
 
@@ -45,6 +48,26 @@ def test_the_smallest_value_that_keeps_up_wins():
 @pytest.mark.parametrize(("least", "found"), [(1, 1), (64, 64)])
 def test_it_goes_below_the_plan_only_where_trials_can_tell(least, found):
     assert search(lambda x: 1000 / x["n"], plan=64, least=least)[0]["n"] == found
+
+
+@pytest.mark.parametrize(
+    ("rate", "p99", "failed", "kills", "merit"),
+    [
+        (50, 10, 0, 0, "it serves more requests"),
+        (100, 10, 30, 0, "fewer requests fail"),
+        (100, 10, 30, 1, "the kernel kills no worker"),
+        (100, 900, 0, 0, "it keeps the latency bound"),
+    ],
+)
+def test_the_report_says_what_the_winner_is_better_at(rate, p99, failed, kills, merit):
+    plan = Run(Trial(8, 1, 1000, rate, p99_ms=p99, failures=Failures(failed)), kills)
+    winner = Run(Trial(8, 1, 1000, 100, p99_ms=10), 0)
+    conditions = Conditions(("/",), False, 8, "given", "wrk", Pace(1, 0))
+    attempts = (Attempt({"n": 1}, plan), Attempt({"n": 2}, winner))
+    result = contest(lambda: plan, lambda: winner, 4)
+    found = Optimization(conditions, 100, attempts, {"n": 2}, result, True, True, "")
+
+    assert f"Fresh trials confirm it: {merit}." in "".join(optimization_lines(found, Plan()))
 
 
 def test_the_plan_stands_within_noise():

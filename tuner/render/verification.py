@@ -68,8 +68,8 @@ def optimization_lines(found: Optimization, plan: Plan) -> Iterator[str]:
         yield from wrap(f"The best of {counted(len(found.attempts), 'trial')}: {best}.")
         yield from _table(found.contest, "Plan", "Optimized")
         yield ""
-    if found.confirmed:
-        yield paint("Fresh trials confirm it.", GREEN)
+    if found.confirmed and found.contest:
+        yield paint(f"Fresh trials confirm it: {_merit(found.contest)}.", GREEN)
     elif found.contest:
         yield paint("Fresh trials do not confirm it, so the plan stands.", BOLD)
     else:
@@ -81,6 +81,16 @@ def optimization_lines(found: Optimization, plan: Plan) -> Iterator[str]:
     yield ""
     yield from change_table(plan)
     yield from _notes(found.notes, apart=True)
+
+
+def _merit(result: Contest) -> str:
+    """A winner that is no faster won because the plan's own trials were not acceptable."""
+    if result.throughput.verdict is Verdict.BETTER:
+        return "it serves more requests"
+    if result.a.oom_kills:
+        return "the kernel kills no worker"
+    fewer = result.b.level.failed < result.a.level.failed
+    return "fewer requests fail" if fewer else "it keeps the latency bound"
 
 
 def attempt_line(attempt: Attempt, plan: Values) -> str:
