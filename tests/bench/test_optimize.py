@@ -6,13 +6,14 @@ import pytest
 from tuner.bench.contest import contest
 from tuner.bench.search import Count, OutOfTimeError, Search
 from tuner.model.bench import Failures, Trial
+from tuner.model.budget import APACHE, Basis, Figure
 from tuner.model.content import Content
 from tuner.model.plan import Plan
 from tuner.model.system import Mount
 from tuner.model.unknown import Unknown
 from tuner.model.verification import Attempt, Conditions, Optimization, Pace, Run
 from tuner.render.verification import optimization_lines
-from tuner.workflows.candidates import may_be_remote
+from tuner.workflows.candidates import least_workers, may_be_remote
 
 
 def search(
@@ -108,6 +109,25 @@ def test_sendfile_and_mmap_stay_off_on_a_network_filesystem(server, filesystem, 
 
     assert may_be_remote(replace(facts, mounts=(mount,), content=Content())) is not tried
     assert may_be_remote(replace(facts, mounts=Unknown("unread"), content=Content()))
+
+
+@pytest.mark.parametrize(
+    ("mpm", "profile", "seen", "least"),
+    [
+        ("prefork", None, None, 300),
+        ("worker", None, 40, 300),
+        ("event", "static-mirror", None, 300),
+        ("event", None, None, 1),
+        ("event", None, 40, 40),
+        ("event", None, 900, 300),
+    ],
+)
+def test_workers_stay_for_the_clients_that_a_trial_lacks(server, mpm, profile, seen, least):
+    advice = server(mpm=mpm).advise(profile=profile)
+    need = seen and Figure(seen, Basis.MEASURED, "seen")
+    consumer = replace(advice.budget.allocation(APACHE).consumer, need=need)
+
+    assert least_workers(advice, consumer, 300) == least
 
 
 def test_the_winner_is_a_plan_that_its_profile_reproduces(sandbox):

@@ -17,7 +17,7 @@ from tuner.budget.fpm import CHILDREN, HIGH, START
 from tuner.budget.memory import make_budget
 from tuner.budget.mpm import MOST_PRESTARTED, spare_names
 from tuner.model.advice import Advice
-from tuner.model.budget import APACHE, Basis, Budget
+from tuner.model.budget import APACHE, Basis, Budget, Consumer
 from tuner.model.content import NETWORK_FILESYSTEMS
 from tuner.model.directories import directory_config
 from tuner.model.errors import InputError
@@ -81,7 +81,7 @@ class Candidates:
                 bound = found.consumer.most.value // step * step if found.consumer.most else None
                 most = math.ceil(useful / step) * step
                 self.plan[name] = planned
-                least = planned if key == APACHE and self._parks_connections() else 1
+                least = least_workers(self._advice, found.consumer, planned)
                 step_name = THREADS if key == APACHE else ""
                 counts.append(Count(name, min(most, bound or most), step_name, least))
 
@@ -96,10 +96,6 @@ class Candidates:
             if WORKERS in self.plan and self._mpm != "prefork":
                 self.plan[THREADS] = self._threads
         return counts
-
-    def _parks_connections(self) -> bool:
-        """The workers then stand for slow or idle clients, which a trial does not have."""
-        return self._mpm == "event" and self._advice.profile.threads_per_connection < 1
 
     def _names_one_pool(self, name: str) -> bool:
         """A pin holds for every pool of that name, in whichever PHP version."""
@@ -211,6 +207,15 @@ class Candidates:
             elif changed:
                 apache[name] = "On" if value else "Off"
         return {key: found for key, found in (("apache", apache), ("php-fpm", pools)) if found}
+
+
+def least_workers(advice: Advice, consumer: Consumer, planned: int) -> int:
+    """How low trials can vouch for: they have no idle or slow client, and only some pages."""
+    holds_clients = advice.facts.apache.config.mpm != "event"
+    if consumer.key == APACHE and (holds_clients or advice.profile.threads_per_connection < 1):
+        return planned
+    need = consumer.need
+    return min(planned, need.value) if need and need.basis is Basis.MEASURED else 1
 
 
 def may_be_remote(facts: Facts) -> bool:
