@@ -98,6 +98,16 @@ def test_a_switch_that_ends_the_failures_opens_the_way_up():
     assert best == {"n": 200, "KeepAlive": 0}
 
 
+@pytest.mark.parametrize(("ceiling", "held"), [(10, True), (199, True), (200, False)])
+def test_it_knows_when_memory_cut_the_search_short(ceiling, held):
+    run = Run(Trial(200, 1, 1000, 100, p99_ms=10), 0)
+    plan = [Attempt({"n": 10}, run)]
+    found = Search([Count("n", 200)], (), lambda _: run, lambda x: x["n"] <= ceiling, None, plan)
+    found.run()
+
+    assert found.held_by_memory is held
+
+
 def test_out_of_time_gives_the_best_so_far():
     assert search(lambda x: min(x["n"], 40), trials=2) == ({"n": 200, "KeepAlive": 1}, [10, 200])
 

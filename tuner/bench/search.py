@@ -58,6 +58,7 @@ class Search:
     max_p99_ms: Optional[float]
     attempts: list[Attempt]  # Beginning with the plan's.
     best: Values = field(init=False)
+    held_by_memory: bool = field(init=False, default=False)
 
     def run(self) -> Values:
         self.best = plan = self.attempts[0].values
@@ -81,7 +82,8 @@ class Search:
             share = (low + high) / 2
             fitting = self.fits(self._between(start, most, share))
             low, high = (share, high) if fitting else (low, share)
-        top = {**plan, **most} if self.fits({**plan, **most}) else self._between(start, most, low)
+        self.held_by_memory = not self.fits(plan | most)
+        top = self._between(start, most, low) if self.held_by_memory else plan | most
         return top if self.fits(top) else plan
 
     def _between(self, low: Values, high: Values, share: float) -> Values:

@@ -14,7 +14,7 @@ from tuner.render.style import BOLD, GREEN, paint
 
 _HEADER = ("Setting", "Current", "Recommended", "Needs")
 _TITLES = {"apache": "Apache", "php-fpm": "PHP-FPM", "sysctl": "Kernel"}
-_MOST_COLUMN = (34, 18, 16)
+_MOST_COLUMN = (36, 18, 16)
 
 
 def change_table(plan: Plan) -> list[str]:

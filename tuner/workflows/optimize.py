@@ -116,6 +116,8 @@ def optimize(
         candidates.counts, candidates.switches, measure, candidates.fits, max_p99_ms, attempts
     )
     best = search.run()
+    if search.held_by_memory:
+        notes.append("The clients could use more workers than fit in memory; those were not tried.")
     finalist = None if best == candidates.plan else best
     result, confirmed = None, False
     outcome = search.runs(candidates.plan)
