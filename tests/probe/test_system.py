@@ -121,6 +121,15 @@ def test_a_zombie_has_gone(tmp_path):
     assert read_service(host, process(7, "httpd"), []) is None
 
 
+@pytest.mark.parametrize(
+    "maps", [{}, {"/proc/7/smaps_rollup": "Pss: 20 kB\nPrivate_Dirty: 0 kB\n"}]
+)
+def test_a_victim_of_the_oom_killer_has_gone_before_it_exits(tmp_path, maps):
+    status = "VmHWM: 35184 kB\nVmRSS: 408 kB\nRssAnon: 0 kB\nVmSwap: 0 kB\n"
+
+    assert read_memory(copied(tmp_path, {"/proc/7/status": status, **maps}), 7) is None
+
+
 def test_another_root_is_told_from_mount_tables(tmp_path):
     roots = {"self": "8:1", 7: "8:1", 8: "0:55"}
     files = {f"/proc/{p}/mountinfo": f"1 0 {d} / / rw - x x rw\n" for p, d in roots.items()}

@@ -189,8 +189,10 @@ def _code_size(
     if given := demand.profile.php_worker_size:
         return Figure(given, Basis.CONFIGURED, "php_worker_size in the profile")
     remembered = demand.facts.remembered_bytes.get(key)
-    size = workers.code_worker_bytes(children, parent, remembered and remembered * threads)
     evidence = demand.facts.evidence
+    if evidence.counters and evidence.counters.oom_kills:
+        children = [workers.after_reclaim(each, parent) for each in children]
+    size = workers.code_worker_bytes(children, parent, remembered and remembered * threads)
     recorded = evidence.recording.worker_bytes.get(key, 0) if evidence.recording else 0
     if recorded and (size.basis is Basis.ASSUMED or recorded > size.value):
         size = Figure(recorded, Basis.MEASURED, "the busiest moment of the recording")

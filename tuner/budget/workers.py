@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tuner.model.budget import Basis, Figure
 from tuner.model.config import Config
@@ -26,6 +27,7 @@ ASSUMED_OPCACHE_BYTES = 32 * MIB
 WARM_BYTES = 3 * MIB
 WARM_CPU_S = 1.0
 ENOUGH_WARM_WORKERS = 3  # With fewer, an outlier cannot be told from the rule.
+MOST_RECLAIMED_SHARE = 0.3  # Of a worker's peak. A greater fall is memory that a page freed.
 
 
 def peak_bytes(process: ProcessMemory) -> int:
@@ -36,6 +38,17 @@ def peak_bytes(process: ProcessMemory) -> int:
     private = known(process.private_bytes)
     now = process.anon_bytes if private is None else private
     return now + max(0, process.peak_rss_bytes - process.rss_bytes)
+
+
+def after_reclaim(worker: ProcessMemory, parent: ProcessMemory | None) -> ProcessMemory:
+    """For a server that ran out of memory, whose processes all lost shared pages of code.
+
+    The parent runs no page, so a small fall from VmHWM that it has had too is only that.
+    """
+    lost = parent.peak_rss_bytes - parent.rss_bytes if parent else 0
+    most = min(lost, peak_bytes(worker) * MOST_RECLAIMED_SHARE)
+    explained = worker.peak_rss_bytes - worker.rss_bytes <= most
+    return replace(worker, peak_rss_bytes=worker.rss_bytes) if explained else worker
 
 
 def warm(workers: Sequence[ProcessMemory], parent: ProcessMemory | None) -> list[ProcessMemory]:

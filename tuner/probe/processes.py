@@ -18,7 +18,7 @@ _TICKS_PER_S = 100  # USER_HZ, which is part of the kernel's interface.
 
 
 def read_memory(host: Host, pid: int) -> Optional[ProcessMemory]:
-    """None if the process has gone."""
+    """None if the process has gone, or the OOM killer has taken its memory and it soon will."""
     status = text_of(host, f"/proc/{pid}/status")
     sizes = sizes_bytes(status)
     if "VmRSS" not in sizes:
@@ -33,13 +33,17 @@ def read_memory(host: Host, pid: int) -> Optional[ProcessMemory]:
     else:
         private = ("Private_Clean", "Private_Dirty", "SwapPss")
         private_bytes, pss_bytes = sum(maps.get(name, 0) for name in private), maps["Pss"]
+    anon_bytes = _anon_bytes(host, pid, sizes) + sizes.get("VmSwap", 0)
+    own_bytes = anon_bytes if isinstance(private_bytes, Unknown) else private_bytes
+    if not own_bytes and sizes["VmRSS"] < sizes.get("VmHWM", 0) / 2:
+        return None
     return ProcessMemory(
         pid=pid,
         rss_bytes=sizes["VmRSS"],
         private_bytes=private_bytes,
         pss_bytes=pss_bytes,
         peak_rss_bytes=max(sizes.get("VmHWM", 0), sizes["VmRSS"]),
-        anon_bytes=_anon_bytes(host, pid, sizes) + sizes.get("VmSwap", 0),
+        anon_bytes=anon_bytes,
         page_table_bytes=sizes.get("VmPTE", 0),
         threads=whole_number(status_field(status, "Threads")) or 1,
         cpu_s=_cpu_s(host, pid),

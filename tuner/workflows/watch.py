@@ -10,9 +10,9 @@ from tuner.budget.consumers import proven_bytes
 from tuner.budget.evidence.observation import duration_text
 from tuner.budget.evidence.recorder import limits_of, record, under_limits
 from tuner.budget.evidence.sampled import observe_recording
-from tuner.budget.evidence.strain import bottleneck_of, is_full
+from tuner.budget.evidence.strain import bottleneck_of, is_full, is_short_of_memory
 from tuner.budget.pools import pool_uses
-from tuner.budget.workers import code_worker_bytes
+from tuner.budget.workers import after_reclaim, code_worker_bytes
 from tuner.host.base import Host, Stat
 from tuner.model.budget import APACHE, Basis
 from tuner.model.errors import InputError
@@ -152,7 +152,11 @@ class Watch:
             self._weighed_s = time.monotonic()
             pids = self._sampler.pids[key][:MOST_WEIGHED]  # The oldest have seen the most pages.
             children = [found for pid in pids if (found := read_memory(self._host, pid))]
-            size = code_worker_bytes(children, self._parent(key), None)
+            parent = self._parent(key)
+            if parent and any(map(is_short_of_memory, (sample, *self.recording.timeline))):
+                now = read_memory(self._host, parent.pid)
+                children = [after_reclaim(each, now) for each in children]
+            size = code_worker_bytes(children, parent, None)
             if size.basis is Basis.MEASURED:
                 yield key, size.value
             elif key != APACHE and children and is_full(workers):
