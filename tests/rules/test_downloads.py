@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.advice import running
+from tests.support.kernels import contained, linux
 from tests.support.serving import found, is_quiet
 
 MIRROR = {"profile": "static-mirror", "concurrency": 27000}
@@ -40,6 +42,49 @@ class TestSendBuffer:
         )
         host.fix(self.RULE, **MIRROR)
 
+    @pytest.mark.parametrize(("ram", "cap"), [("64G", "32768"), ("24G", "16384"), ("8G", "32768")])
+    def test_in_a_container_it_fits_tcp_memory_too_if_any_does(self, server, ram, cap):
+        host = server(memory=ram, alter=lambda x: contained(running([], "4G")(x)))
+
+        assert host.changes(self.RULE, **MIRROR) == {"SendBufferSize": cap}
+
     def test_quiet(self, server):
         assert is_quiet(server(memory="32G"), self.RULE, **MIRROR)
         assert is_quiet(server(memory="256M"), self.RULE, profile="static-mirror")
+
+
+class TestTcpMemory:
+    RULE = "tcp-memory"
+    KEY = "net.ipv4.tcp_mem"
+    DEFAULT = "47000 62666 94000"  # Of 4 GiB.
+
+    def test_fires_within_memory_and_settles(self, server):
+        host = linux(server, live={self.KEY: self.DEFAULT})
+
+        low, pressure, limit = map(int, host.changes(**MIRROR)[self.KEY].split())
+        assert low < pressure < limit
+        assert 27000 * 64 << 10 < limit * 4096 < 3 << 30
+        host.apply(**MIRROR)
+        assert is_quiet(host, self.RULE, **MIRROR)
+
+    def test_keeps_a_higher_running_value(self, server):
+        host = linux(server, f"{self.KEY} = {self.DEFAULT}\n", {self.KEY: "1 2 900000"})
+
+        assert host.changes(self.RULE, **MIRROR) == {self.KEY: "450000 600000 900000"}
+
+    def test_a_container_is_told_what_its_host_needs(self, server):
+        (finding,) = found(linux(server, alter=contained), self.RULE, **MIRROR)
+
+        assert not finding.changes
+        assert f"host, {self.KEY} should be at least" in finding.steps[0]
+
+    def test_larger_pages_are_not_guessed_at(self, server):
+        plan = linux(server, live={self.KEY: "2937 3916 5874"}).check(self.RULE, **MIRROR)
+
+        assert (len(plan.items), len(plan.unchecked)) == (0, 1)
+
+    def test_quiet(self, server):
+        host = linux(server, live={self.KEY: self.DEFAULT})
+
+        assert is_quiet(host, self.RULE, profile="static-mirror")
+        assert is_quiet(host, self.RULE, profile="static-mirror", concurrency=1000)

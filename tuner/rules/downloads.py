@@ -11,7 +11,8 @@ from tuner.model.change import Activation, AtLeast, Exactly
 from tuner.model.finding import Finding, Severity
 from tuner.model.units import KIB, format_size
 from tuner.model.unknown import known, need
-from tuner.rules.base import HEANET, HTTPD, Context, Results, rule
+from tuner.rules.base import HEANET, HTTPD, LINUX, Context, Results, rule
+from tuner.rules.kernel import tcp_memory
 from tuner.rules.serving import main_change, tls_servers
 
 IDLE_SHARE = 0.8  # Of the threads, at the peak: the listener does the waiting.
@@ -73,7 +74,8 @@ def send_buffer(ctx: Context) -> Results:
     A slow download keeps its socket's buffer full: about 170 KiB of kernel memory, against 37 KiB
     for all the rest. SendBufferSize shrinks that, but turns off the kernel's own sizing, and so
     slows fast, distant clients. The rule acts only for a stated peak of connections that the
-    memory budget cannot hold, and takes the largest buffer that fits.
+    memory budget cannot hold, and takes the largest buffer that fits. A container cannot raise the
+    kernel's limit on TCP's memory, so there the buffer must fit that too, if any does.
     """
     size, connections = _wanted_buffer_bytes(ctx), ctx.demand.connections
     if size is None or connections is None:
@@ -90,6 +92,35 @@ def send_buffer(ctx: Context) -> Results:
         (replace(change, activate=Activation.RESTART),),
         estimate=True,
     )
+
+
+@rule(
+    "tcp-memory",
+    Severity.WARNING,
+    risk="TCP may take the memory that the budget has set aside for the downloads.",
+    activation="sysctl.",
+    sources=(LINUX,),
+)
+def tcp_memory_limit(ctx: Context) -> Results:
+    """Let TCP use the memory that a stated peak of slow downloads needs.
+
+    All of a machine's sockets together may hold `net.ipv4.tcp_mem` pages: by default 9% of RAM,
+    however much is free. At that limit the kernel drops packets, and downloads stall. The rule
+    raises it to what the connections that fit in memory take. A container usually cannot read
+    the key, so there tuner assumes the default.
+    """
+    if not _expects_downloads(ctx):
+        return
+    held, limit_bytes = _held(ctx), tcp_memory.limit_bytes(ctx.facts)
+    size_bytes = held * _connection_bytes(ctx, _wanted_buffer_bytes(ctx))
+    if limit_bytes is not None and size_bytes > need(limit_bytes):
+        finding = Finding(
+            "Slow downloads outgrow the kernel's limit on TCP memory",
+            f"{held} downloads take about {format_size(size_bytes)}. Past"
+            f" {format_size(need(limit_bytes))} the kernel drops packets, and some stall.",
+            estimate=True,
+        )
+        yield tcp_memory.with_remedy(ctx.facts, finding, size_bytes)
 
 
 def capped_mbit_s(buffer_bytes: int, rtt_ms: float) -> float:
@@ -134,15 +165,23 @@ def _connection_bytes(ctx: Context, buffer_bytes: int | None) -> int:
     return size + int(FILTERING_THREAD_BYTES * ctx.demand.threads_per_connection)
 
 
-def _wanted_buffer_bytes(ctx: Context) -> int | None:
+def _expects_downloads(ctx: Context) -> bool:
     connections = ctx.demand.connections
     stated = connections is not None and connections.basis is not Basis.ASSUMED
-    if not (connections and stated and ctx.profile.large_files and _parks_connections(ctx)):
+    return stated and ctx.profile.large_files and _parks_connections(ctx)
+
+
+def _wanted_buffer_bytes(ctx: Context) -> int | None:
+    connections = ctx.demand.connections
+    if not (connections and _expects_downloads(ctx)):
         return None
     each, now = _room_bytes(ctx) // connections.value, _connection_bytes(ctx, None)
     if now <= each:
         return None
     size = SMALLEST_BUFFER_BYTES
+    if ctx.facts.system.container:
+        in_tcp = (known(tcp_memory.limit_bytes(ctx.facts)) or 0) // connections.value
+        each = min(each, in_tcp) if _connection_bytes(ctx, size) <= in_tcp else each
     while _connection_bytes(ctx, 2 * size) <= each:
         size *= 2
     return size if _connection_bytes(ctx, size) < now else None

@@ -9,6 +9,7 @@ from tuner.model.units import KIB, counted, format_size
 from tuner.model.unknown import Unknown
 from tuner.rules.base import HEANET, LINUX, Context, Results, rule
 from tuner.rules.kernel.values import (
+    PAGE_BYTES,
     booted,
     kernel_of,
     lowered,
@@ -22,7 +23,6 @@ from tuner.rules.kernel.values import (
 
 DEFAULT_PAGE_CLUSTER = 3
 MOST_PAGE_CLUSTER = 5  # 128 KiB, the kernel's usual read-ahead for files.
-PAGE_BYTES = 4 * KIB
 
 MIN_FREE = "vm.min_free_kbytes"
 KERNEL_RESERVE_SHARE = 0.05  # The most that the kernel takes by itself, for huge pages.

@@ -26,12 +26,13 @@ from tuner.model.unknown import Fact, known, need
 from tuner.rules.base import Context
 from tuner.rules.changes import is_native, set_elsewhere, sysctl, sysctl_change
 
+PAGE_BYTES = 4 * KIB
 FULL_SHARE = 0.8  # A table this full has no room for a burst.
 # For large files, where the profile names no client: a fast line on another continent.
 ASSUMED_MBIT_S = 100
 ASSUMED_RTT_MS = 100
-# A minimum, a default and a maximum. Rules judge and change only the maximum.
-_TRIPLES = ("net.ipv4.tcp_rmem", "net.ipv4.tcp_wmem")
+# Three numbers each. Rules judge the last, which is the maximum.
+_TRIPLES = ("net.ipv4.tcp_rmem", "net.ipv4.tcp_wmem", "net.ipv4.tcp_mem")
 # These are no ceilings, so a higher running value is not one to keep.
 _MODES = ("net.ipv4.tcp_syncookies", "vm.vfs_cache_pressure")
 _NUMBER = re.compile(r"(0x[0-9a-fA-F]+)|(0[0-7]*)|(-?[1-9][0-9]*)")
