@@ -30,8 +30,9 @@ WIDTH, LEFT, TOP, WHOLE, BAR, GAP = 720, 220, 66, 400, 13, 14
 def rates(text: str, scenario: str) -> dict[str, float]:
     """Each row's median: of the warm runs, or of the cold ones where there are no others."""
     section = text.partition(f"### `{scenario}`")[2].partition("\n#")[0]
-    rows = re.findall(r"^\| (\S[^|]*?) +\| (\d+)[^|]*\| *(\d*)", section, re.MULTILINE)
-    return {name: float(warm or cold) for name, cold, warm in rows}
+    cold = r"[^|]*\|" if "| warm |" in section else ""
+    rows = re.findall(rf"^\| ([a-z]+)[^|]*\|{cold} (\d+)", section, re.MULTILINE)
+    return {name: float(rate) for name, rate in rows}
 
 
 def _label(x: float, y: float, text: str, style: str = "") -> str:
@@ -43,7 +44,7 @@ def _bar(x: float, y: float, width: float, colour: str) -> str:
 
 
 def _group(y: int, title: str, measured: dict[str, float]) -> Iterator[str]:
-    best = max(rate for name, rate in measured.items() if name.startswith("sweep"))
+    best = measured["sweep"]
     yield _label(LEFT - 10, y + 1.8 * BAR, title, ' text-anchor="end"')
     for row, (name, (_, colour)) in enumerate(BARS.items()):
         share, top = measured[name] / best, y + row * BAR
