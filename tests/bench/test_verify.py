@@ -10,13 +10,15 @@ from tuner.bench.contest import contest
 from tuner.bench.shadow.cgroups import Cgroups
 from tuner.bench.shadow.site import entrance, leads_to_real_server, site_of
 from tuner.model.bench import Failures, Trial, Verdict
+from tuner.model.change import Activation
 from tuner.model.errors import InputError
 from tuner.model.options import Options
+from tuner.model.plan import Effect
 from tuner.model.process import CgroupLimit, Neighbour
 from tuner.model.setting import Setting
 from tuner.model.shadow import WHOLE, GroupLimits
 from tuner.model.units import GIB, MIB
-from tuner.model.verification import Run, Verification
+from tuner.model.verification import Conditions, Pace, Run, Verification
 from tuner.render.verification import verification_data, verification_lines
 from tuner.workflows.shadow_database import crowding, within_connections
 from tuner.workflows.shadow_limits import contained, real_limits, unreproduced
@@ -220,6 +222,15 @@ def test_two_sides_that_serve_nothing_are_not_called_alike():
     assert (found.failed, report["verdict"]) == (True, None)
     assert "256 requests failed" in report["error"]
     assert "Verdict" not in "".join(verification_lines(found))
+
+
+def test_the_report_names_the_changes_that_it_tried():
+    effects = [Effect("apache", f"D{n}", "", None, "1", Activation.NONE) for n in range(10)]
+    conditions = Conditions(("/",), False, 8, "given", "wrk", Pace(1, 0))
+
+    first, *_ = verification_lines(Verification((effects[0], *effects), conditions))
+
+    assert first == "The plan: D0 1, D1 1, D2 1, D3 1, D4 1, D5 1, D6 1, D7 1, and 2 more."
 
 
 def run(rate=100, p99=10, failed=0, kills=0):

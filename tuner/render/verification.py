@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from textwrap import shorten
 from typing import Any
 
 from tuner.model.bench import Comparison, Verdict
@@ -27,11 +28,13 @@ from tuner.render.style import BOLD, GREEN, RED, paint
 SCHEMA = 1
 Json = dict[str, Any]
 _WIDEST_INTERVAL = 100  # Times its lower end. Past that, the digits say nothing.
+_MOST_NAMED, _LONGEST_CHANGE = 8, 60
 _STYLES = {Verdict.BETTER: GREEN, Verdict.WORSE: RED, Verdict.SAME: BOLD}
 
 
 def verification_lines(found: Verification) -> Iterator[str]:
     if found.conditions:
+        yield from _under_test(found.effects)
         yield from _conditions(found.conditions)
         yield ""
     if found.refusal:
@@ -50,6 +53,15 @@ def verification_lines(found: Verification) -> Iterator[str]:
         yield ""
         yield f"Verdict: {paint(verdict.value, _STYLES[verdict])}. The responses are the same."
     yield from _notes(found.notes, apart=found.conditions is not None)
+
+
+def _under_test(effects: Sequence[Effect]) -> Iterator[str]:
+    """--concurrency shapes the plan as well as the load, so it may not be the one last seen."""
+    values = ((x.name, "removed" if x.value is None else x.value) for x in effects)
+    named = [*dict.fromkeys(shorten(f"{name} {value}", _LONGEST_CHANGE) for name, value in values)]
+    more = f", and {len(named) - _MOST_NAMED} more" if len(named) > _MOST_NAMED else ""
+    if named:
+        yield from wrap(f"The plan: {', '.join(named[:_MOST_NAMED])}{more}.", "", "  ")
 
 
 def _swamped(result: Contest) -> str:
