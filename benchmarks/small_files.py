@@ -42,11 +42,12 @@ SCENARIO = Scenario(
     ),
     memory_bytes=LIMIT_BYTES,
     sweep={
-        f"moved, {reading}, 2 x {threads} threads, {requests} a connection": {
+        f"moved, {reading}, 2 x {threads} threads, {requests} a connection, buffered logs": {
             **MOVED,
             **settings,
             **prestarted(2, threads),
             "MaxKeepAliveRequests": requests,
+            "BufferedLogs": "On",
         }
         for reading, settings in READING.items()
         for threads in (25, 64)

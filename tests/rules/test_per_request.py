@@ -1,5 +1,6 @@
 import pytest
 
+from tests.evidence.scenes import logged, recorded, sample, traffic
 from tests.support.serving import ROOT, found, is_quiet, vhost
 
 OWNER_MATCH = ROOT + "<Directory /srv/www>\nOptions SymLinksIfOwnerMatch\n</Directory>\n"
@@ -92,3 +93,27 @@ class TestAccessLogs:
     def test_quiet(self, server):
         assert is_quiet(server("CustomLog /var/log/a common\n"), self.RULE)
         assert is_quiet(server(self.MANY), self.RULE, profile="shared-hosting")
+
+
+class TestBufferedLogs:
+    RULE = "buffered-logs"
+    FULL = sample((400, 400, 20), apache_cpus=1.9)
+
+    def serving(self, rate, seen=FULL):
+        with_log = logged(requests=traffic(rate, dynamic=False))
+        with_recording = recorded(seen, seen)
+        return lambda facts: with_recording(with_log(facts))
+
+    def test_fires_and_is_risky(self, server):
+        host = server(modules=["log_config"], alter=self.serving(10_000))
+
+        assert host.changes(self.RULE) == {"BufferedLogs": "On"}
+        assert "BufferedLogs" not in host.changes()
+        host.fix(self.RULE)
+
+    def test_quiet(self, server):
+        idle = sample((400, 2, 0), apache_cpus=0.5)
+
+        assert is_quiet(server(alter=self.serving(9_000)), self.RULE)
+        assert is_quiet(server(alter=self.serving(10_000, idle)), self.RULE)
+        assert is_quiet(server("BufferedLogs Off\n", alter=self.serving(10_000)), self.RULE)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from tuner.budget.evidence.observation import CPU
 from tuner.model.change import Exactly
 from tuner.model.config import Directive
 from tuner.model.content import NETWORK_FILESYSTEMS, lineage
@@ -13,10 +14,11 @@ from tuner.model.servers import setting_of
 from tuner.model.unknown import known
 from tuner.rules.base import HTTPD, ORACLE, Context, Results, rule
 from tuner.rules.changes import line_change
-from tuner.rules.serving import by_scope, htaccess_lines, winning_lines
+from tuner.rules.serving import by_scope, htaccess_lines, main_change, winning_lines
 
 MANY_LOGS = 200  # A fifth of the smallest common limit on open files.
 MANY_PIPES = 50
+BUFFERING_REQUESTS_PER_CPU_S = 5000
 _ACCESS = ("require", "allow", "deny")
 _ADDRESS = re.compile(r"[\d./]+|.*:.*|all|env=.*", re.I)
 _VERBOSE = re.compile(r"(^|:)(?:debug|trace[1-8])$", re.I)
@@ -156,9 +158,8 @@ def access_logs(ctx: Context) -> Results:
     hosts, one log that starts each line with `%v` does the same job, and `split-logfile` divides
     it afterwards. Shared hosting keeps its logs apart, and is left alone.
 
-    On a local disk, BufferedLogs made no measurable difference, and logging itself very little, so
-    tuner advises neither buffering nor turning logs off. The exception is a log on a network
-    filesystem, where each request waits for a write.
+    On a local disk a line costs a few microseconds, so tuner never advises turning logs off. On a
+    network filesystem, each request waits for a write.
     """
     logs = [x.directive for x in ctx.servers.find("CustomLog", "TransferLog") if x.directive.args]
     targets = {line.args[0] for line in logs}
@@ -185,3 +186,34 @@ def access_logs(ctx: Context) -> Results:
                         "Log to a local disk. Failing that, BufferedLogs On writes less often.",
                     ),
                 )
+
+
+@rule(
+    "buffered-logs",
+    Severity.INFO,
+    risk="A quiet child holds its lines back, so fail2ban and tuner see them late. A crash loses"
+    " them.",
+    activation="A reload.",
+    sources=(ORACLE, HTTPD),
+)
+def buffered_logs(ctx: Context) -> Results:
+    """Buffer the access log where the CPU is the limit and requests cost almost nothing else.
+
+    Each child then writes 4 KiB at a time, and not once for each request. That saves about 5
+    microseconds: a tenth of what a small file costs, and nothing beside a PHP page. So the rule
+    needs a log that shows 5,000 requests in one second for each CPU. A `BufferedLogs` line that you
+    wrote stays.
+    """
+    logs, cpus = ctx.facts.evidence.logs, ctx.demand.cpus
+    if ctx.demand.observed.bottleneck != CPU or not (logs and logs.traffic and cpus):
+        return
+    peak = logs.traffic.peak_requests_per_second
+    unset = ctx.servers.main.setting("BufferedLogs").value is None
+    if unset and peak >= BUFFERING_REQUESTS_PER_CPU_S * cpus:
+        yield Finding(
+            "Writing the access log takes CPU that requests need",
+            f"At {peak} requests a second, a write for each takes up to a tenth of the CPU.",
+            (main_change(ctx, "BufferedLogs", Exactly("On"), "One write for many requests."),),
+            risky=True,
+            estimate=True,
+        )
