@@ -6,6 +6,7 @@ from dataclasses import fields
 
 import pytest
 
+from benchmarks import chart
 from tests.manual import sample
 from tests.manual.pages import CHECKOUT, PAGES, text
 from tuner.cli.main import cli
@@ -59,3 +60,9 @@ def test_the_profile_page_has_every_key_and_a_valid_example(tmp_path):
 
 def test_the_readme_shows_a_real_report():
     assert sample.shown() == sample.report(), "run: python -m tests.manual.sample"
+
+
+def test_the_chart_shows_the_published_tables():
+    drawn = chart.chart(chart.TABLES.read_text(encoding="utf-8"))
+
+    assert chart.CHART.read_text(encoding="utf-8") == drawn, "run: python -m benchmarks.chart"
