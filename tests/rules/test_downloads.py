@@ -68,9 +68,9 @@ class TestTcpMemory:
         assert is_quiet(host, self.RULE, **MIRROR)
 
     def test_keeps_a_higher_running_value(self, server):
-        host = linux(server, f"{self.KEY} = {self.DEFAULT}\n", {self.KEY: "1 2 900000"})
+        host = linux(server, f"{self.KEY} = {self.DEFAULT}\n", {self.KEY: "700000 800000 900000"})
 
-        assert host.changes(self.RULE, **MIRROR) == {self.KEY: "450000 600000 900000"}
+        assert host.changes(self.RULE, **MIRROR) == {self.KEY: "700000 800000 900000"}
 
     def test_a_container_is_told_what_its_host_needs(self, server):
         (finding,) = found(linux(server, alter=contained), self.RULE, **MIRROR)

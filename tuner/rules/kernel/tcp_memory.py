@@ -35,8 +35,12 @@ def limit_bytes(facts: Facts) -> Fact[int | None]:
 
 
 def with_remedy(facts: Facts, finding: Finding, size_bytes: int) -> Finding:
-    pages = max(math.ceil(size_bytes / PAGE_BYTES), number(KEY, facts.sysctls.running(KEY)) or 0)
-    value = " ".join(str(int(pages * mark)) for mark in MARKS)
+    pages = math.ceil(size_bytes / PAGE_BYTES)
+    marks = [int(pages * share) for share in MARKS]
+    live = (known(facts.sysctls.running(KEY)) or "").split()
+    if len(live) == len(marks) and all(map(str.isdecimal, live)):
+        marks = [max(mark, int(now)) for mark, now in zip(marks, live)]
+    value = " ".join(map(str, marks))
     if setting := known(sysctl(facts, KEY)):
         reason = "In pages. The last is the limit."
         return replace(finding, changes=(sysctl_change(facts, setting, Exactly(value), reason),))
