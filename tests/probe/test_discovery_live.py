@@ -18,6 +18,7 @@ from tuner.model.selection import Selection
 from tuner.model.unknown import Unknown
 from tuner.probe.binary import read_build
 from tuner.probe.gather import open_host, read_apache_config
+from tuner.probe.httpd_options import serves
 
 MPM_FILE = "/etc/apache2/mods-enabled/mpm_event.conf"
 SHOP = """
@@ -253,3 +254,27 @@ def test_a_proxy_in_front():
                 assert facts_inside(box).apache.front_proxy == "nginx"
             finally:
                 proxy.kill()
+
+
+def test_a_parent_between_generations_runs_and_an_orphan_does_not(sandbox):
+    box = sandbox("prefork")
+    box.start()
+    parent = box.apache_pid
+
+    def children():
+        return box.run("pgrep", "-P", parent).stdout.split()
+
+    box.run("kill", "-STOP", parent)
+    box.run("kill", "-KILL", *children())
+    assert facts_inside(box).apache.state is State.RUNNING
+
+    box.run("kill", "-CONT", parent)
+    box.get("/")
+    box.run("kill", "-KILL", parent)
+    assert facts_inside(box).apache.state is State.STOPPED
+
+
+@pytest.mark.parametrize("line", ["-t", "-k graceful", "-DFOREGROUND -k graceful-stop", "-qS"])
+def test_a_check_or_a_signal_is_no_server(line):
+    assert not serves(line.split())
+    assert serves(["-k", "start", "-DFOREGROUND", "-f", "-t.conf"])

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 _TAKES_VALUE = "CcDdEefkR"
+_ONLY_REPORTS = "hLlMStVv"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,14 @@ def parse_arguments(words: Sequence[str]) -> Arguments:
         tuple(values["D"]),
         tuple(values["C"]),
         tuple(values["c"]),
+    )
+
+
+def serves(words: Sequence[str]) -> bool:
+    """False for a run that only checks, reports or sends a signal."""
+    return not any(
+        letter in _ONLY_REPORTS or (letter == "k" and value != "start")
+        for letter, value in _options(iter(words))
     )
 
 

@@ -14,8 +14,8 @@ from tuner.model.errors import InputError
 from tuner.model.units import MIB
 from tuner.model.unknown import Unknown, known
 from tuner.probe.binary import Build, read_build
-from tuner.probe.httpd_options import Arguments, parse_arguments
-from tuner.probe.processes import executable
+from tuner.probe.httpd_options import Arguments, parse_arguments, serves
+from tuner.probe.processes import executable, leads_session
 from tuner.probe.procfs import parse_mountinfo
 from tuner.probe.textfiles import text_of
 
@@ -58,14 +58,23 @@ def find_instances(host: Host) -> tuple[Running, ...]:
             forks[parent.pid].append(process)
         else:
             tops.append(process)
-    # A lone httpd is a syntax check, a signal being sent or an orphan, unless it is being debugged.
-    alone = {"-X", "-DONE_PROCESS", "ONE_PROCESS"}
     found = (
         _inspect(host, top, tuple(forks[top.pid]))
         for top in tops
-        if forks[top.pid] or alone.intersection(top.argv)
+        if forks[top.pid] or _serves_alone(host, top)
     )
     return tuple(instance for instance in found if instance)
+
+
+def _serves_alone(host: Host, process: Process) -> bool:
+    """It is being debugged, or is between two generations of children during a reload.
+
+    Any other lone httpd is a syntax check, a signal being sent, or a child whose parent died.
+    """
+    if {"-X", "-DONE_PROCESS", "ONE_PROCESS"}.intersection(process.argv):
+        return True
+    named = _USUAL_NAME.fullmatch(process.name) and serves(process.argv[1:])
+    return bool(named) and leads_session(host, process.pid)
 
 
 def instance_of(host: Host, instances: Sequence[Running], pid: int) -> Running:

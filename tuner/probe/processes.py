@@ -157,7 +157,15 @@ def _anon_bytes(host: Host, pid: int, sizes: dict[str, int]) -> int:
     return sizes["VmRSS"] * max(0, pages[1] - pages[2]) // pages[1]
 
 
+def leads_session(host: Host, pid: int) -> bool:
+    return _stat_fields(host, pid)[3:4] == [str(pid)]
+
+
+def _stat_fields(host: Host, pid: int) -> list[str]:
+    """Those after the name in brackets, which may hold anything."""
+    return text_of(host, f"/proc/{pid}/stat").rpartition(")")[2].split()
+
+
 def _cpu_s(host: Host, pid: int) -> float:
-    # The name in brackets may hold anything, so fields are counted from its end.
-    user_and_system = text_of(host, f"/proc/{pid}/stat").rpartition(")")[2].split()[11:13]
+    user_and_system = _stat_fields(host, pid)[11:13]
     return sum(whole_number(ticks) or 0 for ticks in user_and_system) / _TICKS_PER_S
