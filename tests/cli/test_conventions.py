@@ -176,3 +176,13 @@ def test_verbose_names_all_that_strace_sees_of_an_apply(sandbox, tmp_path):
     assert missed == set()
     started = re.findall(r"^(?:vfork|clone3?)\((?!.*CLONE_THREAD)", calls, re.M)
     assert said.count("tuner: running ") == len(started) > 0
+
+
+@pytest.mark.parametrize("words", [("-v", "recommend"), ("-v", "recommend", "-v")])
+def test_verbose_may_come_before_the_command(server, words):
+    root = server().root
+
+    def configuration(*args):
+        return [x for x in tuner(*args, "--root", root).stderr.splitlines() if "apache2" in x]
+
+    assert configuration(*words) == configuration("recommend", "-v") != []

@@ -30,4 +30,4 @@ def find(name):
 
 def require(name):
     """The path of a program that the test cannot do without."""
-    return find(name) or unavailable(f"{name} is not installed; scripts/test installs it")
+    return find(name) or unavailable(f"{name} is not installed")

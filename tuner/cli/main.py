@@ -82,8 +82,9 @@ class _LazyGroup(click.Group):
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="tuner %(version)s")
+@click.option("-v", "--verbose", is_flag=True, help="List every file read and command run.")
 @click.pass_context
-def cli(ctx: click.Context) -> None:
+def cli(ctx: click.Context, verbose: bool) -> None:
     """Tuning advice for Apache, PHP-FPM and the system under them.
 
     Start with `sudo tuner recommend`. It changes nothing.
@@ -96,6 +97,10 @@ def cli(ctx: click.Context) -> None:
     """
     if ctx.invoked_subcommand is None:
         click.echo(ctx.get_help())
+    elif verbose:
+        from tuner.cli.tracing import start_tracing
+
+        start_tracing()
 
 
 def main() -> NoReturn:
