@@ -45,7 +45,7 @@ def offered(line):
     ("line", "words"),
     [
         ("", list(COMMANDS)),
-        ("--v", ["--version"]),
+        ("--vers", ["--version"]),
         ("fleet a", ["apply"]),
         ("apply --allow", ["--allow-restart"]),
         ("check --format ", ["nagios", "prometheus"]),
