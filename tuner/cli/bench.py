@@ -7,15 +7,10 @@ from typing import Any
 import click
 
 from tuner.cli import completing
-from tuner.cli.options import (
-    Parsed,
-    file_option,
-    format_choice,
-    instance_type_option,
-    verbose_option,
-)
+from tuner.cli.options import Parsed, file_option, format_choice, instance_type_option
 from tuner.cli.output import show, tell
 from tuner.cli.progress import progress_bar
+from tuner.cli.verbose import verbose_option
 from tuner.model.bench import Load, Report, Result, Sweep
 from tuner.model.errors import InputError
 

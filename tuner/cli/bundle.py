@@ -2,8 +2,9 @@ from __future__ import annotations
 
 import click
 
-from tuner.cli.options import file_option, verbose_option
+from tuner.cli.options import file_option
 from tuner.cli.output import tell
+from tuner.cli.verbose import verbose_option
 
 
 @click.command("bundle")

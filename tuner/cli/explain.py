@@ -3,8 +3,9 @@ from __future__ import annotations
 import click
 
 from tuner.cli import completing
-from tuner.cli.options import format_choice, verbose_option
+from tuner.cli.options import format_choice
 from tuner.cli.output import show
+from tuner.cli.verbose import verbose_option
 
 
 @click.command("explain")

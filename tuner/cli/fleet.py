@@ -8,15 +8,9 @@ import click
 
 from tuner.cli import completing
 from tuner.cli.changing import Terminal, changing_options
-from tuner.cli.options import (
-    Command,
-    advice_options,
-    directory_option,
-    file_option,
-    format_choice,
-    verbose_option,
-)
+from tuner.cli.options import Command, advice_options, directory_option, file_option, format_choice
 from tuner.cli.output import Exit, show, show_lines, tell
+from tuner.cli.verbose import verbose_option
 from tuner.model.applying import Wishes
 from tuner.model.errors import InputError
 from tuner.model.finding import Severity

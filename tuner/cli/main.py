@@ -13,6 +13,7 @@ import click
 
 from tuner import __version__
 from tuner.cli.output import Exit, prepare_streams, show_lines, tell
+from tuner.cli.verbose import verbose_option
 from tuner.model.errors import InputError, suggestion
 
 if TYPE_CHECKING:
@@ -82,9 +83,9 @@ class _LazyGroup(click.Group):
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="tuner %(version)s")
-@click.option("-v", "--verbose", is_flag=True, help="List every file read and command run.")
+@verbose_option
 @click.pass_context
-def cli(ctx: click.Context, verbose: bool) -> None:
+def cli(ctx: click.Context) -> None:
     """Tuning advice for Apache, PHP-FPM and the system under them.
 
     Start with `sudo tuner recommend`. It changes nothing.
@@ -97,10 +98,6 @@ def cli(ctx: click.Context, verbose: bool) -> None:
     """
     if ctx.invoked_subcommand is None:
         click.echo(ctx.get_help())
-    elif verbose:
-        from tuner.cli.tracing import start_tracing
-
-        start_tracing()
 
 
 def main() -> NoReturn:

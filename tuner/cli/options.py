@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from tuner.cli import completing
+from tuner.cli.verbose import verbose_option
 from tuner.model.options import Options
 from tuner.model.selection import Selection
 from tuner.model.units import parse_size
@@ -59,13 +60,6 @@ def _variable(text: str) -> tuple[str, str]:
     return name, value
 
 
-def _trace(ctx: click.Context, param: click.Parameter, verbose: bool) -> None:
-    if verbose and not ctx.resilient_parsing:
-        from tuner.cli.tracing import start_tracing
-
-        start_tracing()
-
-
 def _option_for(metavar: str, complete: completing.Completer) -> Callable[..., Decorator]:
     return functools.partial(click.option, metavar=metavar, shell_complete=complete)
 
@@ -95,14 +89,6 @@ profile_option = click.option(
     metavar="NAME|FILE",
     shell_complete=completing.profiles,
     help="The workload; by default tuner picks.",
-)
-verbose_option = click.option(
-    "-v",
-    "--verbose",
-    is_flag=True,
-    expose_value=False,
-    callback=_trace,
-    help="List every file read and command run.",
 )
 _SERVER = (
     click.option("--pid", type=click.IntRange(1), metavar="N", help="This running Apache."),

@@ -5,7 +5,6 @@ Python's audit events report them, so no reader, tuner's or a library's, can for
 
 from __future__ import annotations
 
-import functools
 import logging
 import os
 import re
@@ -43,7 +42,6 @@ class _Handler(logging.Handler):
 
 
 @cache
-@functools.cache
 def start_tracing() -> None:
     """For the rest of the process, since an audit hook cannot be removed."""
     handler = _Handler()
