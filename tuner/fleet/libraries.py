@@ -21,7 +21,15 @@ from pathlib import Path
 from tuner import __version__
 from tuner.model.errors import InputError
 
-REQUIREMENTS = ("click>=8.1", "jinja2>=3.1", "psutil>=5.9", "pydantic>=2.7", "pyyaml>=6")
+REQUIREMENTS = (
+    "beautifulsoup4>=4.14",
+    "click>=8.1",
+    "jinja2>=3.1",
+    "psutil>=5.9",
+    "pydantic>=2.7",
+    "pyyaml>=6",
+    "rich>=14",
+)
 OWN_ABI: str = sysconfig.get_config_var("SOABI") or sys.implementation.cache_tag
 FETCH_TIMEOUT_S = 600
 _ABI = re.compile(r"cpython-3([0-9]{1,2})-(x86_64|aarch64)-linux-(gnu|musl)")
