@@ -13,11 +13,11 @@ from tuner.cli.progress import progress_bar
 from tuner.cli.verbose import verbose_option
 from tuner.model.bench import Load, Report, Result, Sweep
 from tuner.model.errors import InputError
+from tuner.model.units import parse_duration
 
 MAX_CONCURRENCY = 60_000  # One address has no more ports to connect from.
 MAX_SECONDS = 3600
 SHORTEST_TRIAL_S = 0.3
-_UNITS_S = {"ms": 0.001, "s": 1, "m": 60, None: 1}
 
 
 def _levels(text: str) -> tuple[int, ...]:
@@ -30,11 +30,7 @@ def _levels(text: str) -> tuple[int, ...]:
 
 
 def _seconds(text: str) -> float:
-    match = re.fullmatch(r"([0-9]*\.?[0-9]+) ?(ms|s|m)?", text.strip())
-    if (
-        match
-        and SHORTEST_TRIAL_S <= (seconds := float(match[1]) * _UNITS_S[match[2]]) <= MAX_SECONDS
-    ):
+    if SHORTEST_TRIAL_S <= (seconds := parse_duration(text, "s")) <= MAX_SECONDS:
         return seconds
     raise ValueError(f"{text!r} is not a time from {SHORTEST_TRIAL_S}s to 60m, such as 5 or 2m")
 
@@ -47,7 +43,7 @@ def _header(text: str) -> tuple[str, str]:
 
 
 _TIME = Parsed("time", _seconds)
-_TIME_OR_NONE = Parsed("time", lambda text: 0 if text in ("0", "0s") else _seconds(text))
+_TIME_OR_NONE = Parsed("time", lambda text: _seconds(text) if parse_duration(text, "s") else 0)
 
 
 @click.command("bench", context_settings={"show_default": True})

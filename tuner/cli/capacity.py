@@ -18,17 +18,13 @@ from tuner.cli.output import show
 from tuner.model.errors import InputError
 from tuner.model.options import Options
 from tuner.model.selection import Selection
-from tuner.model.units import parse_size
-
-_DURATION = re.compile(r"\s*([0-9]{0,6}\.?[0-9]{1,9})\s*(us|µs|ms|s)\s*", re.I)
-_UNITS_S = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
+from tuner.model.units import parse_duration, parse_size
 
 
 def _seconds(text: str) -> float:
-    match = _DURATION.fullmatch(text)
-    if match is None or not float(match[1]) or match[2].lower() not in _UNITS_S:
-        raise ValueError(f"{text!r} is not a time with its unit, such as 20ms or 1.5s")
-    return float(match[1]) * _UNITS_S[match[2].lower()]
+    if seconds := parse_duration(text):
+        return seconds
+    raise ValueError("it must be more than 0")
 
 
 def _amount(text: str) -> float:

@@ -17,20 +17,17 @@ import click
 from tuner.cli.options import Parsed, file_option, server_only_options
 from tuner.cli.output import show, tell
 from tuner.model.selection import Selection
+from tuner.model.units import parse_duration
 
 if TYPE_CHECKING:
     from tuner.workflows.watch import Frame, Watch
 
 SHORTEST_INTERVAL_S = 0.1  # CPU time is counted in hundredths of a second.
-_UNITS_S = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _STOPS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
 def _seconds(text: str) -> float:
-    match = re.fullmatch(r"\s*([0-9]{0,9}\.?[0-9]{1,9})\s*([a-z]*)\s*", text.lower())
-    if not match or match[2] not in _UNITS_S:
-        raise ValueError(f"{text!r} is not a time, such as 90, 0.5s, 10m or 2h")
-    seconds = float(match[1]) * _UNITS_S[match[2]]
+    seconds = parse_duration(text, "s")
     if seconds < SHORTEST_INTERVAL_S:
         raise ValueError(f"it must be at least {SHORTEST_INTERVAL_S} s")
     return seconds

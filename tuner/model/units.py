@@ -1,4 +1,4 @@
-"""Sizes and counts, as people write and read them."""
+"""Sizes, durations and counts, as people write and read them."""
 
 from __future__ import annotations
 
@@ -12,6 +12,11 @@ TIB = 1024 * GIB
 
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,9})?|\.\d{1,9})\s*(?:([kmgt])i?b?|(b))?", re.I | re.A)
 _FACTORS = {"k": KIB, "m": MIB, "g": GIB, "t": TIB}
+_DURATION = re.compile(r"(\d{1,18}(?:\.\d{1,20})?|\.\d{1,20})\s*([a-zµ]*)")
+SECONDS_IN = {
+    **{"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1},
+    **{"m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400},
+}
 
 
 def parse_size(text: str) -> int:
@@ -24,6 +29,15 @@ def parse_size(text: str) -> int:
     if not prefix and not in_bytes and 0 < Decimal(number) < MIB:
         raise ValueError(f"{text!r} needs a unit, such as {number}M or {number}G")
     return size
+
+
+def parse_duration(text: str, bare_unit: str = "") -> float:
+    """Read `250ms`, `1.5s`, `10 min`, `2h` or `7d` as seconds. A number alone is in `bare_unit`."""
+    match = _DURATION.fullmatch(text.strip().lower())
+    if match is None or (unit := match[2] or bare_unit) not in SECONDS_IN:
+        kind = "a time" if bare_unit else "a time with its unit"
+        raise ValueError(f"{text!r} is not {kind}, such as 250ms, 90s, 5m or 2h")
+    return float(match[1]) * SECONDS_IN[unit]
 
 
 def format_size(size_bytes: float) -> str:

@@ -18,6 +18,7 @@ from tuner.model.errors import InputError, suggestion
 from tuner.model.facts import Facts
 from tuner.model.selection import Selection
 from tuner.model.traffic import Logs
+from tuner.model.units import parse_duration
 from tuner.probe.logs import configured_sources, read_sources
 from tuner.probe.logs.clock import local_zone
 from tuner.probe.logs.given import given_sources
@@ -28,9 +29,6 @@ from tuner.workflows.subject import open_subject
 
 # Given the bytes to read, or 0 if that is not known, yields a function to call with each amount.
 Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
-
-_AGO = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(s|m|min|h|d|w)")
-_UNITS_S = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 class Summary(NamedTuple):
@@ -86,8 +84,8 @@ def _saved(facts: Facts, since: str | None) -> Summary:
 
 
 def _instant(text: str, zone: tzinfo) -> float:
-    if ago := _AGO.fullmatch(text.strip().lower()):
-        return max(1, time.time() - float(ago[1]) * _UNITS_S[ago[2]])
+    with contextlib.suppress(ValueError):
+        return max(1, time.time() - parse_duration(text))
     try:
         moment = datetime.fromisoformat(text.strip().replace("Z", "+00:00"))
         return max(1, moment.replace(tzinfo=moment.tzinfo or zone).timestamp())
