@@ -48,24 +48,24 @@ class Diff:
 
 def recommend(selection: Selection | None = None, options: Options | None = None) -> Report:
     """As `tuner recommend --format json`."""
-    from tuner.render.data import json_report
+    from tuner.render.report import build_report
     from tuner.workflows.consult import consult
 
     _, advice = consult(_checked(selection, Selection), _checked(options, Options))
-    return _report(json_report(advice))
+    return build_report(advice)
 
 
 def diff(selection: Selection | None = None, options: Options | None = None) -> Diff:
     """As `tuner diff --patch`."""
     from tuner.render.changes import follow_up
-    from tuner.render.data import json_report
+    from tuner.render.report import build_report
     from tuner.render.unified import unified_diff
     from tuner.workflows.patching import propose
 
     proposal = propose(_checked(selection, Selection), _checked(options, Options))
     advice, files = proposal.advice, proposal.patch.files
     notes = "".join(f"{x}\n" for x in follow_up(advice.plan, proposal.patch, proposal.steps))
-    return Diff(_report(json_report(advice)), files, unified_diff(files), notes)
+    return Diff(build_report(advice), files, unified_diff(files), notes)
 
 
 def save_snapshot(path: str | os.PathLike[str], selection: Selection | None = None) -> None:
@@ -88,12 +88,6 @@ def json_schema(name: str) -> dict[str, Any]:
     from tuner.workflows import schemas
 
     return schemas.json_schema(name)
-
-
-def _report(data: dict[str, Any]) -> Report:
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(Report).validate_python(data)
 
 
 def _checked(given: _Given | None, kind: type[_Given]) -> _Given:

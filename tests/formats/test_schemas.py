@@ -10,7 +10,7 @@ from jsonschema import Draft202012Validator
 
 from tests.support.namespace import CHECKOUT
 from tuner.model.errors import InputError
-from tuner.render.data import dumps, json_report
+from tuner.render.report import report_json
 from tuner.snapshot.store import dump_snapshot
 from tuner.workflows.profiles import load_profile
 from tuner.workflows.schemas import json_schema
@@ -56,12 +56,12 @@ def test_those_of_a_tree_with_unknowns_are_described(server, memory):
     config = "HostnameLookups On\nTimeout 5\nTimeout ${UNSET}\nMaxRequestWorkers 1010\n"
     advice = server(config, php="fpm", memory=memory).advise(profile=str(PROFILE_1))
 
-    assert errors("report", json.loads(dumps(json_report(advice))), closed=True) == []
+    assert errors("report", json.loads(report_json(advice)), closed=True) == []
     assert errors("snapshot", json.loads(dump_snapshot(advice.facts)), closed=True) == []
 
 
 def test_a_damaged_report_is_refused(server):
-    report = json.loads(dumps(json_report(server("HostnameLookups On\n").advise())))
+    report = json.loads(report_json(server("HostnameLookups On\n").advise()))
     report["a_later_key"] = 1
     assert errors("report", report) == []
 

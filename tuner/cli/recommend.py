@@ -58,9 +58,9 @@ def command(
 
 def _report(form: str, subject: Subject, advice: Advice) -> str:
     if form == "json":
-        from tuner.render.data import dumps, json_report
+        from tuner.render.report import report_json
 
-        return dumps(json_report(advice))
+        return report_json(advice)
     if form == "markdown":
         from tuner.render.markdown import markdown_report
 

@@ -8,6 +8,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, Optional
 
+Confidence = Literal["high", "medium", "low", "none"]
+
 
 @dataclass(frozen=True)
 class Host:
@@ -142,7 +144,7 @@ class Diagnosis:
 
     bottleneck: Optional[str]
     sentence: str
-    confidence: Literal["high", "medium", "low", "none"]
+    confidence: Confidence
     basis: str
 
 
