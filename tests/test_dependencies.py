@@ -6,7 +6,17 @@ from pathlib import Path
 
 import pytest
 
-DECLARED = {"click", "jinja2", "markupsafe", "psutil", "pydantic", "pydantic_core", "yaml"}
+DECLARED = {
+    "bs4",
+    "rich",
+    "click",
+    "jinja2",
+    "markupsafe",
+    "psutil",
+    "pydantic",
+    "pydantic_core",
+    "yaml",
+}
 
 
 @pytest.mark.skipif(sys.version_info < (3, 10), reason="the list of standard modules is from 3.10")

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.command import tuner
-from tuner.bench.importers.reader import decode, read_runs
+from tuner.bench.importers.reader import read_runs
 from tuner.model.bench import Failures
+from tuner.model.decoding import saved_text
 from tuner.model.errors import InputError
 
 AB = """\
@@ -67,7 +68,7 @@ ALL = AB + WRK + H2LOAD + YCSB
 
 
 def runs(data):
-    return read_runs(decode(data if isinstance(data, bytes) else data.encode()), "saved.txt")
+    return read_runs(saved_text(data if isinstance(data, bytes) else data.encode()), "saved.txt")
 
 
 def test_one_file_may_hold_every_kind():
@@ -87,6 +88,7 @@ def test_one_file_may_hold_every_kind():
 UNTIDY = {
     "CRLF and a BOM": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "UTF-16": lambda text: text.encode("utf-16"),
+    "UTF-16, cut in a character": lambda text: (text + "\n").encode("utf-16")[:-1],
     "Latin-1 with hard spaces": lambda text: text.replace(" ", "\xa0").encode("latin-1"),
     "tabs and blank lines": lambda text: text.replace("  ", "\t").replace("\n", "\n \n"),
     "quoted mail": lambda text: "> " + text.replace("\n", "\n> "),

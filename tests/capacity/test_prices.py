@@ -24,6 +24,7 @@ def load(tmp_path):
         "\ufeffInstance Type;Price per hour\r\nT3.Small;0,0208\r\n;\r\nTotal;0,0208\r\n",
         'Our prices\n\nAPI Name,Name,On Demand,Spot\nt3.small,T3 Small,"$0.0208 hourly",$0.01\n',
         "Instance\tPrice ($ per hour)\nt3.small\t2.08E-02\n".encode("utf-16"),
+        "type,price\r\nt3.small,0.0208\r\n".encode("utf-16-be"),
         "sep=;\rname;USD a month\rt3.small;15,1840\r",
         'type,price\n t3.small ,"0,0208\u00a0$"\n'.encode("cp1252"),
     ],
@@ -34,6 +35,14 @@ def test_reads_a_table_however_it_was_saved(load, content):
     assert table.prices["t3.small"].surplus_hourly == 0.05
     assert table.types["t3.small"].baseline_share == 0.2
     assert list(table.types) == ["t3.small"]
+
+
+def test_a_currency_sign_is_read_or_refused_but_never_lost(load):
+    text = "type;Price (€)\nt3.small;0,0208\n"
+
+    assert {load(text.encode(x)).currency for x in ("utf-8", "cp1252", "utf-16")} == {"EUR"}
+    with pytest.raises(InputError, match="save the sheet as CSV in UTF-8"):
+        load(text.encode("utf-16-le"))
 
 
 def test_other_cells_settle_an_ambiguous_number(load):

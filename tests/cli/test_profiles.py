@@ -50,6 +50,7 @@ def test_every_shipped_profile_loads_and_is_in_the_manual(name):
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         b"# caf\xe9\n" + CLEAN.rstrip().encode(),
+        f"# für\n{CLEAN}".encode("cp850"),
         CLEAN.replace("  ", "\t"),
         CLEAN.replace(" ", "\xa0"),
         CLEAN + "skip:\n",

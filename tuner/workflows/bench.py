@@ -10,11 +10,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tuner.bench.driver import find_generator, run_trial
-from tuner.bench.importers.reader import as_results, decode, read_runs
+from tuner.bench.importers.reader import as_results, read_runs
 from tuner.bench.review import review
 from tuner.bench.sweep import check_answers, run_sweep
 from tuner.bench.target import checked_target
 from tuner.model.bench import Load, Machine, Report, Result, Sweep, Trial, without_secrets
+from tuner.model.decoding import saved_text
 from tuner.model.errors import InputError
 from tuner.model.units import counted, format_size
 from tuner.snapshot.results import RESULT
@@ -79,7 +80,7 @@ def read_results(paths: Sequence[str], *, alone: bool = False) -> list[Result]:
     """Saved results, or any generator's output. `alone`: there is nothing else to compare with."""
     results = []
     for path in paths:
-        text = decode(_read(path))
+        text = saved_text(_read(path))
         if text.lstrip().startswith("{") and '"format"' in text:
             results.append(_checked(RESULT.load(path if path != "-" else "/dev/stdin"), path))
         else:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from tuner.host.live import LiveHost
+from tuner.model.decoding import saved_text
 from tuner.model.errors import InputError, suggestion
 from tuner.model.profile import Pins, Profile
 from tuner.model.units import MIB
@@ -99,9 +100,10 @@ def _read(path: Path) -> tuple[Values, yaml.Node | None]:
         raise InputError("no such file", str(path))
     if isinstance(data, Unknown):
         raise InputError(str(data))
+    # A shipped profile is known to be UTF-8, which spares loading the decoder.
+    text = data.decode() if path.parent == data_directory("profiles") else saved_text(data)
     # YAML takes neither the tabs that editors indent with nor the spaces that web pages paste.
-    text = _decoded(data).expandtabs(4).replace("\xa0", " ")
-    values, node = _parsed(text, path)
+    values, node = _parsed(text.expandtabs(4).replace("\xa0", " "), path)
     return dict(values), node
 
 
@@ -125,13 +127,6 @@ def _parsed(text: str, path: Path) -> tuple[Values, yaml.Node | None]:
         if values.get(section, {}) is None:
             del values[section]
     return values, node
-
-
-def _decoded(data: bytes) -> str:
-    try:
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
 
 
 def _refuse_tricks(text: str, path: Path) -> None:

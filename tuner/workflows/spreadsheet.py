@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 import os
@@ -13,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
+from tuner.model.decoding import saved_text
 from tuner.model.errors import InputError
 from tuner.model.units import MIB, format_size
 
@@ -35,7 +35,7 @@ class Row(NamedTuple):
 
 def readings(path: str) -> Iterator[list[Row]]:
     """The rows that are not empty, once for each separator that the file may use."""
-    text = _decode(_read(path), path)
+    text = _without_nulls(saved_text(_read(path)), path)
     for separator in _SEPARATORS:
         if separator not in text:
             continue
@@ -58,23 +58,17 @@ def _read(path: str) -> bytes:
         raise InputError(f"cannot read the table: {error.strerror}", path) from None
     if len(data) > MAX_BYTES:
         raise InputError(f"the table is larger than the limit of {format_size(MAX_BYTES)}", path)
+    if data.startswith(_WORKBOOKS):
+        raise InputError("this is a workbook; save the sheet as CSV", path)
     return data
 
 
-def _decode(data: bytes, path: str) -> str:
-    if data.startswith(_WORKBOOKS):
-        raise InputError("this is a workbook; save the sheet as CSV", path)
-    encodings = ["utf-8-sig", "cp1252"]
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in data[:2]:
-        encodings = ["utf-16-le" if data[0] else "utf-16-be"]
-    for encoding in encodings:
-        try:
-            return data.decode(encoding).rstrip("\x1a\0")
-        except UnicodeDecodeError:
-            continue
-    raise InputError("this is not text; save the sheet as CSV in UTF-8", path)
+def _without_nulls(text: str, path: str) -> str:
+    """They do no harm among ASCII. Elsewhere one may be half of a character, such as a currency."""
+    text = text.rstrip("\x1a\0")
+    if "\0" in text and re.search(r"[^\0\t\r\n -~]", text):
+        raise InputError("this is not text; save the sheet as CSV in UTF-8", path)
+    return text.replace("\0", "")
 
 
 def _clean(cell: str) -> str:

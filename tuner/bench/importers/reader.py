@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Callable, Sequence
 
@@ -26,17 +25,7 @@ _STARTS = {
     "YCSB": r"YCSB Client|sec: \d+ operations",
 }
 # Colours, invisible characters, and the marks of quoted mail, comments and Markdown.
-_NOISE = re.compile(r"\x1b\[[\d;]*[A-Za-z]|[\ufeff\u200b\u00ad*`|]|^[ \t]*(?:[>#][ \t]?)+", re.M)
-
-
-def decode(data: bytes) -> str:
-    """PowerShell's `>` writes UTF-16."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("latin-1")
+_NOISE = re.compile(r"\x1b\[[\d;]*[A-Za-z]|[\0\ufeff\u200b\u00ad*`|]|^[ \t]*(?:[>#][ \t]?)+", re.M)
 
 
 def read_runs(text: str, path: str) -> list[Run]:
