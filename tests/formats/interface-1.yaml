@@ -186,3 +186,31 @@ reports:
     activated by_hand changed changes[].from changes[].kind changes[].name changes[].scope
     changes[].to error files left_out manual_steps[].action manual_steps[].commands
     manual_steps[].title notes number outage result rules schema steps
+# Each with its fields or arguments, in order. New ones go at the end.
+python:
+  tuner.api.Change: kind name current recommended activate effective scope file line why by_hand
+  tuner.api.Diff: report files patch notes
+  tuner.api.FileChange: path before after
+  tuner.api.Finding: >-
+    rule severity title why changes evidence steps risky estimate planned overruled risk sources
+  tuner.api.InputError: cause file line
+  tuner.api.Options: profile memory_bytes cpus concurrency only skip risky instance htaccess_dirs
+  tuner.api.Report: >-
+    schema host apache notices profile budget bottleneck diagnosis findings conflicts unchecked
+    skipped failed unread
+  tuner.api.RuleInfo: id severity summary page risk activation sources
+  tuner.api.Selection: >-
+    pid config server_root defines env before after mpm version root snapshot thorough recording
+    no_logs
+  tuner.api.diff: selection options
+  tuner.api.json_schema: name
+  tuner.api.parse_size: text
+  tuner.api.recommend: selection options
+  tuner.api.rules: ""
+  tuner.api.save_snapshot: path selection
+  tuner.cli.main.main: ""
+  tuner.bench.driver.find_generator: name load
+  tuner.bench.driver.run_trial: generator load on_tick
+  tuner.bench.statistics.compare: a_samples b_samples lower_is_better paired
+  tuner.model.bench.Load: >-
+    urls concurrency duration_s keep_alive headers http_version timeout_s address remote_allowed

@@ -1,5 +1,7 @@
 """What scripts rely on. Add to interface-1.yaml at a release, and never take anything out."""
 
+import importlib
+import inspect
 import json
 from pathlib import Path
 
@@ -10,6 +12,8 @@ import yaml
 from tests.logs.lines import T0, TIMED, line
 from tests.support.advice import pool
 from tests.support.command import tuner
+from tuner import api
+from tuner.bench.statistics import compare
 from tuner.cli.main import cli
 from tuner.rules.catalogue import catalogue
 from tuner.workflows.profiles import shipped_profiles
@@ -90,3 +94,26 @@ def test_every_name_is_still_known(kind, names):
 
 def test_every_report_keeps_its_keys(server, tmp_path):
     assert missing(RELEASED["reports"], dict(reports(server, tmp_path))) == {}
+
+
+@pytest.mark.parametrize("path", RELEASED["python"])
+def test_every_python_name_keeps_its_fields_or_arguments(path):
+    module, _, name = path.rpartition(".")
+    offered = getattr(importlib.import_module(module), name)
+    released = RELEASED["python"][path].split()
+
+    assert list(inspect.signature(offered).parameters)[: len(released)] == released
+
+
+def test_a_comparison_keeps_its_fields():
+    found = compare([101, 98, 103], [150, 146, 155])
+    low, high = found.interval
+
+    assert (found.a, found.b, found.verdict.name) == (101, 150, "BETTER")
+    assert low < found.ratio < high
+
+
+def test_the_api_offers_every_released_name():
+    released = {x.removeprefix("tuner.api.") for x in RELEASED["python"] if ".api." in x}
+
+    assert released <= set(api.__all__)
