@@ -148,7 +148,9 @@ def test_a_killed_tuner_leaves_nothing_and_limits_were_the_real_ones(box):
     assert not cgroups_of(directory.name)
 
 
-WAIT_FOR_LOAD = "for n in $(seq 250); do pgrep -x 'wrk|h2load|ab' && exit; sleep .1; done; exit 1"
+# With a URL, since tuner runs `h2load --version` before there is any shadow.
+LOAD = "^[^ ]*(wrk|h2load|ab) .*https://"
+WAIT_FOR_LOAD = f"for n in $(seq 250); do pgrep -f '{LOAD}' && exit; sleep .1; done; exit 1"
 LIMIT_FILES = ("memory.max", "memory.limit_in_bytes", "cpu.max", "cpu.cfs_quota_us", "pids.max")
 
 

@@ -1,5 +1,6 @@
 """Real servers under load: from a recording, during the load, and from what it leaves behind."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -92,8 +93,11 @@ def test_more_active_connections_than_an_event_child_has_threads(sandbox, record
     ab, *options = clients("small.txt", 32)
 
     with running(box, (ab, "-k", *options)):
+        box.wait_for(box.path("/var/log/apache2/access.log").read_bytes, "the load")
         record(box, recording)
 
+    timeline = json.loads(recording.read_text())["recording"]["timeline"]
+    assert not any(x["sending"] for x in timeline)  # A late ACK does not make a slow download.
     planned = changes(recommend(box, "--no-logs", "--recording", recording))
     assert planned["ThreadsPerChild"] == "50"
     box.tuner("generate", "--out", tmp_path / "out", "--recording", recording)

@@ -50,7 +50,7 @@ class Connection(NamedTuple):
     """An accepted TCP connection. Who is at the other end is not read."""
 
     port: int
-    unsent_bytes: int  # Written, and not yet acknowledged.
+    unsent_bytes: int  # Written, and waiting for the client or the network to take more.
     idle_s: Optional[float]  # Since the last response; None if the client has spoken since.
 
 

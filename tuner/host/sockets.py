@@ -24,6 +24,7 @@ _ATTRIBUTE = struct.Struct("=HH")  # struct rtattr
 _DROPS = struct.Struct("=32xI")  # SK_MEMINFO_DROPS
 # Of struct tcp_info: milliseconds since data was sent and received, and bytes acknowledged.
 _ACTIVITY = struct.Struct("=44xI4xI64xQ")
+_NOT_SENT = struct.Struct("=144xI")  # tcpi_notsent_bytes, since Linux 4.6.
 
 
 class Socket(NamedTuple):
@@ -59,7 +60,11 @@ def _connection(found: Socket) -> Connection:
         sent_ms, received_ms, acknowledged = _ACTIVITY.unpack_from(found.attribute)
         if sent_ms <= received_ms and acknowledged > 1:  # The handshake may count as a byte.
             idle_s = sent_ms / 1000
-    return Connection(found.port, found.send_queue, idle_s)
+    unsent_bytes = found.send_queue
+    # The queue also holds what is only on its way, as every small response is for a round trip.
+    if len(found.attribute) >= _NOT_SENT.size:
+        (unsent_bytes,) = _NOT_SENT.unpack_from(found.attribute)
+    return Connection(found.port, unsent_bytes, idle_s)
 
 
 def _listed(
