@@ -90,7 +90,7 @@ def test_exit_status(server, config, args, status):
         ("", ["--profile", "php-ap"], "did you mean php-app?"),
         ("", ["--only", "keep-alive"], "did you mean keepalive?"),
         ("", ["--config", "/no/such.conf"], "/no/such.conf"),
-        ("", ["--output", "/no/such/report.txt"], "/no/such/report.txt: cannot write"),
+        ("", ["--output", "/no/such/report.txt"], "/no/such/report.txt: cannot save the report"),
         ("\n<Directory /a>\n", [], f"{SITE}:2"),
     ],
 )

@@ -113,6 +113,7 @@ def test_a_fact_that_an_older_snapshot_lacks_is_unknown(facts, tmp_path):
         "RewriteRule hunter2x unix:/a.sock|fcgi://h/a?k=hunter2x [P,E=K:hunter2x]",
         "Redirect 302 /a /hunter2x\nRedirectMatch 403 ^/9f8e7d6c5bhunter2x",
         "WSGIDaemonProcess app processes=2 python-path=hunter2x",
+        "Header set Vary A \"EXPR=%{HTTP:X} == 'hunter2x'\"",
     ],
 )
 def test_no_secret_survives(tmp_path, lines):

@@ -54,12 +54,12 @@ def command(form: str, textfile: str | None, options: Options, selection: Select
       sudo tuner check --prometheus /var/lib/prometheus/node-exporter/tuner.prom
     """
     from tuner.workflows.consult import consult
-    from tuner.workflows.monitoring import write_metrics
+    from tuner.workflows.output_files import private_pools, write_metrics
 
     metrics = monitoring.prometheus_failure()
     try:
-        _, advice = consult(selection, options)
-        metrics = monitoring.prometheus_metrics(advice)
+        subject, advice = consult(selection, options)
+        metrics = monitoring.prometheus_metrics(advice, private_pools(subject))
     finally:
         if textfile:
             write_metrics(textfile, metrics)

@@ -65,11 +65,9 @@ def show(text: str, path: str | None = None) -> None:
     if path is None or path == "-":
         _echo(text, err=False)
         return
-    try:
-        with open(path, "w", encoding="utf-8", errors="tuner") as stream:
-            stream.write(click.unstyle(text))
-    except OSError as error:
-        raise InputError(f"cannot write: {error.strerror}", path) from None
+    from tuner.workflows.output_files import write_report
+
+    write_report(path, click.unstyle(text).encode("utf-8", "tuner").decode())
 
 
 def show_lines(lines: Iterable[str]) -> None:

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Literal, NamedTuple, Optional
 
+from tuner.model.secrecy import without_login
+
 
 @dataclass(frozen=True)
 class Load:
@@ -34,7 +36,7 @@ class Sweep:
 
 def without_secrets(url: str) -> str:
     """Drops the login, the query and path parameters such as `;jsessionid=`."""
-    url = re.sub(r"(?<=//)[^/]*@", "", url)
+    url = without_login(re.sub(r"(?<=//)[^/]*@", "", url))
     return re.sub(r"([?;#]).*", r"\1...", url, flags=re.DOTALL)
 
 

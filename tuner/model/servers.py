@@ -13,6 +13,7 @@ from typing import NamedTuple, Optional
 from tuner.model.config import Config, Directive, Gap, at_least
 from tuner.model.mpm import DEPENDS_ON, MPM_DIRECTIVES, Clamp, clamp_lines
 from tuner.model.patterns import resolve_path
+from tuner.model.secrecy import without_login
 from tuner.model.sections import DirectorySections
 from tuner.model.setting import Setting
 from tuner.model.tunables import (
@@ -72,7 +73,7 @@ class Server:
     def name(self) -> str:
         named = self.own("servername")
         if named and named[-1].args:
-            return named[-1].args[0]
+            return without_login(named[-1].args[0])
         return " ".join(self.addresses) if self.section else "the main server"
 
     @property

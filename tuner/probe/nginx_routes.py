@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tuner.model.config import Version
 from tuner.model.nginx import REUSES_BY_DEFAULT_SINCE, Route, Upstream
+from tuner.model.secrecy import without_login
 from tuner.model.servers import Servers
 from tuner.model.setting import Origin, Setting
 from tuner.model.unknown import Fact, Unknown
@@ -131,7 +132,7 @@ def _address(text: str, default_port: str = "80") -> Address:
 
 def _target(proxy_pass: Statement) -> tuple[str, str]:
     """The scheme's port, and the upstream or address; empty where a variable gives it."""
-    match = _TARGET.match("".join(proxy_pass.args[:1]))
+    match = _TARGET.match(without_login("".join(proxy_pass.args[:1])))
     if match is None or match[2].endswith(":"):
         return "", ""
     return "443" if match[1].lower() == "https" else "80", match[2].lower()

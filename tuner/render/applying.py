@@ -9,6 +9,7 @@ from typing import Any
 
 from tuner.model.applying import Entry, Outcome, Preview, Result, Status
 from tuner.model.plan import Effect, Step
+from tuner.model.secrecy import shown_message
 from tuner.model.units import counted
 from tuner.render.changes import step_lines
 from tuner.render.plain import printable, wrap
@@ -46,7 +47,7 @@ def preview_lines(preview: Preview) -> Iterator[str]:
 def outcome_lines(outcome: Outcome, preview: Preview, verb: str) -> list[str]:
     """`verb` is "apply" or "rollback"."""
     waiting = " It is not active until you take the steps above." if preview.manual_steps else ""
-    error = printable(outcome.error)
+    error = printable(shown_message(outcome.error))
     text = {
         Result.NOTHING: "Nothing to change." if verb == "apply" else "Nothing to roll back.",
         Result.DRY_RUN: "A dry run: nothing was changed.",
@@ -70,7 +71,7 @@ def outcome_data(outcome: Outcome, preview: Preview) -> Json:
         "changed": done or outcome.result is Result.UNFINISHED,
         "activated": done and bool(preview.steps),
         "number": outcome.number,
-        "error": outcome.error or None,
+        "error": shown_message(outcome.error) or None,
         "rules": list(preview.rules),
         "files": [file.path for file in preview.files],
         "changes": [_change(effect) for effect in preview.effects],
@@ -97,7 +98,7 @@ def history_lines(entries: Sequence[Entry]) -> Iterator[str]:
         if more := len(entry.effects[SHOWN_CHANGES:]):
             yield f"   and {counted(more, 'more change')}"
         if entry.cause:
-            yield from wrap(f"Cause: {entry.cause}", "   ", "     ")
+            yield from wrap(f"Cause: {shown_message(entry.cause)}", "   ", "     ")
         if entry.unfinished:
             yield "   It did not finish: `tuner rollback` restores its files."
 
@@ -117,7 +118,7 @@ def _entry(entry: Entry) -> Json:
         "rules": list(entry.rules),
         "files": [record.path for record in entry.files],
         "changes": [_change(effect) for effect in entry.effects],
-        "error": entry.cause or None,
+        "error": shown_message(entry.cause) or None,
     }
 
 

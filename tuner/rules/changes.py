@@ -11,6 +11,7 @@ from tuner.model.config import Directive
 from tuner.model.facts import Facts
 from tuner.model.process import Unit
 from tuner.model.runtime import is_per_container
+from tuner.model.secrecy import section_arguments
 from tuner.model.servers import Found, Server
 from tuner.model.setting import Setting
 from tuner.model.system import is_freebsd_key
@@ -37,7 +38,8 @@ def apache_change(
     scope = f"<VirtualHost {server.name}>" if server.section else ""
     if section is not None:
         name = _SECTION_NAMES.get(section.name, section.name.title())
-        scope = f"{scope} <{name} {section.text}>".lstrip()
+        tag = f"{name} {section_arguments(section)}".rstrip()
+        scope = f"{scope} <{tag}>".lstrip()
     section = section or server.section
     target = Target("apache", current.name, scope, section.order if section else -1)
     activate = Activation.RESTART if current.name in NEED_A_RESTART else Activation.RELOAD

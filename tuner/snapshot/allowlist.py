@@ -10,15 +10,15 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
+from tuner.model.secrecy import PLACEHOLDER_NAME, without_login, without_logins
+
 REDACTED = "redacted"
 PIPE = f"|{REDACTED}"
-PLACEHOLDER_ADDRESS = "192.0.2.1"  # Both are reserved for documentation.
-PLACEHOLDER_NAME = "redacted.example"
+PLACEHOLDER_ADDRESS = "192.0.2.1"  # Reserved for documentation.
 
 Args = tuple[str, ...]
 Policy = Callable[[Args], Args]
 
-_USERINFO = re.compile(r"(?<=://)(?:[^/\s:@\[]*:(?!\d+/)(?:(?!://)\S)*|[^/\s]*)@")
 _QUERY = re.compile(r"(://(?:(?!://)[^?])*\?).+", re.S)
 _ADDRESS = re.compile(r"[\d./]+|[\da-f.]*:[\da-f:.]*(/\d+)?", re.I)
 _LOOPBACK = re.compile(r"127(\.[\d./]*)?|::1(/128)?|localhost", re.I)
@@ -46,7 +46,7 @@ _SWITCHES = re.compile(r"nokeepalive|no-(gzip|brotli|cache)|dont-vary|(force-)?p
 
 
 def without_credentials(text: str) -> str:
-    return _SECRET_PAIR.sub(rf"\1{REDACTED}", _USERINFO.sub("", text))
+    return _SECRET_PAIR.sub(rf"\1{REDACTED}", without_logins(text))
 
 
 def _everything(args: Args) -> Args:
@@ -117,7 +117,7 @@ def _log_format(args: Args) -> Args:
 
 
 def _log(args: Args) -> Args:
-    target = PIPE if args[0].startswith("|") else args[0]
+    target = PIPE if args[0].startswith("|") else without_login(args[0])
     layout = tuple(_log_format((arg,))[0] if "%" in arg else arg for arg in args[1:2])
     conditions = (arg if arg.startswith("env=") else f"expr={REDACTED}" for arg in args[2:3])
     return (target, *layout, *conditions)
@@ -130,9 +130,7 @@ def _php(args: Args) -> Args:
 def _header(args: Args) -> Args:
     at = 2 if args[0].lower() in ("always", "onsuccess") else 1
     name = "".join(args[at : at + 1]).lower().rstrip(":")
-    if name not in _CACHING_HEADERS:
-        return ()
-    return tuple(f"expr={REDACTED}" if arg.startswith("expr=") else arg for arg in args)
+    return args if name in _CACHING_HEADERS else ()
 
 
 def _switch(args: Args) -> Args:
@@ -221,4 +219,8 @@ def _policy(name: str) -> Policy | None:
 
 def kept_arguments(name: str, args: Args) -> Args:
     policy = _policy(name)
-    return policy(args) if policy and args else ()
+    if not (policy and args):
+        return ()
+    if policy not in (_log, _log_format):  # A format is many words, and each is looked at there.
+        args = tuple(map(without_login, args))
+    return tuple(f"expr={REDACTED}" if x[:5].lower() == "expr=" else x for x in policy(args))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import stat
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -70,15 +71,22 @@ class Format(Generic[T]):
             raise InputError(f"cannot read the {self.noun}: {_cause(error)}", path) from None
 
 
+def is_replaceable(path: str) -> bool:
+    """Whether the path is free or names a regular file, and not through an open descriptor."""
+    with contextlib.suppress(FileNotFoundError):
+        through = re.match(r"/dev/(std|fd/)|/proc/[^/]+/fd/", os.path.abspath(path))
+        return stat.S_ISREG(os.stat(path).st_mode) and not through
+    return True
+
+
 def replace_file(path: str, text: str, noun: str, mode: int = 0o600) -> None:
     """Replace the file in one step. A link at that path is replaced, not followed."""
     import tempfile
 
     temporary = None
     try:
-        with contextlib.suppress(FileNotFoundError):
-            if not stat.S_ISREG(os.stat(path).st_mode) or path.startswith(("/dev/std", "/dev/fd/")):
-                raise InputError(f"a {noun} can only be saved as a regular file", path)
+        if not is_replaceable(path):
+            raise InputError(f"a {noun} can only be saved as a regular file", path)
         descriptor, temporary = tempfile.mkstemp(prefix=".tuner-", dir=os.path.dirname(path) or ".")
         with open(descriptor, "w", encoding="utf-8") as file:
             os.fchmod(descriptor, mode)

@@ -23,6 +23,7 @@ from tuner.model.verification import (
     Workload,
 )
 from tuner.render.verification import attempt_line
+from tuner.snapshot.documents import replace_file
 from tuner.workflows.candidates import PINNING_RULE, Candidates
 from tuner.workflows.consult import consult
 from tuner.workflows.generate import write_files
@@ -158,8 +159,7 @@ def save(found: Optimization, proposal: Proposal, out: str) -> list[str]:
             if path.is_file() and path.read_bytes().startswith(b"name: optimized\n"):
                 path.unlink()
             return written
-        path.unlink(missing_ok=True)  # Never through a link that stands there.
-        path.write_text(found.profile, encoding="utf-8")
+        replace_file(str(path), found.profile, "profile")
     except OSError as error:
         raise InputError(f"cannot write: {error.strerror}", str(path)) from None
     return [*written, PROFILE]

@@ -34,10 +34,10 @@ def write_role(proposal: Proposal, out: str) -> list[str]:
     written = [f"{ROLE}/{name}" for name in files]
     try:
         _remove_earlier_run(role)
-        role.mkdir(parents=True)
-        (role / "files").mkdir(mode=0o700)  # A configuration file may hold passwords.
+        role.mkdir(mode=0o700, parents=True)  # A configuration file may hold passwords.
         for name, data in files.items():
             (role / name).parent.mkdir(exist_ok=True)
+            (role / name).touch(mode=0o600)  # So that a copy of it is private too.
             (role / name).write_bytes(data)
         if not os.path.lexists(playbook):  # One that is there may name the user's own hosts.
             shutil.copyfile(templates / "role-playbook.yml", playbook)

@@ -9,6 +9,7 @@ from tuner.model.advice import Advice
 from tuner.model.budget import Budget, Limit
 from tuner.model.patch import Patch
 from tuner.model.plan import Step
+from tuner.model.secrecy import shown_diff
 from tuner.model.units import format_size
 from tuner.model.unknown import known
 from tuner.render import summary
@@ -32,7 +33,7 @@ def html_report(advice: Advice, patch: Patch, steps: Sequence[Step]) -> str:
     facts, plan, budget = advice.facts, advice.plan, known(advice.budget)
     traffic = facts.evidence.logs.traffic if facts.evidence.logs else None
     # Without the lines around each change, which may hold passwords.
-    diff = readable_lines(unified_diff(patch.files, context=0))
+    diff = shown_diff(readable_lines(unified_diff(patch.files, context=0)))
     return render_page(
         "report.html.j2",
         title=summary.host_line(advice),

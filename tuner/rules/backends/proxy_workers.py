@@ -14,14 +14,13 @@ from tuner.budget.pools import PoolUse, pool_uses, socket_name
 from tuner.model.change import Activation, Change, Exactly, Target
 from tuner.model.config import Directive, at_least
 from tuner.model.facts import Facts
+from tuner.model.secrecy import without_login
 from tuner.model.servers import Found, Server, Servers
 from tuner.model.setting import Origin, Setting
 from tuner.model.tunables import atoi
 from tuner.model.unknown import known
 
-_URL = re.compile(
-    r"(?:proxy:)?(?:unix:([^|]+)\|)?([a-z][a-z0-9]*)://(?:[^/@]*@)?([^/?]*)([^?]*)", re.I
-)
+_URL = re.compile(r"(?:proxy:)?(?:unix:([^|]+)\|)?([a-z][a-z0-9]*)://([^/?]*)([^?]*)", re.I)
 _LOOPBACK = re.compile(r"(?:localhost|127\.[\d.]+|\[::1\])(?::(\d+))?")
 _DEFINING = ("ProxyPass", "ProxyPassMatch", "BalancerMember", "Proxy", "ProxySet")
 _REUSE_SWITCHES = ("enablereuse", "disablereuse")
@@ -163,7 +162,7 @@ def parameter_change(parameter: Parameter, value: str, reason: str, by_hand: str
 
 @lru_cache(maxsize=4096)
 def _url(text: str) -> Url | None:
-    match = _URL.match(text)
+    match = _URL.match(without_login(text))
     if match is None or match[2].lower() == "balancer":
         return None
     return Url(match[1] or "", match[2].lower(), match[3].lower(), match[4])
