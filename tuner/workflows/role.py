@@ -36,7 +36,7 @@ def write_role(proposal: Proposal, out: str) -> list[str]:
         _remove_earlier_run(role)
         role.mkdir(mode=0o700, parents=True)  # A configuration file may hold passwords.
         for name, data in files.items():
-            (role / name).parent.mkdir(exist_ok=True)
+            (role / name).parent.mkdir(parents=True, exist_ok=True)
             (role / name).touch(mode=0o600)  # So that a copy of it is private too.
             (role / name).write_bytes(data)
         if not os.path.lexists(playbook):  # One that is there may name the user's own hosts.
