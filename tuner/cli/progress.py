@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import click
-
-_STEPS = 1000
-_WIDTH = 20
-_MOST_TEXT = 36  # With the bar and the time left, this fits 80 columns.
-_ERASE_LINE_ABOVE = "\x1b[A\x1b[2K"
+_BAR_WIDTH = 20
+_REDRAW_S = 0.1  # Reading many small logs reports far more often than is worth drawing.
 
 
 @contextmanager
@@ -20,17 +17,30 @@ def progress_bar() -> Iterator[Callable[[float, str], None]]:
     if not (sys.stderr and sys.stderr.isatty()):
         yield lambda share, doing: None
         return
+    from rich import progress
+
+    from tuner.cli.terminal import console_on
     from tuner.render.plain import printable
 
-    with (
-        click.progressbar(
-            tuple[str, ...](),  # Only gives the type of the text beside it.
-            length=_STEPS,
-            file=sys.stderr,
-            width=_WIDTH,
-            update_min_steps=0,  # The text changes even where the total is not known.
-            item_show_func=lambda doing: doing and printable(str(doing))[:_MOST_TEXT],
-        ) as bar
-    ):
-        yield lambda share, doing: bar.update(round(min(share, 1) * _STEPS) - bar.pos, doing)
-    click.echo(_ERASE_LINE_ABOVE, err=True, nl=False)
+    bar = progress.Progress(
+        progress.BarColumn(_BAR_WIDTH),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        console=console_on(sys.stderr),
+        transient=True,
+        auto_refresh=False,  # Its thread would run during a trial, and across a fork.
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    task, due_s = bar.add_task("", total=1), 0.0
+
+    def update(share: float, doing: str) -> None:
+        nonlocal due_s
+        bar.update(task, completed=share, description=printable(doing))
+        if time.monotonic() >= due_s:
+            bar.refresh()
+            due_s = time.monotonic() + _REDRAW_S
+
+    with bar:
+        yield update

@@ -3,9 +3,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-import re
 import shlex
-import shutil
 import signal
 import sys
 import time
@@ -20,6 +18,8 @@ from tuner.model.selection import Selection
 from tuner.model.units import parse_duration
 
 if TYPE_CHECKING:
+    from rich.live import Live
+
     from tuner.workflows.watch import Frame, Watch
 
 SHORTEST_INTERVAL_S = 0.1  # CPU time is counted in hundredths of a second.
@@ -59,20 +59,20 @@ def command(
       sudo tuner watch --duration 2h --output peak.json
       sudo tuner recommend --recording peak.json
     """
-    from tuner.render import live
     from tuner.render.plain import printable
+    from tuner.render.sample_line import sample_line
     from tuner.workflows.watch import Watch
 
     watch = Watch(selection, output, ask_status=not no_status)
-    on_screen = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    on_screen = sys.stdout.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
     try:
-        with _screen() if on_screen else contextlib.nullcontext():
+        with _screen() if on_screen else contextlib.nullcontext() as view:
             for _ in _ticks(interval, duration or math.inf):
                 frame = watch.frame()
-                if on_screen:
-                    _draw(frame, output)
+                if view:
+                    _draw(view, frame, output)
                 else:
-                    show(live.sample_line(frame.sample, frame.bottleneck) + "\n")
+                    show(sample_line(frame.sample, frame.bottleneck) + "\n")
                     if not output and _reader_has_left():
                         break
     finally:
@@ -98,35 +98,43 @@ def _ticks(interval_s: float, duration_s: float) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _screen() -> Iterator[None]:
-    from tuner.render.live import ENTER, LEAVE
+def _screen() -> Iterator[Live]:
+    from rich.live import Live
 
-    _write(ENTER)
+    from tuner.cli.terminal import console_on
+
+    view = Live(
+        console=console_on(sys.stdout),
+        screen=True,
+        auto_refresh=False,
+        redirect_stderr=False,
+        redirect_stdout=False,
+    )
     try:
-        yield
+        with _unless_hung_up():
+            view.start()
+        yield view
     finally:
-        _write(LEAVE)
+        with _unless_hung_up():
+            view.stop()
 
 
-def _draw(frame: Frame, output: str | None) -> None:
+def _draw(view: Live, frame: Frame, output: str | None) -> None:
     from tuner.render.live import screen
 
     apache, recording = frame.facts.apache, frame.recording
     title = f"Apache {apache.config.mpm}, {apache.config.main_file}"
     kept = f"Recorded {recording.seconds:.0f} s" if output else "Not recording"
     source = f" From {frame.source}." if frame.source else ""
-    columns, lines = shutil.get_terminal_size()
-    size = (columns or 80, lines or 24)  # Before Python 3.11, 0 where the terminal has no size.
     footer = f"{kept}. Ctrl-C stops.{source}"
-    text = screen(title, recording, frame.sample, frame.bottleneck, footer, size)
-    _write(re.sub(r"\x1b\[[0-9;]*m", "", text) if os.environ.get("NO_COLOR") else text)
+    drawn = screen(title, recording, frame.sample, frame.bottleneck, footer, view.console.size)
+    with _unless_hung_up():
+        view.update(drawn, refresh=True)
 
 
-def _write(text: str) -> None:
-    """Not through `show`, which would strip the cursor's movements along with the colour."""
-    with contextlib.suppress(OSError):  # The terminal has hung up.
-        sys.stdout.write(text)
-        sys.stdout.flush()
+def _unless_hung_up() -> contextlib.suppress:
+    """The recording is saved even when the terminal has gone."""
+    return contextlib.suppress(OSError)
 
 
 def _reader_has_left() -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import asdict
 
@@ -9,8 +10,9 @@ from tuner.model.bench import Level, Matchup, Report, Reviewed
 from tuner.render import bench_tables as tables
 from tuner.render.data import Json, dumps
 from tuner.render.html.charts import number
-from tuner.render.plain import WIDTH, printable, wrap
+from tuner.render.plain import WIDTH, wrap
 from tuner.render.style import BOLD, CYAN, DIM, paint
+from tuner.render.table import table_lines
 
 BAR_WIDTH = 22
 _CHARTED = {"requests_per_s": "requests per second", "p99_ms": "p99, ms"}
@@ -45,50 +47,50 @@ def _notes(notes: tuple[str, ...]) -> list[str]:
 
 def _table(table: tables.Table, words_from: int | None = None) -> Iterator[str]:
     """Ranges go beside their figures if there is room. Columns from `words_from` are set left."""
-    rows = [[tables.Cell(printable(name)) for name in table.header], *table.rows]
-    widths = [max(len(cell.value) for cell in column) for column in zip(*rows)]
-    extras = [max(len(_range(cell)) for cell in column) for column in zip(*rows)]
-    beside = sum(widths) + sum(extras) + 2 * len(widths) <= WIDTH
-    if not beside:
-        widths = [max(width, extra - len(" ()")) for width, extra in zip(widths, extras)]
-
-    def placed(text: str, index: int) -> str:
-        left = words_from is not None and index >= words_from
-        return "  " + (text.ljust if left else text.rjust)(widths[index])
-
-    for row in rows:
-        line = "".join(
-            placed(cell.value, index) + (_range(cell).ljust(extras[index]) if beside else "")
-            for index, cell in enumerate(row)
-        ).rstrip()
-        yield paint(line, DIM) if row is rows[0] else line
-        if not beside and any(cell.spread for cell in row):
-            under = "".join(placed(cell.spread, index) for index, cell in enumerate(row))
-            yield paint(under.rstrip(), DIM)
+    figures = range(len(table.header) if words_from is None else words_from)
+    header, *lines = _ranges_beside(table, figures)
+    if any(len(line) > WIDTH or "\n" in line for line in (header, *lines)):
+        header, *lines = _ranges_below(table, figures)
+    yield paint(header, DIM)
+    yield from lines
 
 
-def _range(cell: tables.Cell) -> str:
-    return f" ({cell.spread})" if cell.spread else ""
+def _ranges_beside(table: tables.Table, figures: range) -> list[str]:
+    columns: list[list[str]] = []
+    right = []
+    for index, (name, cells) in enumerate(zip(table.header, zip(*table.rows))):
+        if index in figures:
+            right.append(len(columns))
+        columns.append([name, *(cell.value for cell in cells)])
+        if any(cell.spread for cell in cells):
+            columns.append(["", *(cell.spread and f"({cell.spread})" for cell in cells)])
+    return table_lines(list(zip(*columns)), right=right)
+
+
+def _ranges_below(table: tables.Table, figures: range) -> list[str]:
+    rows = [table.header]
+    for row in table.rows:
+        rows += [[cell.value for cell in row], [cell.spread for cell in row]]
+    header, *lines = table_lines(rows, right=figures)
+    return [header, *(paint(x, DIM) if n % 2 else x for n, x in enumerate(lines) if x)]
 
 
 def _bars(reviewed: Reviewed) -> Iterator[str]:
-    levels = reviewed.result.levels
-    columns = []
-    for name in _CHARTED:
+    levels, knee = reviewed.result.levels, reviewed.knee
+    names = ("knee " * bool(knee and x.concurrency == knee) + tables.clients(x) for x in levels)
+    columns = [["clients", *names]]
+    for name, title in _CHARTED.items():
         medians = [found.median if (found := level.spread(name)) else None for level in levels]
         top = max(median or 0 for median in medians) or 1
-        columns.append([_bar(median, top) for median in medians])
-    titles = "".join(title.ljust(BAR_WIDTH + 10) for title in _CHARTED.values())
-    yield paint(f"  clients  {titles}".rstrip(), DIM)
-    for level, rate, tail in zip(levels, *columns):
-        mark = "knee" if reviewed.knee and level.concurrency == reviewed.knee else ""
-        yield f"  {f'{mark} {tables.clients(level)}'.strip():>7}  {rate}{tail}".rstrip()
+        columns.append([title, *(_bar(median, top) for median in medians)])
+    header, *lines = table_lines(list(zip(*columns)), right=(0,))
+    yield paint(header, DIM)
+    yield from (re.sub("█+", lambda bar: paint(bar[0], CYAN), line) for line in lines)
 
 
 def _bar(value: float | None, top: float) -> str:
-    length = round((value or 0) / top * BAR_WIDTH)
     label = tables.UNKNOWN if value is None else number(value)
-    return paint("█" * length, CYAN) + f"{' ' * bool(length)}{label}".ljust(BAR_WIDTH + 10 - length)
+    return f"{'█' * round((value or 0) / top * BAR_WIDTH)} {label}".lstrip()
 
 
 def bench_json(report: Report) -> str:

@@ -12,9 +12,9 @@ from tuner.model.units import counted, format_size
 from tuner.model.unknown import Fact, Unknown
 from tuner.render.plain import printable, wrap
 from tuner.render.style import BOLD, paint
+from tuner.render.table import table_lines
 
 CHEAPEST_SHOWN = 4
-LONGEST_NAME = 18
 # Beside the cheapest, one of each kind that a buyer may insist on.
 _ALWAYS_SHOWN: tuple[Callable[[Offer], bool], ...] = (
     lambda offer: offer.type.arch == X86,
@@ -121,7 +121,7 @@ def _offers(forecast: Forecast) -> Iterator[str]:
     yield paint(f"Cheapest machines {load} (estimates)", BOLD)
     rows = [
         [
-            _name(x.type.name) + (" Arm" if x.type.arch == ARM else ""),
+            x.type.name + (" Arm" if x.type.arch == ARM else ""),
             _ranged(x.count, "{:,.0f}".format),
             _ranged(x.monthly, _money),
             _credits(x),
@@ -155,7 +155,7 @@ def _round(each: Round) -> Iterator[str]:
     yield paint(counted(each.concurrency, "client"), BOLD)
     rows = [
         [
-            _name(x.label),
+            x.label,
             _figure(x.rate_per_s.median),
             _or_unknown(x.p90_ms, _figure),
             f"{x.failed_share:.1%}" if x.failed_share else "0",
@@ -185,15 +185,7 @@ def _provenance(prices: Sequence[Price]) -> str:
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
     """A column with nothing in it is left out."""
     columns = [column for column in zip(header, *rows) if any(column[1:])]
-    widths = [max(map(len, column)) for column in columns]
-    for first, *rest in zip(*columns):
-        cells = [first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]
-        yield ("  " + "  ".join(cells)).rstrip()
-
-
-def _name(text: str) -> str:
-    name = printable(text)
-    return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 3]}..."
+    yield from table_lines(list(zip(*columns)), right=range(1, len(columns)))
 
 
 def _ranged(found: Estimate, write: Callable[[float], str], unit: str = "") -> str:

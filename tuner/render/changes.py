@@ -11,25 +11,28 @@ from tuner.model.units import counted
 from tuner.render import summary
 from tuner.render.plain import WIDTH, printable, wrap
 from tuner.render.style import BOLD, GREEN, paint
+from tuner.render.table import GAP, Row, table_lines
 
 _HEADER = ("Setting", "Current", "Recommended", "Needs")
 _TITLES = {"apache": "Apache", "php-fpm": "PHP-FPM", "sysctl": "Kernel"}
-_MOST_COLUMN = (36, 18, 16)
 
 
 def change_table(plan: Plan) -> list[str]:
-    groups: dict[str, list[tuple[str, ...]]] = {}
+    groups: dict[str, list[Row]] = {}
     for decision in plan.decisions:
         target = decision.target
         title = f"{_TITLES.get(target.kind, target.kind)} {target.scope}".strip()
         groups.setdefault(title, []).append(_row(decision))
     if not groups:
         return [nothing_to_change(plan)]
-    rows = [_HEADER, *(row for group in groups.values() for row in group)]
-    widths = [min(most, max(len(row[n]) for row in rows)) for n, most in enumerate(_MOST_COLUMN)]
-    lines = [paint(line, BOLD) for line in _lines(_HEADER, widths)]
+    rows = _fitting({row for group in groups.values() for row in group})
+    header, *texts = table_lines([_HEADER, *rows], indent="")
+    drawn = dict(zip(rows, texts))
+    lines = [paint(header, BOLD)]
     for title, group in groups.items():
-        lines += [*wrap(title), *(line for row in group for line in _lines(row, widths))]
+        lines += wrap(title, whole_words=True)
+        for row in group:
+            lines += [drawn[row]] if row in drawn else _sentence(row)
     return lines
 
 
@@ -39,17 +42,27 @@ def nothing_to_change(plan: Plan) -> str:
     return paint("Nothing to change.", GREEN)
 
 
-def _row(decision: Decision) -> tuple[str, ...]:
+def _row(decision: Decision) -> Row:
     values = (summary.current_text(decision), summary.recommended_text(decision))
     cells = ("  " + decision.target.name, *values, decision.change.activate.value)
     return tuple(map(printable, cells))
 
 
-def _lines(row: Sequence[str], widths: Sequence[int]) -> list[str]:
-    line = "  ".join([*(cell.ljust(width) for cell, width in zip(row, widths)), row[-1]])
-    if len(line) <= WIDTH:
-        return [line]
-    return wrap(f"{row[0].strip()}: {row[1]} → {row[2]} ({row[3]})", "  ", "      ")
+def _fitting(rows: set[Row]) -> list[Row]:
+    """Those that can share columns within the page's width, taking the shortest first."""
+    widths, fitting = list(map(len, _HEADER)), []
+    for row in sorted(rows, key=lambda row: (sum(map(len, row)), row)):
+        wider = list(map(max, widths, map(len, row)))
+        if sum(wider) + GAP * (len(wider) - 1) <= WIDTH:
+            widths = wider
+            fitting.append(row)
+    return fitting
+
+
+def _sentence(row: Row) -> list[str]:
+    name, current, recommended, needs = row
+    text = f"{name.strip()}: {current} → {recommended} ({needs})"
+    return wrap(text, "  ", "      ", whole_words=True)
 
 
 def follow_up(plan: Plan, patch: Patch, steps: Sequence[Step]) -> Iterator[str]:

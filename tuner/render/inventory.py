@@ -14,6 +14,7 @@ from tuner.model.unknown import Fact, Unknown, known
 from tuner.render.plain import WIDTH, printable, wrap
 from tuner.render.style import BOLD, DIM, paint
 from tuner.render.summary import fact_text
+from tuner.render.table import table_lines
 
 Rows = Iterator[tuple[str, str]]
 
@@ -137,22 +138,27 @@ def _cell(fact: object) -> str:
 
 
 def _settings(facts: Facts) -> Iterator[str]:
-    yield paint(f"{'Settings':28}{'written':10}{'effective':11}running", BOLD)
-    for name, setting in facts.servers.tunables().items():
+    settings = facts.servers.tunables()
+    rows = [("Settings", "written", "effective", "running")]
+    for name, setting in settings.items():
         running = facts.apache.running.get(name)
         pending = running is not None and running != setting.effective
         cut = name == "ListenBacklog" and running == facts.sysctls.running("net.core.somaxconn")
         note = "" if not pending else " (cut by somaxconn)" if cut else " (restart pending)"
-        cells = f"{_cell(setting.value):9} {_cell(setting.effective):10} {_cell(running)}{note}"
-        yield from wrap(f"{name:25} {cells}", "  ", "      ")
-        yield from (paint(line, DIM) for line in _origins(setting))
+        cells = (_cell(setting.value), _cell(setting.effective), _cell(running) + note)
+        rows.append((f"  {name}", *cells))
+    header, *lines = table_lines(rows, indent="")
+    yield paint(header, BOLD)
+    for line, setting in zip(lines, settings.values()):
+        yield line
+        yield from (paint(origin, DIM) for origin in _origins(setting))
 
 
 def _origins(setting: Setting) -> Iterator[str]:
     if setting.origin:
-        yield from wrap(str(setting.origin), "    ")
+        yield from wrap(str(setting.origin), "    ", whole_words=True)
     for lost in setting.shadows:
-        yield from wrap(f"shadows {lost.value} at {lost.origin}", "    ")
+        yield from wrap(f"shadows {lost.value} at {lost.origin}", "    ", whole_words=True)
 
 
 def _fpm(fpm: Fpm) -> Rows:

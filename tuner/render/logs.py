@@ -10,8 +10,9 @@ from datetime import datetime, tzinfo
 
 from tuner.model.traffic import LimitHit, Logs, PathStat, Percentiles, Traffic
 from tuner.model.units import counted, format_size
-from tuner.render.plain import WIDTH, printable, wrap
+from tuner.render.plain import wrap
 from tuner.render.style import BOLD, paint
+from tuner.render.table import table_lines
 
 Rows = Iterator[tuple[str, str]]
 
@@ -143,16 +144,13 @@ def _paths(title: str, stats: Sequence[PathStat]) -> list[str]:
     if not stats:
         return []
     timed = any(stat.mean_s is not None for stat in stats)
-    heads = ("requests", "mean", "most")[: 3 if timed else 1]
-    width = WIDTH - 2 - 11 * len(heads)
-    lines = [paint(f"{title:{width + 2}}", BOLD) + "".join(f"{x:>11}" for x in heads)]
+    rows = [(title, "requests", "mean", "most")]
     for stat in stats[:_MOST_PATHS]:
-        path = printable(stat.path)
-        path = path if len(path) <= width else f"{path[: width - 3]}..."
-        times = ("-" if x is None else _duration(x) for x in (stat.mean_s, stat.most_s))
-        cells = (f"{stat.requests:,}", *times)[: len(heads)]
-        lines.append(f"  {path:{width}}" + "".join(f"{cell:>11}" for cell in cells))
-    return lines
+        mean, most = ("-" if x is None else _duration(x) for x in (stat.mean_s, stat.most_s))
+        rows.append((f"  {stat.path}", f"{stat.requests:,}", mean, most))
+    shown = [row if timed else row[:2] for row in rows]
+    header, *lines = table_lines(shown, right=(1, 2, 3), indent="")
+    return [paint(header, BOLD), *lines]
 
 
 def _hits(logs: Logs, when: Callable[[float], str]) -> Iterator[str]:

@@ -21,13 +21,21 @@ def _escaped(char: str) -> str:
     return " " if char == "\t" else char.encode("unicode_escape").decode()
 
 
-def wrap(text: str, indent: str = "", hanging: str | None = None, width: int = WIDTH) -> list[str]:
-    """Fills lines, keeping a number with its unit."""
+def wrap(
+    text: str,
+    indent: str = "",
+    hanging: str | None = None,
+    width: int = WIDTH,
+    *,
+    whole_words: bool = False,
+) -> list[str]:
+    """Fills lines, keeping a number with its unit. With `whole_words`, a long one sticks out."""
     lines = textwrap.wrap(
         _BEFORE_A_UNIT.sub("\0", printable(text)),
         width,
         initial_indent=indent,
         subsequent_indent=indent if hanging is None else hanging,
+        break_long_words=not whole_words,
         break_on_hyphens=False,
     )
     return [line.replace("\0", " ") for line in lines]

@@ -24,6 +24,7 @@ from tuner.model.verification import (
 from tuner.render.changes import change_table
 from tuner.render.plain import printable, wrap
 from tuner.render.style import BOLD, GREEN, RED, paint
+from tuner.render.table import table_lines
 
 SCHEMA = 1
 Json = dict[str, Any]
@@ -140,10 +141,9 @@ def _table(result: Contest, a: str, b: str) -> Iterator[str]:
     ]
     if result.a.oom_kills is not None:
         rows.append(("OOM kills", *(str(side.oom_kills) for side in sides), "", ""))
-    widths = [max(len(row[column]) for row in rows) for column in range(4)]
-    for number, (name, *cells, verdict) in enumerate(rows):
-        line = "  ".join((name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), verdict))
-        yield line.rstrip() if number else paint(line.rstrip(), BOLD)
+    header, *lines = table_lines(rows, right=(1, 2, 3), indent="")
+    yield paint(header, BOLD)
+    yield from lines
 
 
 def _row(name: str, compared: Comparison) -> tuple[str, ...]:
