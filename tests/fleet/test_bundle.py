@@ -38,6 +38,20 @@ def test_advises_and_keeps_what_it_unpacked(bundle, server, tmp_path):
     assert len(list(tmp_path.glob("tuner/*/pydantic_core"))) == 1
 
 
+def test_draws_and_decodes_without_the_libraries_that_it_leaves_out(bundle, server, tmp_path):
+    root, profile = server("HostnameLookups On\n").root, tmp_path / "own.yaml"
+    profile.write_text("extends: general\n", "utf-16")
+
+    done = run(bundle, "diff", "--root", root, "--profile", profile, XDG_CACHE_HOME=str(tmp_path))
+
+    assert re.search(r"HostnameLookups +On +Off +reload", done.stdout), done.stderr
+    assert "Warning" not in done.stderr
+    (unpacked,) = tmp_path.glob("tuner/*")
+    assert not (unpacked / "pygments").exists()
+    code = "import rich.live, rich.progress, tuner.render.live"
+    subprocess.run([sys.executable, "-S", "-c", code], cwd=unpacked, check=True)
+
+
 def test_does_not_use_a_cache_that_others_can_write(bundle, tmp_path):
     cache, scratch = tmp_path / "cache", tmp_path / "scratch"
     scratch.mkdir()

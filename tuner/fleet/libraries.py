@@ -38,6 +38,8 @@ _WHEEL_SYSTEMS = {
     "gnu": ("manylinux_2_17", "manylinux2014"),
     "musl": ("musllinux_1_2", "musllinux_1_1"),
 }
+# Commands, and what rich needs only for Markdown and source code: a quarter of the file.
+_UNUSED = ("bin", "markdown_it", "mdurl", "pygments")
 
 Files = dict[str, Path]  # By path under site-packages.
 
@@ -53,7 +55,9 @@ def files_under(directory: Path, prefix: str = "") -> Files:
 
 def _is_wanted(name: str) -> bool:
     parts = name.split("/")
-    return parts[0] != "bin" and not any(x == "__pycache__" or x.startswith(".") for x in parts)
+    return parts[0] not in _UNUSED and not any(
+        x == "__pycache__" or x.startswith(".") for x in parts
+    )
 
 
 def _installed() -> Files:
