@@ -50,9 +50,10 @@ def recommend(selection: Selection | None = None, options: Options | None = None
     """As `tuner recommend --format json`."""
     from tuner.render.report import build_report
     from tuner.workflows.consult import consult
+    from tuner.workflows.history import with_unfinished_notice
 
-    _, advice = consult(_checked(selection, Selection), _checked(options, Options))
-    return build_report(advice)
+    subject, advice = consult(_checked(selection, Selection), _checked(options, Options))
+    return build_report(with_unfinished_notice(advice, subject.host))
 
 
 def diff(selection: Selection | None = None, options: Options | None = None) -> Diff:
@@ -60,10 +61,12 @@ def diff(selection: Selection | None = None, options: Options | None = None) -> 
     from tuner.render.changes import follow_up
     from tuner.render.report import build_report
     from tuner.render.unified import unified_diff
+    from tuner.workflows.history import with_unfinished_notice
     from tuner.workflows.patching import propose
 
     proposal = propose(_checked(selection, Selection), _checked(options, Options))
-    advice, files = proposal.advice, proposal.patch.files
+    advice = with_unfinished_notice(proposal.advice, proposal.subject.host)
+    files = proposal.patch.files
     notes = "".join(f"{x}\n" for x in follow_up(advice.plan, proposal.patch, proposal.steps))
     return Diff(build_report(advice), files, unified_diff(files), notes)
 

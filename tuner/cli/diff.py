@@ -27,11 +27,13 @@ def command(patch: bool, exit_code: bool, options: Options, selection: Selection
     from tuner.render.changes import change_table, follow_up, nothing_to_change
     from tuner.render.plain import wrap
     from tuner.render.unified import for_a_terminal, unified_diff
+    from tuner.workflows.history import with_unfinished_notice
     from tuner.workflows.patching import propose
 
     proposal = propose(selection, options)
     plan = proposal.advice.plan
-    tell(*(line for notice in proposal.advice.notices for line in wrap(notice)))
+    notices = with_unfinished_notice(proposal.advice, proposal.subject.host).notices
+    tell(*(line for notice in notices for line in wrap(notice)))
     notes = list(follow_up(plan, proposal.patch, proposal.steps))
     if not patch:
         show_lines([*change_table(plan), *([""] if notes else []), *notes])

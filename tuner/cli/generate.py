@@ -32,11 +32,13 @@ def command(out: str, target: str, options: Options, selection: Selection) -> Ex
     from tuner.render.changes import follow_up, nothing_to_change
     from tuner.render.plain import printable, wrap
     from tuner.workflows.generate import generate
+    from tuner.workflows.history import with_unfinished_notice
 
     proposal, written = generate(selection, options, target, out)
     plan = proposal.advice.plan
     show_lines(printable(os.path.join(out, name)) for name in written)
-    tell(*(line for notice in proposal.advice.notices for line in wrap(notice)))
+    notices = with_unfinished_notice(proposal.advice, proposal.subject.host).notices
+    tell(*(line for notice in notices for line in wrap(notice)))
     notes = follow_up(plan, proposal.patch, proposal.steps if target == "host" else ())
     tell(*([] if plan.decisions else [nothing_to_change(plan)]), *notes)
     return Exit.INTERNAL if plan.crashed else Exit.DONE

@@ -47,8 +47,10 @@ def command(
       tuner recommend --root /mnt/web1 --memory 2G --cpus 2
     """
     from tuner.workflows.consult import consult
+    from tuner.workflows.history import with_unfinished_notice
 
     subject, advice = consult(selection, options)
+    advice = with_unfinished_notice(advice, subject.host)
     show(_report(form, subject, advice), output)
     if advice.plan.crashed:
         return Exit.INTERNAL

@@ -9,7 +9,6 @@ from tuner.model.advice import Advice
 from tuner.model.options import Options
 from tuner.model.selection import Selection
 from tuner.workflows.advise import advise, check_options
-from tuner.workflows.history import unfinished_notice
 from tuner.workflows.subject import Subject, open_subject
 
 
@@ -22,10 +21,9 @@ def consult(selection: Selection, options: Options) -> tuple[Subject, Advice]:
     directories = (os.path.normpath(os.path.join(here, x)) for x in options.htaccess_dirs)
     options = replace(options, htaccess_dirs=tuple(directories))
     subject = open_subject(selection)
-    facts, notices = subject.facts, [unfinished_notice(subject.host)]
-    if options.instance:
-        from tuner.workflows.instance import instance_sentence, on_instance
+    if not options.instance:
+        return subject, advise(subject.facts, options)
+    from tuner.workflows.instance import instance_sentence, on_instance
 
-        facts = on_instance(facts, options.instance)
-        notices.append(instance_sentence(options.instance))
-    return subject, replace(advise(facts, options), notices=tuple(filter(None, notices)))
+    advice = advise(on_instance(subject.facts, options.instance), options)
+    return subject, replace(advice, notices=(instance_sentence(options.instance),))

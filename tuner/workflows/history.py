@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tuner.host.base import Host
@@ -12,6 +13,7 @@ from tuner.model.selection import Selection
 
 if TYPE_CHECKING:
     from tuner.apply.journal import Journal
+    from tuner.model.advice import Advice
     from tuner.model.applying import Entry
 
 DIRECTORY = "/var/lib/tuner"
@@ -64,6 +66,12 @@ def unfinished_notice(host: Host | None, state_dir: str | None = None) -> str | 
                 " `tuner rollback` restores them."
             )
     return None
+
+
+def with_unfinished_notice(advice: Advice, host: Host | None) -> Advice:
+    """For whatever shows advice: it may rest on files that are half changed."""
+    notice = unfinished_notice(host)
+    return replace(advice, notices=(notice, *advice.notices)) if notice else advice
 
 
 def last_changed_at(host: Host | None, state_dir: str | None = None) -> float | None:
