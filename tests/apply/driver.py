@@ -111,7 +111,9 @@ def drive(mode, command, *args):
         words = [command, "--yes", *(args if command == "apply" else ())]
         status, output = tuner_in_a_fork(words, mode, point)
         where = f"{mode} at point {point} of {command} exited {status}:\n{output}"
-        assert status in (UNBROKEN, -signal.SIGKILL if mode == "kill" else 3), where
+        # A rollback goes on when only the note of a step cannot be written.
+        carried_on = command == "rollback" and status == 0 and state() == first
+        assert carried_on or status in (UNBROKEN, -signal.SIGKILL if mode == "kill" else 3), where
         tested = subprocess.run(["apache2ctl", "-t"], capture_output=True, check=False)
         assert tested.returncode == 0, (where, tested.stderr)
         if command == "apply" and mode in ("fail", "interrupt") and status != UNBROKEN:

@@ -42,6 +42,11 @@ def mark(paths: Iterable[str]) -> list[Mark]:
     return marks
 
 
+def readable(marks: Iterable[Mark]) -> list[str]:
+    """A log that goes to a program, a device or syslog shows tuner nothing."""
+    return [x.path for x in marks if os.path.isfile(x.path) and os.access(x.path, os.R_OK)]
+
+
 def new_failures(marks: Iterable[Mark]) -> list[str]:
     found: dict[str, str] = {}
     for each in marks:

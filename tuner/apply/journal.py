@@ -79,6 +79,16 @@ class Journal:
         self.tree.rename(draft, self.path(entry.number, "entry.json"))
         return entry
 
+    def discard(self, number: int) -> bool:
+        """Removes an entry, which takes no space. Not if it keeps somebody's edits."""
+        names = self.tree.names(self.path(number))
+        if any(name.endswith(".edited") for name in names):
+            return False
+        for name in ("entry.json", *names):
+            self.tree.remove(self.path(number, name))
+        self.tree.remove_if_empty(self.path(number))
+        return True
+
     def is_writable(self) -> bool:
         return self.tree.can_write(self.tree.nearest_directory(self._entries))
 

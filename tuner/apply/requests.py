@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import posixpath
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from urllib.parse import quote, urlsplit
 
 from tuner.apply.addresses import local_address
-from tuner.host.base import Host, encode
+from tuner.apply.dynamic_pages import PROGRAM, Site
+from tuner.host.base import encode
 from tuner.model.errors import InputError
-from tuner.model.facts import Facts
 from tuner.model.servers import Server, Servers
-from tuner.model.unknown import known
 
-MAX_SERVERS = 20
-MAX_ACCESS_FILES = 50
+MAX_MAIN_PORTS = 20
 FILES_PER_DIRECTORY = 8
 DIRECTORIES_PER_ROOT = 5
 MISSING = "tuner-check-missing"
@@ -28,7 +24,6 @@ _INERT = re.compile(
     r"sql|log|ini|conf|ya?ml|lock|bak|dist)|\.(ht\w+|env|gitignore)",
     re.I | re.S,
 )
-_PROGRAM = re.compile(r"\.(php\d*|phtml|phar|cgi|fcgi|pl|py|wsgi|lua|sh|shtml)(\.|$)", re.I)
 _HOST_NAME = re.compile(r"[\w.-]+", re.A)
 
 
@@ -40,43 +35,44 @@ class Request:
     host: str
     path: str = "/"
     is_file: bool = False  # Its body must stay the same too.
+    is_script: bool = False  # It runs code, as far as tuner can tell.
+    is_given: bool = False  # The operator named it.
 
     def __str__(self) -> str:
         port = "" if self.port == (443 if self.tls else 80) else f":{self.port}"
         return f"http{'s' * self.tls}://{self.host}{port}{self.path}"
 
 
-def front_pages(
-    servers: Servers, ports: Collection[int], changed: Collection[str]
-) -> dict[Server, list[Request]]:
-    """One for each address of each virtual host; first the hosts in the `changed` files."""
+@dataclass(frozen=True)
+class Survey:
+    requests: tuple[Request, ...] = ()
+    scripted: tuple[Request, ...] = ()  # Directories in which some dynamic page should be asked.
+    omitted: tuple[str, ...] = ()  # What is left out, in words.
+
+
+def front_pages(servers: Servers, ports: Collection[int]) -> dict[Server, list[Request]]:
+    """One for each address of each server that can be reached from this machine."""
     listens = list(_listens(servers, ports))
-    hosts = sorted(servers.vhosts, key=lambda x: not (x.section and x.section.file in changed))
-    pages = {server: list(_of_vhost(server, listens)) for server in hosts[:MAX_SERVERS]}
+    pages = {server: list(_of_vhost(server, listens)) for server in servers.vhosts}
     claimed = {x.rpartition(":")[2] for server in servers.vhosts for x in server.addresses}
     asked = {page.port for group in pages.values() for page in group}
     rest = [x for x in listens if x.port not in asked and str(x.port) not in claimed]
-    return {**pages, servers.main: [_named(servers.main, x) for x in rest[:MAX_SERVERS]]}
+    pages[servers.main] = [_named(servers.main, x) for x in rest[:MAX_MAIN_PORTS]]
+    return {server: group for server, group in pages.items() if group}
 
 
-def site_requests(
-    host: Host, facts: Facts, pages: dict[Server, list[Request]]
-) -> Iterator[Request]:
-    """Files in each document root, and the paths that each .htaccess file may guard."""
-    scans = {scan.root: scan for scan in known(facts.access_scans) or ()}
-    for server, group in pages.items():
-        root = (server.document_root or "").rstrip("/")
-        if not root or not group:
-            continue
-        scan = scans.get(server.document_root or "")
-        guarded = (posixpath.dirname(file.path) for file in (scan.files if scan else ()))
-        inside = (x.removeprefix(root) for x in guarded if f"{x}/".startswith(f"{root}/"))
-        entries = known(host.list_dir(root)) or ()
-        below = (f"/{x.name}" for x in entries if x.kind == "directory")
-        places = ("", *islice(inside, MAX_ACCESS_FILES), *islice(below, DIRECTORIES_PER_ROOT))
-        for place in dict.fromkeys(places):
-            for name, is_file in _names_in(host, root + place):
-                yield replace(group[0], path=quote(encode(f"{place}/{name}")), is_file=is_file)
+def request_at(
+    front: Request, path: str, *, is_file: bool = False, is_script: bool = False
+) -> Request:
+    return replace(front, path=quote(encode(path)), is_file=is_file, is_script=is_script)
+
+
+def file_requests(site: Site, front: Request, places: Sequence[str]) -> Iterator[Request]:
+    """Files and paths that ought to be refused: at the top, in these directories and a few more."""
+    below = (f"/{name}" for name in site.names("", "directory")[:DIRECTORIES_PER_ROOT])
+    for place in dict.fromkeys(("", *places, *below)) if site.root else places:
+        for name, is_file in _names_among(site.names(place, "file")):
+            yield request_at(front, f"{place}/{name}", is_file=is_file)
 
 
 def given_request(url: str, pages: Sequence[Request]) -> Request:
@@ -99,16 +95,17 @@ def given_request(url: str, pages: Sequence[Request]) -> Request:
     page = next((x for x in fitting if x.host == parts.hostname), fitting[0])
     path = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
     path = quote(encode(path), safe="/%?&=+:;,@!$'()*")
-    return replace(page, host=parts.hostname or page.host, path=path)
+    is_script = bool(PROGRAM.search(parts.path)) or not _INERT.fullmatch(parts.path)
+    host = parts.hostname or page.host
+    return replace(page, host=host, path=path, is_script=is_script, is_given=True)
 
 
-def _names_in(host: Host, directory: str) -> Iterator[tuple[str, bool]]:
-    names = [x.name for x in known(host.list_dir(directory)) or () if x.kind == "file"]
-    inert = [name for name in names if _INERT.fullmatch(name) and not _PROGRAM.search(name)]
+def _names_among(names: Sequence[str]) -> Iterator[tuple[str, bool]]:
+    inert = [name for name in names if _INERT.fullmatch(name) and not PROGRAM.search(name)]
     one_of_each_type = {name.rpartition(".")[2]: name for name in reversed(inert)}
     yield from ((name, True) for name in sorted(one_of_each_type.values())[:FILES_PER_DIRECTORY])
     yield from ((name, False) for name in (".htaccess", MISSING, f"{MISSING}.php"))
-    if not any(_PROGRAM.search(name) for name in names):  # Else its index could be one of them.
+    if not any(PROGRAM.search(name) for name in names):  # Else its index could be one of them.
         yield "", False
 
 
@@ -139,8 +136,7 @@ def _named(server: Server, listen: Request) -> Request:
     tls = server.serves_tls if server.servers.config.has_module("ssl") else listen.tls
     if other := server.own("gnutlsenable"):
         tls = other[-1].text.lower() == "on"
-    lines = server.own("servername")
-    name = _HOST_NAME.match(lines[-1].text.rpartition("://")[2]) if lines else None
+    name = _HOST_NAME.match(server.name.rpartition("://")[2]) if server.own("servername") else None
     return replace(listen, tls=tls, host=name[0] if name else "localhost")
 
 

@@ -7,7 +7,7 @@ import shutil
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tuner.apply import error_logs, health
@@ -17,9 +17,9 @@ from tuner.apply.configtest import ConfigTest, check_in_place
 from tuner.apply.files import put_in_place
 from tuner.apply.fpm import StillBusyError
 from tuner.apply.journal import Journal
-from tuner.apply.requests import Request
+from tuner.apply.requests import Survey
 from tuner.apply.tree import Tree
-from tuner.model.applying import ApplyError, Entry, Outcome, Result, Status
+from tuner.model.applying import ApplyError, Coverage, Entry, Outcome, Result, Status
 from tuner.model.patch import FileChange
 from tuner.model.plan import Action, Step
 from tuner.model.units import counted
@@ -34,7 +34,7 @@ _SELINUX = "/sys/fs/selinux/enforce"
 @dataclass(frozen=True)
 class Checks:
     tests: tuple[ConfigTest, ...] = ()
-    requests: tuple[Request, ...] = ()
+    survey: Survey = field(default_factory=Survey)
     logs: tuple[str, ...] = ()
     not_in_effect: Callable[[], list[str]] = list
     unloaded: tuple[str, ...] = ()  # Others' edits, which the activation loads along with ours.
@@ -54,7 +54,7 @@ class Transaction:
     ) -> None:
         self._tree, self._journal, self._entry = tree, journal, entry
         self._changes, self._checks, self._say = changes, checks, say
-        self._answers: health.Answers = {}
+        self._before = health.Baseline()
         self._marks: list[error_logs.Mark] = []
 
     def install(self, steps: Sequence[Step], *, may_cut: bool) -> Outcome:
@@ -68,13 +68,12 @@ class Transaction:
                 for test, before in tested:
                     check_in_place(test, before)
                 self._activate(steps, may_cut=may_cut)
-                if steps:
-                    self._verify()
+                coverage = self._verify() if steps else None
                 self._save(status=Status.APPLIED, completed=True, begun=())
             except (Exception, KeyboardInterrupt) as error:
                 shield()
                 return self._undo(self._explained(error))
-        return Outcome(Result.APPLIED, self._entry.number)
+        return Outcome(Result.APPLIED, self._entry.number, coverage=coverage)
 
     def restore(self, steps: Sequence[Step], *, may_cut: bool) -> Outcome:
         """It is not interrupted: half a rollback is of no use to anyone."""
@@ -82,11 +81,15 @@ class Transaction:
         self._observe()
         with _interruptible() as shield:
             shield()
+            found = self._contents()
             try:
-                self._save(status=Status.RESTORING)
+                if not entry.unfinished:  # Else the entry already says all that a recovery needs.
+                    self._save(status=Status.RESTORING)
                 self._write_old()
             except (OSError, ApplyError) as error:
-                return Outcome(Result.UNFINISHED, entry.number, self._explained(error))
+                untouched = self._withdraw(entry, found)
+                result = Result.REFUSED if untouched else Result.UNFINISHED
+                return Outcome(result, entry.number, self._explained(error))
             try:
                 self._activate_old(steps, may_cut=may_cut, revive=entry.unfinished)
             except (OSError, ApplyError) as error:
@@ -94,14 +97,16 @@ class Transaction:
                     return Outcome(Result.UNFINISHED, entry.number, self._explained(error))
                 return self._put_back(self._explained(error))
             try:
-                done = Status.ROLLED_BACK if entry.completed else Status.FAILED
-                cause = entry.cause or ("" if entry.completed else "it was interrupted")
-                self._save(status=done, begun=(), cause=cause)
+                if entry.completed:
+                    self._save(status=Status.ROLLED_BACK, begun=())
+                else:
+                    self._close_as_failed(entry.cause or "it was interrupted")
             except OSError as error:
-                return Outcome(Result.UNFINISHED, entry.number, self._explained(error))
+                return Outcome(Result.UNFINISHED, entry.number, _unrecorded(error))
         # Undoing a risky change alters answers on purpose.
-        broken = health.changed_answers(self._answers, exact=False)
-        return Outcome(Result.ROLLED_BACK, entry.number, _listed(broken))
+        broken = health.changed_answers(self._before.answers, exact=False)
+        coverage = self._coverage() if steps and not broken else None
+        return Outcome(Result.ROLLED_BACK, entry.number, _listed(broken), coverage)
 
     @property
     def _own_directory(self) -> str:
@@ -110,11 +115,36 @@ class Transaction:
     def _save(self, **changed: Any) -> None:
         self._entry = self._journal.save(self._entry, **changed)
 
+    def _contents(self) -> list[bytes | None]:
+        return [self._tree.read(change.path) for change in self._changes]
+
+    def _withdraw(self, entry: Entry, found: list[bytes | None]) -> bool:
+        """Takes back a rollback that changed no file. False if it did, or if that fails."""
+        with suppress(OSError):
+            if self._contents() == found:
+                for record in entry.files:
+                    self._tree.remove(record.scratch)
+                if self._journal.document(entry.number)["status"] != entry.status:
+                    self._journal.save(entry)
+                return True
+        return False
+
+    def _close_as_failed(self, cause: str) -> None:
+        """An undone apply needs no entry, so on a full disk it goes rather than stay unfinished."""
+        try:
+            self._save(status=Status.FAILED, begun=(), cause=cause)
+        except OSError:
+            if not self._journal.discard(self._entry.number):
+                raise
+
     def _observe(self) -> None:
-        self._answers = health.baseline(self._checks.requests)
+        self._before = health.baseline(self._checks.survey.requests)
         self._marks = error_logs.mark(self._checks.logs)
-        if self._checks.requests and not self._answers:
-            self._say("Apache gives no answer now, so only its processes and logs are checked.")
+        if failing := [f"{x} gives {y or 'no answer'}" for x, y in self._before.failing.items()]:
+            self._say(f"Failing already, before any change: {_listed(failing)}.")
+
+    def _coverage(self) -> Coverage:
+        return health.coverage(self._checks.survey, self._before, error_logs.readable(self._marks))
 
     def _write_new(self) -> None:
         entry = self._entry
@@ -143,11 +173,14 @@ class Transaction:
     def _activate(self, steps: Sequence[Step], *, may_cut: bool, revive: bool = False) -> None:
         for step in steps:
             begun = self._entry.begun
+            with_this = tuple(dict.fromkeys((*begun, step)))
             try:
-                self._save(begun=tuple(dict.fromkeys((*begun, step))))
+                self._save(begun=with_this)
             except OSError:
-                if not revive:  # A full disk must not keep the site down.
+                # A full disk must not keep the site down, nor on files that are gone.
+                if not (revive or self._entry.status is Status.RESTORING):
                     raise
+                self._entry = replace(self._entry, begun=with_this)
             self._say(f"{step.title}.")
             try:
                 perform(step, self._entry.services, may_cut=may_cut, revive=revive)
@@ -160,15 +193,17 @@ class Transaction:
             check_in_place(test)  # A reload on files that fail it would kill the server.
         self._activate(steps, may_cut=may_cut, revive=revive)
 
-    def _verify(self) -> None:
-        failures = health.changed_answers(self._answers) or self._checks.not_in_effect()
+    def _verify(self) -> Coverage:
+        failures = health.changed_answers(self._before.answers) or self._checks.not_in_effect()
         if failures or error_logs.new_failures(self._marks):
             raise ApplyError(_listed(failures) or "the error log shows a new failure")
-        self._say(f"Checked {counted(len(self._answers), 'URL')}, the values and the error log.")
+        return self._coverage()
 
     def _undo(self, cause: str) -> Outcome:
         number = self._entry.number
         if number not in self._journal.numbers():
+            with suppress(OSError):
+                self._journal.discard(number)
             return Outcome(Result.REFUSED, error=cause)
         self._say("That failed, so it is being undone.")
         unloaded = self._checks.unloaded if self._entry.begun else ()
@@ -179,11 +214,14 @@ class Transaction:
             self._activate_old(
                 turned_back(self._entry.begun, self._entry), may_cut=True, revive=True
             )
-            self._save(status=Status.FAILED, begun=(), cause=cause)
         except (OSError, ApplyError) as error:
             more = f"{cause}. Undoing it failed too: {self._explained(error)}"
             return Outcome(Result.UNFINISHED, number, more)
-        if broken := health.changed_answers(self._answers, exact=bool(unloaded)):
+        try:
+            self._close_as_failed(cause)
+        except OSError as error:
+            return Outcome(Result.UNFINISHED, number, f"{cause}. Now {_unrecorded(error)}")
+        if broken := health.changed_answers(self._before.answers, exact=bool(unloaded)):
             cause += f". Even so, {_listed(broken)}"
             if unloaded:
                 cause += f". Look at the earlier edits that were loaded too: {_listed(unloaded)}"
@@ -216,6 +254,10 @@ def explained(error: BaseException) -> str:
         cause = (error.strerror or str(error)).lower()
         return f"{error.filename}: {cause}" if error.filename else cause
     return str(error) if isinstance(error, ApplyError) else f"{type(error).__name__}: {error}"
+
+
+def _unrecorded(error: OSError) -> str:
+    return f"the old files are back, but the journal could not record that: {explained(error)}"
 
 
 def is_edited(found: bytes | None, change: FileChange) -> bool:

@@ -184,7 +184,30 @@ class Result(str, Enum):
 
 
 @dataclass(frozen=True)
+class FailingUrl:
+    """One that failed before the change. A status is None where there was no answer."""
+
+    url: str
+    status_before: Optional[int]
+    status_after: Optional[int]
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What the check after a change looked at, and what it could not."""
+
+    urls: tuple[str, ...] = ()  # Compared before and after.
+    dynamic_urls: tuple[str, ...] = ()  # Those of them that run code, and gave a page.
+    error_logs: tuple[str, ...] = ()
+    failing: tuple[FailingUrl, ...] = ()
+    unsteady_urls: tuple[str, ...] = ()  # Their status differed between two requests before.
+    without_dynamic_page: tuple[str, ...] = ()  # Sites and directories that hold scripts.
+    omitted: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Outcome:
     result: Result
     number: Optional[int] = None
     error: str = ""
+    coverage: Optional[Coverage] = None  # None where nothing was activated.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from datetime import datetime, timezone
 from typing import Any
 
@@ -12,6 +13,7 @@ from tuner.model.plan import Effect, Step
 from tuner.model.secrecy import shown_message
 from tuner.model.units import counted
 from tuner.render.changes import step_lines
+from tuner.render.coverage import coverage_lines
 from tuner.render.plain import printable, wrap
 from tuner.render.style import BOLD, paint
 
@@ -59,7 +61,8 @@ def outcome_lines(outcome: Outcome, preview: Preview, verb: str) -> list[str]:
         Result.UNFINISHED: f"tuner: the {verb} did not finish: {error}. Mend that, then run"
         " `tuner rollback`.",
     }
-    return [text[outcome.result]]
+    checked = coverage_lines(outcome.coverage, verb) if outcome.coverage else ()
+    return [*checked, text[outcome.result]]
 
 
 def outcome_data(outcome: Outcome, preview: Preview) -> Json:
@@ -81,6 +84,7 @@ def outcome_data(outcome: Outcome, preview: Preview) -> Json:
         "by_hand": [{**_change(x.effect), "reason": x.reason} for x in preview.by_hand],
         "left_out": " ".join(" ".join(preview.left_out).split()) or None,
         "notes": list(preview.notes),
+        "check": outcome.coverage and asdict(outcome.coverage),
     }
 
 

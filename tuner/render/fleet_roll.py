@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from tuner.model.applying import Result
+from tuner.model.applying import FailingUrl, Result
 from tuner.model.fleet import LOST, NOT_STARTED, Roll, Turn
+from tuner.render.coverage import failing_text
 from tuner.render.fleet import SCHEMA, Json, paragraphs, skipped_data, skipped_lines
 from tuner.render.plain import wrap
 from tuner.render.style import BOLD, paint
@@ -51,6 +52,10 @@ def roll_text(roll: Roll, verb: str, *, with_changes: bool) -> str:
     for (result, error), names in alike.items():
         lines += wrap(f"{_RESULTS.get(result, result)}: {', '.join(names)}", "", "  ")
         lines += wrap(error, "    ")
+    for turn in roll.turns:
+        failing = (turn.report.get("check") or {}).get("failing", ())
+        if text := failing_text([FailingUrl(**each) for each in failing]):
+            lines += wrap(f"{turn.host}: {text}", "", "  ")
     changed = [turn for turn in roll.turns if turn.result in (Result.APPLIED, Result.ROLLED_BACK)]
     if not roll.turns:
         none_found = verb == "rollback" and not roll.skipped

@@ -15,7 +15,7 @@ from tuner.apply.configtest import ConfigTest, check_staged, safe_order
 from tuner.apply.in_effect import atime_option, not_in_effect
 from tuner.apply.journal import Journal, busy
 from tuner.apply.limits import objections
-from tuner.apply.requests import Request
+from tuner.apply.requests import Survey
 from tuner.apply.saved_plan import NAME, load_plan
 from tuner.apply.transaction import Checks, Transaction
 from tuner.apply.tree import Tree
@@ -59,6 +59,7 @@ from tuner.workflows.services import (
     target_of,
 )
 from tuner.workflows.subject import Subject, open_subject
+from tuner.workflows.surveying import survey_for
 from tuner.workflows.work import fingerprints, stale_files, without_assumed_cuts, work_of
 
 SHOWN_FILES = 5
@@ -161,9 +162,9 @@ def _install(
         raise ApplyError(objection)
     refuse_a_stop_without_a_start(target, steps)
     order = _tested_order(tests, files, operator)
-    requests: tuple[Request, ...] = ()
+    survey = Survey()
     if steps:
-        requests = checking.requests_for(target, files, wishes.urls, thorough=bool(work.risky))
+        survey = survey_for(target, files, work.effects, wishes.urls, thorough=bool(work.risky))
     if wishes.dry_run:
         return Outcome(Result.DRY_RUN)
     ask(operator, wishes, "Apply these changes?", outage=preview.outage)
@@ -179,9 +180,9 @@ def _install(
         entry = _entry(now, work, journal, tuple(records[path] for path in order))
         checks = Checks(
             tests,
-            requests,
+            survey,
             checking.error_logs(now.facts) if steps else (),
-            lambda: not_in_effect(_read_again(now, entry.services), work.effects, requests),
+            lambda: not_in_effect(_read_again(now, entry.services), work.effects, survey.requests),
             checking.unloaded_edits(now, steps),
         )
         changes = {file.path: file for file in work.files}

@@ -5,12 +5,10 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import islice
 
 from tuner.apply.commands import Finished
 from tuner.apply.configtest import ConfigTest
 from tuner.apply.relocation import fpm_on_a_copy, httpd_on_a_copy
-from tuner.apply.requests import Request, front_pages, given_request, site_requests
 from tuner.host.base import Host
 from tuner.host.overlay import OverlayHost
 from tuner.model.applying import Command
@@ -20,11 +18,9 @@ from tuner.model.plan import Action, Step
 from tuner.model.unknown import known
 from tuner.probe.arguments import option_value
 from tuner.probe.gather import read_apache_config
-from tuner.probe.procfs import held_listeners
 from tuner.probe.units import read_unit_launch
 from tuner.workflows.services import APACHE_ACTIONS, ATTACHING, Target
 
-MAX_REQUESTS = 600
 MAX_LOGS = 20
 SHOWN_EDITS = 5
 _FPM_OPTIONS = (("-p", "--prefix"), ("-c", "--php-ini"))
@@ -115,26 +111,6 @@ def _is_ours(host: Host, fpm: Fpm) -> bool:
 
 def _texts(host: Host, paths: Sequence[str]) -> dict[str, bytes]:
     return {path: data for path in paths if isinstance(data := host.read_bytes(path), bytes)}
-
-
-def requests_for(
-    target: Target, files: Files, urls: Sequence[str], *, thorough: bool
-) -> tuple[Request, ...]:
-    facts, host = target.facts, target.host
-    if facts.apache.service is None:
-        return ()
-    real_path = OverlayHost(host, {}).real_path
-    changed = {path for path in facts.apache.config.files if real_path(path) in files}
-    by_server = front_pages(facts.servers, _ports(host, facts.apache.service.parent.pid), changed)
-    pages = [page for group in by_server.values() for page in group]
-    deeper = site_requests(host, facts, by_server) if thorough else ()
-    given = (given_request(url, pages) for url in urls)
-    return (*pages, *given, *islice(deeper, MAX_REQUESTS))
-
-
-def _ports(host: Host, pid: int) -> set[int]:
-    """The files may name a port that it has not opened yet, and that is another program's."""
-    return {x.port for x in held_listeners(host, pid, known(host.listeners()) or ())}
 
 
 def unloaded_edits(target: Target, steps: Sequence[Step]) -> tuple[str, ...]:

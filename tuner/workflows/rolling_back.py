@@ -41,6 +41,7 @@ from tuner.workflows.services import (
     services_of,
     target_of,
 )
+from tuner.workflows.surveying import survey_for
 
 _CLOCK_SLACK_S = 2.0  # A start time is derived from the boot time, which shifts with the clock.
 
@@ -122,7 +123,7 @@ def restore(
         raise ApplyError(obstacle)
     if target:
         refuse_a_stop_without_a_start(target, steps)
-    checks = _checks(target, old, steps, wishes) if target else Checks()
+    checks = _checks(target, entry, old, steps, wishes) if target else Checks()
     for test in () if entry.unfinished or wishes.force else checks.tests:
         try:
             check_staged(test, old, strict=False)
@@ -200,12 +201,14 @@ def _with_those_down(now: Services, then: Services) -> Services:
     return Services(apache, tuple(fpms.values()))
 
 
-def _checks(target: Target, old: checking.Files, steps: list[Step], wishes: Wishes) -> Checks:
+def _checks(
+    target: Target, entry: Entry, old: checking.Files, steps: list[Step], wishes: Wishes
+) -> Checks:
     tests = checking.config_tests(target, target.facts, old, steps)
     if not steps:
         return Checks(tests)
-    requests = checking.requests_for(target, old, wishes.urls, thorough=False)
-    return Checks(tests, requests, checking.error_logs(target.facts))
+    survey = survey_for(target, old, entry.effects, wishes.urls, thorough=False)
+    return Checks(tests, survey, checking.error_logs(target.facts))
 
 
 def _story(entry: Entry) -> str:
