@@ -64,6 +64,7 @@ class Traffic:
     concurrency_exact: bool = False
     whole_second_durations: bool = False  # %T: a request shorter than a second counts as 0.
     formats: tuple[str, ...] = ()  # The LogFormat strings that lines were read with.
+    health_checks: dict[str, int] = field(default_factory=dict)  # By the balancer's name.
 
 
 @dataclass(frozen=True)

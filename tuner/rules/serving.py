@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tuner.budget.evidence.observation import is_behind_a_proxy
 from tuner.model.change import Change, Constraint
 from tuner.model.config import Directive
 from tuner.model.config import flattened as flattened
 from tuner.model.content import TreeSample
 from tuner.model.directories import directory_config
+from tuner.model.fronting import is_behind_a_proxy
 from tuner.model.servers import Found, Server, setting_of
 from tuner.model.setting import Setting
 from tuner.model.unknown import known
@@ -23,7 +23,7 @@ def wants_more(ctx: Context) -> bool:
 
 
 def is_behind_proxy(ctx: Context) -> bool:
-    return bool(ctx.profile.balancer_idle_timeout_s) or is_behind_a_proxy(ctx.facts)
+    return bool(ctx.profile.balancer_idle_timeout_s or is_behind_a_proxy(ctx.facts))
 
 
 def main_change(ctx: Context, name: str, constraint: Constraint, reason: str) -> Change:

@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
+from tuner.model.fronting import HEADER_TEST
 from tuner.model.secrecy import PLACEHOLDER_NAME, without_login, without_logins
 
 REDACTED = "redacted"
@@ -84,6 +85,12 @@ def _client(arg: str) -> str:
 def _name_test(args: Args) -> Args:
     """Only that it tests the client's name."""
     return ("%{REMOTE_HOST}",) if "remote_host" in " ".join(args).lower() else ()
+
+
+def _condition(args: Args) -> Args:
+    """Only that it tests the client's name, or a header that a proxy adds."""
+    header = HEADER_TEST.search(" ".join(args))
+    return _name_test(args) + ((f"%{{HTTP:{header[1]}}}",) if header else ())
 
 
 def _require(args: Args) -> Args:
@@ -176,6 +183,7 @@ _TABLE: tuple[tuple[Policy, str], ...] = (
     (_everything, "options allowoverride allowoverridelist accessfilename fallbackresource"),
     (_everything, "hostnamelookups usecanonicalname enablesendfile enablemmap fileetag"),
     (_everything, "rewriteengine rewritebase rewriteoptions remoteipheader proxyprotocol"),
+    (_everything, "remoteipproxyprotocol rpafenable rpaf_enable"),
     (_urls, "servername sethandler addhandler"),
     # Access.
     (_everything, "order satisfy authtype authmerging"),
@@ -183,7 +191,7 @@ _TABLE: tuple[tuple[Policy, str], ...] = (
     (_allow_or_deny, "allow deny"),
     (_redirect, "redirect redirectmatch redirectpermanent"),
     (_rewrite_rule, "rewriterule"),
-    (_name_test, "rewritecond setenvifexpr sslrequire if elseif"),
+    (_condition, "rewritecond setenvifexpr sslrequire if elseif"),
     # Logs.
     (_everything, "loglevel bufferedlogs"),
     (_log_format, "logformat errorlogformat"),

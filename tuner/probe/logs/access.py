@@ -13,6 +13,7 @@ from tuner.model.traffic import Traffic
 from tuner.model.units import KIB, MIB
 from tuner.model.unknown import Unknown
 from tuner.probe.logs.clock import Memo
+from tuner.probe.logs.health_checks import count_health_checks
 from tuner.probe.logs.messages import is_error_line
 from tuner.probe.logs.parser import Batch, Parser
 from tuner.probe.logs.recognise import recognise
@@ -83,6 +84,7 @@ class AccessReader:
             chunks = self._reading.lines(part, chunk_bytes)
             # A window is small, and reading it at once keeps few files open.
             for lines in chunks if whole else list(chunks):
+                self._tally.health_checks += count_health_checks(lines)
                 left = yield from self._parse(lines, formats)
                 if len(left) > len(lines) / 2 and not source.strict:
                     left = yield from self._parse(left, _learn(left, formats))

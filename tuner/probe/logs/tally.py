@@ -51,6 +51,7 @@ class Distribution:
 class Tally:
     def __init__(self) -> None:
         self.requests = self.unparsed_lines = 0
+        self.health_checks: Counter[str] = Counter()
         self._dynamic = self._timed = 0
         self._whole_seconds = False
         self._first_at, self._last_at = math.inf, 0.0
@@ -121,4 +122,5 @@ class Tally:
             concurrency_exact=timed and self._concurrency.exact,
             whole_second_durations=self._whole_seconds,
             formats=tuple(formats),
+            health_checks=dict(self.health_checks.most_common()),
         )
