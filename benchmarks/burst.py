@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from benchmarks.contest import RECOMMEND, Outcome, Scenario, contest, prestarted
 from benchmarks.load import Load, own_clients
-from benchmarks.results import Result, Target
+from benchmarks.scenario import Scenario, prestarted, setting
+from benchmarks.targets import at_most
 from tests.support.sandbox import Sandbox
 
 LIMIT_BYTES = 2 << 30
@@ -17,17 +17,22 @@ def overflows(box: Sandbox) -> int:
     return int(values.split()[names.split().index("ListenOverflows")])
 
 
-def load(box: Sandbox) -> Load:
+def load(box: Sandbox, count: float, seconds: int) -> Load:
     before = overflows(box)
-    done = own_clients(box, "burst", 3000, 6, "/small.png")
+    done = own_clients(box, "burst", round(count), seconds, "/small.png")
     return replace(done, extra=overflows(box) - before)
 
 
 SCENARIO = Scenario(
+    title="3,000 connections at once",
     server=lambda: Sandbox("event", memory_bytes=LIMIT_BYTES),
     site=lambda box: box.write("/var/www/html/small.png", "x" * 2048),
     load=load,
-    memory_bytes=LIMIT_BYTES,
+    clients=3000,
+    peak_s=6,
+    load_s=6,
+    by_hand=setting({"ListenBacklog": 4096, **prestarted(4, 64)}),
+    by_hand_means="a queue of 4,096, and 256 workers",
     sweep={
         f"queue {queue}, {processes} x {threads} threads": {
             "ListenBacklog": queue,
@@ -37,14 +42,6 @@ SCENARIO = Scenario(
         for processes, threads in ((2, 25), (6, 25), (4, 64))
     },
     optimize=("/small.png",),
-    extra="Overflows",
+    extra_counts="Overflows",
+    own_targets=lambda outcome: at_most(outcome, "extra", "listen overflows"),
 )
-
-
-def targets(outcome: Outcome) -> list[Target]:
-    dropped = sum(run.extra for run in outcome.every_run(RECOMMEND))
-    return [Target("recommend: listen overflows", dropped, "==", 0)]
-
-
-def run(repeats: int) -> Result:
-    return contest(SCENARIO, repeats, targets)

@@ -1,38 +1,20 @@
-"""Draws the README's chart from the tables in docs/benchmarks.md: python -m benchmarks.chart"""
+"""The README's chart of the contests' rates."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from html import escape
-from pathlib import Path
 
-DOCS = Path(__file__).resolve().parents[1] / "docs"
-TABLES, CHART = DOCS / "benchmarks.md", DOCS / "gains.svg"
-LOADS = {
-    "waiting_page": "A page that waits on a backend",
-    "memory_limit": "mod_php in 512 MiB",
-    "mirror": "27,000 slow downloads",
-    "burst": "3,000 connections at once",
-    "idle_browsers": "400 idle browsers on prefork",
-    "small_files": "Small files under .htaccess",
-    "cpu_bound": "A CPU-bound page",
-}
+from benchmarks.outcome import BY_HAND, PLAIN, RECORDED, STOCK, Outcome
+
 BARS = {
-    "stock": ("Stock", "#9aa0a6"),
-    "formula": ("Free memory / idle child", "#e69f00"),
-    "recommend": ("tuner recommend", "#0072b2"),
+    STOCK: ("Stock", "#9aa0a6"),
+    PLAIN: ("Plain tuner recommend", "#56b4e9"),
+    RECORDED: ("With a recording", "#0072b2"),
 }
-TITLE = "Throughput, as a share of the best setting in a sweep"
-WIDTH, LEFT, TOP, WHOLE, BAR, GAP = 720, 220, 66, 400, 13, 14
-
-
-def rates(text: str, scenario: str) -> dict[str, float]:
-    """Each row's median: of the warm runs, or of the cold ones where there are no others."""
-    section = text.partition(f"### `{scenario}`")[2].partition("\n#")[0]
-    cold = r"[^|]*\|" if "| warm |" in section else ""
-    rows = re.findall(rf"^\| ([a-z]+)[^|]*\|{cold} (\d+)", section, re.MULTILINE)
-    return {name: float(rate) for name, rate in rows}
+TITLE = "Throughput, as a share of tuning by hand"
+WIDTH, LEFT, TOP, WHOLE, BAR, GAP = 900, 430, 66, 400, 13, 14
+RIGHT = ' text-anchor="end"'
 
 
 def _label(x: float, y: float, text: str, style: str = "") -> str:
@@ -43,18 +25,21 @@ def _bar(x: float, y: float, width: float, colour: str) -> str:
     return f'<rect x="{x:.0f}" y="{y:.0f}" width="{width:.0f}" height="{BAR - 1}" fill="{colour}"/>'
 
 
-def _group(y: int, title: str, measured: dict[str, float]) -> Iterator[str]:
-    best = measured["sweep"]
-    yield _label(LEFT - 10, y + 1.8 * BAR, title, ' text-anchor="end"')
+def _group(y: int, outcome: Outcome) -> Iterator[str]:
+    yield _label(LEFT - 10, y + 1.8 * BAR, outcome.title, RIGHT)
+    if outcome.told:
+        told = f"told {' '.join(outcome.told)}"
+        yield _label(LEFT - 10, y + 2.9 * BAR, told, f'{RIGHT} font-size="11"')
     for row, (name, (_, colour)) in enumerate(BARS.items()):
-        share, top = measured[name] / best, y + row * BAR
-        yield _bar(LEFT, top, max(1, share * WHOLE), colour)
-        yield _label(LEFT + share * WHOLE + 5, top + BAR - 3, f"{share:.0%}", ' font-size="11"')
+        share, top = outcome.ratio(name, BY_HAND, "rate"), y + row * BAR
+        width = max(1, min(share, 1.05) * WHOLE)  # A longer bar would push its label off the page.
+        yield _bar(LEFT, top, width, colour)
+        yield _label(LEFT + width + 5, top + BAR - 3, f"{share:.0%}", ' font-size="11"')
 
 
-def chart(text: str) -> str:
+def chart(outcomes: Sequence[Outcome]) -> str:
     pitch = len(BARS) * BAR + GAP
-    height = TOP + len(LOADS) * pitch
+    height = TOP + len(outcomes) * pitch
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" role="img"'
         ' font-family="sans-serif" font-size="13" fill="#202124">',
@@ -66,10 +51,6 @@ def chart(text: str) -> str:
     for label, colour in BARS.values():
         parts += [_bar(x, 36, BAR - 1, colour), _label(x + BAR + 4, 47, label)]
         x += 40 + 7 * len(label)
-    for number, (scenario, title) in enumerate(LOADS.items()):
-        parts += _group(TOP + number * pitch, title, rates(text, scenario))
+    for number, outcome in enumerate(outcomes):
+        parts += _group(TOP + number * pitch, outcome)
     return "\n".join([*parts, "</svg>\n"])
-
-
-if __name__ == "__main__":
-    CHART.write_text(chart(TABLES.read_text(encoding="utf-8")), encoding="utf-8")

@@ -1,16 +1,13 @@
 """Clients that ab cannot play, on loopback. Each stops by itself and prints one line of JSON.
 
-clients.py browsers COUNT SECONDS PATH   five requests, then 2 to 8 s of reading, and again
 clients.py burst COUNT SECONDS PATH      all connect at once, for one request each
 clients.py downloads COUNT SECONDS PATH SOURCE   each reads 4 KiB a second
 """
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import json
-import random
 import resource
 import select
 import socket
@@ -19,7 +16,6 @@ import sys
 import time
 
 ADDRESS = ("127.0.0.1", 80)
-FILES_IN_A_PAGE = 5
 RECEIVE_BYTES = 4096
 ETHERNET_SEGMENT = 1448  # Loopback's own 64 KiB segments would swell every buffer.
 STILL_SERVED_S = 5  # A download counts if it got data this recently.
@@ -32,52 +28,6 @@ def request(path: str, connection: str = "keep-alive") -> bytes:
 def summary(latencies: list[float], served: int, failed: int, seconds: float) -> dict[str, float]:
     p99_s = sorted(latencies)[int(len(latencies) * 0.99)]
     return {"rate": served / seconds, "p99_ms": p99_s * 1000, "failed": failed}
-
-
-class Browsers:
-    """A request still waiting at the end counts at its age, so the p99 is a lower bound."""
-
-    def __init__(self, path: str) -> None:
-        self.request = request(path)
-        self.latencies: list[float] = []
-        self.served = self.failed = 0
-
-    async def run(self, count: int, seconds: float) -> dict[str, float]:
-        tasks = [asyncio.ensure_future(self.browse(random.Random(n))) for n in range(count)]
-        await asyncio.sleep(seconds)
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        return summary(self.latencies, self.served, self.failed, seconds)
-
-    async def browse(self, chance: random.Random) -> None:
-        link: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
-        await asyncio.sleep(chance.uniform(0, 5))
-        while True:
-            for _ in range(FILES_IN_A_PAGE):
-                began = time.monotonic()
-                try:
-                    # As a browser does, try once more if the server had closed an idle connection.
-                    is_good = (bool(link) and await self.fetch(link)) or await self.fetch(link)
-                finally:
-                    self.latencies.append(time.monotonic() - began)
-                self.served += is_good
-                self.failed += not is_good
-            await asyncio.sleep(chance.uniform(2, 8))
-
-    async def fetch(self, link: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]]) -> bool:
-        try:
-            link[:] = link or [await asyncio.open_connection(*ADDRESS)]
-            reader, writer = link[0]
-            writer.write(self.request)
-            head = await reader.readuntil(b"\r\n\r\n")
-            await reader.readexactly(int(head.split(b"Content-Length: ")[1].split()[0]))
-            return head.startswith(b"HTTP/1.1 200")
-        except (OSError, asyncio.IncompleteReadError):
-            for _, writer in link:
-                writer.close()
-            link.clear()
-            return False
 
 
 def connecting(poll: select.epoll, client: socket.socket) -> socket.socket:
@@ -138,9 +88,7 @@ def downloads(count: int, seconds: float, path: str, source: str) -> dict[str, f
 def main(kind: str, count: str, seconds: str, *rest: str) -> None:
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    if kind == "browsers":
-        result = asyncio.run(Browsers(*rest).run(int(count), float(seconds)))
-    elif kind == "burst":
+    if kind == "burst":
         result = burst(int(count), float(seconds), *rest)
     else:
         result = downloads(int(count), float(seconds), *rest)

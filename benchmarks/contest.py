@@ -1,246 +1,190 @@
-"""One load against stock, the common formula, tuner's two answers, and a sweep of settings.
+"""One host four ways: stock, tuner's plain advice, its advice on a recording, and tuned by hand.
 
-tuner records the stock server under the load once, and its files are then used in every round.
-Every point of the sweep gets one run, and its two best then join the rounds, so that no lucky run
-sets the mark. Every trial is on a newly started server: the first run is cold, the second warm.
-OPTIMIZE_S sets the time limit of `tuner optimize`; 0 leaves it out.
+Each piece of advice follows one peak on a stock server of its own. Every entrant then gets a newly
+started server, which meets the loads in turn: so the first load is cold, and the others are warm.
 """
 
 from __future__ import annotations
 
-import json
-import os
-import re
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from benchmarks.load import Load, drain
-from benchmarks.results import Result, Target, progress, ratio, spread
+from benchmarks.load import Load
+from benchmarks.outcome import (
+    BY_HAND,
+    FORMULA,
+    OPTIMIZE,
+    PLAIN,
+    RECORDED,
+    SEEN,
+    STOCK,
+    SWEEP,
+    USUAL,
+    Outcome,
+    Run,
+    Verdict,
+)
+from benchmarks.peak import Advice, advise
+from benchmarks.results import Result, machine, progress, render
+from benchmarks.scenario import Configure, Scenario, loaded, setting, started, stock
+from benchmarks.targets import common_targets
 from tests.support.sandbox import Sandbox
 
-STOCK, FORMULA, RECOMMEND, OPTIMIZE, SWEEP = "stock", "formula", "recommend", "optimize", "sweep"
-OPTIMIZE_S = int(os.environ.get("OPTIMIZE_S", "60"))
 THREADS_PER_CHILD = 25
-DRAIN_S = 15
-SETTLE_S = 0.5  # For the children that StartServers asks for to be forked.
-FINALISTS = 2
-MOST_AT_ONCE = 3
-
-Settings = Mapping[str, object]  # Apache directives, and PHP-FPM keys, which start with "pm".
-Entrant = Callable[[Sandbox], None]
+FINALISTS = 2  # Of the sweep. They run again with the rest, so that no lucky run sets the mark.
+MOST_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
-class Scenario:
-    server: Callable[[], Sandbox]
-    site: Callable[[Sandbox], None]  # Writes the pages and the stock host's own configuration.
-    load: Callable[[Sandbox], Load]
-    memory_bytes: int
-    sweep: Mapping[str, Settings]
-    optimize: Sequence[str]  # Its URL and options.
-    advice: Sequence[str] = ()  # Options for both of tuner's commands.
-    rate: str = "Requests/s"
-    extra: str = ""  # What `Load.extra` counts.
-    has_warm_run: bool = True
-    side_by_side: bool = False  # The load leaves the CPUs idle, so entrants can run at once.
+class Choices:
+    repeats: int = 1
+    entrants: Sequence[str] = USUAL
+    shares: Sequence[float] = ()  # By default, the scenario's.
+    keep: Path | None = None  # For what tuner saw.
 
 
-@dataclass
-class Outcome:
-    cold: dict[str, list[Load]] = field(default_factory=lambda: defaultdict(list))
-    warm: dict[str, list[Load]] = field(default_factory=lambda: defaultdict(list))
-    finalists: list[str] = field(default_factory=list)
-    optimize_s: float = 0
-    report: dict[str, Any] = field(default_factory=dict)  # Of `tuner recommend`, on the recording.
-
-    def rates(self, name: str, *, cold: bool = False) -> list[float]:
-        return [load.rate for load in (self.cold if cold else self.warm)[name]]
-
-    def gain(self, *, cold: bool = False) -> float:
-        return ratio(self.rates(RECOMMEND, cold=cold), self.rates(STOCK, cold=cold))
-
-    def p99_gain(self) -> float:
-        stock, ours = ([x.p99_ms for x in self.warm[name]] for name in (STOCK, RECOMMEND))
-        return ratio(stock, ours)
-
-    def every_run(self, name: str) -> list[Load]:
-        return [*self.cold[name], *(x for x in self.warm[name] if x not in self.cold[name])]
-
-
-def contest(
-    scenario: Scenario, repeats: int, own_targets: Callable[[Outcome], Sequence[Target]]
-) -> Result:
-    outcome = Outcome()
-    with tempfile.TemporaryDirectory() as directory:
-        entrants = _entrants(scenario, Path(directory), outcome)
-        with ThreadPoolExecutor(MOST_AT_ONCE if scenario.side_by_side else 1) as pool:
-            finalists = _finalists(scenario, pool)
-            entrants, outcome.finalists = entrants | finalists, list(finalists)
-            for repeat in range(repeats):
-                progress(f"round {repeat + 1} of {repeats}")
-                trials = pool.map(lambda entrant: _trial(scenario, entrant), entrants.values())
-                for name, (cold, warm) in zip(entrants, trials):
-                    outcome.cold[name].append(cold)
-                    outcome.warm[name].append(warm)
-    header = ["Configuration", f"{scenario.rate}, cold", "warm", "p99 ms, cold", "warm", "Failed"]
-    rows = [_row(name, outcome, scenario) for name in entrants]
-    targets = [*own_targets(outcome), *_common_targets(outcome)]
-    return Result([*header, *filter(None, [scenario.extra])], rows, targets)
+def contest(scenario: Scenario, description: str, choices: Choices) -> tuple[Outcome, Result]:
+    outcome = Outcome(
+        title=scenario.title,
+        description=description,
+        machine=machine(),
+        repeats=choices.repeats,
+        by_hand_means=scenario.by_hand_means,
+        told=list(scenario.told),
+        latencies=list(scenario.latencies),
+        rate_counts=scenario.rate_counts,
+        extra_counts=scenario.extra_counts,
+    )
+    with (
+        tempfile.TemporaryDirectory() as directory,
+        ThreadPoolExecutor(MOST_AT_ONCE if scenario.side_by_side else 1) as pool,
+    ):
+        advice = _advice(scenario, choices, Path(directory), pool)
+        for name, each in advice.items():
+            said = (each.report["bottleneck"], each.report.get("prediction"))
+            outcome.verdicts[name] = Verdict(each.peak, each.summary, *said)
+            progress(_said(name, outcome.verdicts[name]))
+        entrants = _entrants(scenario, choices.entrants, advice, Path(directory), pool)
+        outcome.same_as = _twins(entrants, advice)
+        distinct = {name: x for name, x in entrants.items() if name not in outcome.same_as}
+        shares = choices.shares or scenario.shares
+        for repeat in range(choices.repeats):
+            progress(f"round {repeat + 1} of {choices.repeats}")
+            trials = pool.map(lambda x: _trial(scenario, x, shares), distinct.values())
+            loads = dict(zip(distinct, trials))
+            for name in entrants:
+                measured = zip(shares, loads[outcome.same_as.get(name, name)])
+                outcome.runs += [Run(name, share, load) for share, load in measured]
+    result = Result(*outcome.table(), [*common_targets(outcome), *scenario.own_targets(outcome)])
+    if choices.keep:
+        _keep_notes(choices.keep, scenario, outcome, result)
+    return outcome, result
 
 
-def _entrants(scenario: Scenario, directory: Path, outcome: Outcome) -> dict[str, Entrant]:
-    with scenario.server() as box:
-        scenario.site(box)
-        box.start()
-        formula = _formula(box, scenario.memory_bytes)
-        options = [*scenario.advice, "--recording", _recorded(box, scenario, directory)]
-        outcome.report = json.loads(box.tuner("recommend", "--format", "json", *options).stdout)
-        box.tuner("generate", "--out", directory / RECOMMEND, *options)
-        planned = [
-            x for found in outcome.report["findings"] if found["planned"] for x in found["changes"]
-        ]
-        progress("recommend: " + ", ".join(f"{x['name']} {x['recommended']}" for x in planned))
-        if OPTIMIZE_S:
-            limit = ("--time-limit", OPTIMIZE_S, "--out", directory / OPTIMIZE)
-            began, command = time.monotonic(), ("optimize", *scenario.optimize, *limit, *options)
-            done = box.tuner(*command, timeout=OPTIMIZE_S + 120, check=False)
-            outcome.optimize_s = time.monotonic() - began
-            progress(done.stderr + done.stdout)
-            if not (directory / OPTIMIZE).is_dir():
-                raise RuntimeError(f"tuner optimize exited {done.returncode}")
-
-    def installing(name: str) -> Entrant:
-        def install(box: Sandbox) -> None:
-            box.install(directory / name)
-            for change in planned:
-                if change["kind"] == "sysctl" and change["name"].startswith("net."):
-                    box.run("sysctl", "-w", f"{change['name']}={change['recommended']}")
-
-        return install
-
-    return {
-        STOCK: _setting({}),
-        FORMULA: _setting(formula),
-        **{name: installing(name) for name in (RECOMMEND, OPTIMIZE)[: 2 if OPTIMIZE_S else 1]},
+def _advice(
+    scenario: Scenario, choices: Choices, directory: Path, pool: Executor
+) -> dict[str, Advice]:
+    optimizes = OPTIMIZE in choices.entrants and bool(scenario.optimize)
+    wanted = {PLAIN: PLAIN in choices.entrants, RECORDED: RECORDED in choices.entrants or optimizes}
+    pending = {
+        name: pool.submit(
+            advise,
+            scenario,
+            directory,
+            recorded=name == RECORDED,
+            optimized=directory / OPTIMIZE if optimizes and name == RECORDED else None,
+            keep=choices.keep,
+        )
+        for name in wanted
+        if wanted[name]
     }
+    return {name: each.result() for name, each in pending.items()}
 
 
-def _finalists(scenario: Scenario, pool: Executor) -> dict[str, Entrant]:
+def _entrants(
+    scenario: Scenario,
+    wanted: Sequence[str],
+    advice: dict[str, Advice],
+    directory: Path,
+    pool: Executor,
+) -> dict[str, Configure]:
+    known: dict[str, Configure] = {STOCK: stock}
+    known |= {name: each.install for name, each in advice.items()}
+    known[BY_HAND] = scenario.by_hand
+    if FORMULA in wanted:
+        known[FORMULA] = _formula(scenario)
+    if (directory / OPTIMIZE).is_dir():
+        recorded = advice[RECORDED]
+        known[OPTIMIZE] = Advice(recorded.peak, recorded.report, directory / OPTIMIZE).install
+    entrants = {name: each for name, each in known.items() if name in wanted}
+    return entrants | (_finalists(scenario, pool) if SWEEP in wanted else {})
+
+
+def _twins(entrants: dict[str, Configure], advice: dict[str, Advice]) -> dict[str, str]:
+    """Each entrant whose configuration an earlier one has, with that one's name."""
+    first: dict[object, str] = {}
+    twins = {}
+    for name, configure in entrants.items():
+        effect = (advice[name].effect() or stock) if name in advice else configure
+        if first.setdefault(effect, name) != name:
+            twins[name] = first[effect]
+    return twins
+
+
+def _trial(scenario: Scenario, configure: Configure, shares: Sequence[float]) -> list[Load]:
+    with started(scenario, configure) as box:
+        if scenario.warm_up_s:
+            loaded(box, scenario, SEEN, scenario.warm_up_s)
+        return [loaded(box, scenario, share, scenario.load_s) for share in shares]
+
+
+def _finalists(scenario: Scenario, pool: Executor) -> dict[str, Configure]:
     def screen(name: str) -> float:
-        with _started(scenario, _setting(scenario.sweep[name])) as box:
-            load = scenario.load(box)
-        progress(f"sweep, {name}: {load.rate:.0f}, p99 {load.p99_ms:.0f} ms, {load.failed} failed")
+        [load] = _trial(scenario, setting(scenario.sweep[name]), [SEEN])
+        progress(f"sweep, {name}: {load}")
         return load.rate
 
     rates = dict(zip(scenario.sweep, pool.map(screen, scenario.sweep)))
     best = sorted(rates, key=rates.__getitem__, reverse=True)[:FINALISTS]
-    return {f"{SWEEP}: {name}": _setting(scenario.sweep[name]) for name in best}
+    return {f"{SWEEP}: {name}": setting(scenario.sweep[name]) for name in best}
 
 
-def _recorded(box: Sandbox, scenario: Scenario, directory: Path) -> Path:
-    path = directory / "recording.json"
-    command = (sys.executable, "-m", "tuner", "watch", "--interval", "0.5", "--output", path)
-    script = 'echo $$; exec "$@"'  # Its process id inside the sandbox, to stop it by.
-    with box.popen("sh", "-c", script, "sh", *command, stdout=subprocess.PIPE) as watch:
-        pid = watch.stdout.readline().strip()
-        watch.stdout.readline()
-        for _ in range(1 + scenario.has_warm_run):
-            scenario.load(box)
-        box.run("kill", "-INT", pid)
-        watch.communicate()
-    return path
-
-
-def _formula(box: Sandbox, memory_bytes: int) -> Settings:
+def _formula(scenario: Scenario) -> Configure:
     """Free memory over an idle child's RSS: for PHP-FPM where it runs, else for Apache."""
-    sizes = box.run("ps", "-o", "rss=", "--ppid", box.fpm_pid or box.apache_pid).stdout.split()
-    workers = (memory_bytes - box.peak_bytes()) // (int(statistics.median(map(int, sizes))) * 1024)
-    if box.fpm_pid:
-        return {"pm.max_children": workers}
-    children = workers if box.mpm == "prefork" else workers // THREADS_PER_CHILD
-    threads = 1 if box.mpm == "prefork" else THREADS_PER_CHILD
-    return {"ServerLimit": children, "MaxRequestWorkers": children * threads}
+    with started(scenario) as box:
+        sizes = box.run("ps", "-o", "rss=", "--ppid", box.fpm_pid or box.apache_pid).stdout.split()
+        free_bytes = _limit_bytes(box) - box.peak_bytes()
+        workers = free_bytes // (int(statistics.median(map(int, sizes))) * 1024)
+        if box.fpm_pid:
+            return setting({"pm.max_children": workers})
+        threads = 1 if box.mpm == "prefork" else THREADS_PER_CHILD
+    children = workers // threads
+    return setting({"ServerLimit": children, "MaxRequestWorkers": children * threads})
 
 
-def _setting(settings: Settings) -> Entrant:
-    def write(box: Sandbox) -> None:
-        pool = {key: value for key, value in settings.items() if re.match(r"pm\b", key)}
-        lines = (f"{key} {value}\n" for key, value in settings.items() if key not in pool)
-        box.write("/etc/apache2/sites-enabled/zzz.conf", "".join(lines))
-        if pool:
-            text = "[www]\n" + "".join(f"{key} = {value}\n" for key, value in pool.items())
-            box.write(f"/etc/php/{box.php_version}/fpm/pool.d/zzz.conf", text)
-
-    return write
+def _limit_bytes(box: Sandbox) -> int:
+    return int(box._limits["memory_bytes"])
 
 
-def prestarted(processes: int, threads: int = 0) -> dict[str, object]:
-    """All at once, so that the sweep loses nothing to ramping up."""
-    workers = processes * (threads or 1)
-    spare = {"ThreadsPerChild": threads, "MaxSpareThreads": workers + 2 * threads}
-    return {
-        **dict.fromkeys(("ServerLimit", "StartServers"), processes),
-        "MaxRequestWorkers": workers,
-        **(spare if threads else {"MaxSpareServers": workers}),
-    }
+def _said(name: str, verdict: Verdict) -> str:
+    return (
+        f"{name}: a peak of {verdict.peak.rate:.0f}/s; bottleneck {verdict.bottleneck}; "
+        f"{', '.join(dict.fromkeys(verdict.changes)) or 'no change'}"
+    )
 
 
-@contextmanager
-def _started(scenario: Scenario, entrant: Entrant) -> Iterator[Sandbox]:
-    with scenario.server() as box:
-        scenario.site(box)
-        entrant(box)
-        box.start()
-        time.sleep(SETTLE_S)
-        yield box
-
-
-def _trial(scenario: Scenario, entrant: Entrant) -> tuple[Load, Load]:
-    with _started(scenario, entrant) as box:
-        cold = scenario.load(box)
-        if not scenario.has_warm_run:
-            return cold, cold
-        drain(box, DRAIN_S)
-        return cold, scenario.load(box)
-
-
-def _row(name: str, outcome: Outcome, scenario: Scenario) -> list[str]:
-    cold, warm = outcome.cold[name], outcome.warm[name] if scenario.has_warm_run else []
-    cells = [
-        *(spread(x.rate for x in runs) if runs else "" for runs in (cold, warm)),
-        *(_milliseconds([x.p99_ms for x in runs]) for runs in (cold, warm)),
-        str(sum(x.failed for x in (*cold, *warm))),
+def _keep_notes(directory: Path, scenario: Scenario, outcome: Outcome, result: Result) -> None:
+    notes = [
+        outcome.description,
+        outcome.machine,
+        f"The peak: {scenario.clients:g} clients for {scenario.peak_s} s.",
+        f"By hand: {scenario.by_hand_means}.",
+        *(f"{_said(name, x)}\n{x.peak}" for name, x in outcome.verdicts.items()),
+        render(result),
     ]
-    extra = [spread(x.extra for x in (*cold, *warm))] if scenario.extra else []
-    return [name, *cells, *extra]
-
-
-def _milliseconds(samples: list[float]) -> str:
-    return spread(samples, int(statistics.median(samples) < 20)) if any(samples) else ""
-
-
-def _common_targets(outcome: Outcome) -> list[Target]:
-    best = max((outcome.rates(name) for name in outcome.finalists), key=statistics.median)
-    targets = []
-    for name, share in ((RECOMMEND, 0.8), (OPTIMIZE, 0.95)):
-        if name in outcome.warm:
-            failed = sum(load.failed for load in outcome.every_run(name))
-            targets += [
-                Target(
-                    f"{name} over the sweep's best", ratio(outcome.rates(name), best), ">=", share
-                ),
-                Target(f"{name}: failed requests", failed, "==", 0),
-            ]
-    if OPTIMIZE_S:
-        targets.append(Target("optimize: seconds", round(outcome.optimize_s), "<=", 300))
-    return targets
+    directory.mkdir(parents=True, exist_ok=True)
+    (directory / "notes.txt").write_text("\n\n".join(notes) + "\n")

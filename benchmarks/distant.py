@@ -1,6 +1,7 @@
-"""One fast download over a long path, inside a sandbox. Prints its Mbit/s.
+"""A long path, inside a sandbox.
 
-distant.py RTT_MS SECONDS PATH
+distant.py RTT_MS                keeps the path open, for other clients
+distant.py RTT_MS SECONDS PATH   one fast download over it; prints its Mbit/s
 
 The path is a TUN device that sends each packet back late, with its addresses swapped. So a
 connection to FAR arrives at this namespace's own server, as if it came from there.
@@ -44,6 +45,21 @@ def waiting_packets(device: int) -> list[bytes]:
         return packets
 
 
+def relay(rtt_s: float) -> None:
+    device = open_path()
+    on_the_way: deque[tuple[float, bytes]] = deque()
+    while True:
+        wait_s = max(0, on_the_way[0][0] - time.monotonic()) if on_the_way else None
+        select.select([device], [], [], wait_s)
+        carry(device, on_the_way, time.monotonic(), rtt_s)
+
+
+def carry(device: int, on_the_way: deque[tuple[float, bytes]], now: float, rtt_s: float) -> None:
+    on_the_way.extend((now + rtt_s / 2, packet) for packet in waiting_packets(device))
+    while on_the_way and on_the_way[0][0] <= now:
+        os.write(device, on_the_way.popleft()[1])
+
+
 def download(rtt_s: float, seconds: float, path: str) -> float:
     """Over the second half, once slow start is over."""
     device, client = open_path(), socket.socket()
@@ -55,9 +71,7 @@ def download(rtt_s: float, seconds: float, path: str) -> float:
     began, counted_bytes = time.monotonic(), 0
     while (now := time.monotonic() - began) < seconds:
         readable, writable, _ = select.select([device, own], [own] * bool(request), [], 0.001)
-        on_the_way.extend((now + rtt_s / 2, packet) for packet in waiting_packets(device))
-        while on_the_way and on_the_way[0][0] <= now:
-            os.write(device, on_the_way.popleft()[1])
+        carry(device, on_the_way, now, rtt_s)
         if writable:
             request = request[client.send(request) :]
         if own in readable:
@@ -69,4 +83,6 @@ def download(rtt_s: float, seconds: float, path: str) -> float:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) == 2:
+        relay(float(sys.argv[1]) / 1000)
     print(download(float(sys.argv[1]) / 1000, float(sys.argv[2]), sys.argv[3]))

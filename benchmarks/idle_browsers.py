@@ -1,19 +1,27 @@
-"""Prefork in 2 GiB; 400 browsers fetch five files and then read for 2 to 8 s, for 15 s."""
+"""Prefork in 2 GiB; 400 browsers fetch five files and then read for 2 to 8 s."""
 
 from __future__ import annotations
 
-from benchmarks.contest import Outcome, Scenario, contest, prestarted
-from benchmarks.load import own_clients
-from benchmarks.results import Result, Target
+from benchmarks.load import browse
+from benchmarks.scenario import Scenario, prestarted, setting
+from benchmarks.targets import gain
 from tests.support.sandbox import Sandbox
 
 LIMIT_BYTES = 2 << 30
 
 SCENARIO = Scenario(
+    title="400 idle browsers on prefork",
     server=lambda: Sandbox("prefork", memory_bytes=LIMIT_BYTES),
     site=lambda box: box.write("/var/www/html/small.png", "x" * 2048),
-    load=lambda box: own_clients(box, "browsers", 400, 15, "/small.png"),
-    memory_bytes=LIMIT_BYTES,
+    load=lambda box, count, seconds: browse(
+        box, "readers", "http://127.0.0.1/small.png", count, seconds
+    ),
+    clients=400,
+    peak_s=20,
+    load_s=12,
+    by_hand=setting({"KeepAliveTimeout": 1, **prestarted(450)}),
+    by_hand_means="`KeepAliveTimeout 1` and 450 workers",
+    latencies=("p99_ms",),
     sweep={
         **{
             f"timeout {seconds} s, {workers} workers": {
@@ -30,12 +38,5 @@ SCENARIO = Scenario(
     },
     optimize=("/small.png",),
     side_by_side=True,
+    own_targets=lambda outcome: gain(outcome, 100, "p99_ms"),
 )
-
-
-def targets(outcome: Outcome) -> list[Target]:
-    return [Target("p99, stock over recommend", outcome.p99_gain(), ">=", 100)]
-
-
-def run(repeats: int) -> Result:
-    return contest(SCENARIO, repeats, targets)

@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 import operator
+import os
+import platform
+import re
 import statistics
+import subprocess
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from tests.support.programs import require
 
 _RELATIONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt, "==": operator.eq}
 
@@ -66,6 +75,17 @@ def render(result: Result) -> str:
     ]
     targets = table(["Target", "Measured", "Wanted", "Verdict"], verdicts)
     return f"{table(result.header, result.rows)}\n\n{targets}"
+
+
+def machine() -> str:
+    model = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    apache = subprocess.check_output([require("apache2"), "-v"], text=True).split()[2]
+    return (
+        f"{os.cpu_count()} CPUs ({model[1] if model else platform.machine()}), "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, Linux {platform.release()}, "
+        f"{apache}, Python {platform.python_version()}; "
+        f"load average {os.getloadavg()[0]:.1f} at the start"
+    )
 
 
 def progress(message: str) -> None:

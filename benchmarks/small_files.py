@@ -1,10 +1,10 @@
-"""Event on one CPU; 32 keep-alive clients for 3 s on a 2 KiB file under permalink rules."""
+"""Event on one CPU; 32 keep-alive clients on a 2 KiB file under permalink rules."""
 
 from __future__ import annotations
 
-from benchmarks.contest import Outcome, Scenario, contest, prestarted
 from benchmarks.load import ab
-from benchmarks.results import Result, Target
+from benchmarks.scenario import Scenario, prestarted, setting
+from benchmarks.targets import gain
 from tests.support.sandbox import Sandbox
 
 LIMIT_BYTES = 2 << 30
@@ -35,12 +35,25 @@ def site(box: Sandbox) -> None:
 
 
 SCENARIO = Scenario(
+    title="Small files under .htaccess",
     server=lambda: Sandbox("event", memory_bytes=LIMIT_BYTES, cpus=1),
     site=site,
-    load=lambda box: ab(
-        box, f"{IMAGES}/0.png", body_bytes=FILE_BYTES, count=32, seconds=3, keep_alive=True
+    load=lambda box, count, seconds: ab(
+        box, f"{IMAGES}/0.png", body_bytes=FILE_BYTES, count=count, seconds=seconds, keep_alive=True
     ),
-    memory_bytes=LIMIT_BYTES,
+    clients=32,
+    peak_s=4,
+    load_s=3,
+    by_hand=setting(
+        {
+            **MOVED,
+            "EnableMMAP": "Off",
+            "BufferedLogs": "On",
+            "MaxKeepAliveRequests": 10_000,
+            **prestarted(2, 25),
+        }
+    ),
+    by_hand_means="the rules moved out of `.htaccess`, no mmap, and a buffered log",
     sweep={
         f"moved, {reading}, 2 x {threads} threads, {requests} a connection, buffered logs": {
             **MOVED,
@@ -54,13 +67,6 @@ SCENARIO = Scenario(
         for requests in (100, 10_000)
     },
     optimize=(f"{IMAGES}/0.png",),
-    advice=("--risky",),
+    told=("--risky",),
+    own_targets=lambda outcome: gain(outcome, 1.8),
 )
-
-
-def targets(outcome: Outcome) -> list[Target]:
-    return [Target("requests/s over stock, warm", outcome.gain(), ">=", 1.8)]
-
-
-def run(repeats: int) -> Result:
-    return contest(SCENARIO, repeats, targets)

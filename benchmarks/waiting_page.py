@@ -1,20 +1,27 @@
-"""Event and PHP-FPM in 2 GiB; 200 clients for 5 s on a page that waits 50 to 100 ms."""
+"""Event and PHP-FPM in 2 GiB; 200 clients on a page that waits 50 to 100 ms."""
 
 from __future__ import annotations
 
-from benchmarks.contest import Outcome, Scenario, contest, prestarted
 from benchmarks.load import ab
-from benchmarks.results import Result, Target
+from benchmarks.scenario import Scenario, prestarted, setting
+from benchmarks.targets import gain
 from tests.support.sandbox import Sandbox
 
 LIMIT_BYTES = 2 << 30
 PAGE = "<?php usleep(random_int(50000, 100000)); echo 'done';"
 
 SCENARIO = Scenario(
+    title="PHP-FPM, a page that waits on a backend",
     server=lambda: Sandbox("event", "fpm", memory_bytes=LIMIT_BYTES),
     site=lambda box: box.write("/var/www/html/page.php", PAGE),
-    load=lambda box: ab(box, "/page.php", body_bytes=4, count=200, seconds=5),
-    memory_bytes=LIMIT_BYTES,
+    load=lambda box, count, seconds: ab(
+        box, "/page.php", body_bytes=4, count=count, seconds=seconds
+    ),
+    clients=200,
+    peak_s=10,
+    load_s=4,
+    by_hand=setting({"pm": "static", "pm.max_children": 260, **prestarted(8, 64)}),
+    by_hand_means="260 static children, 512 workers",
     sweep={
         f"{children} children, {processes} x 64 threads": {
             "pm": "static",
@@ -25,16 +32,5 @@ SCENARIO = Scenario(
         for processes in (4, 8)
     },
     optimize=("/page.php", "--allow-backends"),
+    own_targets=lambda outcome: [*gain(outcome, 20), *gain(outcome, 16, "p99_ms")],
 )
-
-
-def targets(outcome: Outcome) -> list[Target]:
-    return [
-        Target("requests/s over stock, cold", outcome.gain(cold=True), ">=", 20),
-        Target("requests/s over stock, warm", outcome.gain(), ">=", 20),
-        Target("p99, stock over recommend", outcome.p99_gain(), ">=", 16),
-    ]
-
-
-def run(repeats: int) -> Result:
-    return contest(SCENARIO, repeats, targets)

@@ -8,12 +8,10 @@ Debian's packages are downloaded and unpacked, not installed.
 from __future__ import annotations
 
 import json
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from benchmarks import wordpress_site as site
@@ -41,24 +39,21 @@ class Trial:
 
 def run(repeats: int) -> Result:
     trials: dict[str, list[Trial]] = {STOCK: [], APPLIED: []}
-    with tempfile.TemporaryDirectory() as directory:
-        box = Sandbox("prefork", "mod_php", memory_bytes=LIMIT_BYTES)
-        packages = site.unpack(Path(directory), box.php_version)
-        with box:
-            site.install(box, packages)
-            box.start()
-            before = _files(box)
-            left_to_change = unrestored = 0
-            for repeat in range(repeats):
-                progress(f"round {repeat + 1} of {repeats}")
-                trials[STOCK].append(_trial(box))
-                if not repeat:
-                    report, verified = _review(box)
-                box.tuner("apply", "--yes")
-                trials[APPLIED].append(_trial(box))
-                left_to_change += len(_planned(_report(box)))
-                box.tuner("rollback", "--yes")
-                unrestored += len(before ^ _files(box))
+    with Sandbox("prefork", "mod_php", memory_bytes=LIMIT_BYTES) as box:
+        site.install(box)
+        box.start()
+        before = _files(box)
+        left_to_change = unrestored = 0
+        for repeat in range(repeats):
+            progress(f"round {repeat + 1} of {repeats}")
+            trials[STOCK].append(_trial(box))
+            if not repeat:
+                report, verified = _review(box)
+            box.tuner("apply", "--yes")
+            trials[APPLIED].append(_trial(box))
+            left_to_change += len(_planned(_report(box)))
+            box.tuner("rollback", "--yes")
+            unrestored += len(before ^ _files(box))
     targets = [
         Target("changes planned for stock", len(_planned(report)), ">=", 1),
         Target("rules that could not check", len(report["unchecked"]), "==", 0),

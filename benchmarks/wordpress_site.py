@@ -6,8 +6,11 @@ The sandbox has no route out, and WordPress is also told to make no request and 
 
 from __future__ import annotations
 
+import atexit
+import functools
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 from tests.support.programs import require, unavailable
@@ -22,8 +25,8 @@ EXTENSIONS = {"mysqlnd": 10, "mysqli": 20, "pdo_mysql": 20, "gd": 20}  # With De
 
 CONFIG = """<?php
 define('DB_PASSWORD', 'wordpress');
-define('WP_HOME', 'http://127.0.0.1');
-define('WP_SITEURL', 'http://127.0.0.1');
+define('WP_HOME', (empty($_SERVER['HTTPS']) ? 'http://' : 'https://') . $_SERVER['HTTP_HOST']);
+define('WP_SITEURL', WP_HOME);
 define('WP_HTTP_BLOCK_EXTERNAL', true);
 define('DISABLE_WP_CRON', true);
 """
@@ -75,8 +78,11 @@ insert_with_markers(ABSPATH . '.htaccess', 'WordPress', $rules);
 """
 
 
-def unpack(directory: Path, php_version: str) -> Path:
+@functools.cache
+def _unpacked(php_version: str) -> Path:
     """Download the packages and what they need that is not installed. Gives their joint root."""
+    directory = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, directory)
     wanted = ["wordpress", "wordpress-theme-twentytwentythree", "mariadb-server"]
     wanted += [f"php{php_version}-mysql", f"php{php_version}-gd"]
     apt = require("apt-get")
@@ -101,8 +107,9 @@ def _output(*argv: str, cwd: Path | None = None) -> str:
     return done.stdout
 
 
-def install(box: Sandbox, root: Path) -> None:
+def install(box: Sandbox) -> None:
     """Do what the packages' scripts and an administrator would. Leaves MariaDB running."""
+    root = _unpacked(box.php_version)
     box.run("mount", "-t", "overlay", "-o", f"ro,lowerdir={root}/usr:/usr", "overlay", "/usr")
     box.run("cp", "-a", root / "etc/mysql", root / "etc/wordpress", "/etc")
     box.run("cp", "-a", root / "var/lib/wordpress", "/var/lib")

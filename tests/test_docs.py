@@ -6,7 +6,7 @@ from dataclasses import fields
 
 import pytest
 
-from benchmarks import chart
+from benchmarks import outcome, publish
 from tests.manual import sample
 from tests.manual.pages import CHECKOUT, PAGES, text
 from tuner.cli.main import cli
@@ -62,7 +62,6 @@ def test_the_readme_shows_a_real_report():
     assert sample.shown() == sample.report(), "run: python -m tests.manual.sample"
 
 
-def test_the_chart_shows_the_published_tables():
-    drawn = chart.chart(chart.TABLES.read_text(encoding="utf-8"))
-
-    assert chart.CHART.read_text(encoding="utf-8") == drawn, "run: python -m benchmarks.chart"
+def test_the_published_figures_are_the_measured_ones():
+    for path, renewed in publish.pages(outcome.read(publish.MEASURED)).items():
+        assert path.read_text(encoding="utf-8") == renewed, "run: python -m benchmarks.publish"

@@ -1,0 +1,98 @@
+"""Rewrites the README's table, its chart and the manual's contests from measured.json."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from benchmarks.chart import chart
+from benchmarks.outcome import LABELS, LATENCIES, PLAIN, RECORDED, SEEN, STOCK, USUAL, Outcome, read
+from benchmarks.results import table
+from benchmarks.targets import common_targets
+from tests.support.namespace import CHECKOUT
+
+MEASURED = CHECKOUT / "benchmarks/measured.json"
+README, MANUAL, CHART = (
+    CHECKOUT / x for x in ("README.md", "docs/benchmarks.md", "docs/gains.svg")
+)
+GAINS = re.compile(r"^\| Load .*\n(\|.*\n)+", re.MULTILINE)
+CONTESTS = re.compile(r"(?<=^## The contests\n).*?(?=^## )", re.MULTILINE | re.DOTALL)
+MOST_CHANGES = 8
+
+
+def pages(outcomes: Mapping[str, Outcome]) -> dict[Path, str]:
+    sections = "".join(f"\n{part}\n" for each in outcomes.items() for part in _section(*each))
+    header = ["Load", "Stock", "Plain `tuner recommend`", "With a recording"]
+    gains = table(header, [_gains(outcome) for outcome in outcomes.values()])
+    return {
+        README: GAINS.sub(lambda _: f"{gains}\n", README.read_text(encoding="utf-8"), 1),
+        MANUAL: CONTESTS.sub(lambda _: f"{sections}\n", MANUAL.read_text(encoding="utf-8"), 1),
+        CHART: chart(list(outcomes.values())),
+    }
+
+
+def _gains(outcome: Outcome) -> list[str]:
+    told = f", told `{' '.join(outcome.told)}`" if outcome.told else ""
+    return [outcome.title + told, *(_headline(outcome, x) for x in (STOCK, PLAIN, RECORDED))]
+
+
+def _headline(outcome: Outcome, entrant: str) -> str:
+    """At the load that tuner saw."""
+    if outcome.same_as.get(entrant) == STOCK:
+        return "No change"
+    rate = outcome.median(entrant, "rate")
+    parts = [f"{LATENCIES[x]} {_time(outcome.median(entrant, x))}" for x in outcome.latencies]
+    parts = parts or [f"{rate:,.0f}{' served' if outcome.rate_counts else '/s'}"]
+    if kills := round(outcome.median(entrant, "oom_kills")):
+        parts.append(f"{kills} OOM kill{'s' * (kills > 1)}")
+    return ", ".join(parts)
+
+
+def _time(milliseconds: float) -> str:
+    return f"{milliseconds / 1000:.1f} s" if milliseconds >= 1000 else f"{milliseconds:.0f} ms"
+
+
+def _section(name: str, outcome: Outcome) -> Iterator[str]:
+    yield f"### `{name}`"
+    yield outcome.description
+    yield table(*outcome.table())
+    notes = [f"By hand: {outcome.by_hand_means}."]
+    missed = [target for target in common_targets(outcome) if not target.holds]
+    for entrant, verdict in outcome.verdicts.items():
+        label = LABELS.get(entrant, entrant)
+        own = [x for x in missed if x.what.startswith(f"{label}: ")]
+        short = ", ".join(dict.fromkeys(_shortfall(x.what) for x in own))
+        notes.append(
+            f"{label.capitalize()}: {_changes(verdict.changes)}."
+            + (f" **Misses its target for** {short}." if short else "")
+        )
+    load_average = outcome.machine.rpartition("; ")[2]
+    notes.append(f"{outcome.repeats} run{'s' * (outcome.repeats > 1)} of each; {load_average}.")
+    yield "\n".join(f"- {note}" for note in notes)
+
+
+def _shortfall(target: str) -> str:
+    what = target.partition(": ")[2]
+    return "the prediction" if "predicted" in what else what.partition(",")[0]
+
+
+def _changes(changes: list[str]) -> str:
+    counted = [f"`{x}`" + f" ({n} times)" * (n > 1) for x, n in Counter(changes).items()]
+    more = len(counted) - MOST_CHANGES
+    return ", ".join(counted[:MOST_CHANGES]) + f" and {more} more" * (more > 0) or "no change"
+
+
+def main() -> None:
+    outcomes = read(MEASURED)
+    for name, outcome in outcomes.items():
+        if not set(USUAL) <= set(outcome.entrants) or SEEN not in outcome.shares:
+            sys.exit(f"{MEASURED}: {name} lacks an entrant or a load. Run it again, with defaults.")
+    for path, text in pages(outcomes).items():
+        path.write_text(text, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
