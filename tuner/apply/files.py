@@ -6,6 +6,8 @@ import errno
 import os
 import posixpath
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
 
 from tuner.apply.tree import NEW_FILE_MODE, SELINUX_LABEL, Tree
 from tuner.model.applying import Attributes, FileRecord
@@ -16,9 +18,14 @@ Content = tuple[FileRecord, "bytes | None"]  # None removes the file.
 def put_in_place(tree: Tree, contents: Sequence[Content], directories: Sequence[str] = ()) -> None:
     """All are written before the first is renamed, so a full disk leaves every file as it was."""
     pending = [(record, data) for record, data in contents if tree.read(record.path) != data]
+    withheld = {}
     for record, data in pending:
         if data is not None:
-            tree.create(record.scratch, data, _attributes(tree, record))
+            attributes = _attributes(tree, record)
+            if _waits_in_the_open(tree, record):
+                withheld[record.path] = attributes
+                attributes = replace(attributes, mode=attributes.mode & 0o700)
+            tree.create(record.scratch, data, attributes)
     for directory in directories:
         tree.make_directory(directory)
     for record, data in pending:
@@ -26,6 +33,8 @@ def put_in_place(tree: Tree, contents: Sequence[Content], directories: Sequence[
             tree.remove(record.path)
         else:
             _replace(tree, record, data)
+            if record.path in withheld:
+                tree.give(record.path, withheld[record.path])
     for record, _ in contents:
         tree.remove(record.scratch)
 
@@ -39,6 +48,13 @@ def obstacles(tree: Tree, records: Sequence[FileRecord]) -> Iterator[str]:
         if os.geteuid() != 0 and found and found.st_uid != os.geteuid():
             yield record.path  # Its replacement could not be given the same owner.
         yield from (path for path in needed if not tree.can_write(path))
+
+
+def _waits_in_the_open(tree: Tree, record: FileRecord) -> bool:
+    """Whether its temporary file lies outside a directory that keeps some users from the file."""
+    outside = PurePosixPath(record.scratch).parents
+    between = (tree.status(str(x)) for x in PurePosixPath(record.path).parents if x not in outside)
+    return any(found and found.st_mode & 0o011 != 0o011 for found in between)
 
 
 def _replace(tree: Tree, record: FileRecord, data: bytes) -> None:

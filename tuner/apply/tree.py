@@ -127,6 +127,11 @@ class Tree:
                 _give(descriptor, attributes)
             os.fsync(descriptor)
 
+    def give(self, path: str, attributes: Attributes) -> None:
+        with self.opened(path) as descriptor:
+            _give(descriptor, attributes)
+            os.fsync(descriptor)
+
     def rename(self, source: str, path: str) -> None:
         with self.parent(source) as (old, old_name), self.parent(path) as (new, name):
             os.replace(old_name, name, src_dir_fd=old, dst_dir_fd=new)

@@ -12,6 +12,11 @@ from tuner.model.selection import Selection
 
 @click.command("rollback")
 @click.option("--force", is_flag=True, help="Restore edited files too, keeping a copy of each.")
+@click.option(
+    "--allow-exposure",
+    is_flag=True,
+    help="Undo an .htaccess move though the files have changed since, and may deny less.",
+)
 @changing_options
 @server_only_options
 def command(selection: Selection, **values: Any) -> Exit:

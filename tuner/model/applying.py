@@ -31,6 +31,7 @@ class Wishes:
     force: bool = False
     urls: tuple[str, ...] = ()
     state_dir: Optional[str] = None
+    allow_exposure: bool = False
 
 
 @dataclass(frozen=True)

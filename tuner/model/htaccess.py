@@ -6,12 +6,14 @@ import json
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from tuner.model.config import Directive
 from tuner.model.unknown import Fact, Unknown
 
 CONDITIONALS = ("ifmodule", "ifversion")
+# The comment on each line that turns overrides off. Later runs know a moved tree by it.
+SWITCHED_OFF = "Apache looked for .htaccess files on every request. It now ignores them here."
 # Not the usual "tuner:", which marks a comment that goes when the line below it is edited.
 _NOTE = re.compile(r"\s*# tuner-copy (\S+) ([0-9a-f]{16}) under ([\w=,< -]+?)\s*", re.A)
 
@@ -26,12 +28,20 @@ class Copy:
 
 
 @dataclass(frozen=True)
+class Orphan:
+    """A copy whose file is gone."""
+
+    path: str  # The file's.
+    order: int  # The section's.
+
+
+@dataclass(frozen=True)
 class AccessFile:
     path: str
     # As written: conditionals stay as sections, since httpd decides them on each request.
     directives: Fact[tuple[Directive, ...]]
     writable_by_app: bool = False  # The run user or a tenant can replace it.
-    private: bool = False  # Not everybody may read it.
+    private: bool = False  # Not everybody may read it, or enter each directory above it.
     # Each of these is the `order` of some of its directives.
     inactive: tuple[int, ...] = ()  # Conditionals that are false on this server.
     refusing: tuple[int, ...] = ()  # Rewrites and redirects that turn a request away.
@@ -56,6 +66,11 @@ class AccessScan:
     # Why there may be more: a bound was hit, a directory is unreadable or absent, a link leads on.
     incomplete: tuple[Unknown, ...] = ()
     writable_by_app: bool = False  # The run user or a tenant could add a file somewhere in it.
+    # What may hide a rule that exists today. An absent directory or a followed link does not.
+    unsearched: tuple[Unknown, ...] = ()
+    unsearched_after_move: bool = False  # There is such a part, and tuner turned overrides off.
+    closed: tuple[str, ...] = ()  # The first few directories that Apache's user cannot enter.
+    orphans: tuple[Orphan, ...] = ()
 
 
 def copy_note(file: AccessFile, permit: str) -> str:
@@ -68,6 +83,12 @@ def read_copy_note(text: str, file: AccessFile, order: int) -> Copy | None:
     if not found or found[1] != _name(file):
         return None
     return Copy(order, found[2] == _digest(file), found[3])
+
+
+def copied_name(text: str) -> str | None:
+    """The name of the file, if this line is a copy's note."""
+    found = _NOTE.fullmatch(text)
+    return unquote(found[1]) if found else None
 
 
 def _name(file: AccessFile) -> str:

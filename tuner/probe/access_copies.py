@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import posixpath
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from tuner.host.base import Host
 from tuner.httpd.limits import RefusedError
 from tuner.httpd.modules import Modules
 from tuner.httpd.versions import version_matches
 from tuner.model.config import Directive, flattened
-from tuner.model.htaccess import AccessFile, Copy, read_copy_note
+from tuner.model.htaccess import AccessFile
 from tuner.model.servers import Servers
 from tuner.model.unknown import known
+from tuner.probe.access_moves import Moves
 
 _REFUSING_FLAG = re.compile(r"[\[,]\s*(?:F|forbidden|R(?:edirect)?=40[134])\s*[,\]]", re.I)
 
@@ -23,9 +21,8 @@ _REFUSING_FLAG = re.compile(r"[\[,]\s*(?:F|forbidden|R(?:edirect)?=40[134])\s*[,
 class Annotator:
     """Works these out while the text is at hand, since a snapshot will have lost it."""
 
-    def __init__(self, host: Host, servers: Servers) -> None:
-        self._host, self._servers = host, servers
-        self._lines: dict[str, list[str]] = {}
+    def __init__(self, servers: Servers, moves: Moves) -> None:
+        self._servers, self._moves = servers, moves
 
     def annotated(self, file: AccessFile) -> AccessFile:
         lines = list(flattened(known(file.directives) or ()))
@@ -33,7 +30,7 @@ class Annotator:
             file,
             inactive=tuple(line.order for line in lines if self._is_false(line)),
             refusing=tuple(line.order for line in lines if _refuses(line)),
-            copies=tuple(self._copies(file)),
+            copies=tuple(self._moves.copies_of(file)),
         )
         return noted.with_text(file.written)
 
@@ -56,26 +53,6 @@ class Annotator:
             if len(line.args) == 2:
                 modules.load(line.args[0], line.args[1], certain=not line.doubt)
         return modules
-
-    def _copies(self, file: AccessFile) -> Iterator[Copy]:
-        for section in self._sections.get(posixpath.dirname(file.path), ()):
-            if section.file not in self._lines:
-                whole = known(self._host.read_text(section.file)) or ""
-                self._lines[section.file] = whole.split("\n")
-            for text in self._lines[section.file][section.line : section.last_line]:
-                if copy := read_copy_note(text, file, section.order):
-                    yield copy
-                    break
-
-    @cached_property
-    def _sections(self) -> dict[str, list[Directive]]:
-        """Those that could be copies, which never set AllowOverride."""
-        granting = {x.sections[-1].order for x in self._servers.find("allowoverride") if x.sections}
-        sections: dict[str, list[Directive]] = {}
-        for section, _, _ in self._servers.find("directory"):
-            if section.order not in granting and len(section.args) == 1:
-                sections.setdefault(self._servers.path(section.args[0]), []).append(section)
-        return sections
 
 
 def _refuses(line: Directive) -> bool:

@@ -1,8 +1,8 @@
 """Finds the .htaccess files in and above the trees that Apache serves.
 
 Tenants can write in these trees while root reads them. A file is read only if it is small and
-its owner could have read it anyway. The only link followed is root's own to a public file, as
-Debian's web applications have into /etc.
+its owner could have read it anyway. A file may be root's own link to a public one, as Debian's
+web applications have into /etc. A link to a directory is followed only in a tree that was moved.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import posixpath
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from tuner.host.base import Host, Stat
@@ -18,18 +19,20 @@ from tuner.httpd.htaccess import read_access_file
 from tuner.model.config import Directive
 from tuner.model.directories import directory_config
 from tuner.model.errors import InputError
-from tuner.model.htaccess import AccessFile, AccessScan
+from tuner.model.htaccess import AccessFile, AccessScan, Orphan
 from tuner.model.patterns import has_wildcard, wildcard
 from tuner.model.servers import Server, Servers
 from tuner.model.units import MIB
 from tuner.model.unknown import Fact, Unknown, known
 from tuner.probe.access_copies import Annotator
+from tuner.probe.access_moves import Moves
+from tuner.probe.access_rights import PublicPaths, RunUser
 
 # Every tree's own directory and those above it are always looked at. Below them, all trees
 # share these bounds, which keep a run under a third of a second.
 MAX_DIRECTORIES = 3000
 MAX_ENTRIES = 60_000
-THOROUGH = 100  # Times those, where a tree is to be moved and so must be seen whole.
+THOROUGH = 100  # Times those, where a tree moves or has moved, and so must be seen whole.
 MAX_ACCESS_FILE_BYTES = MIB  # A long list of blocked addresses has some 100 kB.
 MAX_ACCESS_BYTES = 16 * MIB  # All such files together.
 _MAX_REASONS = 5  # For one tree.
@@ -38,9 +41,11 @@ _NAME_TREES = frozenset({"alias", "scriptalias", "directory", "virtualdocumentro
 
 class _Directory(NamedTuple):
     files: tuple[AccessFile, ...] = ()
-    below: tuple[str, ...] = ()  # The names of its subdirectories.
+    below: tuple[tuple[str, str], ...] = ()  # Its subdirectories: as served, and real.
     incomplete: tuple[Unknown, ...] = ()
+    unsearched: tuple[Unknown, ...] = ()
     writable: bool = False
+    closed: tuple[str, ...] = ()
 
 
 @dataclass
@@ -48,58 +53,81 @@ class _Walk:
     root: str
     pending: deque[tuple[str, str]] = field(default_factory=deque)  # As served, and real.
     seen: list[_Directory] = field(default_factory=list)
+    scale: int = 1  # Of the bounds that it had.
 
 
 def scan_access_files(
     host: Host, servers: Servers, document_roots: Iterable[str], *, thorough: bool = False
 ) -> tuple[AccessScan, ...]:
+    """A tree that was moved is always searched as far as it was for the move."""
     names = {name for found in servers.find("accessfilename") for name in found.directive.args}
     if not servers.main.own("accessfilename"):
         names.add(".htaccess")
-    scale = THOROUGH if thorough else 1
-    plain_names = sorted(name for name in names if "/" not in name)
-    scanner = _Scanner(host, plain_names, Annotator(host, servers), scale)
-    walks = [scanner.begin(root) for root in _served_trees(host, servers, document_roots)]
-    turns = deque(walk for walk in walks if walk.pending)
-    while turns:
-        walk = turns.popleft()
-        path, real = walk.pending[0]
-        if scanner.may_visit(path):
-            walk.pending.popleft()
-            scanner.enter(walk, path, real)
-            if walk.pending:
-                turns.append(walk)
-    return tuple(_result(walk, scale) for walk in walks)
+    moves = Moves(host, servers)
+    scanner = _Scanner(host, servers, sorted(name for name in names if "/" not in name), moves)
+    walks = [scanner.begin(root) for root in _served_trees(host, servers, document_roots, moves)]
+    scanner.search(walks, 1)
+    scanner.search([x for x in walks if x.pending and (thorough or moves.covers(x.root))], THOROUGH)
+    orphans = _orphans(host, walks, moves)
+    return tuple(_result(walk, moves, orphans.get(walk.root, ())) for walk in walks)
 
 
-def _result(walk: _Walk, scale: int) -> AccessScan:
+def _result(walk: _Walk, moves: Moves, orphans: Iterable[Orphan]) -> AccessScan:
     files: list[AccessFile] = []
     reasons: list[Unknown] = []
+    unsearched: list[Unknown] = []
+    closed: list[str] = []
     writable = False
     for directory in walk.seen:
         files += directory.files
         reasons += directory.incomplete
+        unsearched += directory.unsearched
+        closed += directory.closed
         writable |= directory.writable
-    del reasons[_MAX_REASONS:]
+    del reasons[_MAX_REASONS:], unsearched[_MAX_REASONS:], closed[_MAX_REASONS:]
     if walk.pending:
-        bounds = f"{MAX_DIRECTORIES * scale} directories or {MAX_ENTRIES * scale} entries"
+        bounds = f"{MAX_DIRECTORIES * walk.scale} directories or {MAX_ENTRIES * walk.scale} entries"
         reason = f"the search under {walk.root} stopped at the limit of {bounds}"
-        reasons.append(Unknown(reason, "--risky searches further" if scale == 1 else ""))
-    return AccessScan(walk.root, tuple(files), tuple(reasons), writable)
+        reasons.append(Unknown(reason, "--risky searches further" if walk.scale == 1 else ""))
+        unsearched.append(reasons[-1])
+    return AccessScan(
+        walk.root,
+        tuple(files),
+        tuple(reasons),
+        writable,
+        tuple(unsearched),
+        unsearched_after_move=bool(unsearched) and moves.covers(walk.root),
+        closed=tuple(closed),
+        orphans=tuple(orphans),
+    )
 
 
-def _served_trees(host: Host, servers: Servers, document_roots: Iterable[str]) -> list[str]:
+def _orphans(host: Host, walks: list[_Walk], moves: Moves) -> dict[str, list[Orphan]]:
+    """By the root of the innermost tree that holds each."""
+    roots = {walk.root for walk in walks}
+    orphans: dict[str, list[Orphan]] = {}
+    for path, order in moves.copied_files():
+        if host.stat(path, follow=False) is None:
+            above = (str(x) for x in PurePosixPath(path).parents)
+            if root := next(filter(roots.__contains__, above), None):
+                orphans.setdefault(root, []).append(Orphan(path, order))
+    return orphans
+
+
+def _served_trees(
+    host: Host, servers: Servers, document_roots: Iterable[str], moves: Moves
+) -> list[str]:
     roots = dict.fromkeys(document_roots)
     for server in servers.all:
         for text in _other_trees(server):
             path = text if text in roots else servers.path(text)
-            if path not in roots and path != "/" and "${" not in path:
-                for directory in _matching_directories(host, path):
-                    if (
-                        directory not in roots
-                        and directory_config(server, directory).reads_htaccess
-                    ):
-                        roots[directory] = None
+            if path in roots or path == "/" or "${" in path:
+                continue
+            if moves.is_switched_off(path):
+                roots[path] = None
+            for directory in _matching_directories(host, path):
+                if directory not in roots and directory_config(server, directory).reads_htaccess:
+                    roots[directory] = None
     return list(roots)
 
 
@@ -135,15 +163,15 @@ def _matching_directories(host: Host, pattern: str) -> list[str]:
 class _Scanner:
     """Looks at each directory once, however many trees hold it."""
 
-    def __init__(self, host: Host, names: list[str], annotator: Annotator, scale: int) -> None:
-        self._annotator = annotator
-        self._host = host
-        self._names = names
+    def __init__(self, host: Host, servers: Servers, names: list[str], moves: Moves) -> None:
+        self._host, self._names, self._moves = host, names, moves
+        self._annotator = Annotator(servers, moves)
+        self._public, self._run_user = PublicPaths(host), RunUser(host, servers)
         self._visited: dict[str, _Directory] = {}
         self._above: dict[str, _Directory] = {}
         self._places: dict[str, Fact[tuple[str, Stat]]] = {}
-        self._directories_left = MAX_DIRECTORIES * scale
-        self._entries_left = MAX_ENTRIES * scale
+        self._followed: set[str] = set()
+        self._directories = self._entries = 0
         self._bytes_left = MAX_ACCESS_BYTES
 
     def begin(self, root: str) -> _Walk:
@@ -152,26 +180,34 @@ class _Scanner:
             walk.seen.append(self._ancestors(root.rpartition("/")[0] or "/"))
         place = self._place(root)
         if isinstance(place, Unknown):
-            walk.seen.append(_Directory(incomplete=(place,)))
+            exists = self._host.stat(root) is not None
+            walk.seen.append(_Directory(incomplete=(place,), unsearched=(place,) * exists))
         else:
             if root not in self._visited:
                 self._visited[root] = self._visit(root, *place)[0]
-            self.enter(walk, root, place[0])
+            self._enter(walk, root, place[0])
         return walk
 
-    def may_visit(self, path: str) -> bool:
-        return path in self._visited or min(self._directories_left, self._entries_left) > 0
+    def search(self, walks: list[_Walk], scale: int) -> None:
+        """The trees take turns, until `scale` times the bounds are used up."""
+        turns = deque(walk for walk in walks if walk.pending)
+        while turns:
+            walk = turns.popleft()
+            walk.scale = scale
+            if walk.pending[0][0] in self._visited or (
+                self._directories < MAX_DIRECTORIES * scale and self._entries < MAX_ENTRIES * scale
+            ):
+                self._enter(walk, *walk.pending.popleft())
+                if walk.pending:
+                    turns.append(walk)
 
-    def enter(self, walk: _Walk, path: str, real: str) -> None:
+    def _enter(self, walk: _Walk, path: str, real: str) -> None:
         if path not in self._visited:
             self._visited[path], entries = self._visit(path, real, self._host.stat(real))
-            self._directories_left -= 1
-            self._entries_left -= entries
-        directory = self._visited[path]
-        walk.seen.append(directory)
-        if directory.below:
-            path, real = path.rstrip("/"), real.rstrip("/")
-            walk.pending += ((f"{path}/{name}", f"{real}/{name}") for name in directory.below)
+            self._directories += 1
+            self._entries += entries
+        walk.seen.append(self._visited[path])
+        walk.pending += self._visited[path].below
 
     def _place(self, path: str) -> Fact[tuple[str, Stat]]:
         if path not in self._places:
@@ -211,20 +247,41 @@ class _Scanner:
     def _visit(self, path: str, real: str, own: Fact[Stat | None]) -> tuple[_Directory, int]:
         entries = self._host.list_dir(real)
         if not isinstance(own, Stat) or not isinstance(entries, tuple):
-            gone = Unknown(f"cannot look into {path}")
-            return _Directory(incomplete=(entries if isinstance(entries, Unknown) else gone,)), 0
-        files, below, links = [], [], []
+            cause = entries if isinstance(entries, Unknown) else Unknown(f"cannot look into {path}")
+            return _Directory(incomplete=(cause,), unsearched=(cause,) * (own is not None)), 0
+        files, below = [], []
+        links: list[Unknown] = []
+        unsearched: list[Unknown] = []
+        served_prefix, real_prefix = path.rstrip("/") + "/", real.rstrip("/") + "/"
         for name, kind in entries:
             if name in self._names:
-                files.append(self._file(path, real, own, name))
+                if file := self._file(path, real, own, name):
+                    files.append(file)
+                    unsearched += [file.directives] if isinstance(file.directives, Unknown) else []
             elif kind == "directory":
-                below.append(name)
-            elif kind == "link" and self._host.is_dir(f"{real}/{name}"):
-                links.append(
-                    Unknown(f"{posixpath.join(path, name)} is a link, and was not followed")
-                )
-        found = tuple(filter(None, files))
-        return _Directory(found, tuple(below), tuple(links), _is_writable(own)), len(entries)
+                below.append((served_prefix + name, real_prefix + name))
+            elif kind == "link":
+                link = self._link(served_prefix + name, real_prefix + name)
+                below += link.below
+                links += link.incomplete
+                unsearched += link.unsearched
+        closed = () if self._run_user.may_enter(own) else (path,)
+        parts = tuple(files), tuple(below), tuple(links), tuple(unsearched)
+        return _Directory(*parts, _is_writable(own), closed), len(entries)
+
+    def _link(self, path: str, real: str) -> _Directory:
+        """A link that may lead to a directory stops a move. After one, it can bring in a file."""
+        target = self._host.stat(real)
+        if not isinstance(target, Stat):
+            return _Directory(incomplete=(Unknown(f"{path} is a link that leads nowhere"),))
+        if target.kind != "directory":
+            return _Directory()
+        if real in self._followed or not self._moves.covers(path):
+            cause = Unknown(f"{path} is a link, and was not followed")
+            return _Directory(incomplete=(cause,), unsearched=(cause,))
+        self._followed.add(real)  # Once, since links can form a loop.
+        cause = Unknown(f"{path} is a link to a directory")
+        return _Directory(below=((path, self._host.real_path(real)),), incomplete=(cause,))
 
     def _file(self, directory: str, real: str, parent: Stat, name: str) -> AccessFile | None:
         path, real = posixpath.join(directory, name), posixpath.join(real, name)
@@ -254,7 +311,7 @@ class _Scanner:
         self._bytes_left -= len(data) if isinstance(data, bytes) else 0
         directives, written = _parse(data, path) if isinstance(data, bytes) else (data, ())
         writable |= _is_writable(found)
-        file = AccessFile(path, directives, writable, private=not found.mode & 0o004)
+        file = AccessFile(path, directives, writable, not self._public.all_may_read(real, found))
         return self._annotator.annotated(file.with_text(written))
 
     def _public_target(self, link: str) -> tuple[str, list[Stat]] | None:

@@ -43,6 +43,7 @@ def nagios_line(state: Status, text: str) -> str:
 def nagios_report(advice: Advice) -> str:
     items = [item for item in summary.grouped(advice.plan) if item.severity is not Severity.INFO]
     counts = _counts(advice)
+    unseen = [x for scan in known(advice.facts.access_scans) or () for x in scan.unsearched]
     if advice.diagnosis and advice.diagnosis.bottleneck:
         headline = advice.diagnosis.sentence
     elif items:
@@ -53,9 +54,10 @@ def nagios_report(advice: Advice) -> str:
     elif isinstance(advice.budget, Unknown):
         headline = f"could not check: {advice.budget}"
     else:
-        headline = "no warnings"
+        headline = "no warnings" + ", but not every .htaccess file was seen" * bool(unseen)
     data = " ".join(f"{severity.value}={counts[severity]};;;0" for severity in Severity)
     details = [_text(f"{x.severity.value}: {x.finding.title} [{x.rule.id}]") for x in items]
+    details += [_text(f"could not check: {x}") for x in unseen[:1]]
     return "\n".join([f"{nagios_line(status(advice), headline)} | {data}", *details]) + "\n"
 
 

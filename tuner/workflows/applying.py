@@ -85,11 +85,13 @@ def apply(
             outcome = restore(host, selection, journal, entry, wishes, operator)
             if outcome.result is not Result.ROLLED_BACK or outcome.error:
                 return outcome
+    if saved:  # As far as the plan's own search went: only --risky moves .htaccess files.
+        selection = replace(selection, thorough=options.risky)
     subject, work = (open_subject(selection), saved) if saved else _own_plan(selection, options)
     assert subject.host
     if subject.facts.apache.state is State.ABSENT:
         raise InputError("Apache is not installed here; `tuner generate` writes the files")
-    target = target_of(subject.host, selection, subject.facts)
+    target = target_of(subject.host, subject.selection, subject.facts)
     if saved and not _is_installed(saved, target.host):
         _refuse_stale(work, target.host, target.facts)
     elif saved or not work.files:

@@ -5,16 +5,26 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from tuner.apply.saved_plan import NAME, dump_plan, load_plan
-from tuner.host.base import Stat
+from tuner.host.base import Host, Stat, encode
 from tuner.host.root import RootHost
 from tuner.model.errors import InputError
 from tuner.model.options import Options
 from tuner.model.selection import Selection
+from tuner.probe.access_rights import ALL_READ, PublicPaths
 from tuner.workflows.consult import consult
 from tuner.workflows.patching import Proposal, propose
 from tuner.workflows.work import work_of
+
+
+class _Rights(NamedTuple):
+    mode: int
+    gid: int | None = None  # The group that the mode is meant for, unless everybody may read.
+
+
+_PRIVATE, _PUBLIC = _Rights(0o600), _Rights(0o644)
 
 
 def generate(
@@ -44,17 +54,28 @@ def write_files(proposal: Proposal, out: str) -> list[str]:
     try:
         _remove_earlier_run(directory, {file.path for file in patch.files})
         # Before the files, since it is the list by which the next run knows them.
-        plan = _write(directory, NAME, dump_plan(work_of(proposal)), 0o600)
+        plan = _write(directory, NAME, dump_plan(work_of(proposal)), _PRIVATE)
         for file in patch.files:
-            found = host and host.stat(file.path)
-            # A configuration file may hold passwords, so its copy is no more open than it is.
-            mode = found.mode & 0o777 if isinstance(found, Stat) else 0o644
-            written.append(_write(directory, file.path.lstrip("/"), file.after, mode))
+            rights = _rights(host, file.path)
+            written.append(_write(directory, file.path.lstrip("/"), file.after, rights))
         for name, text in patch.snippets.items():
-            written.append(_write(directory, name, text.encode("utf-8", "surrogateescape"), 0o644))
+            rights = _rights(host if name == "fstab.snippet" else None, "/etc/fstab")
+            written.append(_write(directory, name, encode(text), rights))
     except OSError as error:
         raise InputError(f"cannot write: {error.strerror}", error.filename or out) from None
     return [*written, plan]
+
+
+def _rights(host: Host | None, path: str) -> _Rights:
+    """A file may hold passwords, so its copy is no more open than it is behind its directories."""
+    if host is None:
+        return _PUBLIC
+    if not PublicPaths(host).all_may_enter(os.path.dirname(host.real_path(path))):
+        return _PRIVATE
+    found = host.stat(path)
+    if not isinstance(found, Stat):
+        return _PUBLIC if found is None else _PRIVATE
+    return _Rights(found.mode & 0o777, None if found.mode & ALL_READ == ALL_READ else found.gid)
 
 
 def _remove_earlier_run(directory: Path, current: set[str]) -> None:
@@ -78,13 +99,14 @@ def _remove_earlier_run(directory: Path, current: set[str]) -> None:
                 (directory / parent).rmdir()
 
 
-def _write(directory: Path, name: str, data: bytes, mode: int) -> str:
+def _write(directory: Path, name: str, data: bytes, rights: _Rights) -> str:
     path = directory / name
     if not path.parent.resolve().is_relative_to(directory):
         raise InputError("a link leads out of the output directory", str(path.parent))
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)  # Never through a link that stands there.
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
-        os.fchmod(stream.fileno(), mode)
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
+        same_group = rights.gid in (None, os.fstat(stream.fileno()).st_gid)
+        os.fchmod(stream.fileno(), rights.mode if same_group else rights.mode & 0o700)
         stream.write(data)
     return name

@@ -31,6 +31,7 @@ from tuner.probe.discovery import discover
 from tuner.probe.gather import gather
 from tuner.workflows import checking
 from tuner.workflows.consent import Operator, ask, denied, guarded
+from tuner.workflows.exposure import refuse_exposure
 from tuner.workflows.history import changeable_host, open_journal
 from tuner.workflows.services import (
     APACHE_ACTIONS,
@@ -119,6 +120,7 @@ def restore(
             f"{', '.join(edited)} changed after apply {entry.number}. --force restores it even so,"
             " and keeps a copy of the edited version"
         )
+    refuse_exposure(host, selection, entry, changes, wishes)
     if obstacle := denied(tree, journal, entry.files, steps, services):
         raise ApplyError(obstacle)
     if target:
@@ -138,6 +140,8 @@ def restore(
     with journal.locked():
         if journal.load(entry.number) != entry or any(tree.read(x) != found[x] for x in found):
             raise ApplyError("the files changed meanwhile; run this again")
+        if not wishes.yes:  # The question may have stood for hours.
+            refuse_exposure(host, selection, entry, changes, wishes)
         entry = replace(entry, services=services)
         transaction = Transaction(tree, journal, entry, changes, checks, operator.say)
         return transaction.restore(steps, may_cut=wishes.allow_restart)

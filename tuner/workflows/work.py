@@ -10,8 +10,10 @@ from tuner.host.base import Host
 from tuner.model.applying import Omitted, Work
 from tuner.model.facts import Facts
 from tuner.model.plan import Effect
-from tuner.model.unknown import known
+from tuner.model.unknown import Unknown, known
 from tuner.render.changes import left_out
+from tuner.rules.htaccess.blocks import NEW_COPY
+from tuner.rules.htaccess.overrides import NAMES as OVERRIDE_NAMES
 from tuner.workflows.assumed_cuts import without_assumed_cuts as without_assumed_cuts
 from tuner.workflows.patching import Proposal
 
@@ -40,7 +42,10 @@ def fingerprints(host: Host, facts: Facts, effects: Sequence[Effect]) -> dict[st
         data = host.read_bytes(path)
         return hashlib.sha256(data).hexdigest() if isinstance(data, bytes) else ""
 
-    return {path: digest(path) for path in sorted(set(_inputs(facts, effects)))}
+    digests = {path: digest(path) for path in _inputs(facts, effects)}
+    for path, obstacle in _access_inputs(facts, effects):
+        digests[path] = digest(path) + obstacle
+    return dict(sorted(digests.items()))
 
 
 def stale_files(work: Work, host: Host, inputs: dict[str, str]) -> list[str]:
@@ -61,6 +66,16 @@ def _inputs(facts: Facts, effects: Sequence[Effect]) -> Iterator[str]:
     yield from (path for fpm in facts.fpms for path in fpm.files)
     yield from facts.sysctls.files if "sysctl" in kinds else ()
     yield from apache.unit.files if apache.unit and "systemd" in kinds else ()
-    access_files = [file.path for scan in known(facts.access_scans) or () for file in scan.files]
-    names = {"AllowOverride", "AllowOverrideList", *map(posixpath.basename, access_files)}
-    yield from access_files if any(effect.name in names for effect in effects) else ()
+
+
+def _access_inputs(facts: Facts, effects: Sequence[Effect]) -> Iterator[tuple[str, str]]:
+    """A move rests on each file's text, and on all else that would have stopped it."""
+    scans = known(facts.access_scans) or ()
+    files = [file for scan in scans for file in scan.files]
+    names = {*OVERRIDE_NAMES, *(posixpath.basename(file.path) for file in files)}
+    if not any(effect.name in names or effect.value == NEW_COPY for effect in effects):
+        return
+    yield from ((x.root, "cannot move") for x in scans if x.incomplete or x.closed)
+    for file in files:
+        stays = file.private or isinstance(file.directives, Unknown)
+        yield file.path, " cannot move" if stays else ""

@@ -54,12 +54,21 @@ _EXPIRY = (
     r"(?:(?-i:[AM])\d+|(?:access|now|modification)(?:\x20+plus)?"
     r"(?:\x20+\d+\x20+(?:year|month|week|day|hour|minute|second)s?)*)"
 )
-# PHP checks a path against open_basedir only when a per-directory file sets it.
-_PHP_VALUE = (
-    r"(?:memory_limit|max_\w+|(?:upload_max_file|post_max_)size|default_\w+|error_reporting"
-    r"|display_\w+|log_errors|output_buffering|short_open_tag|include_path|auto_\w+_file"
-    r"|(?:assert|date|mbstring|pcre|zlib)\.\w+|session\.(?!save_)\w+) .+"
+# PHP tells each setting whether a per-directory file or the configuration gives its value, and some
+# trust only the latter: open_basedir, error_log, mail.*, session.save_path, soap.wsdl_cache_dir.
+# An extension may do the same, so these are the ones known not to. php_flag can set any, to 0 or 1.
+_PHP_SETTING = (
+    r"(?:memory_limit|max_(?:execution_time|file_uploads|input_(?:nesting_level|time|vars))"
+    r"|(?:upload_max_file|post_max_)size|default_(?:charset|mimetype|socket_timeout)"
+    r"|error_reporting|(?:display|display_startup|html|log|track)_errors|output_buffering"
+    r"|ignore_repeated_(?:errors|source)|ignore_user_abort|implicit_flush|short_open_tag|asp_tags"
+    r"|include_path|auto_(?:append|prepend)_file|engine|expose_php|file_uploads|allow_url_fopen"
+    r"|register_(?:argc_argv|globals|long_arrays)|magic_quotes_(?:gpc|runtime|sybase)"
+    r"|zend\.ze1_compatibility_mode|suhosin\.session\.cryptua"
+    r"|(?:assert|date|mbstring|pcre|zlib)\.\w+|session\.(?!save_|name\b)\w+)"
 )
+# A number as the session's name is fatal in a file, and a warning in the configuration.
+_PHP_VALUE = rf"{_PHP_SETTING} .+|session\.name (?!none$)[a-z_][\w-]*"
 _INDEX_OPTION = (
     r"[+-]?(?:FancyIndexing|FoldersFirst|HTMLTable|IconsAreLinks|IgnoreCase|VersionSort|XHTML"
     r"|Suppress(?:ColumnSorting|Description|HTMLPreamble|Icon|LastModified|Rules|Size))"
@@ -149,7 +158,7 @@ _TABLE: dict[tuple[str, str, str | None], dict[str, Check]] = {
     ("options", "ssl", "ssl"): {"ssloptions": _like(r"[+-]?(?:StdEnvVars|StrictRequire)")},
     ("options", "speling", "speling"): {"checkspelling checkcaseonly": _FLAG},
     ("options", "php", "php"): {
-        "php_flag": _like(r"[\w.]+ (?:on|off|0|1|true|false)"),
+        "php_flag": _like(rf"{_PHP_SETTING} (?:on|off|0|1|true|false)"),
         "php_value": _like(_PHP_VALUE),
     },
 }

@@ -14,6 +14,8 @@ from tuner.model.setting import Origin, Setting
 from tuner.rules.changes import apache_change
 from tuner.rules.htaccess.copying import NEEDS_THE_HOST, BlockedError
 
+NEW_COPY = "a new copy"
+
 
 def block_change(server: Server, path: str, current: Setting, added: Added, reason: str) -> Change:
     """Last among the server's sections for this path, as a per-directory file is merged."""
@@ -33,7 +35,7 @@ def copy_change(
     directory, name = posixpath.split(file.path)
     was = "changed" if old else "in use"
     current = Setting(name, was, was, Origin(file.path, 1))
-    added = Added("a new copy" if old else "Directory block", (block,) if block else ())
+    added = Added(NEW_COPY if old else "Directory block", (block,) if block else ())
     reason = f"A copy of {file.path}, which Apache no longer reads."
     if old:
         target = Target("apache", name, f"<Directory {directory}>", old.order)

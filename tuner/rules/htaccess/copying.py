@@ -54,7 +54,10 @@ class Copier:
         if isinstance(file.directives, Unknown):
             raise BlockedError(file.directives.reason)
         if file.private:
-            raise BlockedError(f"not everybody may read {file.path}, so its text is not copied")
+            raise BlockedError(
+                f"not everybody may read {file.path} or enter the directories above it, so its"
+                " text is not copied"
+            )
         from_snapshot = bool(file.directives) and not file.written
         note = _comment("" if from_snapshot else copy_note(file, permit))
         key = (file.written, note.verbatim)

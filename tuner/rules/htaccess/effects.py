@@ -10,7 +10,7 @@ from tuner.model.directories import directory_config
 from tuner.model.htaccess import CONDITIONALS, AccessFile
 from tuner.model.patterns import regex, wildcard
 from tuner.model.servers import Server
-from tuner.rules.htaccess.refusals import STATUSES, refuses
+from tuner.rules.htaccess.refusals import STATUSES, refuses, turns_away
 
 _FILES = ("files", "filesmatch")
 _GROUPS = ("requireall", "requireany", "requirenone")
@@ -66,6 +66,19 @@ def missing_rules(
         elif line.name not in _ACCESS and not _is_set(line, config.options, owners):
             other.append(line)
     return Missing(access, other, undecided)
+
+
+def lifts_a_rule(section: Directive, earlier: Sequence[Directive]) -> bool:
+    """Whether this section replaces a rule of those merged before it that keeps somebody out."""
+    scopes, own = [list(x.children or ()) for x in earlier], list(section.children or ())
+    held = _merged([*scopes, own])
+    if ((), _DENY_ALL) in held and any(x.meaning == _DENY_ALL for x in _effects(own, (), ())):
+        return False
+    lost = _merged(scopes) - held
+    if any(x.restricts and x[:2] in lost for scope in scopes for x in _effects(scope, (), ())):
+        return True
+    rewriting = [x for x in (*scopes, own) if any(y.name.startswith("rewrite") for y in x)]
+    return len(rewriting) > 1 and rewriting[-1] is own and any(map(turns_away, rewriting[-2]))
 
 
 def _file_name(effect: _Effect) -> str | None:

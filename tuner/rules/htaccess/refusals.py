@@ -76,16 +76,23 @@ def _redirect(line: Directive) -> Iterator[_Refusal]:
         yield _Refusal(pattern, certain=not line.doubt)
 
 
+def turns_away(line: Directive) -> bool:
+    return line.name == "rewriterule" and bool(_flags(line) & _FLAGS)
+
+
+def _flags(line: Directive) -> set[str]:
+    return set("".join(line.args[2:]).lower().strip("[]").split(","))
+
+
 def _rewrites(server: Server) -> Iterator[_Refusal]:
     lines = sorted((*server.own("rewritecond"), *server.own("rewriterule")), key=lambda x: x.order)
     conditional = diverted = False
     for line in lines:
-        flags = set("".join(line.args[2:]).lower().strip("[]").split(","))
-        if line.name == "rewriterule" and flags & _FLAGS:
+        if turns_away(line):
             yield _Refusal(
                 line.args[0].removeprefix("!"),
                 certain=not (conditional or diverted or line.doubt),
-                any_case=bool(flags & {"nc", "nocase"}),
+                any_case=bool(_flags(line) & {"nc", "nocase"}),
                 negated=line.args[0].startswith("!"),
             )
         elif line.name == "rewriterule":

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from tuner.model.change import Added, Change, Exactly, NewDirective
-from tuner.model.htaccess import AccessFile, AccessScan
+from tuner.model.htaccess import SWITCHED_OFF, AccessFile, AccessScan
 from tuner.model.servers import Server
 from tuner.model.setting import Setting
 from tuner.rules.base import Context
@@ -19,7 +19,6 @@ from tuner.rules.htaccess.overrides import Grant, State, overrides_of
 from tuner.rules.htaccess.sites import PathIndex, access_file_names, fixed_part, is_within
 
 _NONE = Exactly("None")
-_REASON = "Apache looked for .htaccess files on every request. It now ignores them here."
 
 
 class Mover:
@@ -35,6 +34,11 @@ class Mover:
         root = scan.root
         if scan.incomplete:
             raise BlockedError(scan.incomplete[0].reason)
+        if scan.closed:  # httpd refuses a request as soon as it cannot look for the file.
+            raise BlockedError(
+                f"Apache's user cannot enter {scan.closed[0]}, which would answer 301 in place"
+                " of 403; move that directory out of the tree"
+            )
         if self._ctx.config.windows:
             raise BlockedError("tuner does not write Windows paths")
         copies = list(self._copies(scan, server))
@@ -89,9 +93,9 @@ class Mover:
     def _switch_off(self, server: Server, path: str, setting: Setting, *, in_place: bool) -> Change:
         own = [x for x in self.overrides.own(server, path) if _sets(x, setting)]
         if in_place and own and self._is_editable(own[-1]):
-            return apache_change(server, setting, _NONE, _REASON, own[-1].section)
+            return apache_change(server, setting, _NONE, SWITCHED_OFF, own[-1].section)
         block = directory_block(path, [NewDirective(setting.name, ("None",))])
-        return block_change(server, path, setting, Added("None", (block,)), _REASON)
+        return block_change(server, path, setting, Added("None", (block,)), SWITCHED_OFF)
 
     def _is_editable(self, grant: Grant) -> bool:
         line = grant.line

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tuner.model.config import Directive
+from tuner.model.directories import directory_config
 from tuner.model.finding import Finding, Severity
 from tuner.model.htaccess import AccessFile
 from tuner.model.servers import Server
@@ -16,7 +17,7 @@ from tuner.rules.base import HTTPD, Context, Results, rule
 from tuner.rules.htaccess.allowlist import ALLOWED
 from tuner.rules.htaccess.blocks import copy_change, copy_in_effect
 from tuner.rules.htaccess.copying import BlockedError, Copier
-from tuner.rules.htaccess.effects import Missing, missing_rules
+from tuner.rules.htaccess.effects import Missing, lifts_a_rule, missing_rules
 from tuner.rules.htaccess.overrides import overrides_of
 from tuner.rules.htaccess.permits import key_of, read_permit
 from tuner.rules.htaccess.sites import access_file_names, served_directories
@@ -57,7 +58,8 @@ def htaccess_ignored(ctx: Context) -> Results:
 
     A server-level Redirect, RedirectMatch or RewriteRule that answers 403, 404 or 410 counts as
     denying what it covers. Where that depends on a condition or an earlier rule, or cannot be told
-    from the pattern, the finding is a warning.
+    from the pattern, the finding is a warning. So is a tree that tuner has moved, and can no
+    longer search completely.
     """
     seen: dict[tuple[int, Origin], None] = {}
     for use in _uses(ctx):
@@ -72,6 +74,27 @@ def htaccess_ignored(ctx: Context) -> Results:
     for kind, (severity, title, why) in enumerate(_IGNORED):
         if evidence := tuple(origin for rank, origin in seen if rank == kind):
             yield Finding(title, why, evidence=evidence, steps=(_HOW_TO_MEND,), severity=severity)
+    yield from _unsearched(ctx)
+
+
+def _unsearched(ctx: Context) -> Results:
+    after_a_move: dict[str, None] = {}
+    for scan in (scan for scan in need(ctx.facts.access_scans) if scan.unsearched):
+        served, overrides = served_directories(ctx.servers), overrides_of(ctx.servers)
+        users = served.above(scan.root) + served.at(scan.root)
+        if scan.unsearched_after_move:
+            after_a_move.update((f"Look by hand: {x}.", None) for x in scan.unsearched)
+        elif not all(overrides.plainly_allows_all(x.server, scan.root) for x in users):
+            unread = [file.directives for file in scan.files]  # The report lists these anyway.
+            yield from [x for x in scan.unsearched if x not in unread][:1]
+    if after_a_move:
+        yield Finding(
+            "A moved tree could not be searched completely",
+            "Apache no longer reads .htaccess files there. If the part that tuner did not see"
+            " holds an access rule, what it was to protect is public.",
+            steps=tuple(after_a_move),
+            severity=Severity.WARNING,
+        )
 
 
 _IGNORED = (
@@ -116,7 +139,8 @@ def htaccess_changed(ctx: Context) -> Results:
     The finding is critical if the file has an access rule that the copy lacks.
 
     `--risky` replaces the copy, under the same checks as the first move and within the
-    AllowOverride of that day. If you maintain the copy yourself, delete the file.
+    AllowOverride of that day. Deleting the file leaves the copy in force: that is a warning
+    if the copy lifts an access rule from above it.
     """
     copier = Copier(ctx.config, ctx.options.htaccess_dirs)
     seen = set()
@@ -144,6 +168,24 @@ def htaccess_changed(ctx: Context) -> Results:
             Severity.CRITICAL if _missing(use).access else None,
             risky=True,
         )
+    if lifting := tuple(dict.fromkeys(_lifting_orphans(ctx))):
+        yield Finding(
+            "A deleted .htaccess file still lets visitors in",
+            "Apache follows the copy in its configuration, which replaces an access rule from"
+            " above it. Deleting the file did not bring that rule back.",
+            evidence=lifting,
+            steps=("Remove the section. To keep it, remove its tuner-copy comment instead.",),
+        )
+
+
+def _lifting_orphans(ctx: Context) -> Iterator[Origin]:
+    for orphan in (x for scan in need(ctx.facts.access_scans) for x in scan.orphans):
+        served, directory = served_directories(ctx.servers), posixpath.dirname(orphan.path)
+        for each in served.above(directory) + served.at(directory) + served.below(directory):
+            sections = directory_config(each.server, directory).sections
+            for index, section in enumerate(sections):
+                if section.order == orphan.order and lifts_a_rule(section, sections[:index]):
+                    yield section.origin
 
 
 def _uses(ctx: Context, *, copied_only: bool = False) -> Iterator[_Use | Unknown]:
