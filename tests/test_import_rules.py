@@ -22,11 +22,12 @@ STAGES = {"probe", "snapshot", "rules", "plan", "render", "capacity", "apply", "
 MAY_IMPORT = {
     "httpd": {"host"},
     "probe": {"host", "httpd"},
-    "rules": {"budget"},
-    "capacity": {"budget"},
+    "budget": {"pools"},
+    "rules": {"budget", "pools"},
+    "capacity": {"budget", "pools"},
     "apply": {"host"},
     "bench": {"host", "httpd"},
-    "workflows": {"host", "httpd", "budget", *STAGES},
+    "workflows": {"host", "httpd", "budget", "pools", *STAGES},
     "cli": {"workflows", "render"},
     "api": {"workflows", "render"},
 }

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from tuner.budget.mpm import LARGE_THREADS_PER_CHILD
 from tuner.model.advice import Advice
 from tuner.model.balancer import Balancer, Site
 from tuner.model.change import Target
 from tuner.model.unknown import need
+from tuner.pools.mpm_settings import LARGE_THREADS_PER_CHILD
 
 TIMEOUT_MARGIN_S = 5  # So that the backend's own error page arrives before the front gives up.
 REUSE_MARGIN_S = 1  # So that the front never sends on a connection that the backend is closing.

@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tuner.budget.demand import SPARE_DATABASE_CONNECTIONS
-from tuner.budget.pools import pool_uses
+from tuner.budget.demand import SPARE_DATABASE_CONNECTIONS, Demand
 from tuner.model.budget import Basis, Consumer, Figure, Limit
-from tuner.model.facts import Facts
 from tuner.model.process import Neighbour
 from tuner.model.units import format_size
 from tuner.model.unknown import known
 
 
 def with_usable_connections(
-    limits: tuple[Limit, ...], consumers: Sequence[Consumer], facts: Facts
+    limits: tuple[Limit, ...], consumers: Sequence[Consumer], demand: Demand
 ) -> tuple[Limit, ...]:
     """Reserve only for as many connections as there can be workers to open them.
 
@@ -23,20 +21,20 @@ def with_usable_connections(
     the very workers that were to use them.
     """
     clients = [each for each in consumers if each.runs_code]
-    if not clients or _has_other_clients(facts, clients):
+    if not clients or _has_other_clients(demand, clients):
         return limits
-    for database in known(facts.neighbours) or ():
+    for database in known(demand.facts.neighbours) or ():
         size = _size(database, limits, clients)
         if size is not None:
             limits = tuple(_lowered(limit, database.name, size) for limit in limits)
     return limits
 
 
-def _has_other_clients(facts: Facts, clients: Sequence[Consumer]) -> bool:
+def _has_other_clients(demand: Demand, clients: Sequence[Consumer]) -> bool:
     """An application whose workers the budget does not count may open any number."""
-    counted = {each.key for each in clients}
+    facts, counted = demand.facts, {each.key for each in clients}
     return (
-        any(use.key not in counted and use.referenced for use in pool_uses(facts))
+        any(pool.key not in counted and pool.caller for pool in demand.behind)
         or any(each.kind == "java" for each in known(facts.neighbours) or ())
         or any(
             not any("fcgi://" in word or word == "!" for word in found.directive.args)

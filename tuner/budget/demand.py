@@ -9,16 +9,15 @@ from functools import cached_property
 
 from tuner.budget.evidence.combined import observe
 from tuner.budget.evidence.observation import NO_RAISE, WORKERS, Observation, greatest
-from tuner.budget.limits import apache_cgroup
-from tuner.budget.pools import PoolUse
 from tuner.model.budget import APACHE, Basis, Figure
 from tuner.model.facts import Facts
 from tuner.model.options import Options
+from tuner.model.pool import PoolGroup, WorkerPool
 from tuner.model.profile import Profile
 from tuner.model.units import counted
-from tuner.model.unknown import known
+from tuner.model.unknown import known, need
+from tuner.pools.sources import pool_groups
 
-PACKAGED_CHILDREN = 5  # PHP's own www.conf: a placeholder, not somebody's decision.
 MOST_ASSUMED_CHILDREN = 64
 SPARE_DATABASE_CONNECTIONS = 10  # For backups, cron jobs and the administrator.
 TASK_SHARE = 0.9  # The rest of a task limit is for listener threads, loggers and shells.
@@ -32,6 +31,23 @@ class Demand:
     cpus: float | None
     # The children that the budget gives each pool, once that is known: Apache must feed them.
     pool_sizes: Mapping[str, int] = field(default_factory=dict)
+
+    @cached_property
+    def groups(self) -> tuple[PoolGroup, ...]:
+        return pool_groups(self.facts, self.profile)
+
+    @property
+    def front(self) -> WorkerPool:
+        """The pool that every request passes. Raises CannotCheckError."""
+        return need(self.groups[0].pools)[0]
+
+    @cached_property
+    def behind(self) -> tuple[WorkerPool, ...]:
+        return tuple(pool for group in self.groups[1:] for pool in known(group.pools) or ())
+
+    @cached_property
+    def by_key(self) -> dict[str, tuple[PoolGroup, WorkerPool]]:
+        return {x.key: (group, x) for group in self.groups for x in known(group.pools) or ()}
 
     @cached_property
     def observed(self) -> Observation:
@@ -58,9 +74,10 @@ class Demand:
     @property
     def threads_per_connection(self) -> float:
         """Only event can hold a connection without a worker."""
-        return self.profile.threads_per_connection if self.facts.apache.config.mpm == "event" else 1
+        parks = any(pool.parks_connections for pool in known(self.groups[0].pools) or ())
+        return self.profile.threads_per_connection if parks else 1
 
-    def apache_workers(self) -> Figure | None:
+    def front_workers(self) -> Figure | None:
         parked = self.threads_per_connection < 1
         stated = self.connections if parked else self.stated_connections
         if stated:
@@ -78,18 +95,18 @@ class Demand:
         workers = own.value + fed
         if fed > own.value:
             own = replace(own, note=f"a worker for each of {fed} PHP-FPM children")
-        if self.facts.apache.config.has_mod_php and (database := self.database_room()):
+        if self.front.uses_database and (database := self.database_room()):
             workers = min(workers, database.value)
-        current = known(self.facts.servers.main.setting("MaxRequestWorkers").number) or 0
+        current = need(self.front.limit)
         # Under the limit, a need matters only if requests waited for workers to start.
         if workers > current or observed.bottleneck == WORKERS:
             return replace(own, value=workers)
         return None
 
-    def pool_children(self, serving: Sequence[PoolUse], apache_workers: int) -> dict[str, Figure]:
+    def pool_children(self, serving: Sequence[WorkerPool], senders: int) -> dict[str, Figure]:
         """The need of each pool, by its key. `serving` are those that Apache sends requests to."""
         observed = self.observed
-        needs = self._expected_children(serving, apache_workers)
+        needs = self._expected_children(serving, senders)
         if observed.bottleneck in NO_RAISE:
             return {key: need for key, need in needs.items() if need.basis is not Basis.ASSUMED}
         for key, seen in observed.needs.items():
@@ -101,10 +118,7 @@ class Demand:
             needs[key] = greatest(seen, expected) or seen
         return needs
 
-    def _expected_children(
-        self, serving: Sequence[PoolUse], apache_workers: int
-    ) -> dict[str, Figure]:
-        sizes = {x.key: known(x.pool.setting("pm.max_children").number) or 1 for x in serving}
+    def _expected_children(self, serving: Sequence[WorkerPool], senders: int) -> dict[str, Figure]:
         connections = self.stated_connections
         if connections is not None and len(serving) == 1:
             children = math.ceil(connections.value * self.profile.php_share)
@@ -112,13 +126,13 @@ class Demand:
             return {serving[0].key: Figure(children, connections.basis, note)}
         # Nothing here says how traffic divides between several pools.
         if (
-            list(sizes.values()) != [PACKAGED_CHILDREN]
+            [x.is_placeholder for x in serving] != [True]
             or not self.cpus
             or not self.profile.php_share
         ):
             return {}
         per_cpu = self.profile.php_children_per_cpu
-        children = min(math.ceil(per_cpu * self.cpus), apache_workers, MOST_ASSUMED_CHILDREN)
+        children = min(math.ceil(per_cpu * self.cpus), senders, MOST_ASSUMED_CHILDREN)
         note = f"{per_cpu} children per CPU on {counted(self.cpus, 'CPU')}"
         return {serving[0].key: Figure(children, Basis.ASSUMED, note)}
 
@@ -148,7 +162,7 @@ class Demand:
 
     def most_tasks(self) -> Figure | None:
         """A task limit that tuner cannot raise: a container's, rather than a unit's."""
-        cgroup, unit = apache_cgroup(self.facts), self.facts.apache.unit
+        cgroup, unit = self.groups[0].cgroup, self.groups[0].unit
         tasks = cgroup and cgroup.tasks
         if not tasks or (unit and tasks.path.endswith(f"/{unit.name}")):
             return None

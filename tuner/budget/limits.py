@@ -8,11 +8,11 @@ from dataclasses import replace
 from tuner.model.budget import Basis, Capacity, Figure, Limit, Reserve
 from tuner.model.facts import Facts
 from tuner.model.options import Options
-from tuner.model.php import Fpm
 from tuner.model.process import Cgroup, Neighbour, Unit
 from tuner.model.profile import Profile
 from tuner.model.units import GIB, MIB
 from tuner.model.unknown import Fact, Unknown, known
+from tuner.pools.apache import apache_cgroup
 
 MACHINE = "machine"
 GIVEN = "--memory"  # A smaller machine, for the web server and the services behind it.
@@ -39,23 +39,8 @@ def capacity(facts: Facts, options: Options) -> Capacity:
     return Capacity(memory, min(cpus) if cpus else Unknown("the CPUs are not known", "give --cpus"))
 
 
-def apache_cgroup(facts: Facts) -> Cgroup | None:
-    """The one that Apache runs in, or would start in."""
-    apache = facts.apache
-    return known(apache.service.cgroup if apache.service else apache.starting_cgroup)
-
-
 def apache_limits(facts: Facts, options: Options) -> list[Limit]:
-    return _limits(facts, options, apache_cgroup(facts), facts.apache.unit)
-
-
-def fpm_limits(facts: Facts, options: Options, fpm: Fpm) -> list[Limit]:
-    service = known(fpm.service)
-    if service is not None:
-        cgroup = known(service.cgroup)
-    else:  # Without systemd to give it a cgroup of its own, it will start beside Apache.
-        cgroup = None if known(facts.system.systemd) else apache_cgroup(facts)
-    return _limits(facts, options, cgroup, fpm.unit)
+    return memory_limits(facts, options, apache_cgroup(facts), facts.apache.unit)
 
 
 def neighbour_keys(neighbour: Neighbour) -> frozenset[str]:
@@ -79,7 +64,7 @@ def with_reserves(limit: Limit, reserves: Sequence[Reserve], profile: Profile) -
     return replace(limit, reserves=tuple(own), headroom_bytes=int(total * profile.headroom_share))
 
 
-def _limits(
+def memory_limits(
     facts: Facts, options: Options, cgroup: Cgroup | None, unit: Unit | None
 ) -> list[Limit]:
     found = [

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tuner.budget import limits as limiting
-from tuner.budget.consumers import apache_parts, fpm_parts
+from tuner.budget.consumers import front_parts, parts_behind
 from tuner.budget.databases import with_usable_connections
 from tuner.budget.demand import Demand
 from tuner.budget.idle_pools import idle_pools
@@ -14,10 +14,9 @@ from tuner.budget.share import is_exhausted, share
 from tuner.model.apache import State
 from tuner.model.budget import Basis, Budget, Consumer, Figure, Limit, Reserve
 from tuner.model.facts import Facts
+from tuner.model.pool import PoolGroup
 from tuner.model.process import Neighbour
 from tuner.model.unknown import CannotCheckError, Fact, Unknown, known, need
-
-SIZED_MPMS = ("prefork", "worker", "event")
 
 # These start application processes of their own, in numbers that grow with Apache's.
 _PROCESS_MANAGERS = ("fcgid", "fastcgi", "lsapi", "wsgi", "passenger", "suphp")
@@ -36,17 +35,15 @@ def make_budget(demand: Demand) -> Fact[Budget]:
 
 def _budget(demand: Demand, idle: frozenset[str] = frozenset()) -> Fact[Budget]:
     facts, options, profile = demand.facts, demand.options, demand.profile
-    mpm = need(facts.apache.config.mpm)
-    if mpm not in SIZED_MPMS:
-        return Unknown(f"tuner does not size the {mpm} MPM")
+    need(demand.groups[0].pools)
     need(limiting.capacity(facts, options).memory_bytes)
 
-    own = sorted(limiting.apache_limits(facts, options), key=lambda x: x.total_bytes.value)
-    by_master = {fpm.name: limiting.fpm_limits(facts, options, fpm) or own for fpm in facts.fpms}
-    apache, shared = apache_parts(demand, _keys(own))
+    own = sorted(group_limits(demand, demand.groups[0]), key=lambda x: x.total_bytes.value)
+    by_master = {group.name: group_limits(demand, group) or own for group in demand.groups[1:]}
+    apache, shared = front_parts(demand, _keys(own))
     masters = {name: _keys(found) for name, found in by_master.items()}
     senders = max(apache.current, apache.wanted)
-    parts = [apache, shared, *fpm_parts(demand, masters, senders, idle)]
+    parts = [apache, shared, *parts_behind(demand, masters, senders, idle)]
     ours = apache.limits.union(*masters.values())
     parts.extend(_neighbour_reserve(each, ours) for each in known(facts.neighbours) or ())
     if profile.reserve:
@@ -65,9 +62,13 @@ def _budget(demand: Demand, idle: frozenset[str] = frozenset()) -> Fact[Budget]:
         if any(each.key in consumer.limits for consumer in consumers)
     )
     if not blind_spots:
-        limits = with_usable_connections(limits, consumers, facts)
+        limits = with_usable_connections(limits, consumers, demand)
     exhausted = tuple(each for each in limits if is_exhausted(each, consumers))
     return Budget(limits, share(limits, consumers), exhausted, blind_spots)
+
+
+def group_limits(demand: Demand, group: PoolGroup) -> list[Limit]:
+    return limiting.memory_limits(demand.facts, demand.options, group.cgroup, group.unit)
 
 
 def _held(consumer: Consumer) -> Consumer:

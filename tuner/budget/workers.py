@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tuner.model.budget import Basis, Figure
-from tuner.model.config import Config
 from tuner.model.process import ProcessMemory, Service
 from tuner.model.units import KIB, MIB, counted
 from tuner.model.unknown import Unknown, known
@@ -15,10 +14,6 @@ from tuner.model.unknown import Unknown, known
 # The method behind these figures is in docs/budget.md.
 KERNEL_BYTES = 300 * KIB  # Stack, page tables and sockets: charged to the cgroup, not in smaps.
 ASSUMED_CODE_WORKER_BYTES = 32 * MIB
-ASSUMED_PLAIN_PROCESS_BYTES = 1536 * KIB  # A prefork child that only serves files or proxies.
-THREADED_PROCESS_BYTES = 600 * KIB
-THREAD_BYTES = 80 * KIB
-FILTERING_THREAD_BYTES = 335 * KIB  # With TLS or compression buffers.
 PARKED_CONNECTION_BYTES = (37 + 170) * KIB  # Held by event without a thread: httpd's and TCP's.
 ASSUMED_PARENT_BYTES = 12 * MIB
 ASSUMED_OPCACHE_BYTES = 32 * MIB
@@ -88,23 +83,15 @@ def code_worker_bytes(
     return Figure(size, Basis.ASSUMED, note)
 
 
-def plain_worker_bytes(config: Config, workers: Sequence[ProcessMemory], threads: int) -> Figure:
-    """The cost of an Apache worker without an interpreter; `threads` is 1 for prefork."""
-    if config.mpm == "prefork":
-        floor, note = ASSUMED_PLAIN_PROCESS_BYTES, "a child without an interpreter"
-    elif config.has_module("ssl", "deflate", "brotli"):
-        floor, note = FILTERING_THREAD_BYTES, "a thread with TLS or compression"
-    else:
-        floor, note = THREAD_BYTES, "a thread serving plain files"
-    if config.mpm != "prefork":
-        floor += THREADED_PROCESS_BYTES // 25  # At the usual 25 threads, so that it is stable.
+def plain_worker_bytes(floor: Figure, workers: Sequence[ProcessMemory], threads: int) -> Figure:
+    """The cost of a worker without an interpreter."""
     # A process is as large as its busiest moment so far, which is only a lower bound.
     measured = typical_bytes(workers) // threads if workers else 0
-    if measured > floor:
+    if measured > floor.value:
         return Figure(
             measured, Basis.MEASURED, f"peaks of {counted(len(workers), 'child', 'children')}"
         )
-    return Figure(floor, Basis.ASSUMED, note)
+    return floor
 
 
 def worst_bytes(workers: Sequence[ProcessMemory], memory_limit_bytes: int | None) -> Figure | None:

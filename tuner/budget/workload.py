@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from tuner.budget.pools import pool_uses, uses_fastcgi
 from tuner.model.budget import Capacity
 from tuner.model.facts import Facts
 from tuner.model.units import GIB, format_size
 from tuner.model.unknown import known
+from tuner.pools.fpm_routes import pool_uses, uses_fastcgi
 
 MANY_TENANTS = 10
 SMALL_BYTES = GIB

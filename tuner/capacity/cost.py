@@ -7,7 +7,6 @@ import statistics
 from collections.abc import Sequence
 
 from tuner.budget.evidence.observation import CPU_FULL_SHARE, duration_text
-from tuner.budget.pools import pool_uses
 from tuner.model.bench import Level, Result
 from tuner.model.budget import Basis
 from tuner.model.evidence import Recording
@@ -16,6 +15,7 @@ from tuner.model.forecast import Cost, Estimate, Timing
 from tuner.model.traffic import Traffic
 from tuner.model.units import counted
 from tuner.model.unknown import CannotCheckError, Fact, Unknown, known
+from tuner.pools.fpm_routes import pool_uses
 
 # At another load a request costs more or less: caches, hyperthreads and idle wake-ups differ.
 OTHER_LOAD = 1.25

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Optional
 
-from tuner.budget.pools import PoolUse
 from tuner.model.change import Activation, AtLeast, Change, Constraint, Target
 from tuner.model.config import Directive
 from tuner.model.facts import Facts
@@ -16,6 +15,7 @@ from tuner.model.servers import Found, Server
 from tuner.model.setting import Setting
 from tuner.model.system import is_freebsd_key
 from tuner.model.unknown import Fact, Unknown, known
+from tuner.pools.fpm_routes import PoolUse
 
 # httpd ignores a change to these on a reload.
 NEED_A_RESTART = ("ServerLimit", "ThreadLimit", "ListenBacklog")

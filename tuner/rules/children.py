@@ -6,8 +6,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tuner.budget.limits import apache_cgroup
-from tuner.budget.memory import SIZED_MPMS
 from tuner.model.budget import APACHE
 from tuner.model.change import Activation, AtLeast, Change, Target
 from tuner.model.config import at_least
@@ -16,6 +14,7 @@ from tuner.model.mpm import SPARE_SLOTS_SINCE, hard_limit
 from tuner.model.setting import Setting
 from tuner.model.units import counted
 from tuner.model.unknown import known, need
+from tuner.pools.apache import SIZED_MPMS, apache_cgroup
 from tuner.rules.base import HTTPD, IRIS, LINUX, Context, Results, rule
 from tuner.rules.changes import unit_change
 from tuner.rules.serving import http2_threads, main_change

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from tuner.budget.workers import FILTERING_THREAD_BYTES, PARKED_CONNECTION_BYTES
+from tuner.budget.workers import PARKED_CONNECTION_BYTES
 from tuner.model.budget import APACHE, Basis
 from tuner.model.change import Activation, AtLeast, Exactly
 from tuner.model.finding import Finding, Severity
 from tuner.model.units import KIB, format_size
 from tuner.model.unknown import known, need
+from tuner.pools.apache import FILTERING_THREAD_BYTES
 from tuner.rules.base import HEANET, HTTPD, LINUX, Context, Results, rule
 from tuner.rules.kernel import tcp_memory
 from tuner.rules.serving import main_change, tls_servers

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tuner.budget.consumers import pool_worker_bytes
-from tuner.budget.fpm import CHILDREN, HIGH, LOW, START, pool_values
-from tuner.budget.limits import fpm_limits
-from tuner.budget.pools import PoolUse, pool_uses
+from tuner.budget.consumers import worker_bytes
+from tuner.budget.memory import group_limits
 from tuner.model.budget import Allocation, Basis, Budget, Limit
 from tuner.model.change import MEMORY, AtMost, Change, Exactly
 from tuner.model.finding import Finding, Severity
 from tuner.model.units import format_size
 from tuner.model.unknown import CannotCheckError, known, need
+from tuner.pools.fpm_routes import PoolUse, pool_uses
+from tuner.pools.fpm_settings import CHILDREN, HIGH, LOW, START, pool_values
 from tuner.rules import sizing
 from tuner.rules.base import BOOK, PHP, Context, Results, rule
 from tuner.rules.changes import pool_change
@@ -120,8 +120,9 @@ def _check_alone(ctx: Context, use: PoolUse, budget: Budget) -> Results:
     is_ondemand = use.referenced and use.pool.setting("pm").effective == "ondemand"
     if is_pinned or not (is_idle or is_ondemand):
         return
-    limit = min(fpm_limits(ctx.facts, ctx.options, use.fpm) or budget.limits, key=_total_bytes)
-    size, children = pool_worker_bytes(ctx.demand, use), need(use.pool.setting(CHILDREN).number)
+    group, pool = ctx.demand.by_key[use.key]
+    limit = min(group_limits(ctx.demand, group) or budget.limits, key=_total_bytes)
+    size, children = worker_bytes(ctx.demand, pool), need(use.pool.setting(CHILDREN).number)
     if min(children, use.fpm.process_max or children) * size.value <= _total_bytes(limit):
         return
     fit = max(1, int(_total_bytes(limit) * ONE_POOL_SHARE) // size.value)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tuner.budget.memory import SIZED_MPMS
-from tuner.budget.mpm import mpm_values, wider_threads
 from tuner.model.budget import APACHE
 from tuner.model.change import MEMORY, PINNED, AtLeast, Change, Exactly
 from tuner.model.finding import Finding, Severity
 from tuner.model.mpm import MPM_DIRECTIVES
 from tuner.model.servers import spelling
 from tuner.model.unknown import known, need
+from tuner.pools.apache import SIZED_MPMS
+from tuner.pools.mpm_settings import mpm_values, wider_threads
 from tuner.rules import sizing
 from tuner.rules.base import BOOK, HTTPD, IRIS, ORACLE, Context, Results, rule
 from tuner.rules.changes import apache_change

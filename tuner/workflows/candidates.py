@@ -13,9 +13,7 @@ import yaml
 
 from tuner.bench.search import Count
 from tuner.budget.demand import Demand
-from tuner.budget.fpm import CHILDREN, HIGH, START
 from tuner.budget.memory import make_budget
-from tuner.budget.mpm import MOST_PRESTARTED, spare_names
 from tuner.model.advice import Advice
 from tuner.model.budget import APACHE, Basis, Budget, Consumer
 from tuner.model.content import NETWORK_FILESYSTEMS
@@ -26,6 +24,8 @@ from tuner.model.mpm import MPM_DIRECTIVES
 from tuner.model.units import KIB
 from tuner.model.unknown import Unknown, known
 from tuner.model.verification import SWITCHES, Run, Values
+from tuner.pools.fpm_settings import CHILDREN, HIGH, START
+from tuner.pools.mpm_settings import MOST_PRESTARTED, spare_names
 from tuner.workflows.advise import advise
 from tuner.workflows.patching import Proposal, proposal_for
 from tuner.workflows.profiles import checked_pins, shipped_profiles

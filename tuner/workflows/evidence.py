@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from tuner.budget.evidence.recorder import limits_of, record
 from tuner.budget.evidence.strain import FULL_SHARE
-from tuner.budget.pools import pool_uses
 from tuner.host.base import Host
 from tuner.model.errors import InputError
 from tuner.model.evidence import Evidence, Recording, Sample
@@ -16,6 +15,7 @@ from tuner.model.facts import Facts
 from tuner.model.selection import Selection
 from tuner.model.units import MIB
 from tuner.model.unknown import CannotCheckError, known
+from tuner.pools.fpm_routes import pool_uses
 from tuner.snapshot.documents import Format
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ import os
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
-from tuner.budget.pools import pool_uses
 from tuner.host.base import Host, Stat
 from tuner.model.errors import InputError
+from tuner.pools.fpm_routes import pool_uses
 from tuner.snapshot.documents import is_replaceable, replace_file
 
 if TYPE_CHECKING:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tuner.budget.pools import pool_uses
 from tuner.host.base import Host
 from tuner.host.overlay import OverlayHost
 from tuner.model.advice import Advice
@@ -19,6 +18,7 @@ from tuner.model.selection import Selection
 from tuner.model.setting import Setting
 from tuner.model.unknown import known
 from tuner.plan.activation import activation_steps
+from tuner.pools.fpm_routes import pool_uses
 from tuner.render.files.patch import make_patch
 from tuner.workflows.consult import consult
 from tuner.workflows.subject import Subject

@@ -11,7 +11,6 @@ from tuner.bench.shadow.flatten import flatten, walk
 from tuner.bench.shadow.fpm import Addresses, FpmCopy
 from tuner.bench.shadow.place import Place
 from tuner.bench.shadow.site import entrance, leads_to_real_server
-from tuner.budget.pools import PoolUse
 from tuner.host.base import SYSTEM_PATH, Host
 from tuner.host.overlay import OverlayHost
 from tuner.model.advice import Advice
@@ -25,6 +24,7 @@ from tuner.model.selection import Selection
 from tuner.model.servers import Server
 from tuner.model.shadow import Blueprint, GroupLimits, Program, Site
 from tuner.model.unknown import Unknown, known
+from tuner.pools.fpm_routes import PoolUse
 from tuner.probe.arguments import option_values
 from tuner.probe.binary import read_build
 from tuner.probe.discovery import discover, read_found

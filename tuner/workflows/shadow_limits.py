@@ -10,7 +10,6 @@ from dataclasses import replace
 
 from tuner.bench.shadow.cgroups import CONTROLLERS, Cgroups, used_bytes
 from tuner.budget import limits, workers
-from tuner.budget.pools import PoolUse
 from tuner.host.base import Host
 from tuner.model.budget import APACHE, Limit
 from tuner.model.errors import InputError
@@ -20,6 +19,9 @@ from tuner.model.process import Cgroup, Neighbour, Service, Unit
 from tuner.model.shadow import WHOLE, GroupLimits, Program
 from tuner.model.units import MIB, format_size
 from tuner.model.unknown import known
+from tuner.pools.apache import PLAIN_PROCESS_BYTES, apache_cgroup, plain_worker_bytes
+from tuner.pools.fpm_routes import PoolUse
+from tuner.pools.php_fpm import fpm_cgroup
 from tuner.probe.cgroups import controller_directory, read_cgroup
 from tuner.probe.procfs import sizes_bytes
 from tuner.probe.textfiles import text_of
@@ -49,7 +51,7 @@ def spare_bytes(host: Host) -> int:
 
 def real_limits(facts: Facts, options: Options, pools: Sequence[PoolUse]) -> dict[str, GroupLimits]:
     """By program. A limit that the real services share, the shadow's share too."""
-    apache, cgroup = facts.apache, limits.apache_cgroup(facts)
+    apache, cgroup = facts.apache, apache_cgroup(facts)
     memory = {APACHE: limits.apache_limits(facts, options)}
     groups = {APACHE: _processor_limits(cgroup, apache.unit)}
     together = True
@@ -57,7 +59,7 @@ def real_limits(facts: Facts, options: Options, pools: Sequence[PoolUse]) -> dic
         service = known(fpm.service)
         own = known(service.cgroup) if service else None if fpm.unit else cgroup
         together &= own == cgroup and not fpm.unit
-        memory[fpm.name] = limits.fpm_limits(facts, options, fpm)
+        memory[fpm.name] = limits.memory_limits(facts, options, fpm_cgroup(facts, fpm), fpm.unit)
         groups[fpm.name] = _processor_limits(own, fpm.unit)
     whole = groups[APACHE] if together else GroupLimits()
     groups = {name: GroupLimits() if together else group for name, group in groups.items()}
@@ -119,7 +121,7 @@ def needed_bytes(
         busy = min(limit or clients, clients)
         idle = min((limit or clients) - busy, clients)
         size = (sizes or {}).get(key, workers.ASSUMED_CODE_WORKER_BYTES)
-        return busy * size + idle * workers.ASSUMED_PLAIN_PROCESS_BYTES
+        return busy * size + idle * PLAIN_PROCESS_BYTES
 
     limit = counts.get(APACHE) or known(main.setting("MaxRequestWorkers").number)
     if sizes is not None and (config.has_mod_php or config.has_module("perl", "python")):
@@ -127,7 +129,7 @@ def needed_bytes(
     else:
         threads = known(main.setting("ThreadsPerChild").number) or 1
         started = (known(main.setting("StartServers").number) or 1) * threads
-        size = workers.plain_worker_bytes(config, (), threads).value
+        size = plain_worker_bytes(config).value
         apache = min(limit or clients, max(2 * clients, started)) * size
     needs = {APACHE: workers.ASSUMED_PARENT_BYTES + apache}
     for use in pools:

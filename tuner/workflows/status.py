@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tuner.budget.pools import pool_uses
 from tuner.model.budget import APACHE
 from tuner.model.evidence import Sample, Workers
 from tuner.model.facts import Facts
 from tuner.model.unknown import Unknown, known
+from tuner.pools.fpm_routes import pool_uses
 from tuner.probe.activity.pages import MOST_PAGES, ask_pool, ask_server, status_pages
 
 

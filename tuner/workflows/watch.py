@@ -11,7 +11,6 @@ from tuner.budget.evidence.observation import duration_text
 from tuner.budget.evidence.recorder import limits_of, record, under_limits
 from tuner.budget.evidence.sampled import observe_recording
 from tuner.budget.evidence.strain import bottleneck_of, is_full, is_short_of_memory
-from tuner.budget.pools import pool_uses
 from tuner.budget.workers import after_reclaim, code_worker_bytes
 from tuner.host.base import Host, Stat
 from tuner.model.budget import APACHE, Basis
@@ -21,6 +20,7 @@ from tuner.model.facts import Facts
 from tuner.model.process import ProcessMemory
 from tuner.model.selection import Selection
 from tuner.model.unknown import CannotCheckError, known
+from tuner.pools.fpm_routes import pool_uses
 from tuner.probe.activity.sampler import Sampler, host_identity
 from tuner.probe.processes import read_memory
 from tuner.workflows.evidence import RECORDING, start_sampler

@@ -27,12 +27,12 @@ from tuner.budget.evidence.observation import (
     with_headroom,
 )
 from tuner.budget.evidence.slow import slow_pages, slow_pages_text
-from tuner.budget.pools import PoolUse, pool_uses
 from tuner.model.budget import APACHE, Basis, Figure
 from tuner.model.evidence import Counters
 from tuner.model.facts import Facts
 from tuner.model.units import counted
 from tuner.model.unknown import known
+from tuner.pools.fpm_routes import PoolUse, pool_uses
 
 UNSEEN_GROWTH = 2  # A log says that a limit was reached, and not by how much.
 ENOUGH_DROPS = 10

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from tuner.budget.pools import PoolUse, pool_uses
 from tuner.model.facts import Facts
 from tuner.model.traffic import LimitHit
 from tuner.model.unknown import known
+from tuner.pools.fpm_routes import PoolUse, pool_uses
 
 CLOCK_SLACK_S = 1  # A start time rests on the boot time, which is kept in whole seconds.
 

@@ -8,13 +8,13 @@ from typing import Any
 
 from tuner.budget.evidence.strain import bottleneck_of
 from tuner.budget.limits import capacity
-from tuner.budget.pools import pool_uses
 from tuner.model.budget import APACHE
 from tuner.model.evidence import Recording, Sample, Strain, Workers
 from tuner.model.facts import Facts
 from tuner.model.mpm import MPM_DIRECTIVES
 from tuner.model.options import Options
 from tuner.model.unknown import known
+from tuner.pools.fpm_routes import pool_uses
 
 MOST_STRETCHES = 360
 MOST_POOLS = 16  # A shared host has hundreds: a sample keeps the busiest.

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tuner.budget.pools import pool_uses
 from tuner.model.facts import Facts
 from tuner.model.traffic import PathStat
 from tuner.model.unknown import known
+from tuner.pools.fpm_routes import pool_uses
 
 SLOW_S = 1.0  # Past this a visitor notices the wait.
 ENOUGH_REQUESTS = 3

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from tuner.budget.limits import GIVEN, MACHINE
-from tuner.budget.pools import PoolUse
 from tuner.model.budget import Allocation, Budget, Limit
 from tuner.model.change import Activation, Change, Exactly, Target
 from tuner.model.setting import Setting
 from tuner.model.unknown import known, need
+from tuner.pools.fpm_routes import PoolUse
 from tuner.rules.base import Context
 
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from tuner.budget import workers
 from tuner.budget.limits import capacity
-from tuner.budget.pools import pool_uses
 from tuner.model.budget import APACHE, Limit
 from tuner.model.change import Change, Exactly
 from tuner.model.finding import Finding, Severity
@@ -16,6 +15,7 @@ from tuner.model.process import ProcessMemory
 from tuner.model.setting import Setting
 from tuner.model.units import GIB, MIB, format_size
 from tuner.model.unknown import Unknown, known, need
+from tuner.pools.fpm_routes import pool_uses
 from tuner.rules.backends.common import allocations, by_hand, machine
 from tuner.rules.base import BOOK, PHP, Context, Results, rule
 from tuner.rules.changes import pool_change

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tuner.budget.fpm import CHILDREN, HIGH, LOW, START, pool_values
 from tuner.budget.idle_pools import MOST_RESTING_SHARE as MOST_RESTING_SHARE
-from tuner.budget.pools import PoolUse, pool_uses
 from tuner.model.budget import Allocation, Basis, IdlePools
 from tuner.model.change import Activation, AtLeast, Exactly
 from tuner.model.finding import Finding, Severity
 from tuner.model.setting import Setting
 from tuner.model.units import format_size
 from tuner.model.unknown import Unknown, known, need
+from tuner.pools.fpm_routes import PoolUse, pool_uses
+from tuner.pools.fpm_settings import CHILDREN, HIGH, LOW, START, pool_values
 from tuner.rules import sizing
 from tuner.rules.backends.common import allocations, pool_children
 from tuner.rules.backlog import DEFAULT_SOMAXCONN, MOST_BACKLOG

@@ -6,11 +6,11 @@ import math
 from collections import defaultdict
 from dataclasses import replace
 
-from tuner.budget.pools import PoolUse
 from tuner.model.change import AtLeast, Change
 from tuner.model.finding import Finding, Severity
 from tuner.model.tunables import atoi
 from tuner.model.unknown import Unknown, known, need
+from tuner.pools.fpm_routes import PoolUse
 from tuner.rules.backends.common import allocations, pool_children
 from tuner.rules.backends.proxy_workers import (
     Route,

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from tuner.budget.pools import PoolUse, pool_uses, socket_name
 from tuner.model.change import Activation, Change, Exactly, Target
 from tuner.model.config import Directive, at_least
 from tuner.model.facts import Facts
@@ -19,6 +18,7 @@ from tuner.model.servers import Found, Server, Servers
 from tuner.model.setting import Origin, Setting
 from tuner.model.tunables import atoi
 from tuner.model.unknown import known
+from tuner.pools.fpm_routes import PoolUse, pool_uses, socket_name
 
 _URL = re.compile(r"(?:proxy:)?(?:unix:([^|]+)\|)?([a-z][a-z0-9]*)://([^/?]*)([^?]*)", re.I)
 _LOOPBACK = re.compile(r"(?:localhost|127\.[\d.]+|\[::1\])(?::(\d+))?")

@@ -1,0 +1,78 @@
+"""Pools of workers: anything that takes a limited number of requests at once, while others wait."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tuner.model.budget import APACHE, Figure
+from tuner.model.evidence import Effort
+from tuner.model.process import Cgroup, ProcessMemory, Service, Unit
+from tuner.model.unknown import Fact
+
+
+@dataclass(frozen=True)
+class KeepAlive:
+    """Of a pool whose workers stay with a connection while its client is idle."""
+
+    timeout_s: float
+    short_timeout_s: float  # The least that is worth having. Equal to `timeout_s` if it must stay.
+
+
+@dataclass(frozen=True)
+class WorkerPool:
+    key: str  # Unique on the host: "apache", "php8.2-fpm/www".
+    kind: str  # Its name as a bottleneck: "workers", "php-fpm".
+    label: str  # For people: "Apache", "pool www".
+    limit: Fact[int]  # How many requests it takes at once.
+    runtime: str = ""  # For people: "PHP-FPM".
+    noun: str = "workers"
+    # The pool whose workers wait for this one. None for the front, and for a pool that Apache's
+    # configuration sends nothing to.
+    caller: str | None = APACHE
+    may_be_used: bool = False  # Without a caller: an .htaccess file or another server may use it.
+
+    # What a worker costs.
+    processes: tuple[ProcessMemory, ...] = ()
+    parent: ProcessMemory | None = None
+    threads: int = 1  # Workers in each process.
+    plain_bytes: Figure | None = None  # None where it holds an interpreter, and so is measured.
+    memory_limit_bytes: int | None = None  # The most that the interpreter lets one take.
+    uses_database: bool = True  # Each may hold a connection to a local database.
+    resting: int = 0  # How many it keeps with no traffic.
+    can_rest_empty: bool = False  # A setting would make it keep none.
+
+    # How its limit may change.
+    pinned: int | None = None  # By the profile.
+    is_pinned_at_all: bool = False  # The profile fixes this or another of its settings.
+    written: int = 0  # What the administrator asked for, where the program uses less.
+    is_packaged: bool = False  # The limit is the package's own, and not somebody's decision.
+    is_placeholder: bool = False  # So small that it suits no real site.
+    bounds: tuple[Figure, ...] = ()  # The program's own, on raising it.
+    step_for: Callable[[int], int] | None = None  # Threads in a process, for that many workers.
+
+    # What the logs say of it, as kinds of `LimitHit`.
+    full_kinds: tuple[str, ...] = ()
+    log_names: tuple[str | None, ...] = (None,)  # The values of `LimitHit.pool` that mean it.
+    spare: int = 0  # It logs "full" as soon as fewer than these are idle.
+    failing_kinds: tuple[str, ...] = ()  # What lies behind it is failing.
+
+    keep_alive: KeepAlive | None = None
+    parks_connections: bool = False  # It holds idle and slow connections without a worker.
+
+    @property
+    def runs_code(self) -> bool:
+        return self.plain_bytes is None
+
+
+@dataclass(frozen=True)
+class PoolGroup:
+    """The pools under one parent process, which share its limits and its pages."""
+
+    name: str  # "Apache", "php8.2-fpm".
+    pools: Fact[tuple[WorkerPool, ...]]
+    service: Fact[Service | None] = None  # None if stopped; unknown in a copied tree.
+    cgroup: Cgroup | None = None  # The one that it runs in, or would start in.
+    unit: Unit | None = None
+    effort: Effort | None = None  # Its CPU time since it started.
+    has_opcache: bool = False

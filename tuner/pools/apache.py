@@ -1,0 +1,108 @@
+"""Apache's MPM as a pool of workers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from tuner.model.budget import APACHE, Basis, Figure
+from tuner.model.config import Config
+from tuner.model.evidence import BLOCKING_TIMEOUT_S, Counters
+from tuner.model.facts import Facts
+from tuner.model.mpm import hard_limit
+from tuner.model.pool import KeepAlive, PoolGroup, WorkerPool
+from tuner.model.process import Cgroup
+from tuner.model.profile import Profile
+from tuner.model.units import KIB
+from tuner.model.unknown import CannotCheckError, Fact, Unknown, known, need
+from tuner.pools.mpm_settings import intended_workers, threads_for
+from tuner.pools.php_fpm import memory_limit_bytes
+
+SIZED_MPMS = ("prefork", "worker", "event")
+PACKAGED_LIMITS = (150, 250, 256, 400)  # Debian's, httpd-mpm.conf's, and httpd's own defaults.
+
+# The method behind these figures is in docs/budget.md.
+PLAIN_PROCESS_BYTES = 1536 * KIB  # A prefork child that only serves files or proxies.
+THREAD_BYTES = 80 * KIB
+FILTERING_THREAD_BYTES = 335 * KIB  # With TLS or compression buffers.
+PROCESS_SHARE_BYTES = 24 * KIB  # A thread's share of its process, at the usual 25 threads.
+
+
+def pool_groups(facts: Facts, profile: Profile) -> Iterator[PoolGroup]:
+    pools: Fact[tuple[WorkerPool, ...]]
+    try:
+        pools = (_pool(facts, profile),)
+    except CannotCheckError as error:
+        pools = error.unknown
+    yield PoolGroup(
+        "Apache",
+        pools,
+        facts.apache.service,
+        apache_cgroup(facts),
+        facts.apache.unit,
+        (facts.evidence.counters or Counters()).apache,
+        has_opcache=facts.apache.config.has_mod_php,
+    )
+
+
+def apache_cgroup(facts: Facts) -> Cgroup | None:
+    """The one that Apache runs in, or would start in."""
+    apache = facts.apache
+    return known(apache.service.cgroup if apache.service else apache.starting_cgroup)
+
+
+def plain_worker_bytes(config: Config) -> Figure:
+    """The least that a busy worker without an interpreter costs."""
+    if config.mpm == "prefork":
+        return Figure(PLAIN_PROCESS_BYTES, Basis.ASSUMED, "a child without an interpreter")
+    size, note = THREAD_BYTES, "a thread serving plain files"
+    if config.has_module("ssl", "deflate", "brotli"):
+        size, note = FILTERING_THREAD_BYTES, "a thread with TLS or compression"
+    return Figure(size + PROCESS_SHARE_BYTES, Basis.ASSUMED, note)
+
+
+def _pool(facts: Facts, profile: Profile) -> WorkerPool:
+    config, service, main = facts.apache.config, facts.apache.service, facts.servers.main
+    mpm, pins = need(config.mpm), profile.pin.apache
+    if mpm not in SIZED_MPMS:
+        raise CannotCheckError(Unknown(f"tuner does not size the {mpm} MPM"))
+    limit = need(main.setting("MaxRequestWorkers").number)
+    threads = 1 if mpm == "prefork" else need(main.setting("ThreadsPerChild").number)
+    runs_code = config.has_mod_php or config.has_module("perl", "python")
+    hard = hard_limit(mpm, "ServerLimit") * threads
+    written = intended_workers(facts.servers)
+    return WorkerPool(
+        APACHE,
+        "workers",
+        "Apache",
+        limit,
+        runtime="Apache",
+        caller=None,
+        may_be_used=True,
+        processes=service.children if service else (),
+        parent=service.parent if service else None,
+        threads=threads,
+        plain_bytes=None if runs_code else plain_worker_bytes(config),
+        memory_limit_bytes=memory_limit_bytes(facts.apache.php_ini),
+        uses_database=config.has_mod_php,
+        pinned=int(pins.get("MaxRequestWorkers", 0)) or None,
+        written=written,
+        is_packaged=written in PACKAGED_LIMITS,
+        bounds=(Figure(hard, Basis.CONFIGURED, "httpd's hard limit"),),
+        step_for=partial(threads_for, facts.servers, pins),
+        full_kinds=("workers",),
+        # The threaded MPMs have another message for "nearly full".
+        spare=(known(main.setting("MinSpareServers").number) or 0) if mpm == "prefork" else 0,
+        failing_kinds=("backend-down", "backend-timeout", "backend-failed", "proxy-pool"),
+        keep_alive=_keep_alive(facts, mpm),
+        parks_connections=mpm == "event",
+    )
+
+
+def _keep_alive(facts: Facts, mpm: str) -> KeepAlive | None:
+    main = facts.servers.main
+    timeout = known(main.setting("KeepAliveTimeout").effective)
+    timeout_s = float(timeout or 0)
+    if mpm not in BLOCKING_TIMEOUT_S or main.setting("KeepAlive").effective == "Off":
+        return None
+    return KeepAlive(timeout_s, min(timeout_s, BLOCKING_TIMEOUT_S[mpm]))
