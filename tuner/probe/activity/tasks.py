@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tuner.host.base import Host
 from tuner.model.evidence import Effort
 from tuner.model.unknown import known
+from tuner.probe.activity.stacks import Thread, in_a_request
 from tuner.probe.textfiles import text_of, whole_number
 
 _TICKS_PER_S = 100
@@ -54,29 +55,36 @@ def read_children(host: Host, pid: int) -> list[Task]:
 
 def read_waits(host: Host, workers: Sequence[Task], keep_alive_ms: Collection[int]) -> Waits:
     """`keep_alive_ms` is empty where a worker never waits for an idle client."""
-    places = [
-        f"/proc/{worker.pid}/task/{thread}"
-        for worker in workers
-        # The first thread of a threaded child only waits for the order to stop.
-        for thread in (_numbered(host, f"/proc/{worker.pid}/task")[1:] or [worker.pid])
-    ]
+    # The first thread of a threaded child only waits for the order to stop.
+    threads = {x.pid: _numbered(host, f"/proc/{x.pid}/task")[1:] for x in workers}
+    places = [(pid, thread) for pid, own in threads.items() for thread in own or [pid]]
     chosen = places
     if len(places) > MOST_INSPECTED:
         chosen = [places[i * len(places) // MOST_INSPECTED] for i in range(MOST_INSPECTED)]
-    runnable = hidden = idle = polling = 0
-    for place in chosen:
+    runnable = hidden = polling = 0
+    on_locks: list[Thread] = []
+    in_epoll: list[Thread] = []
+    for pid, thread in chosen:
+        place = f"/proc/{pid}/task/{thread}"
         channel = text_of(host, f"{place}/wchan")
         if channel in ("", "0"):
             if text_of(host, f"{place}/stat").rpartition(")")[2].startswith(" R"):
                 runnable += 1
             else:
                 hidden += 1
-        elif "futex" in channel or "ep_poll" in channel or "epoll" in channel:
-            idle += 1  # A worker without a job, or a listener.
+        elif "futex" in channel:
+            on_locks.append((pid, thread))  # Without a job, or waiting for a pooled connection.
+        elif "ep_poll" in channel or "epoll" in channel:
+            in_epoll.append((pid, thread))  # A listener, or holding a tunnel.
         elif keep_alive_ms and "poll" in channel:
             polling += _may_have_timeout(text_of(host, f"{place}/syscall"), keep_alive_ms)
     scale = len(places) / max(1, len(chosen))
-    busy = None if hidden > len(chosen) / 2 else round((len(chosen) - idle - hidden) * scale)
+    # A child starts its listener last, so even a full server has these to compare with.
+    listeners = [(pid, own[-1]) for pid, own in threads.items() if own]
+    at_work = in_a_request(host, {*on_locks, *in_epoll, *listeners}) if listeners else set()
+    idle = len(set(on_locks) - at_work) * scale
+    idle += min(len(set(in_epoll) - at_work) * scale, len(workers))
+    busy = None if hidden > len(chosen) / 2 else round((len(chosen) - hidden) * scale - idle)
     return Waits(round(runnable * scale), busy, round((polling + hidden) * scale))
 
 
