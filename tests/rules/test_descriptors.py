@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 from tests.support.advice import Server
 from tuner.model.finding import Severity
 
@@ -44,6 +46,29 @@ class TestOpenFiles:
         (item,) = server(sites(4600), alter=contained).check(self.RULE).items
         assert item.decisions[0].value == "9000"
         assert "raise it to 32768 from outside" in item.finding.steps[0]
+
+    @pytest.mark.parametrize(
+        ("mpm", "config", "wanted"),
+        [
+            ("event", "Protocols h2 http/1.1", ["8192"]),
+            ("event", "Protocols h2\nH2MaxSessionStreams 10", []),
+            (
+                "event",
+                "Protocols h2\n<VirtualHost *>\nH2MaxSessionStreams 200\n</VirtualHost>",
+                ["16384"],
+            ),
+            ("event", "Protocols http/1.1", []),
+            ("prefork", "Protocols h2", []),
+        ],
+    )
+    def test_fires_for_the_streams_of_http2(self, server, mpm, config, wanted):
+        files = {"/etc/apache2/envvars": "APACHE_ULIMIT_MAX_FILES='ulimit -n 1024'\n"}
+        host = server(f"{config}\n", mpm=mpm, modules=["http2"], files=files)
+
+        assert list(host.changes(self.RULE).values()) == wanted
+
+    def test_quiet_with_http2_and_the_limit_of_debian(self, server):
+        assert not server("Protocols h2\n", modules=["http2"]).check(self.RULE).items
 
     def test_quiet_with_room(self, server):
         plan = server(sites(100)).check(self.RULE)

@@ -9,9 +9,12 @@ from tuner.model.unknown import Unknown, known, need
 from tuner.rules.base import HEANET, Context, Results, rule
 from tuner.rules.changes import sysctl, unit_change
 from tuner.rules.downloads import wanted_factor
+from tuner.rules.serving import winning_lines
 
 OVERHEAD = 32  # Standard streams, pipes, mutexes and the event poll.
 PER_CONNECTION = 2  # The socket, and a file or a backend.
+PER_HTTP2_CONNECTION = 4  # The socket, a poll descriptor and both ends of a pipe.
+DEFAULT_STREAMS = 100
 SAFE_SHARE = 0.8
 SMALLEST_COMMON_LIMIT = 1024
 DEFAULT_NR_OPEN = 1048576
@@ -31,6 +34,10 @@ def open_files(ctx: Context) -> Results:
     At the limit, httpd fails to start or to accept, although `apachectl -t` passes. The rule
     acts when the need passes 80% of the limit, and asks for twice the need.
 
+    An HTTP/2 connection takes four descriptors, and an open file for each of its streams, up to
+    `H2MaxSessionStreams`. Past the limit, clients get 403 for files that exist. The rule allows
+    for one connection with all its streams open for each thread.
+
     The change goes where it takes effect. Debian's `apachectl` runs `ulimit -n 8192` itself,
     overriding systemd, so there it is `APACHE_ULIMIT_MAX_FILES` in `envvars`. Elsewhere it is
     `LimitNOFILE` in a drop-in for the unit. `limits.conf` does not apply to services.
@@ -42,7 +49,9 @@ def open_files(ctx: Context) -> Results:
     logs += len({found.directive.text for found in ctx.servers.find("ErrorLog")})
     connections = _connections_per_process(ctx)
     fixed = logs + len(ctx.servers.main.own("Listen")) + OVERHEAD
-    needed = fixed + connections * PER_CONNECTION
+    streams = ctx.threads * _streams_per_connection(ctx)
+    each = PER_HTTP2_CONNECTION if streams else PER_CONNECTION
+    needed = fixed + connections * each + streams
     unseen = isinstance(apache.open_files, Unknown) or apache.state is not State.RUNNING
     if unseen and needed <= SMALLEST_COMMON_LIMIT * SAFE_SHARE:
         return
@@ -65,10 +74,11 @@ def open_files(ctx: Context) -> Results:
         wanted = min(wanted, source.ceiling)
     if wanted > limit or steps:
         change = _change(ctx, source, wanted, f"A busy process can need {needed}.")
+        files = f" a file for each of {streams} HTTP/2 streams," if streams else ""
         yield Finding(
             "Apache can run out of file descriptors",
-            f"Each process may open {limit}, and can need {needed}: {logs} logs, and"
-            f" {PER_CONNECTION} for each of {connections} connections.",
+            f"Each process may open {limit}, and can need {needed}: {logs} logs,{files} and"
+            f" {each} for each of {connections} connections.",
             (change,) if wanted > limit else (),
             steps=steps,
             severity=Severity.CRITICAL if fixed - OVERHEAD > limit else None,
@@ -82,6 +92,15 @@ def _connections_per_process(ctx: Context) -> int:
         return threads
     factor = need(ctx.servers.main.setting("AsyncRequestWorkerFactor").number)
     return threads * (max(factor, wanted_factor(ctx) or 0) + 1)
+
+
+def _streams_per_connection(ctx: Context) -> int:
+    """Zero unless HTTP/2 is served."""
+    offered = any({"h2", "h2c"} & {*x.directive.args} for x in ctx.servers.find("Protocols"))
+    if not (offered and ctx.config.has_module("http2")) or ctx.config.mpm == "prefork":
+        return 0
+    written = [need(setting.number) for _, setting in winning_lines(ctx, "H2MaxSessionStreams")]
+    return max([*written, 1 if ctx.servers.main.own("H2MaxSessionStreams") else DEFAULT_STREAMS])
 
 
 def _change(ctx: Context, source: OpenFiles, wanted: int, reason: str) -> Change:
