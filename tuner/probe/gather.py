@@ -90,13 +90,15 @@ def gather(host: Host, selection: Selection) -> Facts:
     scans = (
         () if found.stock else scan_access_files(host, servers, roots, thorough=selection.thorough)
     )
+    cgroup = known(apache.service.cgroup if apache.service else apache.starting_cgroup)
+    limits = cgroup.memory_limits if cgroup else ()
     facts = Facts(
         system=system,
         apache=apache,
         sysctls=read_sysctls(host),
         mounts=read_mounts(host, roots, servers.log_files(), pid),
         fpms=fpms,
-        neighbours=read_neighbours(host, set(_own_pids(found, fpms)), system.memory_bytes),
+        neighbours=read_neighbours(host, set(_own_pids(found, fpms)), system.memory_bytes, limits),
         access_scans=scans,
         content=read_content(host, servers, known(scans) or ()),
         gateway=read_gateway(host, servers),

@@ -137,7 +137,13 @@ def find_postgresql(host: Host) -> list[str]:
     patterns = ("/etc/postgresql/*/*", "/var/lib/p*sql/data", "/var/lib/pgsql/*/data")
     homes = (*patterns, "/var/lib/postgres*/data", "/var/db/postgres/data*")
     found = (path for home in homes for path in glob(host, f"{home}/postgresql.conf", []))
-    return list(dict.fromkeys(found))
+    return [path for path in dict.fromkeys(found) if _starts_at_boot(host, path)]
+
+
+def _starts_at_boot(host: Host, config: str) -> bool:
+    """On Debian an upgrade leaves the old cluster in place, to be started by hand."""
+    choice = text_of(host, f"{posixpath.dirname(config)}/start.conf")
+    return not re.search(r"^[ \t]*(manual|disabled)\b", choice, re.M)
 
 
 def postgresql(instance: Instance) -> Growth:

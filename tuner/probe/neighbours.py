@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Optional
 
@@ -16,6 +16,7 @@ from tuner.probe import neighbour_databases as databases
 from tuner.probe import neighbour_servers as servers
 from tuner.probe.cgroups import read_cgroup
 from tuner.probe.neighbour_growth import Growth, Instance
+from tuner.probe.neighbour_return import TRACES, limits_on_return, will_return
 from tuner.probe.processes import (
     executable,
     read_maps,
@@ -87,11 +88,14 @@ _BY_PROCESS = {name: kind for kind in _KINDS for name in kind.processes}
 
 
 def read_neighbours(
-    host: Host, exclude: Collection[int], memory_bytes: Fact[int]
+    host: Host,
+    exclude: Collection[int],
+    memory_bytes: Fact[int],
+    apache_limits: tuple[CgroupLimit, ...] = (),
 ) -> Fact[tuple[Neighbour, ...]]:
     processes = host.processes()
     if isinstance(processes, Unknown):
-        return processes if host.live else _numbered(list(_installed(host, memory_bytes)))
+        return processes if host.live else _numbered(_installed(host, _KINDS, memory_bytes))
     by_pid = {process.pid: process for process in processes}
     if host.live and host.is_file("/proc/self/status") and not host.is_file("/proc/1/status"):
         return Unknown("/proc hides other users' processes", "run as root")
@@ -107,10 +111,22 @@ def read_neighbours(
             others.setdefault(process.name, []).append(process)
     found = [_service(host, kind, group, memory_bytes) for (kind, _), group in services.items()]
     found += filter(None, (_other(host, group) for group in others.values()))
+    # One in a container does not stand for the host's own.
+    up = {
+        kind
+        for (kind, _), group in services.items()
+        if _files_of(host, group[0].pid) in (host, None)
+    }
+    for kind in _KINDS:
+        traces = TRACES.get(kind.kind)
+        if traces and kind not in up and will_return(host, traces, kind.processes):
+            limits = limits_on_return(host, traces, apache_limits)
+            stopped = _installed(host, [kind], _within(memory_bytes, limits))
+            found += (replace(each, memory_limits=limits) for each in stopped)
     return _numbered(found)
 
 
-def _numbered(found: list[Neighbour]) -> tuple[Neighbour, ...]:
+def _numbered(found: Iterable[Neighbour]) -> tuple[Neighbour, ...]:
     """In a stable order, and with a name of its own for each instance of a service."""
     seen: dict[str, int] = {}
     named = []
@@ -122,11 +138,17 @@ def _numbered(found: list[Neighbour]) -> tuple[Neighbour, ...]:
     return tuple(named)
 
 
-def _installed(host: Host, memory_bytes: Fact[int]) -> Iterator[Neighbour]:
-    for kind in _KINDS:
+def _installed(host: Host, kinds: Sequence[_Kind], memory_bytes: Fact[int]) -> Iterator[Neighbour]:
+    for kind in kinds:
         for path in kind.find(host):
             growth = kind.growth(Instance(host, memory_bytes, config=path))
             yield replace(_described(kind, growth), running=False)
+
+
+def _within(memory_bytes: Fact[int], limits: Sequence[CgroupLimit]) -> Fact[int]:
+    if isinstance(memory_bytes, Unknown):
+        return memory_bytes
+    return min([memory_bytes, *(limit.value for limit in limits)])
 
 
 def _described(kind: _Kind, growth: Growth) -> Neighbour:
@@ -168,12 +190,10 @@ def _service(host: Host, kind: _Kind, group: list[Process], memory_bytes: Fact[i
     if files is None:
         growth = Growth(Unknown("its files are in another container", "run as root"))
     else:
-        if limits and isinstance(memory_bytes, int):
-            memory_bytes = min(memory_bytes, *(limit.value for limit in limits))
         variables = text_of(host, f"/proc/{leader.pid}/environ").split("\0")
         instance = Instance(
             files,
-            memory_bytes,
+            _within(memory_bytes, limits),
             leader.argv,
             environment={name: value for name, _, value in (v.partition("=") for v in variables)},
             directory=working_directory(host, leader.pid),
