@@ -120,3 +120,48 @@ def test_leaves_a_start_that_needs_a_passphrase_to_a_person(server, tmp_path, ki
     variables = (tmp_path / "roles/tuner/vars/main.yml").read_text()
     assert ("tuner_outage: true" in variables) == stops
     assert ("passphrase of /srv/key" in variables) != stops
+
+
+# The plan's files, with steps that change the kernel and then fail.
+WITH_KERNEL_STEPS = """
+import sys
+from dataclasses import replace
+from tuner.model.options import Options
+from tuner.model.plan import Action, Step
+from tuner.model.selection import Selection
+from tuner.workflows.patching import propose
+from tuner.workflows.role import write_role
+proposal = propose(Selection(), Options())
+values = ("core.somaxconn=5000", "ipv4.tcp_rmem=4096 99999 9999999", "ipv4.tcp_fin_timeout=7")
+meddle = ("sysctl", "-w", "net.ipv4.tcp_fin_timeout=8")
+look = ("sh", "-c", "sysctl -n net.core.somaxconn >/srv/seen; findmnt /srv/disk >>/srv/seen; false")
+remount = ("mount", "-o", "remount,noatime", "/srv/disk")
+steps = (
+    Step("Set", tuple(("sysctl", "-w", f"net.{x}") for x in values), Action.SYSCTL),
+    Step("Remount", (remount,), Action.REMOUNT, "/srv/disk"),
+    Step("Meddle", (meddle, ("apache2ctl", "graceful")), Action.RELOAD),
+    Step("Fail", (look, ("apache2ctl", "graceful")), Action.RELOAD),
+)
+write_role(replace(proposal, steps=steps), sys.argv[1])
+"""
+
+
+@pytest.mark.slow
+def test_a_failure_restores_the_kernel_too(box, ansible_env, tmp_path):
+    def kernel():
+        values = box.run("sysctl", "-n", "net.core.somaxconn", "net.ipv4.tcp_rmem").stdout
+        return values, box.run("findmnt", "/srv/disk").stdout
+
+    box.run("sh", "-c", "mkdir /srv/disk && mount -t tmpfs -o relatime tmpfs /srv/disk")
+    box.run(sys.executable, "-c", WITH_KERNEL_STEPS, tmp_path / "out")
+    first = kernel()
+    given = {"ansible_python_interpreter": sys.executable, "tuner_backup_dir": "/srv/backups"}
+    words = ("-i", "here,", "-c", "local", "-e", json.dumps(given), tmp_path / "out/tuner.yml")
+
+    done = box.run("ansible-playbook", *words, env=ansible_env, check=False, timeout=600)
+
+    assert '"The old files are back."' in done.stdout, done.stdout[-3000:]
+    assert re.search(r"(?s)^5000\n.*noatime", box.read("/srv/seen"))
+    assert (kernel(), box.read(SITE)) == (first, TEXT)
+    assert box.run("sysctl", "-n", "net.ipv4.tcp_fin_timeout").stdout == "8\n"  # Another's.
+    assert box.get("/").status == 200

@@ -28,7 +28,7 @@ def failing_text(failing: Sequence[FailingUrl]) -> str:
 def _paragraphs(coverage: Coverage, verb: str) -> Iterator[str]:
     checked = []
     if coverage.urls:
-        how = "the same answer from" if verb == "apply" else "no new failure of"
+        how = "the same answer from" if verb == "apply" else "no new failure from"
         dynamic = len(coverage.dynamic_urls) or "none"
         checked.append(f"{how} {counted(len(coverage.urls), 'URL')} ({dynamic} dynamic)")
     if verb == "apply":

@@ -101,8 +101,17 @@ def _commands(step: Step, facts: Facts, pid_file: str | None) -> Iterator[Values
             "argv": list(map(_word, command)),
             "recovery": [list(map(_word, x)) for x in _recovery(step, command, commands[-1])],
             **waiting,
+            **_kernel_value(step, command),
             **({"caution": _FromTheHost(step.caution)} if step.caution else {}),
         }
+
+
+def _kernel_value(step: Step, command: Sequence[str]) -> Values:
+    """What the role reads before the command, so that it can restore it."""
+    if step.action is Action.SYSCTL:
+        key, _, value = command[-1].partition("=")
+        return {"sysctl": {"key": _word(key), "value": _word(value)}}
+    return {"mount": _word(step.subject)} if step.action is Action.REMOUNT else {}
 
 
 def _recovery(step: Step, command: Sequence[str], last: Sequence[str]) -> Iterator[Sequence[str]]:

@@ -8,6 +8,10 @@
   ansible.builtin.set_fact:
     tuner_recovery: "{{ tuner_recovery + tuner_step.recovery }}"
 
+- name: Remember what the kernel has now
+  ansible.builtin.include_tasks: remember_kernel.yml
+  when: (tuner_step.sysctl is defined or tuner_step.mount is defined) and not ansible_check_mode
+
 - name: Run the command
   ansible.builtin.command:
     argv: "{{ tuner_step.argv }}"

@@ -77,6 +77,10 @@
       loop_control:
         label: "{{ item.item.path }}"
 
+    # Before the servers, since a listener takes its queue length when it opens.
+    - name: Restore what the kernel had
+      ansible.builtin.include_tasks: restore_kernel.yml
+
     # A reload on files that fail the test would kill a server that still runs.
     - name: Test the old files
       ansible.builtin.command:
@@ -92,7 +96,9 @@
 
     - name: Report the failure
       ansible.builtin.fail:
-        msg: The old files are back. Kernel values that were set stay so.
+        msg: >-
+          The old files are back{{ ', but not every kernel value: see above'
+          if tuner_sysctls_back is failed or tuner_mounts_back is failed else '' }}.
 
 - name: Say what is left to do
   ansible.builtin.debug:

@@ -22,6 +22,8 @@
 - name: List the files that differ
   ansible.builtin.set_fact:
     tuner_recovery: []
+    tuner_old_sysctls: []
+    tuner_old_mounts: []
     tuner_pending: >-
       {%- set pending = [] -%}
       {%- for each in tuner_found.results if each.stat.checksum | default('') != each.item.after -%}
