@@ -12,15 +12,16 @@ from collections import Counter
 
 import pytest
 
-from tests.support.access_trees import HOME, TWIN, RandomTree
+from tests.support.access_trees import DAEMON, HOME, TWIN, WWW_DATA, RandomTree
 from tests.support.sandbox import Sandbox
 
 SITES = "/etc/apache2/sites-enabled/000-default.conf"
+DROP_INS = [f"/etc/apache2/{x}-enabled/zz-tuner.conf" for x in ("conf", "sites")]
 # Empty whenever tuner runs, which would otherwise move the twin too.
 TWIN_CONFIG = "/etc/apache2/sites-enabled/twin.conf"
 STATE, OUT = "/var/lib/tuner", "/srv/out"
 PORT, TWIN_PORT = 80, 81
-USERS = ("nobody", "daemon", "www-data")
+USERS = (65534, DAEMON, WWW_DATA)
 DENIED = (401, 403)
 MOVE = ("--risky", "--only=allow-override", "--only=htaccess-changed", f"--move-htaccess={HOME}")
 WATCH = ("--only=htaccess-ignored", "--only=htaccess-changed")
@@ -34,6 +35,8 @@ def box():
     with Sandbox(mpm="prefork") as box:
         box.enable("rewrite", "headers")
         box.write("/etc/apache2/ports.conf", f"Listen {PORT}\nListen {TWIN_PORT}\nServerName x\n")
+        box.path("/etc/apache2/conf-enabled/other-vhosts-access-log.conf", follow=False).unlink()
+        box.write("/etc/apache2/apache2.conf", "LogLevel emerg\n", append=True)  # Less to read.
         box.start()
         yield box
 
@@ -42,9 +45,10 @@ class History:
     def __init__(self, box, seed):
         self.box, self.tree, self.seed = box, RandomTree(box, seed), seed
         self.steps, self.seen = [], Counter()
-        shutil.rmtree(box.path(STATE), ignore_errors=True)
-        for drop_in in box.path("/etc/apache2").glob("*/zz-tuner.conf"):
-            drop_in.unlink()
+        for top in (STATE, OUT):
+            shutil.rmtree(box.path(top), ignore_errors=True)
+        for drop_in in DROP_INS:
+            box.path(drop_in).unlink(missing_ok=True)
         box.write(SITES, self.tree.config(HOME, PORT))
         self.reload()
         assert self.statuses(PORT) == self.statuses(TWIN_PORT)
@@ -55,11 +59,15 @@ class History:
         for step in (first, *(choose(STEPS) for _ in range(STEPS_PER_TREE - 1))):
             self.steps.append(step)
             if step in EDITS:
-                getattr(self.tree, step)()
+                self.edit(step)
             else:
                 getattr(self, step)()
             self.assert_exposures_are_reported()
         return self.seen
+
+    def edit(self, name):
+        getattr(self.tree, name)()
+        self._statuses = {}
 
     def move(self):
         self.change("apply", *MOVE)
@@ -71,7 +79,7 @@ class History:
         assert self.readable_secrets() <= readable, self
         if edit := self.tree.random.choice((*EDITS, *[None] * 4)):
             self.steps.append(f"meanwhile {edit}")
-            getattr(self.tree, edit)()
+            self.edit(edit)
         self.change("apply", "--risky", "--plan", OUT)
 
     def rollback(self):
@@ -119,19 +127,22 @@ class History:
                 yield from re.findall(r"<Directory (\S+)>", line)
 
     def statuses(self, port):
-        return {url: self.box.get(url, port=port).status for url in self.tree.pages()}
+        if port not in self._statuses:
+            self._statuses[port] = {x: self.box.get(x, port=port).status for x in self.tree.pages()}
+        return self._statuses[port]
 
     def readable_secrets(self):
         """Each user, with each secret that they can read anywhere."""
-        files = [f"{HOME}/{directory}/.htaccess" for directory in self.tree.guarded()]
-        script = (
-            'users=$1; shift; set -- "$@" $(find /etc/apache2/*-enabled/*tuner* '
-            f"{STATE} {OUT} -type f); for user in $users; do"
-            ' setpriv --reuid="$user" --regid="$(id -g "$user")" --clear-groups'
-            ' grep -hoE "secret[0-9]+" "$@" | sed "s/^/$user:/"; done'
+        files = [SITES, *DROP_INS, *(f"{HOME}/{x}/.htaccess" for x in self.tree.guarded())]
+        for top in (STATE, OUT):
+            here = self.box.path(top)
+            files += (f"{top}/{x.relative_to(here)}" for x in here.rglob("*"))
+        script = "".join(
+            f'setpriv --reuid={x} --regid={x} --clear-groups cat "$@"; echo NEXT_USER;'
+            for x in USERS
         )
-        done = self.box.run("sh", "-c", script, "sh", " ".join(USERS), SITES, *files)
-        found = set(done.stdout.split())
+        texts = self.box.run("sh", "-c", script, "sh", *files).stdout.split("NEXT_USER")
+        found = {(x, y) for x, text in zip(USERS, texts) for y in re.findall(r"secret\d+", text)}
         self.seen["secret read"] += bool(found)
         return found
 
@@ -150,6 +161,7 @@ class History:
 
         box.wait_for(has_reloaded, "the reload")
         box.write(TWIN_CONFIG, "")
+        self._statuses = {}
 
     def __repr__(self):
         return f"seed {self.seed}: {', '.join(self.steps)}"
