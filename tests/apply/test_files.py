@@ -9,7 +9,11 @@ import pytest
 
 from tests.apply.hosts import DROP_IN, MPM, SITE, etc_state, outcome, pins, saved_plan, tree_state
 from tests.support import advice, command
+from tests.support.trees import write_tree
+from tuner.apply.files import put_in_place
+from tuner.apply.tree import Tree
 from tuner.host.root import RootHost
+from tuner.model.applying import FileRecord
 from tuner.model.options import Options
 from tuner.model.selection import Selection
 from tuner.workflows.assumed_cuts import without_assumed_cuts
@@ -171,3 +175,19 @@ def test_more_logs_than_descriptors_are_refused(sandbox, tmp_path):
     plan = saved_plan(box, tmp_path, {MPM: "CustomLog /var/log/apache2/x common\n" * 70})
 
     assert "limit of 64 descriptors" in outcome(box, "apply", *plan, status=3)["error"]
+
+
+def test_a_temporary_file_outside_a_private_directory_is_private(tmp_path, monkeypatch):
+    write_tree(tmp_path, {"/etc/private/site.conf": "old"})
+    (tmp_path / "etc/private").chmod(0o700)
+    modes, rename = [], Tree.rename
+
+    def noting_rename(tree, source, path):
+        modes.append(tree.attributes(source).mode)
+        rename(tree, source, path)
+
+    monkeypatch.setattr(Tree, "rename", noting_rename)
+    tree, path = Tree(str(tmp_path)), "/etc/private/site.conf"
+    put_in_place(tree, [(FileRecord(path, "/etc/.tuner-0.tmp", tree.attributes(path)), b"new")])
+
+    assert (modes, tree.attributes(path).mode, tree.read(path)) == ([0o600], 0o644, b"new")

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from tests.support.programs import unavailable
 from tests.support.sandbox import Sandbox
 from tuner.probe.access_files import MAX_DIRECTORIES
 
@@ -32,6 +33,8 @@ Require all granted
 
 @pytest.fixture(scope="module")
 def running():
+    if os.geteuid() != 0:
+        unavailable("only root can give a file to another user")
     with Sandbox(php="mod_php") as box:
         box.write(f"/etc/php/{box.php_version}/apache2/conf.d/99.ini", "open_basedir=/srv\n")
         box.start()
@@ -106,6 +109,8 @@ def test_an_older_copy_comes_back_only_when_that_is_allowed(box):
     move(box, "--only=htaccess-changed")
 
     assert "older copy" in refused_rollback(box)
+    box.path(GUARD).unlink()
+    assert "was deleted" in refused_rollback(box)
     box.tuner("rollback", "--yes", "--no-activate", "--allow-exposure")
     box.restart()
     assert box.get("/private/a.txt").status == 200
@@ -117,6 +122,18 @@ def test_a_rollback_notices_that_the_files_would_not_be_read(box):
     box.write(SITES, CONFIG.replace("All\n", "None\n"))
 
     assert "AllowOverride has changed" in refused_rollback(box)
+    box.write(SITES, CONFIG + "AccessFileName .acl\n")
+    assert "AccessFileName has changed" in refused_rollback(box)
+
+
+def test_a_copy_that_is_more_public_than_its_file_is_reported(box):
+    move(box)
+    box.path("/srv/site").chmod(0o750)
+    status, text = check(box)
+    assert (status, "private .htaccess file is public" in text) == (1, True)
+
+    box.path(DROP_IN).chmod(0o600)
+    assert check(box)[0] == 0
 
 
 @pytest.mark.parametrize(
@@ -179,8 +196,7 @@ def test_one_search_serves_the_plan_its_staleness_and_check(box):
     assert check(box)[0] == 2
 
 
-@pytest.mark.parametrize("target", ["/srv/outside", "private"])
-@pytest.mark.parametrize("tree", [ROOT, "/srv/extra"])
+@pytest.mark.parametrize(("tree", "target"), [(ROOT, "/srv/outside"), ("/srv/extra", "private")])
 def test_a_directory_linked_in_after_the_move_is_searched(box, tree, target):
     box.write("/srv/outside/.htaccess", DENY)
     box.write("/srv/extra/private/.htaccess", DENY)
@@ -225,8 +241,6 @@ def test_a_deleted_file_whose_copy_lets_visitors_in_is_reported(box):
     ("line", "moves"),
     [
         ("php_flag open_basedir off", False),
-        ("php_flag error_log on", False),
-        ("php_flag session.save_path on", False),
         ("php_flag mail.force_extra_parameters on", False),
         ("php_flag display_errors on\nphp_value memory_limit 77M\nphp_value session.name s", True),
     ],

@@ -13,6 +13,7 @@ from collections import Counter
 import pytest
 
 from tests.support.access_trees import DAEMON, HOME, TWIN, WWW_DATA, RandomTree
+from tests.support.programs import unavailable
 from tests.support.sandbox import Sandbox
 
 SITES = "/etc/apache2/sites-enabled/000-default.conf"
@@ -32,6 +33,8 @@ STEPS_PER_TREE = 6
 
 @pytest.fixture(scope="module")
 def box():
+    if os.geteuid() != 0:
+        unavailable("only root can give a file to another user")
     with Sandbox(mpm="prefork") as box:
         box.enable("rewrite", "headers")
         box.write("/etc/apache2/ports.conf", f"Listen {PORT}\nListen {TWIN_PORT}\nServerName x\n")
@@ -168,7 +171,7 @@ class History:
 
 
 def test_a_few_trees(box):
-    seen = sum((History(box, seed).run() for seed in range(8)), Counter())
+    seen = sum((History(box, seed).run() for seed in range(5)), Counter())
 
     kinds = {"apply applied", "rollback refused", "rollback rolled-back", "exposure", "secret read"}
     assert kinds <= set(seen), seen

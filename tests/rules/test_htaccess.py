@@ -119,6 +119,10 @@ class TestAllowOverride:
             "php_admin_value open_basedir /",
             "php_value open_basedir /",
             "php_value error_log /etc/x",
+            "php_flag error_log on",
+            "php_flag session.save_path on",
+            "php_flag extension.unknown on",
+            "php_value session.name 0",
             "ExpiresActive On",  # Its module is not loaded.
             "Require valid-user",  # Nor is this one's provider.
             "RewriteRule ( -",
@@ -315,6 +319,14 @@ class TestIgnored:
 
         for plan in (host.check(self.RULE), from_snapshot(host, tmp_path, self.RULE)[0]):
             assert [item.severity for item in plan.items] == severities
+
+    def test_an_incomplete_search_is_listed_once_as_unchecked(self, server):
+        links = {f"/srv/{name}/up": Link("/etc") for name in "abc"}
+        config = "".join(vhost(f"/srv/{name}") for name in "abc")
+
+        (unchecked,) = server(config, files=links).check(self.RULE).unchecked
+        assert "/srv/a/up is a link" in unchecked.reason
+        assert "2 more trees" in unchecked.reason
 
     def test_fires_for_what_nonfatal_skips(self, site):
         plan = site("Deny from all", "FileInfo Nonfatal=Override").check(self.RULE)

@@ -25,6 +25,7 @@ class Copy:
     order: int  # The section's.
     current: bool  # The file has not changed since.
     permit: str  # What AllowOverride and AllowOverrideList let the file do at the time.
+    public: bool = False  # Everybody may read the configuration file that holds it.
 
 
 @dataclass(frozen=True)

@@ -64,11 +64,13 @@ def scan_access_files(
     if not servers.main.own("accessfilename"):
         names.add(".htaccess")
     moves = Moves(host, servers)
+    copied = list(moves.copied_files())
+    names.update(posixpath.basename(path) for path, _ in copied)
     scanner = _Scanner(host, servers, sorted(name for name in names if "/" not in name), moves)
     walks = [scanner.begin(root) for root in _served_trees(host, servers, document_roots, moves)]
     scanner.search(walks, 1)
     scanner.search([x for x in walks if x.pending and (thorough or moves.covers(x.root))], THOROUGH)
-    orphans = _orphans(host, walks, moves)
+    orphans = _orphans(host, walks, copied)
     return tuple(_result(walk, moves, orphans.get(walk.root, ())) for walk in walks)
 
 
@@ -102,11 +104,13 @@ def _result(walk: _Walk, moves: Moves, orphans: Iterable[Orphan]) -> AccessScan:
     )
 
 
-def _orphans(host: Host, walks: list[_Walk], moves: Moves) -> dict[str, list[Orphan]]:
+def _orphans(
+    host: Host, walks: list[_Walk], copied: list[tuple[str, int]]
+) -> dict[str, list[Orphan]]:
     """By the root of the innermost tree that holds each."""
     roots = {walk.root for walk in walks}
     orphans: dict[str, list[Orphan]] = {}
-    for path, order in moves.copied_files():
+    for path, order in copied:
         if host.stat(path, follow=False) is None:
             above = (str(x) for x in PurePosixPath(path).parents)
             if root := next(filter(roots.__contains__, above), None):

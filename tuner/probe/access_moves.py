@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
 
-from tuner.host.base import Host
+from tuner.host.base import Host, Stat
 from tuner.model.config import Directive
 from tuner.model.htaccess import SWITCHED_OFF, AccessFile, Copy, copied_name, read_copy_note
 from tuner.model.servers import Servers
 from tuner.model.unknown import known
+from tuner.probe.access_rights import PublicPaths
 
 
 class Moves:
@@ -20,6 +22,7 @@ class Moves:
     def __init__(self, host: Host, servers: Servers) -> None:
         self._host, self._servers = host, servers
         self._lines: dict[str, list[str]] = {}
+        self._public: dict[str, bool] = {}
         self._switched_off: dict[str, bool] = {}
 
     def is_switched_off(self, directory: str) -> bool:
@@ -38,14 +41,21 @@ class Moves:
         for section in self._sections.get(posixpath.dirname(file.path), ()):
             notes = (read_copy_note(text, file, section.order) for text in self._inside(section))
             if copy := next(filter(None, notes), None):
-                yield copy
+                yield replace(copy, public=self._is_public(section.file))
 
     def copied_files(self) -> Iterator[tuple[str, int]]:
         """The path that each copy was made from, and the `order` of its section."""
         for directory, sections in self._sections.items():
-            for section in sections:
+            for section in filter(_may_begin_with_a_comment, sections):
                 if name := next(filter(None, map(copied_name, self._inside(section)[:1])), None):
                     yield posixpath.join(directory, name), section.order
+
+    def _is_public(self, path: str) -> bool:
+        if path not in self._public:
+            real, found = self._host.real_path(path), self._host.stat(path)
+            paths = PublicPaths(self._host)
+            self._public[path] = isinstance(found, Stat) and paths.all_may_read(real, found)
+        return self._public[path]
 
     def _comment(self, line: Directive) -> str:
         """The comment just above a line, unwrapped."""
@@ -81,3 +91,7 @@ class Moves:
             if section.order not in granting and len(section.args) == 1:
                 sections.setdefault(self._servers.path(section.args[0]), []).append(section)
         return sections
+
+
+def _may_begin_with_a_comment(section: Directive) -> bool:
+    return not section.children or section.children[0].first_line > section.line + 1

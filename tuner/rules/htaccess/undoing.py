@@ -25,18 +25,23 @@ def exposures(applied: Facts, restored: Facts, *, completed: bool) -> list[str]:
     Where the apply was not `completed`, a copy that it replaced may come back.
     """
     try:
-        causes = [*_deleted(applied, restored), *_Undoing(applied, restored, completed).causes()]
+        causes = list(_deleted(applied, restored, completed))
+        causes += _Undoing(applied, restored, completed).causes()
     except CannotCheckError as error:
         return [error.unknown.reason]
     return list(dict.fromkeys(causes))
 
 
-def _deleted(applied: Facts, restored: Facts) -> Iterator[str]:
-    def orphans(facts: Facts) -> Counter[str]:
-        distinct = {x for scan in need(facts.access_scans) for x in scan.orphans}
-        return Counter(orphan.path for orphan in distinct)
+def _deleted(applied: Facts, restored: Facts, completed: bool) -> Iterator[str]:
+    def orphans(facts: Facts) -> Counter[tuple[str, object]]:
+        sections = {x.directive.order: x.directive for x in facts.servers.find("directory")}
+        return Counter(
+            (orphan.path, _shape([sections[orphan.order]]) if completed else None)
+            for scan in need(facts.access_scans)
+            for orphan in scan.orphans
+        )
 
-    for path in sorted(orphans(applied) - orphans(restored)):
+    for path, _ in orphans(applied) - orphans(restored):
         yield f"{path} was deleted, so its copy is all that holds its rules"
 
 
@@ -54,28 +59,28 @@ class _Undoing:
     def causes(self) -> Iterator[str]:
         then, now = _files(self._restored), _files(self._applied)
         for path, file in now.items():
-            directory, name = posixpath.split(path)
-            for server in self._servers_of(directory):
-                if name in access_file_names(server) and (
-                    cause := self._cause(server, file, then.get(path, file))
-                ):
+            for server in self._servers_of(posixpath.dirname(path)):
+                if cause := self._cause(server, file, then.get(path)):
                     yield f"{path} {cause}"
         for scan in need(self._applied.access_scans):
             if any(self._comes_on(x, scan.root) for x in self._servers_of(scan.root)):
                 yield from (unknown.reason for unknown in scan.unsearched[:1])
 
-    def _cause(self, server: Server, applied: AccessFile, restored: AccessFile) -> str:
-        directory = posixpath.dirname(applied.path)
+    def _cause(self, server: Server, applied: AccessFile, restored: AccessFile | None) -> str:
+        directory, name = posixpath.split(applied.path)
+        is_named = name in access_file_names(server)
         copied = copy_in_effect(self._as_applied[server], applied)
         if not copied:
             is_new = self._comes_on(server, directory) and not _only_denies(applied.directives)
-            return "is ignored now, and would come into effect" if is_new else ""
+            return "is ignored now, and would come into effect" if is_named and is_new else ""
         copy, section = copied
-        if earlier := copy_in_effect(server, restored):
+        if earlier := restored and copy_in_effect(server, restored):
             same = _shape([earlier[1]]) == _shape([section])
             return "" if same or not self._completed else "would go back to an older copy"
         if not copy.current:
             return "has changed since it was copied"
+        if not is_named:
+            return "would not be read, since AccessFileName has changed"
         state = self._overrides.state(server, directory)
         if not state.on or state.permit != copy.permit:
             return "would not be read as before, since AllowOverride has changed"
@@ -106,8 +111,8 @@ def _by_name(servers: Servers) -> dict[tuple[object, int], Server]:
     return named
 
 
-def _shape(lines: Sequence[Directive]) -> list[object]:
-    return [(line.name, line.args, _shape(line.children or ())) for line in lines]
+def _shape(lines: Sequence[Directive]) -> tuple[object, ...]:
+    return tuple((line.name, line.args, _shape(line.children or ())) for line in lines)
 
 
 def _only_denies(lines: Sequence[Directive] | Unknown) -> bool:

@@ -12,6 +12,7 @@ from tuner.model.finding import Finding, Severity
 from tuner.model.htaccess import AccessFile
 from tuner.model.servers import Server
 from tuner.model.setting import Origin
+from tuner.model.units import counted
 from tuner.model.unknown import CannotCheckError, Unknown, need
 from tuner.rules.base import HTTPD, Context, Results, rule
 from tuner.rules.htaccess.allowlist import ALLOWED
@@ -79,14 +80,19 @@ def htaccess_ignored(ctx: Context) -> Results:
 
 def _unsearched(ctx: Context) -> Results:
     after_a_move: dict[str, None] = {}
+    elsewhere: list[Unknown] = []
+    listed = set(ctx.facts.unread)
     for scan in (scan for scan in need(ctx.facts.access_scans) if scan.unsearched):
         served, overrides = served_directories(ctx.servers), overrides_of(ctx.servers)
         users = served.above(scan.root) + served.at(scan.root)
         if scan.unsearched_after_move:
             after_a_move.update((f"Look by hand: {x}.", None) for x in scan.unsearched)
         elif not all(overrides.plainly_allows_all(x.server, scan.root) for x in users):
-            unread = [file.directives for file in scan.files]  # The report lists these anyway.
-            yield from [x for x in scan.unsearched if x not in unread][:1]
+            elsewhere += [x for x in scan.unsearched if x not in listed][:1]
+    if elsewhere:
+        first, *rest = elsewhere
+        more = f", and the search of {counted(len(rest), 'more tree')} was incomplete" * bool(rest)
+        yield Unknown(first.reason + more, first.remedy)
     if after_a_move:
         yield Finding(
             "A moved tree could not be searched completely",
@@ -140,15 +146,19 @@ def htaccess_changed(ctx: Context) -> Results:
 
     `--risky` replaces the copy, under the same checks as the first move and within the
     AllowOverride of that day. Deleting the file leaves the copy in force: that is a warning
-    if the copy lifts an access rule from above it.
+    if the copy lifts an access rule from above it. So is a public copy of a file that not everybody
+    may read.
     """
     copier = Copier(ctx.config, ctx.options.htaccess_dirs)
     seen = set()
+    published: dict[Origin, None] = {}
     for use in _uses(ctx, copied_only=True):
         if isinstance(use, Unknown):
             yield use
             continue
         copied = copy_in_effect(use.server, use.file)
+        if copied and copied[0].public and use.file.private:
+            published[copied[1].origin] = None
         if not copied or copied[0].current or use.is_read or copied[0].order in seen:
             continue
         copy, section = copied
@@ -167,6 +177,13 @@ def htaccess_changed(ctx: Context) -> Results:
             tuple(steps),
             Severity.CRITICAL if _missing(use).access else None,
             risky=True,
+        )
+    if published:
+        yield Finding(
+            "The copy of a private .htaccess file is public",
+            "Not everybody may read the file, but every user of this machine can read its copy.",
+            evidence=tuple(published),
+            steps=("Give the configuration file mode 600, and change any password in the copy.",),
         )
     if lifting := tuple(dict.fromkeys(_lifting_orphans(ctx))):
         yield Finding(
