@@ -18,7 +18,7 @@ from tuner.model.options import Options
 from tuner.model.selection import Selection
 from tuner.workflows.assumed_cuts import without_assumed_cuts
 from tuner.workflows.consult import consult
-from tuner.workflows.history import last_changed_at, unfinished_notice
+from tuner.workflows.history import unfinished_notice
 
 DNS = ("--only", "hostname-lookups")
 WITHOUT_MOUNTS = ("setpriv", "--bounding-set=-sys_admin", sys.executable, "-m", "tuner")
@@ -45,11 +45,11 @@ def test_a_root_keeps_its_own_journal_and_gets_its_bytes_back(root):
     first = tree_state(root / "etc")
 
     assert "needs --yes" in tuner("apply", "--root", root, *DNS, status=2)
-    assert (tree_state(root / "etc"), last_changed_at(RootHost(str(root)))) == (first, None)
+    assert tree_state(root / "etc") == first
+    assert not (root / "var/lib/tuner/journal/000001").exists()
     tuner("apply", "--yes", "--root", root, *DNS)
     assert (root / "etc/twin").read_bytes().endswith(b"HostnameLookups Off")
     assert (root / "var/lib/tuner/journal/000001/0.before").stat().st_mode & 0o777 == 0o600
-    assert last_changed_at(RootHost(str(root)))
     assert unfinished_notice(RootHost(str(root))) is None
     tuner("rollback", "--yes", "--root", root)
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tuner.host.root import RootHost
-from tuner.httpd.htaccess import parse_access_file
+from tuner.httpd.htaccess import read_access_file
 from tuner.httpd.reader import Invocation, read_config
 from tuner.model.errors import InputError
 from tuner.model.servers import Servers
@@ -65,4 +65,4 @@ def test_every_htaccess_sample_is_read(shared):
     samples = sorted((shared / "corpus/samples/htaccess").iterdir())
     assert samples
     for path in samples:
-        assert parse_access_file(path.read_bytes(), path.name)
+        assert read_access_file(path.read_bytes(), path.name)[0]

@@ -10,7 +10,7 @@ from tests.httpd.generator import FAULTS, WORDS
 from tuner.host.base import encode
 from tuner.host.overlay import OverlayHost
 from tuner.host.root import RootHost
-from tuner.httpd.htaccess import parse_access_file
+from tuner.httpd.htaccess import read_access_file
 from tuner.httpd.reader import Invocation, read_config
 from tuner.httpd.words import split_words
 from tuner.model.directories import directory_config
@@ -87,7 +87,7 @@ def test_any_configuration_is_read_or_refused(empty, main, other, version, flag)
 @given(files)
 def test_any_access_file_is_read_or_refused(data):
     with suppress(InputError):
-        assert all(each.line >= 1 for each in parse_access_file(data, "/.htaccess"))
+        assert all(each.line >= 1 for each in read_access_file(data, "/.htaccess")[0])
 
 
 @given(st.text("ab \t\\\"'<>#$é\xa0", max_size=8))

@@ -7,7 +7,7 @@ import pytest
 from tests.support.trees import Link
 from tuner.host.root import RootHost
 from tuner.httpd import limits
-from tuner.httpd.htaccess import parse_access_file
+from tuner.httpd.htaccess import read_access_file
 from tuner.httpd.reader import Invocation, read_config
 from tuner.model.errors import InputError
 from tuner.model.servers import Servers
@@ -254,7 +254,7 @@ def test_code_in_a_perl_section_is_not_configuration(read):
 
 def test_an_access_file_is_parsed_but_not_evaluated():
     data = b"<IfModule !mod_x.c>\r\n  Include ${A} \\\r\n b\r\n</ifmodule>"
-    [section] = parse_access_file(data, "/w/.htaccess")
+    [section] = read_access_file(data, "/w/.htaccess")[0]
 
     assert (section.name, section.args, section.last_line) == ("ifmodule", ("!mod_x.c",), 4)
     assert [(line.name, line.args) for line in section.children] == [("include", ("${A}", "b"))]
@@ -263,4 +263,4 @@ def test_an_access_file_is_parsed_but_not_evaluated():
 @pytest.mark.parametrize("data", [b"<Files a>", b"</Files>", b"\xef\xbb\xbfA", b"A " + b"x" * 9000])
 def test_an_access_file_that_httpd_would_refuse_is_an_error(data):
     with pytest.raises(InputError, match=r"/w/\.htaccess:1: "):
-        parse_access_file(data, "/w/.htaccess")
+        read_access_file(data, "/w/.htaccess")

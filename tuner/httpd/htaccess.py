@@ -11,13 +11,11 @@ from tuner.model.errors import InputError
 _MAX_LINE_CHARACTERS = 8191  # httpd's limit for these files.
 
 
-def parse_access_file(data: bytes, path: str) -> tuple[Directive, ...]:
-    """The directives as written: conditionals stay sections, and variables stay text."""
-    return read_access_file(data, path)[0]
-
-
 def read_access_file(data: bytes, path: str) -> tuple[tuple[Directive, ...], tuple[str, ...]]:
-    """The directives, and by `order` the text of each: joined and trimmed, but not split."""
+    """The directives as written, and by `order` the text of each: joined and trimmed, not split.
+
+    Conditionals stay sections, and variables stay text.
+    """
     text, refusal = decode_file(data)
     if refusal or text is None:
         raise InputError(refusal or "", path, 1)

@@ -74,18 +74,6 @@ def with_unfinished_notice(advice: Advice, host: Host | None) -> Advice:
     return replace(advice, notices=(notice, *advice.notices)) if notice else advice
 
 
-def last_changed_at(host: Host | None, state_dir: str | None = None) -> float | None:
-    """When the last apply or rollback ended, in seconds since the epoch. It never raises."""
-    if host is None:
-        return None
-    with suppress(OSError, InputError):
-        journal = open_journal(host, state_dir)
-        # A rollback rewrites the entry that it undoes, which need not be the last.
-        found = (journal.tree.status(journal.path(x, "entry.json")) for x in journal.numbers())
-        return max((each.st_mtime for each in found if each), default=None)
-    return None
-
-
 def _may_have_journal(host: Host, state_dir: str | None) -> bool:
     """Most hosts have none, and need not import what reads one."""
     return bool(state_dir or os.environ.get(VARIABLE)) or host.stat(DIRECTORY) is not None
