@@ -13,7 +13,6 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.load import Load
 from benchmarks.outcome import (
     BY_HAND,
     FORMULA,
@@ -30,7 +29,7 @@ from benchmarks.outcome import (
 )
 from benchmarks.peak import Advice, advise
 from benchmarks.results import Result, machine, progress, render
-from benchmarks.scenario import Configure, Scenario, loaded, setting, started, stock
+from benchmarks.scenario import Configure, Scenario, setting, started, stock, trial
 from benchmarks.targets import common_targets
 from tests.support.sandbox import Sandbox
 
@@ -74,7 +73,7 @@ def contest(scenario: Scenario, description: str, choices: Choices) -> tuple[Out
         shares = choices.shares or scenario.shares
         for repeat in range(choices.repeats):
             progress(f"round {repeat + 1} of {choices.repeats}")
-            trials = pool.map(lambda x: _trial(scenario, x, shares), distinct.values())
+            trials = pool.map(lambda x: trial(scenario, x, shares), distinct.values())
             loads = dict(zip(distinct, trials))
             for name in entrants:
                 measured = zip(shares, loads[outcome.same_as.get(name, name)])
@@ -135,16 +134,9 @@ def _twins(entrants: dict[str, Configure], advice: dict[str, Advice]) -> dict[st
     return twins
 
 
-def _trial(scenario: Scenario, configure: Configure, shares: Sequence[float]) -> list[Load]:
-    with started(scenario, configure) as box:
-        if scenario.warm_up_s:
-            loaded(box, scenario, SEEN, scenario.warm_up_s)
-        return [loaded(box, scenario, share, scenario.load_s) for share in shares]
-
-
 def _finalists(scenario: Scenario, pool: Executor) -> dict[str, Configure]:
     def screen(name: str) -> float:
-        [load] = _trial(scenario, setting(scenario.sweep[name]), [SEEN])
+        [load] = trial(scenario, setting(scenario.sweep[name]), [SEEN])
         progress(f"sweep, {name}: {load}")
         return load.rate
 
@@ -181,7 +173,7 @@ def _keep_notes(directory: Path, scenario: Scenario, outcome: Outcome, result: R
     notes = [
         outcome.description,
         outcome.machine,
-        f"The peak: {scenario.clients:g} clients for {scenario.peak_s} s.",
+        f"The peak: {scenario.clients:g} clients for {scenario.warm_up_s + scenario.peak_s} s.",
         f"By hand: {scenario.by_hand_means}.",
         *(f"{_said(name, x)}\n{x.peak}" for name, x in outcome.verdicts.items()),
         render(result),

@@ -16,7 +16,7 @@ from typing import Any
 from benchmarks.load import Load
 from benchmarks.outcome import SEEN
 from benchmarks.results import progress
-from benchmarks.scenario import Scenario, loaded, started
+from benchmarks.scenario import Scenario, loads, started
 from tests.support.sandbox import Sandbox
 
 PAUSE_S = 3  # Between the end of the peak and the question.
@@ -76,7 +76,7 @@ def advise(
     options = [*scenario.told, *evidence]
     with started(scenario) as box:
         with _watching(box, recording) if recorded else nullcontext():
-            peak = loaded(box, scenario, SEEN, scenario.peak_s)
+            [peak] = loads(box, scenario, [SEEN], scenario.peak_s)
         time.sleep(PAUSE_S)
         report = box.tuner("recommend", "--format", "json", *options).stdout
         box.tuner("generate", "--out", files, *options)

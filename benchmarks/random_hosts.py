@@ -17,12 +17,13 @@ from benchmarks.load import Load, ab_on_each
 from benchmarks.outcome import SEEN
 from benchmarks.peak import advise
 from benchmarks.results import Result, Target, progress, spread
-from benchmarks.scenario import Configure, Scenario, loaded, started, stock
+from benchmarks.scenario import Configure, Scenario, stock, trial
 from benchmarks.targets import LEAST_OF_STOCK
 from tests.support.sandbox import Sandbox
 
 HOSTS = 30
-LOAD_S = 6
+WARM_UP_S = 5  # Without it, stock's slow start would hide a limit that is too low.
+LOAD_S = 3
 RERUNS = 2
 MANAGERS = {
     "stock": sites.DYNAMIC,
@@ -91,6 +92,7 @@ def scenario_of(host: Host) -> Scenario:
         clients=host.clients,
         peak_s=LOAD_S,
         load_s=LOAD_S,
+        warm_up_s=WARM_UP_S,
         by_hand=stock,
         by_hand_means="",
     )
@@ -112,15 +114,14 @@ def is_worse(pairs: Sequence[tuple[Load, Load]]) -> bool:
 def before_and_after(scenario: Scenario) -> tuple[list[str], list[tuple[Load, Load]]]:
     """The plan, and the loads. Each is on a newly started server."""
 
-    def trial(configure: Configure) -> Load:
-        with started(scenario, configure) as box:
-            return loaded(box, scenario, SEEN, LOAD_S)
+    def one(configure: Configure) -> Load:
+        return trial(scenario, configure, [SEEN])[0]
 
     with tempfile.TemporaryDirectory() as directory:
         advice = advise(scenario, Path(directory))
-        pairs = [(advice.peak, trial(advice.install) if advice.effect() else advice.peak)]
+        pairs = [(advice.peak, one(advice.install) if advice.effect() else advice.peak)]
         if is_worse(pairs):
-            pairs += [(trial(stock), trial(advice.install)) for _ in range(RERUNS)]
+            pairs += [(one(stock), one(advice.install)) for _ in range(RERUNS)]
         return advice.summary, pairs
 
 

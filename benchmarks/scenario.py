@@ -31,7 +31,7 @@ class Scenario:
     load_s: int  # Of each load that an entrant is judged on.
     by_hand: Configure
     by_hand_means: str
-    warm_up_s: int = 0  # An unmeasured load first, where new workers have much memory to touch.
+    warm_up_s: int = 0  # Of load that is not timed, for a server that is slow to start.
     latencies: Sequence[str] = ()  # The fields of `Load` that are judged beside the rate.
     shares: Sequence[float] = (0.7, SEEN, 1.3)  # Of `clients`.
     told: Sequence[str] = ()  # Options that tuner cannot do without. Every result names them.
@@ -83,7 +83,22 @@ def started(scenario: Scenario, configure: Configure = stock) -> Iterator[Sandbo
         yield box
 
 
-def loaded(box: Sandbox, scenario: Scenario, share: float, seconds: int) -> Load:
+def loads(box: Sandbox, scenario: Scenario, shares: Sequence[float], seconds: int) -> list[Load]:
+    """On a newly started server. What goes wrong in the warm-up counts against the first load."""
+    warm_up = (
+        _load(box, scenario, SEEN, scenario.warm_up_s) if scenario.warm_up_s else Load(0, 0, 0)
+    )
+    first, *rest = (_load(box, scenario, share, seconds) for share in shares)
+    failed, kills = first.failed + warm_up.failed, first.oom_kills + warm_up.oom_kills
+    return [replace(first, failed=failed, oom_kills=kills), *rest]
+
+
+def trial(scenario: Scenario, configure: Configure, shares: Sequence[float]) -> list[Load]:
+    with started(scenario, configure) as box:
+        return loads(box, scenario, shares, scenario.load_s)
+
+
+def _load(box: Sandbox, scenario: Scenario, share: float, seconds: int) -> Load:
     """One load, until the server has worked off what it left behind."""
     kills = box.oom_kills()
     load = scenario.load(box, scenario.clients * share, seconds)

@@ -29,7 +29,7 @@ SCENARIO = Scenario(
         box, [*map(sites.tenant_host, BUSY)], "/page.php", len(sites.BODY), count, seconds
     ),
     clients=80,
-    peak_s=8,
+    peak_s=3,
     load_s=3,
     warm_up_s=6,
     by_hand=by_hand,

@@ -1,6 +1,7 @@
 """WordPress and MariaDB in 1 GiB, on prefork with mod_php and TLS; 8 visitors a second.
 
 Each fetches a post, then 10 files over six connections that it leaves open, or gives up after 5 s.
+Each entrant is warmed up for 2 s first.
 """
 
 from __future__ import annotations
@@ -34,8 +35,9 @@ SCENARIO = Scenario(
     site=site,
     load=visits,
     clients=8,
-    peak_s=12,
+    peak_s=10,
     load_s=5,
+    warm_up_s=2,
     by_hand=setting({"KeepAlive": "Off", **prestarted(30)}),
     by_hand_means="`KeepAlive Off` and 30 workers: the best that keeps prefork",
     latencies=("page_ms",),
