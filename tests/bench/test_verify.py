@@ -16,7 +16,7 @@ from tuner.model.options import Options
 from tuner.model.plan import Effect
 from tuner.model.process import CgroupLimit, Neighbour
 from tuner.model.setting import Setting
-from tuner.model.shadow import WHOLE, GroupLimits
+from tuner.model.shadow import WHOLE, GroupLimits, NoRoomError
 from tuner.model.units import GIB, MIB
 from tuner.model.verification import Conditions, Pace, Run, Verification
 from tuner.render.verification import verification_data, verification_lines
@@ -182,7 +182,7 @@ def test_a_shadow_is_held_to_the_real_limit_or_to_what_can_be_spared():
     ],
 )
 def test_refuses_where_the_memory_is_lacking(label, need, options):
-    with pytest.raises(InputError, match="lower --concurrency"):
+    with pytest.raises(NoRoomError, match="may need"):
         holding(label, need, **options)
 
 
@@ -251,3 +251,23 @@ def run(rate=100, p99=10, failed=0, kills=0):
 )
 def test_verdict(a, b, verdict):
     assert contest(lambda: a, lambda: b, 3).verdict is verdict
+
+
+def reported(a_runs, b_runs):
+    result = contest(iter(a_runs).__next__, iter(b_runs).__next__, len(a_runs))
+    return " ".join(" ".join(verification_lines(Verification((), contest=result))).split())
+
+
+def test_a_verdict_says_what_decided_it_and_what_did_not():
+    text = reported([run(failed=8), run(), run()], [run(70), run(86), run(106)])
+
+    assert "With the plan 0 requests failed (0.0%), against 8 (0.3%) without it." in text
+    assert "The 0.86× in throughput is within the noise" in text
+    assert "Failed 8 0 better" in text
+    assert "no measurable difference" not in text
+
+
+def test_a_verdict_names_the_gain_that_it_overrules():
+    text = reported([run()] * 3, [run(200, p99=50)] * 3)
+
+    assert "With the plan p99 is 5.00× as long, although throughput is 2.00×." in text

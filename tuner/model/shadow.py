@@ -15,6 +15,10 @@ class ShadowError(InputError):
     """A shadow that did not start, or did not answer."""
 
 
+class NoRoomError(InputError):
+    """A shadow that could take the real server's memory."""
+
+
 @dataclass(frozen=True)
 class Site:
     """What the URLs ask for, as a client of the real server would."""

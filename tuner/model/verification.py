@@ -65,10 +65,18 @@ class Contest:
         return least > SWAMPED_SHARE and self.verdict is Verdict.SAME
 
     @property
+    def kills_differ(self) -> bool:
+        return bool(self.a.oom_kills) != bool(self.b.oom_kills)
+
+    @property
+    def p99_counts(self) -> bool:
+        """A server that drops requests answers the rest sooner, which is no merit."""
+        return self.reliability is Verdict.SAME
+
+    @property
     def verdict(self) -> Verdict:
         verdicts = {self.throughput.verdict, self.reliability}
-        # A server that drops requests answers the rest sooner, which is no merit.
-        if self.p99 and self.reliability is Verdict.SAME:
+        if self.p99 and self.p99_counts:
             verdicts.add(self.p99.verdict)
         return next((x for x in (Verdict.WORSE, Verdict.BETTER) if x in verdicts), Verdict.SAME)
 

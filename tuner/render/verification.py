@@ -29,6 +29,7 @@ from tuner.render.table import table_lines
 SCHEMA = 1
 Json = dict[str, Any]
 _WIDEST_INTERVAL = 100  # Times its lower end. Past that, the digits say nothing.
+_NOTICEABLE = 0.05
 _MOST_NAMED, _LONGEST_CHANGE = 8, 60
 _STYLES = {Verdict.BETTER: GREEN, Verdict.WORSE: RED, Verdict.SAME: BOLD}
 
@@ -53,6 +54,7 @@ def verification_lines(found: Verification) -> Iterator[str]:
         verdict = found.contest.verdict
         yield ""
         yield f"Verdict: {paint(verdict.value, _STYLES[verdict])}. The responses are the same."
+        yield from wrap(_reason(found.contest), "  ")
     yield from _notes(found.notes, apart=found.conditions is not None)
 
 
@@ -71,6 +73,35 @@ def _swamped(result: Contest) -> str:
         f" current settings, and {result.b.level.failed:,} with the recommended."
         " Lower --concurrency, raise --duration, or try when the CPUs are free."
     )
+
+
+def _reason(result: Contest) -> str:
+    """What decided the verdict, then each figure that seems to speak against it."""
+    verdict, rate, p99 = result.verdict, result.throughput, result.p99
+    a, b = result.a, result.b
+    reliability = (
+        f"{counted(b.level.failed, 'request')} failed ({b.level.failed_share:.1%}), against"
+        f" {a.level.failed:,} ({a.level.failed_share:.1%}) without it"
+    )
+    if result.kills_differ:
+        kills = counted(b.oom_kills or 0, "OOM kill")
+        reliability = f"the server had {kills}, against {a.oom_kills} without it"
+    figures = [
+        (result.reliability, reliability),
+        (rate.verdict, f"throughput is {_number(rate.ratio)}×"),
+    ]
+    if p99 and result.p99_counts:
+        figures.append((p99.verdict, f"p99 is {_number(p99.ratio)}× as long"))
+    if verdict is Verdict.SAME:
+        return "Throughput and p99 changed by under 5%, or within the noise of these trials."
+    reason = "With the plan " + ", and ".join(words for x, words in figures if x is verdict)
+    if against := [words for x, words in figures if x not in (verdict, Verdict.SAME)]:
+        reason += f", although {' and '.join(against)}"
+    if rate.verdict is Verdict.SAME and abs(rate.ratio - 1) >= _NOTICEABLE:
+        reason += f". The {_number(rate.ratio)}× in throughput is within the noise of these trials"
+    if p99 and p99.verdict is not Verdict.SAME and not result.p99_counts:
+        reason += ". p99 does not count, since it leaves out the requests that failed"
+    return f"{reason}."
 
 
 def optimization_lines(found: Optimization, plan: Plan) -> Iterator[str]:
@@ -132,27 +163,39 @@ def _conditions(given: Conditions) -> Iterator[str]:
 
 
 def _table(result: Contest, a: str, b: str) -> Iterator[str]:
-    sides = (result.a, result.b)
+    sides, mark = (result.a, result.b), _mark(result.reliability)
     rows = [
         (f"{len(result.a.runs)} trials each", a, b, "Ratio (interval)", ""),
-        _row("Requests/s", result.throughput),
-        *([_row("p99, ms", result.p99)] if result.p99 else []),
-        ("Failed", *(f"{side.level.failed:,}" for side in sides), "", ""),
+        _row("Requests/s", result.throughput, counts=True),
+        *([_row("p99, ms", result.p99, counts=result.p99_counts)] if result.p99 else []),
+        (
+            "Failed",
+            *(f"{x.level.failed:,}" for x in sides),
+            "",
+            "" if result.kills_differ else mark,
+        ),
     ]
     if result.a.oom_kills is not None:
-        rows.append(("OOM kills", *(str(side.oom_kills) for side in sides), "", ""))
+        kills = (str(side.oom_kills) for side in sides)
+        rows.append(("OOM kills", *kills, "", mark if result.kills_differ else ""))
     header, *lines = table_lines(rows, right=(1, 2, 3), indent="")
     yield paint(header, BOLD)
     yield from lines
 
 
-def _row(name: str, compared: Comparison) -> tuple[str, ...]:
+def _row(name: str, compared: Comparison, *, counts: bool) -> tuple[str, ...]:
     ratio = f"{_number(compared.ratio)}×"
     if compared.interval and compared.interval[1] > compared.interval[0] * _WIDEST_INTERVAL:
         ratio += " (too wide)"
     elif compared.interval:
         ratio += " ({}-{})".format(*map(_number, compared.interval))
-    return name, _number(compared.a), _number(compared.b), ratio, compared.verdict.value
+    mark = _mark(compared.verdict) if counts else ""
+    return name, _number(compared.a), _number(compared.b), ratio, mark
+
+
+def _mark(verdict: Verdict) -> str:
+    """Only the rows that bear on the verdict have one."""
+    return "" if verdict is Verdict.SAME else verdict.value
 
 
 def _number(value: float | None) -> str:
@@ -174,6 +217,7 @@ def verification_data(found: Verification) -> Json:
     return {
         "schema": SCHEMA,
         "verdict": verdict.value if verdict and not swamped else None,
+        "reason": _reason(found.contest) if found.contest and not swamped else None,
         "same_responses": not (found.differences or found.refusal) if found.conditions else None,
         "differences": [asdict(each) for each in found.differences],
         "error": found.refusal or swamped or None,

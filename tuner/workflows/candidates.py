@@ -52,7 +52,7 @@ class Candidates:
         main = rig.reference.facts.servers.main
         self._mpm = known(rig.reference.facts.apache.config.mpm) or ""
         self._threads = known(main.setting("ThreadsPerChild").number) or 1
-        self._dynamic = any(page.dynamic for page in rig.pages.values())
+        self._dynamic = rig.dynamic
         self._sizes = self._measured_sizes(budget, first)
         rig.adopt_sizes(self._sizes)
         self._pools = {f"{use.key} {CHILDREN}": use for use in rig.reference.pools}

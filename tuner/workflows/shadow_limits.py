@@ -12,11 +12,10 @@ from tuner.bench.shadow.cgroups import CONTROLLERS, Cgroups, used_bytes
 from tuner.budget import limits, workers
 from tuner.host.base import Host
 from tuner.model.budget import APACHE, Limit
-from tuner.model.errors import InputError
 from tuner.model.facts import Facts
 from tuner.model.options import Options
 from tuner.model.process import Cgroup, Neighbour, Service, Unit
-from tuner.model.shadow import WHOLE, GroupLimits, Program
+from tuner.model.shadow import WHOLE, GroupLimits, NoRoomError, Program
 from tuner.model.units import MIB, format_size
 from tuner.model.unknown import known
 from tuner.pools.apache import PLAIN_PROCESS_BYTES, apache_cgroup, plain_worker_bytes
@@ -156,15 +155,9 @@ def contained(
     doomed = machine_bytes is not None and held > machine_bytes
     wanted = f"the {label} configuration may need {format_size(need if not can_contain else held)}"
     if held < need and not can_contain:
-        raise InputError(
-            f"{wanted}, above its memory limit, and no cgroup can be made here to hold the shadow"
-            " to that limit; run as root, or lower --concurrency"
-        )
+        raise NoRoomError(f"{wanted}, above its limit, and no cgroup can be made to hold it")
     if held > spare and not (doomed and can_contain and label == "current"):
-        raise InputError(
-            f"not enough memory for a shadow: {wanted} under this load, and {format_size(spare)}"
-            " can be spared now; lower --concurrency, or test on a copy of this host"
-        )
+        raise NoRoomError(f"{wanted}, and {format_size(spare)} can be spared")
     notes = []
     if held > spare:
         notes.append(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tuner.bench.driver import find_generator, run_trial
 from tuner.bench.shadow import apache, fence, responses
@@ -19,33 +19,38 @@ from tuner.model.bench import Load, Trial
 from tuner.model.budget import APACHE
 from tuner.model.errors import InputError
 from tuner.model.patch import FileChange
-from tuner.model.shadow import LOOPBACK, Response, ShadowError, Site
+from tuner.model.shadow import LOOPBACK, NoRoomError, ShadowError, Site
+from tuner.model.units import counted
 from tuner.model.unknown import known
 from tuner.model.verification import Conditions, Difference, Pace, Run, Workload
 from tuner.probe.processes import read_memory
+from tuner.render.plain import printable
 from tuner.workflows.advise import demand_of
-from tuner.workflows.shadow_database import within_connections
+from tuner.workflows.shadow_database import crowding, within_connections
 from tuner.workflows.shadow_design import Designer, Side
+from tuner.workflows.shadow_reach import changed_limits, most_that_fit
+from tuner.workflows.shadow_urls import Page, after_redirects, fault_of, suggested_paths
 from tuner.workflows.subject import Subject
 
 DEFAULT_CLIENTS = 64
-MOST_SUGGESTED = 5
+MOST_CHOSEN_CLIENTS = 1000  # To pass a limit. A larger load is for the user to ask for.
+MOST_REDIRECTS = 4
+MEASURING_CLIENTS, MEASURING_S = 4, 3
 FETCHES = 3  # Of each page, to tell what differs between two requests to the same server.
 MOST_MEASURED_WORKERS = 32
 QUEUES_IN_A_TRIAL = 1.6  # How often every client should get a turn, at the least.
 MOST_LENGTHENING = 4
+_ELSEWHERE = "test on a larger copy of this host"
 
 Tell = Callable[[str], None]
-
-
-@dataclass(frozen=True)
-class Page:
-    responses: tuple[Response, ...]
-    dynamic: bool  # A backend made it, or would have.
+Variant = tuple[str, Sequence[FileChange]]  # A label, and the files that make the side.
 
 
 class Rig:
-    """`reference` is the side that the others are compared with. It must serve every URL."""
+    """`reference` is the side that the others are compared with. It must serve every URL.
+
+    The load is chosen to fit in memory with it and with the `rivals`, and to tell them apart.
+    """
 
     def __init__(
         self,
@@ -53,24 +58,33 @@ class Rig:
         advice: Advice,
         workload: Workload,
         pace: Pace,
-        reference: tuple[str, Sequence[FileChange]],
+        tell: Tell,
+        reference: Variant,
+        *rivals: Variant,
     ) -> None:
-        self._workload, self._pace = workload, pace
-        self._designer = Designer(subject, advice, allow_backends=workload.allow_backends)
-        self.site = site_of(workload.urls or _suggested(advice), advice.facts.servers)
-        self.clients, basis = _at_work(advice, *_clients(advice))
-        if workload.allow_backends:
-            self.clients, basis = within_connections(advice, self.clients, basis)
-        self.reference = self.side(*reference)
-        self._generator = find_generator(load=self._load(self.reference, pace.duration_s))
+        self._advice, self._workload, self._pace = advice, workload, pace
+        backends = workload.allow_backends
+        self._designer = Designer(subject, advice, allow_backends=backends)
         self.notes: list[str] = []
         self._lengthened_s: dict[int, float] = {}
+        self._measured_bytes: dict[str, int] = {}
+        urls = workload.urls or suggested_paths(advice.facts, allow_backends=backends)
+        self.site, self.clients = site_of(urls, advice.facts.servers), 1
         try:
-            self.pages = self._usable(self._fetch(self.reference))
+            self.pages = self._usable(self._followed(reference), tell)
+            self.site = replace(
+                self.site, paths=tuple(x for x in self.site.paths if x in self.pages)
+            )
+            self._sides = [self.side(*each) for each in (reference, *rivals)]
         except ShadowError as error:
-            raise InputError(f"the {self.reference.label} shadow does not work: {error}") from None
-        self.site = replace(self.site, paths=tuple(x for x in self.site.paths if x in self.pages))
-        self.reference = self.side(*reference)  # Now it serves only the paths that stay.
+            raise InputError(f"the {reference[0]} shadow does not work: {error}") from None
+        except NoRoomError as error:
+            raise InputError(f"not even one client fits: {error}; {_ELSEWHERE}") from None
+        self.dynamic = any(page.dynamic for page in self.pages.values())
+        self._changed = changed_limits(self._sides, dynamic=self.dynamic)
+        self._generator = find_generator(load=self._load(self._sides[0], pace.duration_s))
+        self.clients, basis = self._fitted(*self._wanted_clients())
+        self.reference = self.side(*reference)
         urls = tuple(map(self.site.url, self.site.paths))
         name = self._generator.name
         self.conditions = Conditions(urls, not workload.urls, self.clients, basis, name, pace)
@@ -79,17 +93,77 @@ class Rig:
         return self._designer.side(label, files, self.site, self.clients)
 
     def adopt_sizes(self, worker_bytes: dict[str, int]) -> None:
-        """Measured ones, in place of the budget's."""
-        self._designer.worker_bytes.update(worker_bytes)
+        """Measured ones, in place of the budget's. Those that the load was fitted with stay."""
+        self._designer.worker_bytes.update(worker_bytes | self._measured_bytes)
 
     def has_room(self, counts: dict[str, int]) -> bool:
         """For the reference with these limits on workers, by consumer key."""
-        side = self.reference
+        return not self._lack([self.reference], self.clients, counts)
+
+    def out_of_reach(self) -> Iterator[str]:
+        """One note on the changed limits that this load does not put to the test."""
+        unmet = [limit for limit in self._changed if self.clients <= limit.lower]
+        if not unmet:
+            return
+        needed = unmet[-1].telling_clients
+        way_out = f"Give --concurrency {needed} to test it."
+        if self._lack(self._sides, needed, {}):
+            way_out = f"No load that would test it fits in memory here, so {_ELSEWHERE}."
+        elif self._workload.allow_backends and crowding(self._advice, needed):
+            way_out = f"More would take the real site's database connections, so {_ELSEWHERE}."
+        yield (
+            f"A load of {counted(self.clients, 'client')} stays within"
+            f" {' and '.join(map(str, unmet))}, so that change was not tested. {way_out}"
+        )
+
+    def _wanted_clients(self) -> tuple[int, str]:
+        advice = self._advice
+        clients, basis = _at_work(advice, *_clients(advice))
+        if self._changed and not _is_given(advice):
+            first = self._changed[0]
+            if clients < first.telling_clients <= MOST_CHOSEN_CLIENTS:
+                clients, basis = first.telling_clients, f"enough to pass {first}"
+        if self._workload.allow_backends:
+            return within_connections(advice, clients, basis)
+        return clients, basis
+
+    def _fitted(self, wanted: int, basis: str) -> tuple[int, str]:
+        def fits(clients: int) -> bool:
+            return not self._lack(self._sides, clients, {})
+
+        if not fits(wanted) and self._workload.allow_backends:
+            self._measure_workers(most_that_fit(min(wanted, MEASURING_CLIENTS), fits))
+        clients = most_that_fit(wanted, fits)
+        if clients == wanted:
+            return wanted, basis
+        if not _is_given(self._advice):
+            return clients, "the most that fit in memory"
+        way_out = f"give --concurrency {clients}"
+        if self._changed and clients <= self._changed[0].lower:
+            way_out = f"no load that passes {self._changed[0]} fits, so {_ELSEWHERE}"
+        raise InputError(f"{self._lack(self._sides, wanted, {})}; {way_out}")
+
+    def _measure_workers(self, clients: int) -> None:
+        """The budget's size is a guess, or is of other pages than the shadow will serve."""
+        side, self.clients = self._sides[0], clients
+        with running(side.blueprint, self._designer.cgroups) as shadow:
+            trial = run_trial(self._generator, self._load(side, MEASURING_S))
+            sizes = dict(_worker_bytes(shadow, side, most=clients))
+        if (trial.requests or 0) - trial.failed < clients * len(self.site.paths):
+            return  # Some workers may not have run a page yet.
+        threads = known(side.facts.servers.main.setting("ThreadsPerChild").number) or 1
+        for key in self._designer.worker_bytes.keys() & sizes.keys():
+            self._measured_bytes[key] = sizes[key] // (threads if key == APACHE else 1)
+        self.adopt_sizes({})
+
+    def _lack(self, sides: Sequence[Side], clients: int, counts: dict[str, int]) -> str:
+        """Why memory does not hold one of these sides, or nothing."""
         try:
-            self._designer.contained(side.label, side.facts, side.pools, self.clients, counts)
-        except InputError:
-            return False
-        return True
+            for side in sides:
+                self._designer.contained(side.label, side.facts, side.pools, clients, counts)
+        except NoRoomError as error:
+            return str(error)
+        return ""
 
     def differences(self, side: Side) -> tuple[Difference, ...]:
         """From the reference's responses."""
@@ -150,25 +224,32 @@ class Rig:
         with running(side.telling, self._designer.cgroups) as shadow:
             return dict(_pages(shadow, self.site))
 
-    def _usable(self, pages: dict[str, Page]) -> dict[str, Page]:
-        faults = {path: fault for path, page in pages.items() if (fault := self._fault(page))}
-        said = [f"{self.site.url(path)} {fault}" for path, fault in faults.items()]
-        if faults and (self._workload.urls or len(faults) == len(pages)):
-            lead = "" if self._workload.urls else "found no URL to test, so name one: "
-            raise InputError(lead + "; ".join(said))
-        self.notes += (f"Left out: {each}." for each in said)
-        return {path: page for path, page in pages.items() if path not in faults}
+    def _followed(self, reference: Variant) -> dict[str, Page]:
+        """Moves the site to where its redirects end."""
+        first, servers = self.site, self._advice.facts.servers
+        pages = self._fetch(self.side(*reference))
+        for _ in range(MOST_REDIRECTS):
+            site = after_redirects(self.site, pages, servers, named=bool(self._workload.urls))
+            if site == self.site:
+                break
+            self.site = site
+            pages = self._fetch(self.side(*reference))
+        if first.url("") != self.site.url(""):
+            self.notes.append(f"Followed the redirect from {first.url('')} to {self.site.url('')}.")
+        return pages
 
-    def _fault(self, page: Page) -> str:
-        if page.dynamic and not self._workload.allow_backends:
-            return (
-                "is served by PHP, CGI or a proxied backend, which can reach the real database,"
-                f" so it needs {fence.FLAG}"
-            )
-        last = page.responses[-1]
-        if "location" in last.headers and last.status // 100 == 3:
-            return f"redirects to {last.headers['location']}, so test that URL"
-        return "" if last.status // 100 == 2 else f"answers {last.status} in the shadow"
+    def _usable(self, pages: dict[str, Page], tell: Tell) -> dict[str, Page]:
+        backends, named = self._workload.allow_backends, self._workload.urls
+        faults = {path: fault_of(page, allow_backends=backends) for path, page in pages.items()}
+        said = [f"{self.site.url(path)} {fault}" for path, fault in faults.items() if fault]
+        if said and (named or len(said) == len(pages)):
+            for each in said:
+                tell(f"{printable(each)}.")
+            if not backends and any(page.dynamic for page in pages.values()):
+                raise InputError(f"give {fence.FLAG} if the load may reach the real database")
+            raise InputError("name a URL or a path that this Apache answers with 2xx")
+        self.notes += (f"Left out: {each}." for each in said)
+        return {path: page for path, page in pages.items() if not faults[path]}
 
 
 def _pages(shadow: Shadow, site: Site) -> Iterator[tuple[str, Page]]:
@@ -183,11 +264,8 @@ def _pages(shadow: Shadow, site: Site) -> Iterator[tuple[str, Page]]:
         logged, blocked = len(handlers), refusals
 
 
-def _suggested(advice: Advice) -> list[str]:
-    logs = advice.facts.evidence.logs
-    busiest = logs.traffic.busiest if logs and logs.traffic else ()
-    paths = (x.path for x in busiest if x.path.startswith("/") and "server-status" not in x.path)
-    return list(paths)[:MOST_SUGGESTED] or ["/"]
+def _is_given(advice: Advice) -> bool:
+    return bool(advice.options.concurrency or advice.profile.concurrency)
 
 
 def _clients(advice: Advice) -> tuple[int, str]:
@@ -216,7 +294,9 @@ def _at_work(advice: Advice, connections: int, basis: str) -> tuple[int, str]:
     return clients, f"the active ones of {connections} connections, {basis}"
 
 
-def _worker_bytes(shadow: Shadow, side: Side) -> Iterator[tuple[str, int]]:
+def _worker_bytes(
+    shadow: Shadow, side: Side, most: int = MOST_MEASURED_WORKERS
+) -> Iterator[tuple[str, int]]:
     host = LiveHost()
     processes = known(host.processes()) or ()
     # Each consumer's master, and how its workers' titles end.
@@ -228,6 +308,6 @@ def _worker_bytes(shadow: Shadow, side: Side) -> Iterator[tuple[str, int]]:
             if process.parent_pid == shadow.pids[program]
             and " ".join(process.argv).strip().endswith(title)
         ]
-        busiest = sorted(children, key=lambda process: -process.cpu_s)[:MOST_MEASURED_WORKERS]
+        busiest = sorted(children, key=lambda process: -process.cpu_s)[:most]
         if sizes := list(filter(None, (read_memory(host, process.pid) for process in busiest))):
             yield key, workers.typical_bytes(sizes)

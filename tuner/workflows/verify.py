@@ -14,7 +14,6 @@ from tuner.model.options import Options
 from tuner.model.plan import Effect
 from tuner.model.selection import Selection
 from tuner.model.shadow import ShadowError
-from tuner.model.unknown import known
 from tuner.model.verification import Contest, Pace, Run, Verification, Workload
 from tuner.workflows.consult import consult
 from tuner.workflows.patching import proposal_for
@@ -45,15 +44,15 @@ def verify(
     work = _saved(plan_file, subject) if plan_file else work_of(proposal_for(subject, advice))
     if not work.files and not always:
         return Verification((), notes=("The plan is empty, so there is nothing to verify.",))
-    rig = Rig(subject, advice, workload, pace, ("current", ()))
+    rig = Rig(subject, advice, workload, pace, tell, ("current", ()), ("recommended", work.files))
     current, recommended = rig.reference, rig.side("recommended", work.files)
     notes = [*current.notes, *recommended.notes, *unreproduced(work.effects)]
     if current.blueprint == recommended.blueprint:
         notes.append("The plan changes nothing that a shadow has, so it cannot affect this load.")
         if not always:
             return Verification(work.effects, notes=tuple(dict.fromkeys(notes)))
-    else:
-        notes += _out_of_reach(rig, recommended, work.effects)
+    elif not rig.dynamic and any(effect.kind == "php-fpm" for effect in work.effects):
+        notes.append("No URL reaches PHP, so the changes to PHP-FPM cannot affect this load.")
     if workload.allow_backends and (warning := crowding(advice, rig.clients)):
         tell(warning)
     result, refusal, differences = None, "", None
@@ -63,7 +62,7 @@ def verify(
         refusal = str(error)
     if not refusal and not differences:
         result = race(rig, current, recommended, pairs, tell)
-        notes += load_notes(result)
+        notes += (*(() if result.swamped else rig.out_of_reach()), *load_notes(result))
     return Verification(
         work.effects,
         rig.conditions,
@@ -107,19 +106,3 @@ def _saved(path: str, subject: Subject) -> Work:
     if stale := stale_files(work, host, fingerprints(host, subject.facts, work.effects)):
         raise InputError(f"the plan does not fit {stale[0]} as it is now; make it again", path)
     return work
-
-
-def _out_of_reach(rig: Rig, recommended: Side, effects: Sequence[Effect]) -> Iterator[str]:
-    """The planned changes that this load does not put to the test."""
-    dynamic = any(page.dynamic for page in rig.pages.values())
-    if not dynamic and any(effect.kind == "php-fpm" for effect in effects):
-        yield "No URL reaches PHP, so the changes to PHP-FPM cannot affect this load."
-    limits = [
-        known(side.facts.servers.main.setting("MaxRequestWorkers").number) or 0
-        for side in (rig.reference, recommended)
-    ]
-    if limits[0] != limits[1] and rig.clients < min(limits):
-        yield (
-            f"{rig.clients} clients reach neither MaxRequestWorkers {limits[0]} nor {limits[1]}, so"
-            " that change cannot affect this load; raise --concurrency."
-        )

@@ -72,6 +72,15 @@ def entrance(site: Site, servers: Servers) -> Entrance:
     return Entrance(listeners[0][2], (), servers.main)
 
 
+def is_served(site: Site, servers: Servers, *, same_name: bool) -> bool:
+    """Whether this Apache is the site's. `same_name` says that its name is known to lead here."""
+    if not any(port == str(site.port) for _, port, _ in _listeners(servers)):
+        return False
+    server = entrance(site, servers).server
+    named = same_name or _answers(server, site.host)
+    return named and server.serves_tls == (site.scheme == "https")
+
+
 def leads_to_real_server(line: Directive, servers: Servers) -> bool:
     """Whether it proxies to one of this Apache's own listeners."""
     flags = line.args[-1].strip("[]").lower().split(",") if line.args else []
