@@ -41,6 +41,7 @@ def test_a_currency_sign_is_read_or_refused_but_never_lost(load):
     text = "type;Price (€)\nt3.small;0,0208\n"
 
     assert {load(text.encode(x)).currency for x in ("utf-8", "cp1252", "utf-16")} == {"EUR"}
+    assert load(text.replace("Price", "Price\0")).currency == "EUR"
     with pytest.raises(InputError, match="save the sheet as CSV in UTF-8"):
         load(text.encode("utf-16-le"))
 

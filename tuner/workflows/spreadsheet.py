@@ -64,9 +64,9 @@ def _read(path: str) -> bytes:
 
 
 def _without_nulls(text: str, path: str) -> str:
-    """They do no harm among ASCII. Elsewhere one may be half of a character, such as a currency."""
+    """UTF-16 with no byte-order mark has one in each letter, and would lose a currency sign."""
     text = text.rstrip("\x1a\0")
-    if "\0" in text and re.search(r"[^\0\t\r\n -~]", text):
+    if "\0" in text[:2] and re.search(r"[^\0\t\r\n -~]", text):
         raise InputError("this is not text; save the sheet as CSV in UTF-8", path)
     return text.replace("\0", "")
 
