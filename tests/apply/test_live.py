@@ -4,20 +4,16 @@ import fcntl
 import json
 import os
 import pty
-import signal
 import subprocess
 import sys
-import threading
-from collections import Counter
-from contextlib import contextmanager
 
 import psutil
 import pytest
 
 from tests.apply.hosts import BURST, DROP_IN, MPM, SITE, etc_state, outcome, pins, saved_plan
+from tests.apply.traffic import load
 from tests.support.sandbox import ERROR_LOG
 
-# A signal cuts a single sleep short, which would hide whether the request was waited for.
 SLOW = "<?php $t = microtime(true) + $_GET['s']; while (microtime(true) < $t) usleep(5000); ?>done"
 TUNER = (sys.executable, "-m", "tuner")
 
@@ -35,29 +31,6 @@ def php(sandbox):
     running.write("/var/www/html/slow.php", SLOW)
     running.start()
     return running
-
-
-@contextmanager
-def load(box, *paths):
-    answers, stop = Counter(), threading.Event()
-
-    def client(path):
-        while not stop.wait(0.01):
-            try:
-                response = box.get(path)
-                answers[response.status, path == "/" or response.body == b"done"] += 1
-            except OSError as error:
-                answers[repr(error)] += 1
-
-    clients = [threading.Thread(target=client, args=(path,)) for path in paths]
-    for each in clients:
-        each.start()
-    try:
-        yield answers
-    finally:
-        stop.set()
-        for each in clients:
-            each.join()
 
 
 def test_apply_again_and_rollback_leave_the_first_tree(php):
@@ -125,7 +98,8 @@ def test_a_printed_reload_says_that_it_cuts_requests_and_its_remedy_works(php, t
         php.wait_for(lambda: sum(answers.values()) > 1)
         reload()
     assert list(answers) == [(200, True)]
-    assert "kills" not in said("diff")
+    assert "kills" not in (caution := said("diff"))
+    assert "cuts short a page that waits in sleep()" in caution
 
 
 def test_an_edit_that_was_never_loaded_is_named_before_and_after_it_breaks_the_site(box, tmp_path):
@@ -141,36 +115,17 @@ def test_an_edit_that_was_never_loaded_is_named_before_and_after_it_breaks_the_s
     assert failed["error"].endswith(f"earlier edits that were loaded too: {edit}")
 
 
-def test_php_fpm_goes_on_if_tuner_is_killed_while_it_is_paused(php, tmp_path):
-    plan = pins(tmp_path, php_fpm={"www": {"pm.max_children": 7}})
-    first, status = etc_state(php), php.path(f"/proc/{php.fpm_pid}/status")
-
-    with load(php, "/slow.php?s=1", "/slow.php?s=1.3") as answers:
-        with php.popen(*TUNER, "apply", "--yes", *plan, stdout=subprocess.DEVNULL) as applying:
-            php.wait_for(lambda: "stopped" in status.read_text(), "the pause")
-            applying.send_signal(signal.SIGKILL)
-        assert php.get("/slow.php?s=0").body == b"done"
-    assert list(answers) == [(200, True)]
-    notice = "from tuner.workflows.history import *; from tuner.host.live import *;"
-    said = php.run(sys.executable, "-c", f"{notice} print(unfinished_notice(LiveHost()))").stdout
-    assert "Apply 1 did not finish" in said
-    assert outcome(php, "apply", *plan)["number"] == 2  # It restores the first, then goes on.
-    outcome(php, "rollback")
-    assert etc_state(php) == first
-
-
 @pytest.mark.parametrize("activate", ["reload", "restart"])
 def test_what_passes_the_test_but_cannot_start_is_rolled_back(box, tmp_path, activate):
-    plan = saved_plan(box, tmp_path, {DROP_IN: "Listen 127.0.0.1:8099\n"}, activate=activate)
+    plan = saved_plan(
+        box, tmp_path, {DROP_IN: "CustomLog /proc/no.log common\n"}, activate=activate
+    )
     first = etc_state(box)
 
-    with box.socket() as squatter:
-        squatter.bind(("127.0.0.1", 8099))
-        squatter.listen()
-        failed = outcome(box, "apply", "--allow-restart", *plan, status=3)
+    failed = outcome(box, "apply", "--allow-restart", *plan, status=3)
 
     assert failed["result"] == "undone"
-    assert "AH00072" in failed["error"]
+    assert "AH00649" in failed["error"]
     assert etc_state(box) == first
     assert box.get("/").status == 200
 

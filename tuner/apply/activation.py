@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from pathlib import Path
 
 from tuner.apply import apache, fpm
 from tuner.apply.commands import require, run
+from tuner.apply.detached import detached
 from tuner.model.applying import ApplyError, Services
 from tuner.model.plan import Action, Step
 
@@ -22,24 +24,32 @@ def perform(step: Step, services: Services, *, may_cut: bool, revive: bool = Fal
             key, _, value = command[-1].partition("=")
             _path_of(key).write_text(f"{value}\n")
     elif step.action in (Action.RELOAD, Action.RESTART):
-        assert services.apache
-        if revive and apache.find_parent(services.apache) is None:
-            apache.revive(services.apache)
-        elif step.action is Action.RELOAD:
-            apache.reload(services.apache, step.commands[0])
-        else:
-            apache.restart(services.apache, step.commands)
+        detached(partial(_activate_apache, step, services, revive))
     elif step.action in (Action.RELOAD_FPM, Action.RESTART_FPM):
-        service = next(each for each in services.fpms if each.name == step.subject)
-        if revive and fpm.find_master(service) is None:
-            fpm.restart(service, service.start)
-        elif step.action is Action.RELOAD_FPM:
-            fpm.reload(service, step.commands[0], may_cut=may_cut)
-        else:
-            fpm.restart(service, step.commands[0])
+        detached(partial(_activate_fpm, step, services, may_cut, revive))
     else:
         for command in step.commands:
             require(command, run(command, _OLD_MOUNT_CALL if step.action is Action.REMOUNT else {}))
+
+
+def _activate_apache(step: Step, services: Services, revive: bool) -> None:
+    assert services.apache
+    if revive and apache.find_parent(services.apache) is None:
+        apache.revive(services.apache)
+    elif step.action is Action.RELOAD:
+        apache.reload(services.apache, step.commands[0])
+    else:
+        apache.restart(services.apache, step.commands)
+
+
+def _activate_fpm(step: Step, services: Services, may_cut: bool, revive: bool) -> None:
+    service = next(each for each in services.fpms if each.name == step.subject)
+    if revive and fpm.find_master(service) is None:
+        fpm.restart(service, service.start)
+    elif step.action is Action.RELOAD_FPM:
+        fpm.reload(service, may_cut=may_cut)
+    else:
+        fpm.restart(service, step.commands[0])
 
 
 def live_sysctl(key: str) -> str | None:

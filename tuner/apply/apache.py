@@ -5,16 +5,21 @@ from __future__ import annotations
 import os
 import resource
 import signal
+import subprocess
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from tuner.apply.commands import children, processes, require, run, wait_for
+from tuner.apply.commands import COMMAND_TIMEOUT_S, children, processes, require, run, wait_for
+from tuner.apply.inheritance import take_on
+from tuner.apply.sockets import listening
 from tuner.host.base import Process
 from tuner.model.applying import ApacheService, ApplyError, Command
 
 READY_S = 120  # Thousands of certificates can take a minute to load.
 STOP_S = 60
+GRACE_S = 5  # What requests in progress get, once a graceful stop has closed the ports.
 # After its start command has returned, httpd has this long to show a process.
 APPEAR_S = 1.0
 # Without a PID file, nothing shows when the files have been read again.
@@ -82,7 +87,8 @@ def _stop(service: ApacheService, command: Command) -> None:
     parent = find_parent(service)
     if parent is None:
         return
-    if run(command, service.env).status:  # `-k stop` needs files that httpd accepts.
+    # `-k stop` needs files that httpd accepts.
+    if run(command, service.env, meanwhile=_hurrying(parent)).status:
         os.kill(parent.pid, signal.SIGTERM)
     if not wait_for(lambda: all(x.pid != parent.pid for x in processes()), STOP_S):
         raise ApplyError(f"Apache did not stop within {STOP_S} s")
@@ -91,7 +97,8 @@ def _stop(service: ApacheService, command: Command) -> None:
 def _start(service: ApacheService, command: Command) -> None:
     others = {process.pid for process in processes()}
     prepare = None if command[0] == "systemctl" else lambda: _take_its_place(service)
-    require(command, run(command, _environment(service, command), prepare))
+    hurry = _hurrying(find_parent(service))
+    require(command, run(command, _environment(service, command), prepare, hurry))
     appear_by = time.monotonic() + APPEAR_S
 
     def ready() -> bool:
@@ -107,12 +114,33 @@ def _start(service: ApacheService, command: Command) -> None:
         raise ApplyError(f"Apache did not start within {READY_S} s")
 
 
+def _hurrying(parent: Process | None) -> Callable[[subprocess.Popen[bytes]], None] | None:
+    """A unit may stop httpd gracefully: the site is then down until the last download ends."""
+    if parent is None or not _has_ports(parent.pid):
+        return None
+
+    def hurry(stopping: subprocess.Popen[bytes]) -> None:
+        def is_over() -> bool:
+            return stopping.poll() is not None or all(x.pid != parent.pid for x in processes())
+
+        closed = wait_for(lambda: is_over() or not _has_ports(parent.pid), COMMAND_TIMEOUT_S)
+        if closed and not wait_for(is_over, GRACE_S):
+            with suppress(ProcessLookupError):
+                os.kill(parent.pid, signal.SIGTERM)
+
+    return hurry
+
+
+def _has_ports(pid: int) -> bool:
+    try:
+        return any(not isinstance(each.address, str) for each in listening(pid))
+    except OSError:
+        return False
+
+
 def _take_its_place(service: ApacheService) -> None:
-    """A script hands down its caller's cgroups and limits: make them those that Apache had."""
-    for path in service.cgroups:
-        with suppress(OSError):
-            Path(path).write_text("0")
-    if service.open_files:
+    take_on(service.traits, service.cgroups)
+    if service.open_files and not service.traits:  # All that an older journal entry knows.
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         with suppress(OSError, ValueError):
             resource.setrlimit(

@@ -29,7 +29,7 @@ class Finished(NamedTuple):
 def run(
     command: Command,
     env: Mapping[str, str] | None = None,
-    prepare: Callable[[], None] | None = None,
+    prepare: Callable[[], object] | None = None,
     meanwhile: Callable[[subprocess.Popen[bytes]], None] | None = None,
 ) -> Finished:
     """`prepare` runs in the new process, before the command; `meanwhile` runs in this one."""

@@ -1,26 +1,19 @@
-"""Reloads PHP-FPM without losing a request.
-
-On its own, the master gives its workers `process_control_timeout` to finish, which is no time at
-all by default, and the running master's value is the one that counts. So tuner ends the workers
-itself: it pauses the master, so that it forks no others, and asks each worker to quit after its
-request. New requests wait in the listen queue, which stays open across the reload.
-"""
+"""Reloads and starts PHP-FPM, and waits until its pools answer."""
 
 from __future__ import annotations
 
 import os
-import re
 import signal
 import socket
 import struct
-import subprocess
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import partial
 
 from tuner.apply.addresses import family_of, local_address
-from tuner.apply.commands import PATH, children, processes, require, run, wait_for
+from tuner.apply.commands import children, processes, require, run, wait_for
+from tuner.apply.fpm_drain import Drain
+from tuner.apply.inheritance import take_on
 from tuner.host.base import Process
 from tuner.model.applying import ApplyError, Command, FpmService
 from tuner.model.units import counted
@@ -38,45 +31,49 @@ class StillBusyError(ApplyError):
     """PHP-FPM was left running as it was."""
 
 
-def title_of(process: Process) -> str:
-    return process.title
-
-
 def find_master(service: FpmService) -> Process | None:
     titled = {x.pid: x for x in processes() if x.title == service.title and x.uid == service.uid}
     return next((x for x in titled.values() if x.parent_pid not in titled), None)
 
 
-def reload(service: FpmService, command: Command, *, may_cut: bool) -> None:
+def reload(service: FpmService, *, may_cut: bool) -> None:
+    """By the signal that its unit would send: systemctl can take longer than the workers wait."""
     master = find_master(service)
     if master is None:
         raise ApplyError(f"{service.name} is no longer running")
     answering = [address for address in service.sockets if _answers(address)]
-    with _paused(master.pid) as resume:
-        busy = _drain(master.pid)
-        if busy and not may_cut:
+    with ExitStack() as holding:
+        drain = None
+        try:
+            drain = holding.enter_context(closing(Drain(master.pid)))
+            obstacle = "" if wait_for(drain.all_parked, DRAIN_S) else _still_busy(drain)
+        except OSError as error:
+            obstacle = f"tuner cannot see its workers' sockets ({error.strerror or error})"
+        if obstacle and not may_cut:
             raise StillBusyError(
-                f"{service.name} was not reloaded: {counted(len(busy), 'worker')} still had a"
-                f" request or an open connection after {DRAIN_S} s. Try again, or let"
-                " --allow-restart cut them short"
+                f"{service.name} was not reloaded: {obstacle}. --allow-restart reloads it even so,"
+                " which cuts the requests in progress short"
             )
-        if command[0] == "systemctl":
-
-            def resume_once_told(process: subprocess.Popen[bytes]) -> None:
-                wait_for(lambda: process.poll() is not None or _told(master.pid), READY_S)
-                resume()
-
-            require(command, run(command, meanwhile=resume_once_told))
-        else:
-            os.kill(master.pid, signal.SIGUSR2)
-    wait_for(lambda: not busy & children(master.pid), READY_S)
+        old = children(master.pid) if obstacle or not drain else drain.workers
+        os.kill(master.pid, signal.SIGUSR2)
+        if drain:
+            drain.see_out()
+    wait_for(lambda: not old & children(master.pid), READY_S)
     _wait_until_up(service, answering)
+
+
+def _still_busy(drain: Drain) -> str:
+    if not drain.busy:
+        return f"its pools were never all between two requests within {DRAIN_S} s"
+    workers = counted(len(drain.busy), "worker")
+    return f"{workers} still had a request or an open connection after {DRAIN_S} s"
 
 
 def restart(service: FpmService, command: Command) -> None:
     if not command:
         raise ApplyError(f"{service.name} is not running, and tuner has no way to start it")
-    require(command, run(command))
+    prepare = partial(take_on, service.traits, service.cgroups)
+    require(command, run(command, prepare=None if command[0] == "systemctl" else prepare))
     _wait_until_up(service, [])
 
 
@@ -91,47 +88,6 @@ def _wait_until_up(service: FpmService, sockets: list[str]) -> None:
 
 def _asking(address: str) -> Callable[[], bool]:
     return lambda: _answers(address)
-
-
-@contextmanager
-def _paused(pid: int) -> Iterator[Callable[[], None]]:
-    """A process of its own resumes the master when its pipe closes, even if tuner is killed."""
-    script = 'read -r _; kill -CONT "$0"'
-    with subprocess.Popen(
-        ("/bin/sh", "-c", script, str(pid)),
-        env={"PATH": PATH},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    ) as guard:
-        assert guard.stdin
-        os.kill(pid, signal.SIGSTOP)
-        yield guard.stdin.close
-
-
-def _drain(master: int) -> set[int]:
-    """Returns the workers that did not end in time."""
-    asked: set[int] = set()
-
-    def none_left() -> bool:
-        workers = children(master)
-        for pid in workers - asked:
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGQUIT)
-        asked.update(workers)
-        return not workers
-
-    time.sleep(0.05)  # A fork that was under way when the master was paused still completes.
-    return set() if wait_for(none_left, DRAIN_S) else children(master)
-
-
-def _told(pid: int) -> bool:
-    """Whether the signal to reload is waiting for the paused master."""
-    with suppress(OSError):
-        masks = re.findall(r"^ShdPnd:\s*(\w+)", Path(f"/proc/{pid}/status").read_text(), re.M)
-        return any(int(mask, 16) >> (signal.SIGUSR2 - 1) & 1 for mask in masks)
-    return False
 
 
 def _answers(listen: str) -> bool:

@@ -61,6 +61,7 @@ class Apache:
     service: Optional[Service] = None
     unit: Optional[Unit] = None
     open_files: Fact[OpenFiles] = NOT_PROBED
+    pid_file: Optional[str] = None
     # What the live server shows of its settings, by directive name ("MPM" for the MPM).
     # Where no file has changed since the last load, other values are inferred from the files.
     running: dict[str, str] = field(default_factory=dict)

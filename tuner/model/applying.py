@@ -65,6 +65,19 @@ class Work(Outline):
 
 
 @dataclass(frozen=True)
+class Traits:
+    """What a process inherits from whoever starts it."""
+
+    nice: int
+    scheduler: tuple[int, int]  # The policy, and the priority within it.
+    io_priority: tuple[int, int]  # The class, and the level within it.
+    cpus: tuple[int, ...]
+    oom_score_adj: int
+    umask: Optional[int]
+    limits: tuple[tuple[str, int, int], ...]  # Name, soft and hard, in the kernel's order.
+
+
+@dataclass(frozen=True)
 class ApacheService:
     """How to find the running Apache, and to bring it back when its files cannot be read."""
 
@@ -77,6 +90,7 @@ class ApacheService:
     env: dict[str, str] = field(repr=False)
     open_files: Optional[int] = None
     cgroups: tuple[str, ...] = ()  # The cgroup.procs files that a start by script joins.
+    traits: Optional[Traits] = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +100,8 @@ class FpmService:
     uid: int
     sockets: tuple[str, ...]
     start: Command = ()
+    cgroups: tuple[str, ...] = ()
+    traits: Optional[Traits] = None
 
 
 @dataclass(frozen=True)

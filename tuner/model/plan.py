@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Optional
@@ -98,6 +99,12 @@ class Step:
     action: Action
     subject: str = ""  # The PHP-FPM service or the mount point.
     caution: str = field(default="", compare=False)  # For whoever runs the commands without tuner.
+    line: str = field(default="", compare=False)  # To paste, where the bare commands are unsafe.
+
+    @property
+    def shell_lines(self) -> list[str]:
+        """What is printed for a person to paste."""
+        return [self.line] if self.line else [shlex.join(command) for command in self.commands]
 
     @property
     def outage(self) -> bool:

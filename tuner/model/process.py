@@ -70,6 +70,8 @@ class Unit:
     files: tuple[str, ...]  # The unit, then its drop-ins, in the order applied.
     # LimitNOFILE, LimitNPROC, TasksMax, MemoryMax, MemoryHigh and CPUQuota, where set.
     settings: dict[str, Setting] = field(default_factory=dict)
+    bypassed: bool = False  # Its server runs, and was started outside it.
+    stops_gracefully: bool = False  # KillSignal=SIGWINCH: httpd then waits for every request.
 
 
 @dataclass(frozen=True)

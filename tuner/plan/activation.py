@@ -6,12 +6,25 @@ from collections.abc import Iterator, Sequence
 
 from tuner.model.apache import State
 from tuner.model.change import Activation
+from tuner.model.control import (
+    apache_restart,
+    apache_restart_line,
+    apache_unit,
+    ends_with_apache,
+    fpm_has_unit,
+    fpm_line,
+    fpm_reload,
+)
 from tuner.model.facts import Facts
 from tuner.model.php import Fpm
 from tuner.model.plan import Action, Decision, Effect, Step
 from tuner.model.unknown import known
 
 RESTART_CONTAINER = Step("Restart the container: a short outage", (), Action.RESTART)
+_SLOW_STOP = (
+    "This unit closes the ports and then waits for every request in progress, so one slow download"
+    " keeps the site down until TimeoutStopSec: 90 s by default. `tuner apply` cuts the wait short."
+)
 
 
 def activation_steps(decisions: Sequence[Decision], facts: Facts) -> tuple[Step, ...]:
@@ -29,12 +42,6 @@ def steps_for(effects: Sequence[Effect], facts: Facts) -> tuple[Step, ...]:
     if Activation.REMOUNT in own and apache_unit(facts):
         own.add(Activation.RESTART)
     return (*steps, *_apache(own, facts))
-
-
-def apache_unit(facts: Facts) -> str | None:
-    """The unit through which Apache is controlled, where systemd may be running."""
-    unit = facts.apache.unit
-    return unit.name if unit and known(facts.system.systemd) is not False else None
 
 
 def _is_for(fpm: Fpm, effect: Effect) -> bool:
@@ -58,27 +65,30 @@ def kernel_steps(effects: Sequence[Effect]) -> Iterator[Step]:
 def _fpm(needed: set[Activation], fpm: Fpm, facts: Facts) -> Iterator[Step]:
     if fpm.service is None or not needed & {Activation.RELOAD, Activation.RESTART}:
         return
-    service = known(fpm.service)
-    by_systemd = not service or (fpm.unit and known(facts.system.systemd))
     if Activation.RESTART in needed:
-        commands = (("systemctl", "restart", fpm.name),) if by_systemd else ()
+        command: tuple[str, ...] = ("systemctl", "restart", fpm.name)
+        command = command if fpm_has_unit(facts, fpm) else ()
         title = f"Stop and start {fpm.name}: a short outage"
-        yield Step(title, commands, Action.RESTART_FPM, fpm.name)
-        return
-    command = ("systemctl", "reload", fpm.name)
-    if service and not by_systemd:
-        command = ("kill", "-USR2", str(service.parent.pid))
-    yield Step(f"Reload {fpm.name}", (command,), Action.RELOAD_FPM, fpm.name, _cutting(fpm))
+        action, caution = Action.RESTART_FPM, ""
+    else:
+        command = fpm_reload(facts, fpm)
+        title, action, caution = f"Reload {fpm.name}", Action.RELOAD_FPM, _cutting(fpm)
+    commands = (command,) if command else ()
+    yield Step(title, commands, action, fpm.name, caution, fpm_line(fpm, command))
 
 
 def _cutting(fpm: Fpm) -> str:
     """A master that has read no timeout kills its workers at once."""
     timeout = fpm.settings.get("process_control_timeout")
-    if timeout and known(timeout.number):
-        return ""
+    unread = timeout and timeout.origin and timeout.origin.file in fpm.changed_since_start
+    if timeout and known(timeout.number) and not unread:
+        return (
+            "This signals the PHP requests in progress, which cuts short a page that waits in"
+            " sleep() or on a socket; `tuner apply` lets them finish first."
+        )
     return (
         "This kills the PHP requests in progress; `tuner apply` lets them finish first. With"
-        f" process_control_timeout = 10s in {fpm.main_file}, later reloads wait for them too."
+        f" process_control_timeout = 10s in {fpm.main_file}, later reloads spare most of them."
     )
 
 
@@ -93,10 +103,17 @@ def _apache(needed: set[Activation], facts: Facts) -> Iterator[Step]:
     mpms = {apache.running.get("MPM"), known(apache.config.mpm)} - {None}
     if Activation.RESTART not in needed and len(mpms) < 2:
         command = ("systemctl", "reload", unit) if unit else layout.reload_command
-        yield Step("Reload Apache gracefully", (command,) if command else (), Action.RELOAD)
-    elif apache.service and (apache.entered_through or apache.service.parent.pid == 1):
+        if apache.entered_through:  # Typed here, the command would reach another Apache.
+            yield Step("Reload Apache gracefully, inside its container", (), Action.RELOAD)
+        else:
+            yield Step("Reload Apache gracefully", (command,) if command else (), Action.RELOAD)
+    elif ends_with_apache(facts):
         yield RESTART_CONTAINER
     else:
-        by_script = tuple(filter(None, (layout.stop_command, layout.start_command)))
-        commands = (("systemctl", "restart", unit),) if unit else by_script
-        yield Step("Stop and start Apache: a short outage", commands, Action.RESTART)
+        yield Step(
+            "Stop and start Apache: a short outage",
+            apache_restart(facts),
+            Action.RESTART,
+            caution=_SLOW_STOP if unit and apache.unit and apache.unit.stops_gracefully else "",
+            line=apache_restart_line(facts),
+        )

@@ -10,10 +10,13 @@ from tuner.host.base import Host, Stat
 from tuner.httpd.invocation import ATTACHING
 from tuner.model.apache import State
 from tuner.model.layout import Layout
+from tuner.model.servers import Servers
 from tuner.probe.discovery import Found
 from tuner.probe.layouts import DEBIAN, PLESK_MARKERS
+from tuner.probe.textfiles import text_of
 
 _STICKY = 0o1000
+_PID_FILES = ("/run/httpd/httpd.pid", "logs/httpd.pid", "/run/httpd.pid", "/var/run/httpd.pid")
 _DIRECT_VERBS = (("-t",), ("-k", "graceful"), ("-k", "stop"), ("-k", "start"))
 
 
@@ -31,9 +34,34 @@ def layout_of(host: Host, found: Found, *, trusted: bool) -> Layout:
     if not commands:
         return layout
     test, reload, stop, start = commands
+    if why_it_must_not_stop(found, start):
+        stop = ()
     return replace(
         layout, test_command=test, reload_command=reload, stop_command=stop, start_command=start
     )
+
+
+def why_it_must_not_stop(found: Found, start: tuple[str, ...]) -> str:
+    """Why this start command would not bring back what a stop command ends, or nothing."""
+    if found.running is None:
+        return ""
+    now, next_start = found.running.arguments, found.startup.arguments
+    if set(ATTACHING) & set(now.defines):  # That program may be a container's process 1.
+        return "Apache runs in the foreground, under a program that must restart it"
+    flags = {*now.defines, *now.before, *now.after}
+    flags -= {*next_start.defines, *next_start.before, *next_start.after}
+    if flags and start[:1] != (found.binary,) and not found.startup.direct:
+        return "Apache was started with flags that its control script would not give it"
+    return ""
+
+
+def pid_file_of(host: Host, servers: Servers, parent: int | None) -> str | None:
+    """The one that names the running parent; without one, the one that the files name."""
+    named = [servers.path(line.text) for line in servers.main.own("pidfile")[-1:]]
+    if parent is None:
+        return next((path for path in named if "${" not in path), None)
+    places = (*named, *map(servers.path, _PID_FILES))
+    return next((path for path in places if text_of(host, path) == str(parent)), None)
 
 
 def is_trusted(host: Host, found: Found) -> bool:

@@ -109,8 +109,9 @@ def _layout_of(
 
 
 def _read_fpm(host: Host, layout: FpmLayout, master: Optional[_Master]) -> Fpm:
+    pid = master.process.pid if master else None
     # Without systemd running, a unit file decides nothing.
-    unit = None if runs_systemd(host) is False else read_unit(host, layout.service)
+    unit = None if runs_systemd(host) is False else read_unit(host, layout.service, pid)
     launch = (unit and read_unit_launch(host, layout.service)) or Launch({}, ())
     binary = _trusted(host, layout.binary)
     build = Build(

@@ -23,7 +23,7 @@ from tuner.probe.access_files import scan_access_files
 from tuner.probe.cgroups import read_cgroup
 from tuner.probe.choice import only_one
 from tuner.probe.content import read_content
-from tuner.probe.control import is_trusted, layout_of
+from tuner.probe.control import is_trusted, layout_of, pid_file_of
 from tuner.probe.discovery import Found, discover, read_found
 from tuner.probe.fpm import read_fpms
 from tuner.probe.gateway import read_gateway
@@ -115,8 +115,10 @@ def gather(host: Host, selection: Selection) -> Facts:
 def _apache(host: Host, found: Found, servers: Servers, system: System) -> Apache:
     running = found.running
     service = read_workers(host, running) if running else None
+    pid = service.parent.pid if service else None
     # Without systemd running, a unit file decides nothing.
-    unit = read_unit(host, found.service) if found.service and system.systemd is not False else None
+    name = found.service if system.systemd is not False else None
+    unit = read_unit(host, name, pid) if name else None
     trusted = is_trusted(host, found)
     apache = Apache(
         state=State.STOPPED if running and not service else found.state,
@@ -127,6 +129,7 @@ def _apache(host: Host, found: Found, servers: Servers, system: System) -> Apach
         service=service,
         unit=unit,
         open_files=read_open_files(host, found, unit, service),
+        pid_file=pid_file_of(host, servers, pid),
         others=found.others,
         php_ini=read_mod_php_ini(host, servers),
         entered_through=host.entered_through,

@@ -12,9 +12,10 @@ from tuner.host.base import Host
 from tuner.model.process import Unit
 from tuner.model.setting import Setting, Shadowed
 from tuner.model.unknown import Fact, Unknown
+from tuner.probe.processes import unit_of
 from tuner.probe.procfs import sizes_bytes
 from tuner.probe.textfiles import drop_ins, last_wins, read_config, text_of, whole_number
-from tuner.probe.unit_files import Assignments, load_unit, parse_section
+from tuner.probe.unit_files import Assignments, UnitFiles, load_unit, parse_section
 from tuner.probe.unit_launch import Launch, read_unit_launch
 
 __all__ = ["Launch", "read_unit", "read_unit_launch"]
@@ -39,14 +40,29 @@ _SIZE = (
 _Reader = Callable[[Host, str], Fact[str]]
 
 
-def read_unit(host: Host, name: str) -> Optional[Unit]:
-    """None if there is no such service, or it is masked."""
-    unit = load_unit(host, name)
-    if unit is None:
+def read_unit(host: Host, name: str, server_pid: int | None = None) -> Optional[Unit]:
+    """None if there is no such service, or it is masked. `server_pid` is its running server."""
+    files = load_unit(host, name)
+    if files is None:
         return None
+    signals = [line.value for key, line in files.assignments if key == "KillSignal"]
+    return Unit(
+        files.name,
+        files.files,
+        _limits(host, files),
+        bypassed=server_pid is not None and not _runs_in(host, server_pid, name, files.name),
+        stops_gracefully=any(x in ("SIGWINCH", "WINCH", "28") for x in signals[-1:]),
+    )
+
+
+def _runs_in(host: Host, pid: int, *names: str) -> bool:
+    return unit_of(host, pid) in (name.removesuffix(".service") for name in names)
+
+
+def _limits(host: Host, unit: UnitFiles) -> dict[str, Setting]:
     if unit.unread:
         doubt = unit.unread[0]
-        return Unit(unit.name, unit.files, {key: Setting(key, doubt, doubt) for key in _KEYS})
+        return {key: Setting(key, doubt, doubt) for key in _KEYS}
     defaults = _manager_defaults(host)
     settings = {}
     for key, (syntax, effective) in _KEYS.items():
@@ -61,7 +77,7 @@ def read_unit(host: Host, name: str) -> Optional[Unit]:
         elif lines or default:
             outcome = effective(host, default) if default else _INFINITY
             settings[key] = last_wins(key, lines, outcome)
-    return Unit(unit.name, unit.files, settings)
+    return settings
 
 
 def _accepted(assignments: Assignments, key: str, syntax: str) -> list[Shadowed]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from datetime import datetime, timezone
@@ -141,5 +140,9 @@ def _change(effect: Effect) -> Json:
 
 
 def _step(step: Step) -> Json:
-    commands = [shlex.join(command) for command in step.commands]
-    return {"action": step.action.value, "title": step.title, "commands": commands}
+    return {
+        "action": step.action.value,
+        "title": step.title,
+        "commands": step.shell_lines,
+        "caution": step.caution or None,
+    }

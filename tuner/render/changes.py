@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator, Sequence
 
 from tuner.model.patch import Patch
@@ -96,6 +95,6 @@ def left_out(plan: Plan, patch: Patch) -> Iterator[str]:
 def step_lines(steps: Sequence[Step], *, by_hand: bool = True) -> Iterator[str]:
     for number, step in enumerate(steps, 1):
         yield from wrap(step.title, f"  {number}. ", "     ")
-        yield from (f"       {printable(shlex.join(command))}" for command in step.commands)
+        yield from (f"       {printable(line)}" for line in step.shell_lines)
         if by_hand and step.caution:
             yield from wrap(step.caution, "     ")

@@ -7,6 +7,7 @@ import shlex
 
 from tuner.model.apache import State
 from tuner.model.config import at_least
+from tuner.model.control import apache_restart_line, ends_with_apache, fpm_line, fpm_reload
 from tuner.model.finding import Finding, Severity
 from tuner.model.setting import Origin
 from tuner.model.unknown import Unknown, known, need
@@ -125,7 +126,7 @@ def _php_steps(ctx: Context) -> list[str]:
         return [
             *([] if installed else [f"Install PHP-FPM: `apt-get install {fpm}`."]),
             settings,
-            f"Start PHP-FPM: `{_service(ctx, fpm, 'restart')}`.",
+            _fpm_step(ctx, fpm),
             f"Send PHP to it: `a2enmod proxy_fcgi setenvif && a2enconf {fpm}`.",
             f"Unload mod_php: `a2dismod php{version}`.",
         ]
@@ -158,16 +159,20 @@ def _switch_step(ctx: Context) -> str:
 
 
 def _restart(ctx: Context) -> str:
-    layout = ctx.facts.apache.layout
-    if not (layout.test_command and layout.service):
-        return ""
-    return f": `{shlex.join(layout.test_command)} && {_service(ctx, layout.service, 'restart')}`"
+    if ends_with_apache(ctx.facts):
+        return ", by restarting the container"
+    line = apache_restart_line(ctx.facts)
+    return f": `{line}`" if line else ""
 
 
-def _service(ctx: Context, name: str, verb: str) -> str:
-    if known(ctx.facts.system.systemd):
-        return shlex.join(("systemctl", verb, name))
-    return shlex.join(("service", name, verb))
+def _fpm_step(ctx: Context, name: str) -> str:
+    running = next((x for x in ctx.facts.fpms if x.name == name and known(x.service)), None)
+    if running:
+        line = fpm_line(running, fpm_reload(ctx.facts, running))
+        return f"Reload PHP-FPM, which cuts its requests short{f': `{line}`' if line else ''}."
+    by_systemd = known(ctx.facts.system.systemd)
+    command = ("systemctl", "restart", name) if by_systemd else ("service", name, "restart")
+    return f"Start PHP-FPM: `{shlex.join(command)}`."
 
 
 def _loads(ctx: Context, identifier: str) -> tuple[Origin, ...]:

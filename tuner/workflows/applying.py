@@ -55,6 +55,7 @@ from tuner.workflows.services import (
     Target,
     activation_of,
     refuse_a_stop_without_a_start,
+    refuse_what_a_server_would_die_of,
     services_of,
     target_of,
 )
@@ -164,6 +165,7 @@ def _install(
         raise ApplyError(objection)
     refuse_a_stop_without_a_start(target, steps)
     order = _tested_order(tests, files, operator)
+    refuse_what_a_server_would_die_of(after, steps)
     survey = Survey()
     if steps:
         survey = survey_for(target, files, work.effects, wishes.urls, thorough=bool(work.risky))
@@ -179,6 +181,7 @@ def _install(
         _refuse_stale(work, host, now.facts)
         if activation_of(now, work.effects, activate=wishes.activate).steps != steps:
             raise ApplyError("a server was started or stopped meanwhile; run this again")
+        refuse_what_a_server_would_die_of(after, steps)
         entry = _entry(now, work, journal, tuple(records[path] for path in order))
         checks = Checks(
             tests,

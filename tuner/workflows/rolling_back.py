@@ -39,6 +39,7 @@ from tuner.workflows.services import (
     Target,
     activation_of,
     refuse_a_stop_without_a_start,
+    refuse_what_a_server_would_die_of,
     services_of,
     target_of,
 )
@@ -125,6 +126,7 @@ def restore(
         raise ApplyError(obstacle)
     if target:
         refuse_a_stop_without_a_start(target, steps)
+        refuse_what_a_server_would_die_of(target.facts, steps)
     checks = _checks(target, entry, old, steps, wishes) if target else Checks()
     for test in () if entry.unfinished or wishes.force else checks.tests:
         try:
@@ -142,6 +144,8 @@ def restore(
             raise ApplyError("the files changed meanwhile; run this again")
         if not wishes.yes:  # The question may have stood for hours.
             refuse_exposure(host, selection, entry, changes, wishes)
+        if target:  # The question may have stood for hours.
+            refuse_what_a_server_would_die_of(target.facts, steps)
         entry = replace(entry, services=services)
         transaction = Transaction(tree, journal, entry, changes, checks, operator.say)
         return transaction.restore(steps, may_cut=wishes.allow_restart)

@@ -6,23 +6,25 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from tuner.apply.apache import GRACE_S
+from tuner.apply.inheritance import out_of_reach, traits_of
+from tuner.apply.preflight import fatal_lines
 from tuner.host.base import Host
 from tuner.httpd.invocation import ATTACHING as ATTACHING
 from tuner.model.applying import ApacheService, ApplyError, FpmService, Services
+from tuner.model.control import apache_unit
 from tuner.model.facts import Facts
 from tuner.model.plan import Action, Effect, Step
 from tuner.model.selection import Selection
 from tuner.model.unknown import known
-from tuner.plan.activation import RESTART_CONTAINER, apache_unit, kernel_steps, steps_for
+from tuner.plan.activation import RESTART_CONTAINER, kernel_steps, steps_for
+from tuner.probe.control import why_it_must_not_stop
 from tuner.probe.discovery import Found, discover
-from tuner.probe.processes import unit_of
 from tuner.probe.textfiles import text_of
 from tuner.probe.tls_keys import key_with_a_prompt
 
 APACHE_ACTIONS = (Action.RELOAD, Action.RESTART)
-# These keep httpd attached to whoever started it.
 MAX_POOLS = 20
-_PID_FILES = ("/run/httpd/httpd.pid", "logs/httpd.pid", "/run/httpd.pid", "/var/run/httpd.pid")
 
 
 @dataclass(frozen=True)
@@ -50,18 +52,9 @@ class Activation:
 def target_of(host: Host, selection: Selection, facts: Facts) -> Target:
     """A server that was started by hand is not its unit's to reload, though the unit exists."""
     apache = facts.apache
-    if (
-        apache.service
-        and apache.unit
-        and not _is_in(host, apache.service.parent.pid, apache.unit.name)
-    ):
+    if apache.unit and apache.unit.bypassed:
         facts = replace(facts, apache=replace(apache, unit=None)).sharing(facts.servers)
-    fpms = tuple(
-        replace(fpm, unit=None)
-        if (service := known(fpm.service)) and not _is_in(host, service.parent.pid, fpm.name)
-        else fpm
-        for fpm in facts.fpms
-    )
+    fpms = tuple(replace(x, unit=None) if x.unit and x.unit.bypassed else x for x in facts.fpms)
     facts = replace(facts, fpms=fpms).sharing(facts.servers)
     return Target(host, selection, facts, discover(host, selection))
 
@@ -78,32 +71,56 @@ def activation_of(target: Target, effects: Sequence[Effect], *, activate: bool) 
         return Activation((), steps)
     if obstacle := next(_obstacles(target, steps), ""):
         return Activation((), steps, f"{obstacle}, so tuner only writes the files.")
-    return Activation(steps, (), "" if service else "Apache is stopped, and stays so.")
+    note = "Apache is stopped, and stays so."
+    if service:
+        note = " ".join((*_kept_connections(target.facts, steps), *_costs(target, steps)))
+    return Activation(steps, (), note)
+
+
+def _kept_connections(facts: Facts, steps: Sequence[Step]) -> Iterator[str]:
+    """Ending a worker would lose the request that Apache sends it at that moment."""
+    if any(step.action is Action.RELOAD_FPM for step in steps):
+        found = facts.servers.find("Proxy", "ProxySet", "ProxyPass", "ProxyPassMatch")
+        texts = {x.directive.origin: [y.text for y in (*x.sections, x.directive)] for x in found}
+        for origin, words in texts.items():
+            if all(x in " ".join(words).lower() for x in ("fcgi://", "enablereuse=on")):
+                yield (
+                    f"With enablereuse=on at {origin}, Apache keeps connections to PHP-FPM open."
+                    " While it has one, a reload can lose a request, and needs --allow-restart."
+                )
+                return
+
+
+def _costs(target: Target, steps: Sequence[Step]) -> Iterator[str]:
+    """What a stop and start does beyond the outage."""
+    apache, unit = _apache(target), target.facts.apache.unit
+    if apache is None or not any(step.action is Action.RESTART for step in steps):
+        return
+    if not apache_unit(target.facts):
+        if lost := out_of_reach(apache.traits, apache.cgroups):
+            yield (
+                f"Apache will start with tuner's own {', '.join(lost)}: tuner has no right to give"
+                " it what it has now."
+            )
+    elif unit and unit.stops_gracefully:
+        yield (
+            f"{unit.name} closes the ports and then waits for the requests in progress. tuner cuts"
+            f" them short after {GRACE_S} s, so that one slow download cannot keep the site down."
+        )
 
 
 def _obstacles(target: Target, steps: Sequence[Step]) -> Iterator[str]:
-    apache, running = target.facts.apache, target.found.running
+    apache = target.facts.apache
+    unstoppable = why_it_must_not_stop(target.found, apache.layout.start_command)
     masters = {fpm.name: known(fpm.service) for fpm in target.facts.fpms}
     for step in steps:
         master = masters.get(step.subject)
         if step.action in APACHE_ACTIONS and not apache.trusted:
             yield "This Apache is another user's"
+        elif step.action is Action.RESTART and unstoppable and not step.commands:
+            yield unstoppable
         elif not step.commands or (master and master.parent.pid == 1):
             yield f"This host offers no safe way to {step.title[0].lower()}{step.title[1:]}"
-        elif step.action is Action.RESTART and running and not apache_unit(target.facts):
-            if set(ATTACHING) & set(running.arguments.defines):
-                yield "Apache runs in the foreground, under a program that must restart it"
-            elif step.commands[-1][0] != target.found.binary and _has_own_flags(target.found):
-                yield "Apache was started with flags that its control script would not give it"
-
-
-def _has_own_flags(found: Found) -> bool:
-    assert found.running
-    now, next_start = found.running.arguments, found.startup.arguments
-    return not found.startup.direct and bool(
-        {*now.defines, *now.before, *now.after}
-        - {*next_start.defines, *next_start.before, *next_start.after}
-    )
 
 
 def services_of(target: Target) -> Services:
@@ -116,20 +133,19 @@ def _apache(target: Target) -> ApacheService | None:
     facts, running = target.facts, target.found.running
     if running is None or facts.apache.service is None or not facts.apache.trusted:
         return None
-    host, servers, parent = target.host, facts.servers, running.parent
-    named = [line.text for line in servers.main.own("pidfile")[-1:]]
-    pid_files = map(servers.path, (*named, *_PID_FILES))
+    host, parent = target.host, running.parent
     unit, limits = apache_unit(facts), known(facts.apache.service.limits)
     return ApacheService(
         pid=parent.pid,
         uid=parent.uid,
         started_at=parent.started_at,
         argv=parent.argv,
-        pid_file=next((x for x in pid_files if text_of(host, x) == str(parent.pid)), None),
+        pid_file=facts.apache.pid_file,
         start=("systemctl", "restart", unit) if unit else facts.apache.layout.start_command,
         env=dict(target.found.invocation.env),
         open_files=limits.open_files if limits else None,
         cgroups=tuple(_other_cgroups(host, parent.pid)),
+        traits=traits_of(parent.pid),
     )
 
 
@@ -147,11 +163,8 @@ def _fpms(target: Target) -> Iterator[FpmService]:
             start = (fpm.binary, "--daemonize", "--fpm-config", fpm.main_file)
         sockets = (known(pool.setting("listen").effective) for pool in known(fpm.pools) or ())
         listed = tuple(filter(None, sockets))[:MAX_POOLS]
-        yield FpmService(fpm.name, master.title, master.uid, listed, start)
-
-
-def _is_in(host: Host, pid: int, unit: str) -> bool:
-    return unit_of(host, pid) == unit.removesuffix(".service")
+        inherited = tuple(_other_cgroups(target.host, master.pid)), traits_of(master.pid)
+        yield FpmService(fpm.name, master.title, master.uid, listed, start, *inherited)
 
 
 def _other_cgroups(host: Host, pid: int) -> Iterator[str]:
@@ -161,6 +174,15 @@ def _other_cgroups(host: Host, pid: int) -> Iterator[str]:
         places = [controllers.removeprefix("name=")] if controllers else ["", "unified"]
         files = (f"/sys/fs/cgroup/{place}{path}/cgroup.procs" for place in places)
         yield from filter(host.is_file, files) if line not in own else ()
+
+
+def refuse_what_a_server_would_die_of(facts: Facts, steps: Sequence[Step]) -> None:
+    """No undoing would help: the cause is mostly in files that are not tuner's."""
+    for fault in fatal_lines(facts, steps):
+        raise ApplyError(
+            f"{fault}. The server would stop on reading this. Mend it first, or use --no-activate"
+            " to write the files only"
+        )
 
 
 def refuse_a_stop_without_a_start(target: Target, steps: Sequence[Step]) -> None:

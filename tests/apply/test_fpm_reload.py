@@ -1,0 +1,186 @@
+"""A reload of PHP-FPM signals no request and loses none, whatever happens to tuner."""
+
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from tests.apply.hosts import SITE, etc_state, outcome, pins
+from tests.apply.traffic import load
+
+TUNER = (sys.executable, "-m", "tuner")
+LOG = "/var/log/php-fpm.log"
+# Each of these waits returns early on a signal.
+WAITING = """<?php
+$start = hrtime(true); $us = (int) ($_GET['s'] * 1e6); $none = null;
+if ($_GET['in'] == 'sleep') usleep($us);
+if ($_GET['in'] == 'select') {
+    $read = $pair = stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0);
+    stream_select($read, $none, $none, 0, $us);
+}
+if ($_GET['in'] == 'read') {
+    socket_create_pair(AF_UNIX, SOCK_STREAM, 0, $pair);
+    socket_set_option($pair[0], SOL_SOCKET, SO_RCVTIMEO, ['sec' => 0, 'usec' => $us]);
+    @socket_read($pair[0], 1);
+    if (socket_last_error($pair[0]) == SOCKET_EINTR) exit('interrupted');
+} elseif (hrtime(true) - $start < $us * 1000) exit('short');
+echo 'done';
+"""
+# Holds its worker until the test lets it go.
+HELD = "<?php touch('/run/lock/in'); while (!file_exists('/run/lock/go')) usleep(9000); ?>done"
+POOLS = {
+    "static": ("127.0.0.1:9001", "pm.max_requests = 7"),
+    "ondemand": ("9002", "pm.status_path = /status\npm.status_listen = /run/php/status.sock"),
+    "dynamic": ("/run/php/dynamic.sock", "pm.min_spare_servers = 1\npm.max_spare_servers = 1"),
+}
+
+
+def started(sandbox, main_file="", handler=""):
+    """With a pool of each kind beside www, whose pages are under /static and so on."""
+    box = sandbox(php="fpm")
+    home = f"/etc/php/{box.php_version}/fpm"
+    box.write(f"{home}/php-fpm.conf", f"[global]\nerror_log = {LOG}\n{main_file}\n", append=True)
+    for pm, (listen, more) in POOLS.items():
+        user = "user = www-data\nlisten.owner = www-data"
+        pool = f"[{pm}]\n{user}\nlisten = {listen}\npm = {pm}\npm.max_children = 3\n{more}\n"
+        box.write(f"{home}/pool.d/{pm}.conf", pool)
+        place = f"fcgi://127.0.0.1:{listen[-4:]}"
+        place = f"unix:{listen}|fcgi://{pm}" if "/" in listen else place
+        route = f'<Location /{pm}/>\nSetHandler "proxy:{place}"\n</Location>\n'
+        box.write(SITE, route, append=True)
+        box.write(f"/var/www/html/{pm}/wait.php", WAITING)
+    box.write(SITE, handler, append=True)
+    box.write("/var/www/html/held.php", HELD)
+    box.write("/var/www/html/wait.php", WAITING)
+    box.start()
+    return box
+
+
+@pytest.fixture
+def plan(tmp_path):
+    return pins(tmp_path, php_fpm={"www": {"pm.max_children": 7}})
+
+
+@contextmanager
+def a_request_in_progress(box):
+    with ThreadPoolExecutor() as clients:
+        held = clients.submit(box.get, "/held.php")
+        try:
+            box.wait_for(box.path("/run/lock/in").exists, "the request")
+            yield
+        finally:
+            box.write("/run/lock/go", "")
+        assert held.result().body == b"done"
+
+
+def reloads(box):
+    return box.read(LOG).count("Reloading in progress")
+
+
+@pytest.mark.parametrize(
+    "main_file", [pytest.param("", marks=pytest.mark.slow), "process_control_timeout = 10s"]
+)
+def test_no_waiting_page_is_cut_short_in_pools_that_are_never_idle(sandbox, plan, main_file):
+    box = started(sandbox, main_file)
+    waits = ("sleep&s=0.3", "select&s=0.2", "read&s=0.25", "sleep&s=0.1", "select&s=0.15")
+
+    with load(box, *(f"/{pm}/wait.php?in={x}" for pm in POOLS for x in waits)) as answers:
+        outcome(box, "apply", *plan)
+        outcome(box, "rollback")
+
+    assert list(answers) == [(200, True)]
+    assert reloads(box) == 2
+    assert "on signal 9" not in box.read(LOG)
+
+
+@pytest.mark.parametrize("blow", [signal.SIGSTOP, signal.SIGKILL])
+def test_php_is_served_whatever_happens_to_tuner_in_the_drain(sandbox, plan, blow):
+    box = started(sandbox)
+    first = etc_state(box)
+    quiet = {"stdout": subprocess.DEVNULL}
+
+    with box.popen(*TUNER, "apply", "--yes", *plan, **quiet) as applying:
+        try:
+            with a_request_in_progress(box):
+                draining = ("pgrep", "--count", "--full", f"^{sys.executable} -m tuner apply")
+                entry = box.path("/var/lib/tuner/journal/000001/entry.json")
+                box.wait_for(lambda: entry.exists() and "reload-php-fpm" in entry.read_text())
+                box.wait_for(lambda: box.run(*draining, check=False).stdout == "2\n", "the drain")
+                applying.send_signal(blow)
+            box.wait_for(lambda: reloads(box), "the reload")
+            assert box.get("/wait.php?in=sleep&s=0").body == b"done"
+        finally:
+            applying.send_signal(signal.SIGKILL)
+            if applying.poll() is None:  # nsenter stops along with its command.
+                os.kill(applying.pid, signal.SIGCONT)
+
+    box.run("flock", "/var/lib/tuner/journal/lock", "true")
+    notice = "from tuner.workflows.history import *; from tuner.host.live import *;"
+    said = box.run(sys.executable, "-c", f"{notice} print(unfinished_notice(LiveHost()))").stdout
+    assert "Apply 1 did not finish" in said
+    assert outcome(box, "apply", *plan)["number"] == 2  # It restores the first, then goes on.
+    outcome(box, "rollback")
+    assert etc_state(box) == first
+
+
+@pytest.mark.slow
+def test_workers_go_back_to_work_by_themselves_if_the_drain_itself_hangs(sandbox):
+    box = started(sandbox)
+    drain = (
+        "from tuner.apply.fpm_drain import *; import sys;"
+        f"drain = Drain({box.fpm_pid}); print(wait_for(drain.all_parked, 30), flush=True);"
+        "sys.stdin.read()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+
+    with box.popen(sys.executable, "-c", drain, **pipes) as hanging:
+        assert hanging.stdout.readline() == "True\n"
+        for pm in POOLS:
+            assert box.get(f"/{pm}/wait.php?in=sleep&s=0").body == b"done"
+
+
+@pytest.mark.slow
+def test_a_request_that_outlasts_the_drain_is_left_to_finish(sandbox, plan):
+    box = started(sandbox)
+    first = etc_state(box)
+
+    with a_request_in_progress(box), load(box, *["/dynamic/wait.php?in=sleep&s=0.1"] * 3) as others:
+        failed = outcome(box, "apply", *plan, status=3)
+
+    assert "still had a request or an open connection after 10 s" in failed["error"]
+    assert list(others) == [(200, True)]
+    assert (reloads(box), etc_state(box)) == (0, first)
+    assert "on signal 9" not in box.read(LOG)
+
+
+@pytest.mark.slow
+def test_a_kept_connection_is_named_and_never_cut_unasked(sandbox, plan):
+    reuse = "<Proxy fcgi://127.0.0.1:9001 enablereuse=on max=1>\nProxySet ttl=99\n</Proxy>\n"
+    box = started(sandbox, handler=reuse)
+    box.write(
+        f"/etc/php/{box.php_version}/fpm/pool.d/static.conf", "pm.max_requests = 0\n", append=True
+    )
+    box.restart()
+
+    with load(box, "/static/wait.php?in=sleep&s=0.05") as answers:
+        failed = outcome(box, "apply", *plan, status=3)
+
+    assert any("enablereuse=on at /etc/apache2/sites-" in note for note in failed["notes"])
+    assert list(answers) == [(200, True)]
+    assert reloads(box) == 0
+    outcome(box, "apply", "--allow-restart", *plan)
+    assert reloads(box) == 1
+
+
+def test_workers_that_cannot_be_seen_are_not_signalled(sandbox, plan):
+    box = started(sandbox)
+    as_in_docker = ("setpriv", "--bounding-set=-sys_ptrace", *TUNER)
+
+    done = box.run(*as_in_docker, "apply", "--yes", *plan, check=False)
+
+    assert "cannot see its workers' sockets" in " ".join((done.stdout + done.stderr).split())
+    assert (done.returncode, reloads(box)) == (3, 0)
