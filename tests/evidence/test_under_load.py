@@ -28,10 +28,10 @@ def recording(tmp_path):
     return tmp_path / "peak.json"
 
 
-def three_views(box, load, recording, *, logged=None):
+def three_views(box, load, recording, *, logged=None, seconds=2):
     with running(box, load):
         steady_at = time.monotonic() + STEADY_S + 1.5  # A log needs whole seconds to give a rate.
-        record(box, recording)
+        record(box, recording, seconds)
         during = recommend(box, "--no-logs")
         if logged:
             box.wait_for(lambda: logged in box.read(ERROR_LOG), logged)
@@ -69,7 +69,9 @@ def test_too_few_workers(sandbox, recording):
 def test_keep_alives_holding_prefork(sandbox, recording, tmp_path):
     box = loads.start(sandbox(mpm="prefork"), prefork(20))
 
-    reports = three_views(box, script(loads.BROWSERS, 50, 60), recording, logged="AH00161")
+    # The clients go idle in step, so a recording must cover a whole KeepAliveTimeout of 5 s.
+    browsers = script(loads.BROWSERS, 50, 60)
+    reports = three_views(box, browsers, recording, logged="AH00161", seconds=5)
 
     assert bottlenecks(reports) == ["keep-alive"] * 3
     for report in reports:
