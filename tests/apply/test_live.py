@@ -117,15 +117,17 @@ def test_an_edit_that_was_never_loaded_is_named_before_and_after_it_breaks_the_s
 
 @pytest.mark.parametrize("activate", ["reload", "restart"])
 def test_what_passes_the_test_but_cannot_start_is_rolled_back(box, tmp_path, activate):
-    plan = saved_plan(
-        box, tmp_path, {DROP_IN: "CustomLog /proc/no.log common\n"}, activate=activate
-    )
+    # A host name, since a busy port at an address is refused beforehand.
+    plan = saved_plan(box, tmp_path, {DROP_IN: "Listen sandbox.test:8099\n"}, activate=activate)
     first = etc_state(box)
 
-    failed = outcome(box, "apply", "--allow-restart", *plan, status=3)
+    with box.socket() as squatter:
+        squatter.bind(("127.0.1.1", 8099))
+        squatter.listen()
+        failed = outcome(box, "apply", "--allow-restart", *plan, status=3)
 
     assert failed["result"] == "undone"
-    assert "AH00649" in failed["error"]
+    assert "AH00072" in failed["error"]
     assert etc_state(box) == first
     assert box.get("/").status == 200
 
