@@ -6,7 +6,7 @@ import time
 import pytest
 
 from benchmarks import wordpress_site as site
-from tests.apply.hosts import etc_state, outcome
+from tests.apply.hosts import etc_state, outcome, pins
 from tests.apply.traffic import load
 
 # More clients than the stock pool has workers, so that requests queue throughout.
@@ -14,11 +14,14 @@ PAGES = [site.POST, "/", "/post-7/", "/?s=words"] * 2
 
 
 @pytest.mark.slow
-def test_no_request_is_lost_or_cut_short(sandbox, record_property):
+def test_no_request_is_lost_or_cut_short(sandbox, tmp_path, record_property):
     box = sandbox(php="fpm", memory_bytes=1 << 30)
     site.install(box)
     box.start()
     first, log = etc_state(box), f"/var/log/php{box.php_version}-fpm.log"
+
+    # What the rules advise depends on the machine, so two pinned values ensure both reloads.
+    plan = pins(tmp_path, apache={"Timeout": 77}, php_fpm={"www": {"pm.max_children": 7}})[:2]
 
     with load(box, *PAGES, is_whole=lambda _, body: body.rstrip().endswith(b"</html>")) as answers:
 
@@ -32,8 +35,8 @@ def test_no_request_is_lost_or_cut_short(sandbox, record_property):
             return result
 
         box.wait_for(lambda: "max_children" in box.read(log), "the pool to fill")
-        advice = under_load("recommend", lambda: box.tuner("recommend", "--format", "json"))
-        applied = under_load("apply", lambda: outcome(box, "apply"))
+        advice = under_load("recommend", lambda: box.tuner("recommend", "--format", "json", *plan))
+        applied = under_load("apply", lambda: outcome(box, "apply", *plan))
         restored = under_load("rollback", lambda: outcome(box, "rollback"))
         under_load("afterwards", lambda: None)
 

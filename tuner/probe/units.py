@@ -56,7 +56,7 @@ def read_unit(host: Host, name: str, server_pid: int | None = None) -> Optional[
 
 
 def _runs_in(host: Host, pid: int, *names: str) -> bool:
-    return unit_of(host, pid) in (name.removesuffix(".service") for name in names)
+    return unit_of(host, pid) in {name.removesuffix(".service") for name in names}
 
 
 def _limits(host: Host, unit: UnitFiles) -> dict[str, Setting]:

@@ -166,9 +166,9 @@ def _restart(ctx: Context) -> str:
 
 
 def _fpm_step(ctx: Context, name: str) -> str:
-    running = next((x for x in ctx.facts.fpms if x.name == name and known(x.service)), None)
-    if running:
-        line = fpm_line(running, fpm_reload(ctx.facts, running))
+    fpm = next((x for x in ctx.facts.fpms if x.name == name), None)
+    if fpm and known(fpm.service):
+        line = fpm_line(fpm, fpm_reload(ctx.facts, fpm))
         return f"Reload PHP-FPM, which cuts its requests short{f': `{line}`' if line else ''}."
     by_systemd = known(ctx.facts.system.systemd)
     command = ("systemctl", "restart", name) if by_systemd else ("service", name, "restart")
