@@ -1,6 +1,8 @@
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
+import click
 import pytest
 
 from tests.support.advice import running
@@ -22,6 +24,7 @@ from tuner.model.verification import Conditions, Pace, Run, Verification
 from tuner.render.verification import verification_data, verification_lines
 from tuner.workflows.shadow_database import crowding, within_connections
 from tuner.workflows.shadow_limits import contained, real_limits, unreproduced
+from tuner.workflows.shadow_reach import forking_s
 
 BRIEF = ("--trials", "4", "--duration", "0.6", "--warm-up", "0", "--only", "pinned")
 
@@ -271,3 +274,25 @@ def test_a_verdict_names_the_gain_that_it_overrules():
     text = reported([run()] * 3, [run(200, p99=50)] * 3)
 
     assert "With the plan p99 is 5.00× as long, although throughput is 2.00×." in text
+
+
+def test_a_p99_that_is_only_the_length_of_the_trial_decides_nothing():
+    a, b = (
+        Run(Trial(64, s, 100, 20, p99_ms=s * 1000, failures=Failures(timeout=30)), 0)
+        for s in (6, 4)
+    )
+
+    text = reported([a] * 3, [b] * 3)
+
+    assert "Verdict: no measurable difference" in click.unstyle(text)
+    assert ("p99 does not count" in text, "better" in text) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("mpm", "config", "seconds"),
+    [("prefork", "", 7), ("prefork", "StartServers 80\n", 0), ("event", "", 0)],
+)
+def test_the_warm_up_allows_for_prefork_to_start_its_children(server, mpm, config, seconds):
+    side = SimpleNamespace(facts=server(config, mpm=mpm).subject().facts)
+
+    assert forking_s(side, 75) == seconds

@@ -8,6 +8,8 @@ from tuner.cli.shadowing import shadow_options, time_in
 from tuner.model.options import Options
 from tuner.model.selection import Selection
 
+WARM_UP_S, LONGEST_WARM_UP_S = 2.0, 15.0
+
 
 @click.command("verify")
 @shadow_options
@@ -16,7 +18,9 @@ from tuner.model.selection import Selection
     "--trials", type=click.IntRange(2, 1000), default=6, metavar="N", help="Of each; 6 by default."
 )
 @click.option("--duration", type=time_in("s", 0.2), default="3", help="Of a trial; 3s by default.")
-@click.option("--warm-up", type=time_in("s", 0), default="2", help="Before each; 2s by default.")
+@click.option(
+    "--warm-up", type=time_in("s", 0), help="Before each; 2s by default, more on prefork."
+)
 @click.option("--always", is_flag=True, help="Run even if both sides are alike, to see the noise.")
 @advice_options
 @server_options
@@ -28,7 +32,7 @@ def command(
     plan: str | None,
     trials: int,
     duration: float,
-    warm_up: float,
+    warm_up: float | None,
     always: bool,
     options: Options,
     selection: Selection,
@@ -52,7 +56,8 @@ def command(
         selection,
         options,
         Workload(urls, allow_backends),
-        Pace(duration, warm_up),
+        Pace(duration, WARM_UP_S if warm_up is None else warm_up),
+        longest_warm_up_s=LONGEST_WARM_UP_S if warm_up is None else warm_up,
         pairs=trials,
         plan_file=plan,
         always=always,

@@ -70,8 +70,13 @@ class Contest:
 
     @property
     def p99_counts(self) -> bool:
-        """A server that drops requests answers the rest sooner, which is no merit."""
-        return self.reliability is Verdict.SAME
+        """A server that drops requests answers the rest sooner, which is no merit.
+
+        And where over 1% are never answered, p99 is only the length of the trial.
+        """
+        trials = [run.trial for run in (*self.a.runs, *self.b.runs)]
+        cut_short = any(100 * x.failures.timeout > (x.requests or 0) for x in trials)
+        return self.reliability is Verdict.SAME and not cut_short
 
     @property
     def verdict(self) -> Verdict:

@@ -92,15 +92,19 @@ def _reason(result: Contest) -> str:
     ]
     if p99 and result.p99_counts:
         figures.append((p99.verdict, f"p99 is {_number(p99.ratio)}× as long"))
-    if verdict is Verdict.SAME:
-        return "Throughput and p99 changed by under 5%, or within the noise of these trials."
     reason = "With the plan " + ", and ".join(words for x, words in figures if x is verdict)
+    if verdict is Verdict.SAME:
+        reason = "Each change is under 5%, or within the noise of these trials"
     if against := [words for x, words in figures if x not in (verdict, Verdict.SAME)]:
         reason += f", although {' and '.join(against)}"
-    if rate.verdict is Verdict.SAME and abs(rate.ratio - 1) >= _NOTICEABLE:
+    if (
+        rate.verdict is Verdict.SAME
+        and verdict is not Verdict.SAME
+        and abs(rate.ratio - 1) >= _NOTICEABLE
+    ):
         reason += f". The {_number(rate.ratio)}× in throughput is within the noise of these trials"
-    if p99 and p99.verdict is not Verdict.SAME and not result.p99_counts:
-        reason += ". p99 does not count, since it leaves out the requests that failed"
+    if p99 and not result.p99_counts:
+        reason += ". p99 does not count, since failed requests distort it"
     return f"{reason}."
 
 

@@ -93,7 +93,8 @@ def optimize(
     plan = proposal_for(subject, advice)
     duration_s = min(max(time_limit_s / TRIALS_IN_THE_LIMIT, SHORTEST_TRIAL_S), LONGEST_TRIAL_S)
     pace = Pace(duration_s, duration_s / 2)
-    rig = Rig(subject, advice, workload, pace, tell, ("planned", plan.patch.files))
+    planned = "planned", plan.patch.files
+    rig = Rig(subject, advice, workload, pace, tell, planned, longest_warm_up_s=2 * duration_s)
     if workload.allow_backends and (warning := crowding(advice, rig.clients)):
         tell(warning)
     clock.count_run()

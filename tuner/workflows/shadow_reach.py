@@ -11,6 +11,7 @@ from tuner.workflows.shadow_design import Side
 
 _WELL_PAST = 1.25  # A change must gain 5% to be measured.
 _STEP_DOWN = 0.95
+_MOST_FORKS_A_SECOND = 32
 
 
 class ChangedLimit(NamedTuple):
@@ -41,6 +42,21 @@ def _limits(side: Side, dynamic: bool) -> Iterator[tuple[str, str, int | None]]:
     yield "", name, known(side.facts.servers.main.setting(name).number)
     for use in side.pools if dynamic else ():
         yield use.key, "pm.max_children", known(use.pool.setting("pm.max_children").number)
+
+
+def forking_s(side: Side, clients: int) -> int:
+    """How long prefork takes to start a child for each client: 1, 2, 4 ... 32 more a second."""
+    if side.facts.apache.config.mpm != "prefork":
+        return 0
+    main = side.facts.servers.main
+    started, limit = (
+        known(main.setting(x).number) or 1 for x in ("StartServers", "MaxRequestWorkers")
+    )
+    seconds = 0
+    while started < min(clients, limit):
+        started += min(2**seconds, _MOST_FORKS_A_SECOND)
+        seconds += 1
+    return seconds
 
 
 def most_that_fit(wanted: int, fits: Callable[[int], bool]) -> int:

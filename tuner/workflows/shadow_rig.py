@@ -28,7 +28,7 @@ from tuner.render.plain import printable
 from tuner.workflows.advise import demand_of
 from tuner.workflows.shadow_database import crowding, within_connections
 from tuner.workflows.shadow_design import Designer, Side
-from tuner.workflows.shadow_reach import changed_limits, most_that_fit
+from tuner.workflows.shadow_reach import changed_limits, forking_s, most_that_fit
 from tuner.workflows.shadow_urls import Page, after_redirects, fault_of, suggested_paths
 from tuner.workflows.subject import Subject
 
@@ -49,7 +49,8 @@ Variant = tuple[str, Sequence[FileChange]]  # A label, and the files that make t
 class Rig:
     """`reference` is the side that the others are compared with. It must serve every URL.
 
-    The load is chosen to fit in memory with it and with the `rivals`, and to tell them apart.
+    The load is chosen to fit in memory with it and with the `rivals`, and to tell them apart. The
+    warm-up grows towards `longest_warm_up_s` if the workers take longer to start.
     """
 
     def __init__(
@@ -61,6 +62,7 @@ class Rig:
         tell: Tell,
         reference: Variant,
         *rivals: Variant,
+        longest_warm_up_s: float,
     ) -> None:
         self._advice, self._workload, self._pace = advice, workload, pace
         backends = workload.allow_backends
@@ -85,6 +87,8 @@ class Rig:
         self._generator = find_generator(load=self._load(self._sides[0], pace.duration_s))
         self.clients, basis = self._fitted(*self._wanted_clients())
         self.reference = self.side(*reference)
+        starting_s = min(max(forking_s(x, self.clients) for x in self._sides), longest_warm_up_s)
+        self._pace = pace = replace(pace, warm_up_s=max(pace.warm_up_s, starting_s))
         urls = tuple(map(self.site.url, self.site.paths))
         name = self._generator.name
         self.conditions = Conditions(urls, not workload.urls, self.clients, basis, name, pace)
@@ -138,6 +142,8 @@ class Rig:
             return wanted, basis
         if not _is_given(self._advice):
             return clients, "the most that fit in memory"
+        if self._workload.allow_backends:
+            clients = most_that_fit(clients, lambda x: fits(x) and not crowding(self._advice, x))
         way_out = f"give --concurrency {clients}"
         if self._changed and clients <= self._changed[0].lower:
             way_out = f"no load that passes {self._changed[0]} fits, so {_ELSEWHERE}"

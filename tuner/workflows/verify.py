@@ -33,6 +33,7 @@ def verify(
     workload: Workload,
     pace: Pace,
     *,
+    longest_warm_up_s: float,
     pairs: int,
     plan_file: str | None,
     always: bool,
@@ -44,7 +45,8 @@ def verify(
     work = _saved(plan_file, subject) if plan_file else work_of(proposal_for(subject, advice))
     if not work.files and not always:
         return Verification((), notes=("The plan is empty, so there is nothing to verify.",))
-    rig = Rig(subject, advice, workload, pace, tell, ("current", ()), ("recommended", work.files))
+    sides = ("current", ()), ("recommended", work.files)
+    rig = Rig(subject, advice, workload, pace, tell, *sides, longest_warm_up_s=longest_warm_up_s)
     current, recommended = rig.reference, rig.side("recommended", work.files)
     notes = [*current.notes, *recommended.notes, *unreproduced(work.effects)]
     if current.blueprint == recommended.blueprint:
