@@ -6,6 +6,7 @@ import sys
 from functools import partial
 
 import pytest
+from tuner.workflows.assumed_cuts import without_assumed_cuts
 
 from tests.apply.hosts import DROP_IN, MPM, SITE, etc_state, outcome, pins, saved_plan, tree_state
 from tests.support import advice, command
@@ -16,7 +17,6 @@ from tuner.host.root import RootHost
 from tuner.model.applying import FileRecord
 from tuner.model.options import Options
 from tuner.model.selection import Selection
-from tuner.workflows.assumed_cuts import without_assumed_cuts
 from tuner.workflows.consult import consult
 from tuner.workflows.history import unfinished_notice
 

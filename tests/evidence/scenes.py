@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tests.support.advice import running, worker
+from tests.support.advice import running, service, worker
 from tuner.budget.evidence.recorder import limits_of, record
 from tuner.model.evidence import Counters, Evidence, Recording, Sample, Workers
 from tuner.model.traffic import LimitHit, Logs, Percentiles, Traffic, TrafficPoint
@@ -79,3 +79,21 @@ def logged(*hits, requests=None, changed_at=None, **counters):
         return replace(facts, evidence=Evidence(NOW, logs, Counters(**counters)))
 
     return alter
+
+
+def with_php(alter, children, only=None):
+    """`alter`, on a host whose PHP-FPM runs these children in each pool, or in those of `only`.
+
+    The other pools then have two children that have run no page.
+    """
+
+    def running_php(facts):
+        (fpm,) = facts.fpms
+        pools = tuple(
+            replace(x, workers=children if only is None or x.name in only else (worker(0.5),) * 2)
+            for x in fpm.pools
+        )
+        master = service([child for each in pools for child in each.workers])
+        return alter(replace(facts, fpms=(replace(fpm, pools=pools, service=master),)))
+
+    return running_php

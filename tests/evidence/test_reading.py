@@ -1,12 +1,14 @@
 """The diagnosis and the sizes that follow from given evidence."""
 
+from dataclasses import replace
+
 import pytest
 
-from tests.evidence.scenes import NOW, POOL_KEY, hit, logged, recorded, sample, traffic
-from tests.support.advice import POOL, pool
-from tuner.budget.evidence.combined import observe
+from tests.evidence.scenes import NOW, POOL_KEY, hit, logged, recorded, sample, traffic, with_php
+from tests.support.advice import POOL, pool, worker
 from tuner.budget.evidence.recorder import MOST_STRETCHES
 from tuner.model.evidence import Effort
+from tuner.model.traffic import BusyMinute
 from tuner.model.units import GIB, MIB
 from tuner.workflows.evidence import RECORDING
 
@@ -19,7 +21,7 @@ def test_a_full_pool_is_sized_for_those_who_waited_and_apache_feeds_it(server):
     host = server(EVENT, php="fpm", alter=recorded(*[FULL_POOL] * 5, sizes={POOL_KEY: 4 * MIB}))
 
     assert host.advise().diagnosis.bottleneck == "php-fpm"
-    assert (host.changes()[CHILDREN], host.changes()[WORKERS]) == ("250", "250")
+    assert (host.changes()[CHILDREN], host.changes()[WORKERS]) == ("300", "300")
     host.apply()
     assert not host.changes()
     assert "from before" in host.advise().diagnosis.sentence
@@ -50,8 +52,8 @@ def test_a_pool_that_will_be_cpu_bound_grows_only_until_it_is(server):
 @pytest.mark.parametrize(
     ("briefly_idle", "workers"),
     [
-        pytest.param(90, "300", id="three fifths of 400, with headroom"),
-        pytest.param(None, "300", id="no ages recorded: 3 s of 5"),
+        pytest.param(90, "360", id="three fifths of 400, with headroom"),
+        pytest.param(None, "360", id="no ages recorded: 3 s of 5"),
         pytest.param(30, None, id="the timeout frees enough"),
     ],
 )
@@ -87,11 +89,69 @@ def test_event_threads_are_regrouped_for_the_active_connections(server, config, 
         host.fix("mpm-sizing")
 
 
-def test_a_client_that_is_dropped_every_second_counts_once(server):
-    crowd = sample((150, 150, 500), sending=150, dropped=10_000)
-    facts = server(EVENT, alter=recorded(*[crowd] * 5)).subject().facts
+def test_an_overflow_proves_the_limit_and_the_queue_and_no_more(server):
+    crowd = sample((150, 150, 500), dropped=10_000)
+    recording = recorded(*[crowd] * 5)
+    logs = logged(hit("workers"), requests=traffic(50), apache=Effort(1), backlog=511, dropped=3105)
 
-    assert observe(facts, 2).connections.value == 188 + 500 + 10_000
+    for alter in (recording, logs):
+        advice = server(EVENT, alter=alter).advise()
+        assert "at least 511 requests waited" in advice.diagnosis.sentence
+        assert {"ListenBacklog": "4096", WORKERS: "2048"}.items() <= planned(advice).items()
+
+
+def planned(advice):
+    return {decision.target.name: decision.value for decision in advice.plan.decisions}
+
+
+@pytest.mark.parametrize(("low", "is_full"), [(10, False), (2, True)])
+def test_a_pool_logs_its_limit_as_soon_as_it_lacks_spares(server, low, is_full):
+    logs = logged(hit("fpm-children", pool=POOL_KEY, limit=20), requests=traffic(50), php=Effort(3))
+    alter = with_php(logs, (worker(10),) * 5)
+    host = server(EVENT, php="fpm", files={POOL: pool(20, 10, low, 15)}, alter=alter)
+
+    assert (host.advise().diagnosis.bottleneck == "php-fpm") is is_full
+    assert (CHILDREN in host.changes()) is is_full
+
+
+def test_a_static_pool_logs_nothing_but_fills_apache(server):
+    logs = logged(hit("workers"), requests=traffic(50), php=Effort(3), backlog=511)
+    alter = with_php(logs, (worker(10),) * 5)
+    host = server(EVENT, php="fpm", files={POOL: pool(mode="static")}, alter=alter)
+
+    assert host.advise().diagnosis.bottleneck == "php-fpm"
+    assert int(host.changes()[CHILDREN]) >= 150
+
+
+@pytest.mark.parametrize(("earlier_per_s", "is_ready"), [(0, True), (40, False)])
+def test_children_are_started_early_only_where_the_peak_came_suddenly(
+    server, earlier_per_s, is_ready
+):
+    minute = BusyMinute(NOW - 60, (120, *[50] * 59), (120, *[50] * 59), earlier_per_s)
+    logs = logged(hit("fpm-children", pool=POOL_KEY), requests=traffic(50), php=Effort(3))
+
+    def alter(facts):
+        facts = with_php(logs, (worker(10),) * 5)(facts)
+        peaked = replace(facts.evidence.logs, peak=minute)
+        return replace(facts, evidence=replace(facts.evidence, logs=peaked))
+
+    changes = server(EVENT, php="fpm", alter=alter).changes()
+
+    assert changes[CHILDREN] == "150"
+    assert (int(changes["pm.start_servers"]) >= 100) is is_ready
+
+
+def test_the_prediction_follows_from_the_holding_time(server):
+    """Five children at 50 a second hold a request for 0.1 s, and 100 clients were waiting."""
+    logs = logged(
+        hit("fpm-children", pool=POOL_KEY), requests=traffic(50, concurrency=100), php=Effort(1.5)
+    )
+
+    found = server(EVENT, php="fpm", alter=with_php(logs, (worker(10),) * 5)).advise().prediction
+
+    assert (found.current_per_s, found.recommended_per_s) == pytest.approx((50, 1000))
+    assert (found.most_per_s, found.next_bottleneck) == (pytest.approx(1500), "php-fpm")
+    assert server(EVENT).advise().prediction is None
 
 
 @pytest.mark.parametrize(("hits", "opening"), [(0, "Too little traffic"), (1, "Could not check")])
@@ -170,16 +230,18 @@ def test_workers_that_waited_on_a_failing_backend_are_not_raised(server):
         hits = hit("workers", "AH00484"), *more
         return server(EVENT, alter=logged(*hits, requests=traffic(50), apache=Effort(1.0)))
 
-    assert host().changes()[WORKERS] == "300"
+    assert int(host().changes()[WORKERS]) > 150 + 511
+    assert host(hit("backend-timeout")).advise().diagnosis.bottleneck == "backend"
     assert WORKERS not in host(hit("backend-timeout")).changes()
 
 
 def test_proxy_timeouts_behind_a_full_pool_are_the_pools(server):
     hits = hit("workers"), hit("backend-timeout"), hit("fpm-children", pool=POOL_KEY, limit=5)
-    host = server(EVENT, php="fpm", alter=logged(*hits))
+    logs = logged(*hits, requests=traffic(50), php=Effort(30))
+    host = server(EVENT, php="fpm", alter=with_php(logs, (worker(10),) * 5))
 
     assert host.advise().diagnosis.bottleneck == "php-fpm"
-    assert int(host.changes()[CHILDREN]) > 5
+    assert host.changes()[CHILDREN] == "40"
     assert WORKERS not in host.changes()
 
 
@@ -194,8 +256,10 @@ def test_a_hit_from_before_the_last_change_is_history(server, old):
 def test_a_logged_peak_near_the_limit_gets_headroom_unless_it_is_history(server):
     near = traffic(100, concurrency=140)
 
-    assert server(EVENT, alter=logged(requests=near)).changes()[WORKERS] == "175"
-    assert not server(EVENT, alter=logged(requests=near, changed_at=NOW)).changes()
+    assert server(EVENT, alter=logged(requests=near, apache=Effort(1))).changes()[WORKERS] == "225"
+    assert not server(
+        EVENT, alter=logged(requests=near, apache=Effort(1), changed_at=NOW)
+    ).changes()
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from tests.evidence import loads
 from tests.evidence.loads import changes, clients, prefork, recommend, record, running, script
 from tests.support.programs import require
 from tests.support.sandbox import ERROR_LOG
-from tuner.budget.evidence.load import STEADY_S
+from tuner.budget.evidence.traffic import STEADY_S
 from tuner.model.units import MIB
 
 WORKERS, CHILDREN = "MaxRequestWorkers", "pm.max_children"
@@ -61,9 +61,9 @@ def test_too_few_workers(sandbox, recording):
 
     assert bottlenecks(reports) == ["workers"] * 3
     recorded, during, after = (int(changes(report)[WORKERS]) for report in reports)
-    assert 40 <= recorded <= 60
-    assert 40 <= during <= 60
-    assert after == 16
+    assert 50 <= recorded <= 70
+    assert 50 <= during <= 70
+    assert 50 <= after <= 8 + 511  # The logs say only that the accept queue did not overflow.
 
 
 def test_keep_alives_holding_prefork(sandbox, recording, tmp_path):
@@ -76,8 +76,8 @@ def test_keep_alives_holding_prefork(sandbox, recording, tmp_path):
     assert bottlenecks(reports) == ["keep-alive"] * 3
     for report in reports:
         assert changes(report)["KeepAliveTimeout"] == "1"
-    assert 20 < int(changes(reports[0])[WORKERS]) <= 65  # These 50 come straight back.
-    assert WORKERS not in changes(reports[2])  # A log does not say how many waited.
+    assert 20 < int(changes(reports[0])[WORKERS]) <= 80  # These 50 come straight back.
+    assert int(changes(reports[2])[WORKERS]) >= 50  # A log does not say how many waited.
     assert_settles(box, recording, tmp_path / "out")
 
 
@@ -124,9 +124,8 @@ def test_a_small_pool(sandbox, recording, tmp_path):
     assert bottlenecks(reports) == ["php-fpm"] * 3
     for report in reports:
         planned = {name: int(value) for name, value in changes(report).items() if value.isdigit()}
-        assert 70 <= planned[CHILDREN] <= 100
-        assert planned["pm.start_servers"] >= 70
-        assert planned[CHILDREN] <= planned[WORKERS] <= 125
+        assert 70 <= planned["pm.start_servers"] <= planned[CHILDREN] <= planned[WORKERS]
+    assert int(changes(reports[0])[CHILDREN]) <= 120
     assert_settles(box, recording, tmp_path / "out")
 
 

@@ -87,7 +87,8 @@ class TestDatabasePlacement:
 )
 def test_a_cold_database_is_reserved_at_what_it_will_grow_to(server, used, reserved, basis):
     database = Neighbour("MariaDB", "mysql", used, 2 * GIB)
-    advice = server(php="fpm", files={POOL: pool(100)}, alter=beside(database)).advise()
+    host = server(php="fpm", files={POOL: pool(100)}, alter=beside(database))
+    advice = host.advise(risky=True)
 
     (size,) = (x.size_bytes for x in advice.budget.limits[0].reserves if x.label == "MariaDB")
     assert (size.value, size.basis) == (reserved, basis)

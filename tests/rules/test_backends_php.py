@@ -26,7 +26,7 @@ class TestFpmMode:
         changes = host.changes(self.RULE, concurrency=60)
 
         assert (changes["pm"], changes["pm.max_children"]) == ("dynamic", "60")
-        assert (changes["pm.min_spare_servers"], changes["pm.start_servers"]) == ("15", "60")
+        assert (changes["pm.min_spare_servers"], changes["pm.start_servers"]) == ("8", "60")
         host.fix(self.RULE, concurrency=60)
 
     @pytest.mark.parametrize(("children", "load"), [(5, 60), (90, 20), (2000, 80)])
@@ -45,14 +45,14 @@ class TestFpmMode:
         host.fix(self.RULE)
 
     def test_pools_over_budget_get_one_change_each(self, server):
-        host = server(php="fpm", memory="1G", files={POOL: sites(20, mode="static")})
+        host = server(php="fpm", memory="512M", files={POOL: sites(20, mode="static")})
         both = {"only": (self.RULE, "fpm-sizing")}
 
         plan = host.advise(**both).plan
 
         assert [(x.target.name, x.value) for x in plan.decisions] == [("pm", "ondemand")] * 20
         assert {item.severity.value for item in plan.items} == {"warning"}
-        assert set(host.changes("fpm-sizing")) == {"pm.max_children"}  # Where the mode must stay.
+        assert not host.changes("fpm-sizing")  # They never peak together, whatever their mode.
         host.apply(**both)
         assert not host.advise(**both).plan.decisions
 
@@ -168,7 +168,7 @@ def test_hundreds_of_ondemand_pools_are_not_cut_to_fit_at_once(server):
     advice = server(php="fpm", files={POOL: sites(300, mode="ondemand")}).advise()
 
     (pools,) = (x for x in advice.budget.limits[0].reserves if x.label == "300 other pools")
-    assert (pools.size_bytes.value, pools.size_bytes.basis) == (30 * 32 * MIB, Basis.ASSUMED)
+    assert (pools.size_bytes.value, pools.size_bytes.basis) == (1024 * MIB, Basis.ASSUMED)
     assert not [x for x in advice.plan.decisions if x.target.kind == "php-fpm"]
 
 

@@ -77,6 +77,14 @@ class TestFpmSizing:
         assert host.changes(self.RULE) == {"pm.max_children": "16"}
         host.fix(self.RULE)
 
+    def test_a_limit_that_is_over_but_tolerated_says_so(self, server):
+        plan = server(php="fpm", memory="1700M", files={POOL: pool(50, 5, 5, 35)}).check(self.RULE)
+
+        (item,) = plan.items
+        assert (item.severity, item.decisions) == (Severity.INFO, ())
+        assert "50 children" in item.finding.title
+        assert "The limit stays because" in item.finding.why
+
     def test_unknown_memory_is_not_guessed(self, server):
         plan = server(php="fpm", memory=None).check(self.RULE)
 

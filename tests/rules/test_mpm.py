@@ -42,7 +42,7 @@ class TestMpmSizing:
         (item,) = php_host(server, [worker(0.2)] * 5).check(self.RULE).items
 
         assert item.finding.estimate
-        assert item.finding.lowers_on_assumption
+        assert not item.finding.risky  # No traffic yet, and the limit is the package's.
         assert item.severity is Severity.WARNING
         assert "32 MiB (assumed" in item.finding.why
 
@@ -63,8 +63,8 @@ class TestMpmSizing:
         host = server(THREADED, memory="16G")
 
         changes = host.changes(self.RULE, concurrency=5000)
-        assert (changes["MaxRequestWorkers"], changes["ThreadsPerChild"]) == ("5056", "64")
-        assert int(changes["ServerLimit"]) * 64 >= 2 * 5056
+        assert (changes["MaxRequestWorkers"], changes["ThreadsPerChild"]) == ("5120", "256")
+        assert int(changes["ServerLimit"]) * 256 >= 2 * 5120
         host.fix(self.RULE, concurrency=5000)
         assert host.subject().facts.servers.clamps() == ()
 
@@ -140,6 +140,16 @@ class TestMpmClamped:
         assert expected.items() <= host.changes(self.RULE).items()
         host.fix(self.RULE)
         assert not host.check(self.RULE).items
+
+    def test_questions_a_thread_for_each_process(self, server):
+        host = server("ThreadsPerChild 1\nMaxRequestWorkers 150\n", mpm="worker")
+
+        (item,) = host.check(self.RULE).items
+        assert item.finding.risky
+        assert "ThreadsPerChild 1" in item.finding.why
+        assert host.changes(self.RULE)["ThreadsPerChild"] == "25"
+        assert "ServerLimit" not in host.changes()
+        host.fix(self.RULE)
 
     def test_keeps_the_limit_in_effect_where_memory_is_unknown(self, server):
         host = server("MaxRequestWorkers 1010\n", memory=None)

@@ -1,40 +1,47 @@
-"""Describes each pool as a consumer of memory, or as part of a fixed reserve."""
+"""Each pool as a consumer of memory: its workers' size, and the limit that it should have."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Union
 
 from tuner.budget import workers
-from tuner.budget.demand import Demand, least
-from tuner.budget.witnesses import witnesses
-from tuner.model.budget import Basis, Consumer, Figure, Reserve
+from tuner.budget.demand import Demand, greatest, least
+from tuner.budget.evidence.diagnosis import covers_a_peak
+from tuner.budget.need import SeenNeed
+from tuner.budget.worker_cost import certain_bytes, raise_bytes, worker_bytes
+from tuner.model.budget import Basis, Consumer, Figure
 from tuner.model.pool import WorkerPool
-from tuner.model.process import ProcessMemory
 from tuner.model.units import counted
-from tuner.model.unknown import Unknown, known, need
+from tuner.model.unknown import need
 
-# This many ondemand pools are meant to overcommit: they are never all busy at once.
-MANY_ONDEMAND_POOLS = 10
 NEED_TOLERANCE = 1.05
+MOST_ASSUMED_WORKERS = 64
 
-Part = Union[Consumer, Reserve, Unknown]
 
-
-def front_parts(demand: Demand, limits: frozenset[str]) -> tuple[Consumer, Reserve]:
-    group, pool = demand.groups[0], demand.front
+def front_consumer(
+    demand: Demand, limits: frozenset[str], fed: Mapping[str, int], idle: int
+) -> Consumer:
+    """`fed` has the limits of the pools that were full; `idle` workers are for idle clients."""
+    pool, seen = demand.front, demand.seen(demand.front)
     current, size = need(pool.limit), worker_bytes(demand, pool)
-    needed = demand.front_workers()
-    if needed and demand.threads_per_connection < 1:
+    passing = sum(fed.values())
+    # More would only stand in a pool's queue, or wait for clients that never came.
+    count = min(seen.working + idle + passing, max(seen.everyone, current))
+    needed = _stated_for_front(demand)
+    is_parked = demand.threads_per_connection < 1
+    if count > current and (seen.may_raise or passing) and not (is_parked and seen.was_full):
+        note = seen.note if passing * 2 < count else f"the {passing} workers behind it"
+        is_bound = any(demand.seen(demand.by_key[key][1]).basis is Basis.ASSUMED for key in fed)
+        needed = greatest(needed, Figure(count, Basis.ASSUMED if is_bound else seen.basis, note))
+    if needed and is_parked:
         parked = (1 / demand.threads_per_connection - 1) * workers.PARKED_CONNECTION_BYTES
         note = f"a thread and its {1 / demand.threads_per_connection:.0f} connections"
         size = Figure(size.value + int(parked), Basis.ASSUMED, note)
 
-    # Prefork needs a worker for every connection, idle ones too, so the CPUs do not bound it.
     database = demand.database_room() if pool.uses_database else None
-    most = least(*pool.bounds, demand.most_tasks(), demand.no_raise(current), database)
+    most = least(*pool.bounds, demand.most_tasks(), demand.no_raise(pool), database)
     wanted = max(pool.written, _wanted(current, needed))
     wanted = min(wanted, most.value) if most else wanted
     step = pool.step_for(wanted) if pool.step_for else 1
@@ -42,127 +49,125 @@ def front_parts(demand: Demand, limits: frozenset[str]) -> tuple[Consumer, Reser
         wanted = math.ceil(wanted / step) * step
     elif wanted > step:
         wanted -= wanted % step
-    consumer = _consumer(pool, size, limits)
-    consumer = replace(consumer, need=needed, wanted=wanted, most=most, step=step)
-    cold = group.has_opcache and size.basis is Basis.ASSUMED
-    shared = workers.shared_bytes(known(group.service), opcache_is_cold=cold)
-    return consumer, Reserve(f"{group.name} shared", shared, limits)
-
-
-def parts_behind(
-    demand: Demand,
-    limits: Mapping[str, frozenset[str]],
-    senders: int,
-    idle: frozenset[str] = frozenset(),
-) -> Iterator[Part]:
-    """`limits` is by group; `senders` is how many workers can send requests at once.
-
-    `idle` are the pools that the plan leaves with no resting worker.
-    """
-    pools = demand.behind
-    ondemand = {x.key for x in pools if not x.can_rest_empty} | idle
-    observed = ondemand if len(ondemand) >= MANY_ONDEMAND_POOLS else set()
-    in_use = {x.key: x for x in pools if x.key not in observed and _is_in_use(x, demand)}
-    needs = demand.pool_children([x for x in pools if x.caller], senders)
-    total = sum(known(x.limit) or 0 for x in in_use.values())
-    for group in demand.groups[1:]:
-        service, own = known(group.service), known(group.pools) or ()
-        if isinstance(group.pools, Unknown) and group.service is not None:
-            yield group.pools
-        sized = [
-            _pool_consumer(demand, pool, limits[group.name], needs.get(pool.key), total)
-            for pool in own
-            if pool.key in in_use
-        ]
-        yield from sized
-        others = [pool for pool in own if pool.key not in in_use]
-        if others and (service or observed):
-            count = sum(x.key in observed for x in others)
-            yield _observed_use(others, limits[group.name], count, idle)
-        if sized or service:
-            sizes = [part.worker_bytes for part in sized if isinstance(part, Consumer)]
-            cold = bool(sizes) and all(size.basis is Basis.ASSUMED for size in sizes)
-            shared = workers.shared_bytes(service, opcache_is_cold=cold and group.has_opcache)
-            yield Reserve(f"{group.name} shared", shared, limits[group.name])
-
-
-def _is_in_use(pool: WorkerPool, demand: Demand) -> bool:
-    seen = pool.key in demand.observed.needs or workers.warm(pool.processes, pool.parent)
-    return bool(seen or pool.caller or pool.may_be_used)
-
-
-def _consumer(pool: WorkerPool, size: Figure, limits: frozenset[str]) -> Consumer:
-    alone = pool.processes if pool.threads == 1 else ()
-    worst = workers.worst_bytes(alone, pool.memory_limit_bytes) if pool.runs_code else None
-    current = max(1, need(pool.limit))
-    return Consumer(
-        pool.key, pool.label, size, current, limits, pool.runs_code, worst, pinned=pool.pinned
+    # Workers without an interpreter cost next to nothing to keep ready.
+    ready = seen.likely + idle + passing if pool.runs_code else count
+    is_short = (seen.was_full and seen.may_raise) or bool(passing)
+    return replace(
+        _consumer(demand, pool, size, limits),
+        need=needed,
+        wanted=wanted,
+        most=most,
+        step=step,
+        ready=_ready(demand, pool, needed, ready if is_short else 0),
+        is_proven=needed is not None and needed.value == count,
     )
 
 
-def _pool_consumer(
-    demand: Demand, pool: WorkerPool, limits: frozenset[str], needed: Figure | None, total: int
-) -> Consumer | Unknown:
-    current = pool.limit
-    if isinstance(current, Unknown):
-        return current
-    others = total - current
-    most = least(demand.no_raise(current), demand.most_code_workers(pool.key, others), *pool.bounds)
-    wanted = _wanted(current, needed)
-    consumer = _consumer(pool, worker_bytes(demand, pool), limits)
-    wanted = min(wanted, most.value) if most else wanted
-    return replace(consumer, need=needed, wanted=wanted, most=most)
+def consumers_behind(
+    demand: Demand, pools: Sequence[WorkerPool], limits: Mapping[str, frozenset[str]]
+) -> list[Consumer]:
+    """`limits` is by the pools' keys. Each pool's own limit must be known."""
+    needs = {pool.key: _need_behind(demand, pool) for pool in pools}
+    users = [pool for pool in pools if pool.uses_database]
+    rising = [x for x in users if _wanted(need(x.limit), needs[x.key]) > need(x.limit)]
+    staying = sum(need(x.limit) for x in users) - sum(need(x.limit) for x in rising)
+    database = demand.database_room(staying, len(rising)) if rising else None
+    consumers = []
+    for pool in pools:
+        seen, needed = demand.seen(pool), needs[pool.key]
+        most = least(
+            demand.no_raise(pool),
+            _most_by_cpu(demand, seen),
+            database if pool.uses_database else None,
+            *pool.bounds,
+        )
+        wanted = _wanted(need(pool.limit), needed)
+        consumers.append(
+            replace(
+                _consumer(demand, pool, worker_bytes(demand, pool), limits[pool.key]),
+                need=needed,
+                wanted=min(wanted, most.value) if most else wanted,
+                most=most,
+                ready=_ready(demand, pool, needed, seen.likely if seen.may_raise else 0),
+                is_proven=needed is not None and needed.value == seen.working,
+            )
+        )
+    return consumers
 
 
-def _observed_use(
-    pools: Sequence[WorkerPool], limits: frozenset[str], ondemand: int, idle: frozenset[str]
-) -> Reserve:
-    label = counted(len(pools), "other pool")
-    children = [worker for pool in pools if pool.key not in idle for worker in pool.processes]
-    size = sum(workers.peak_bytes(worker) + workers.KERNEL_BYTES for worker in children)
-    # A quiet moment shows no child at all.
-    floor = math.ceil(ondemand / MANY_ONDEMAND_POOLS) * workers.ASSUMED_CODE_WORKER_BYTES
-    if size < floor:
-        return Reserve(label, Figure(floor, Basis.ASSUMED, "a tenth of them active"), limits)
-    note = f"{counted(len(children), 'child', 'children')} running now"
-    return Reserve(label, Figure(size, Basis.MEASURED, note), limits)
+def _consumer(demand: Demand, pool: WorkerPool, size: Figure, limits: frozenset[str]) -> Consumer:
+    alone = pool.processes if pool.threads == 1 else ()
+    return Consumer(
+        pool.key,
+        pool.label,
+        size,
+        max(1, need(pool.limit)),
+        limits,
+        pool.runs_code,
+        workers.worst_bytes(alone, pool.memory_limit_bytes) if pool.runs_code else None,
+        pinned=pool.pinned,
+        was_full=demand.seen(pool).was_full,
+        certain_bytes=certain_bytes(demand, pool, size),
+        raise_bytes=raise_bytes(demand, pool, size),
+    )
 
 
-def worker_bytes(demand: Demand, pool: WorkerPool) -> Figure:
-    """What one of its workers costs when busy."""
-    key, children, threads = pool.key, pool.processes, pool.threads
-    if pool.plain_bytes:
-        return workers.plain_worker_bytes(pool.plain_bytes, children, threads)
-    if given := demand.profile.php_worker_size:
-        return Figure(given, Basis.CONFIGURED, "php_worker_size in the profile")
-    remembered = demand.facts.remembered_bytes.get(key)
-    evidence = demand.facts.evidence
-    if evidence.counters and evidence.counters.oom_kills:
-        children = tuple(workers.after_reclaim(each, pool.parent) for each in children)
-    size = workers.code_worker_bytes(children, pool.parent, remembered and remembered * threads)
-    recorded = evidence.recording.worker_bytes.get(key, 0) if evidence.recording else 0
-    if recorded and (size.basis is Basis.ASSUMED or recorded > size.value):
-        size = Figure(recorded, Basis.MEASURED, "the busiest moment of the recording")
-    elif size.basis is Basis.ASSUMED and _ran_its_pages(demand, pool):
-        present = witnesses(demand.facts, key, children)
-        if present:
-            size = Figure(proven_bytes(present), Basis.MEASURED, "peaks under full load")
-    return size if size.basis is Basis.ASSUMED else replace(size, value=size.value // threads)
+def _stated_for_front(demand: Demand) -> Figure | None:
+    """Where connections need no worker, those that were seen count like stated ones."""
+    share = demand.threads_per_connection
+    stated = demand.connections if share < 1 else demand.stated_connections
+    return stated and replace(stated, value=math.ceil(stated.value * share))
 
 
-def _ran_its_pages(demand: Demand, pool: WorkerPool) -> bool:
-    """Workers that stayed small through an overload are small. The front may have served files."""
-    if demand.observed.full != pool.key:
-        return False
-    logs = demand.facts.evidence.logs
-    traffic = logs.traffic if logs else None
-    is_dynamic = bool(traffic and traffic.dynamic_requests * 2 > traffic.requests)
-    return pool is not demand.front or is_dynamic
+def _need_behind(demand: Demand, pool: WorkerPool) -> Figure | None:
+    seen, is_blocked = demand.seen(pool), demand.no_raise(pool) is not None
+    stated = _stated_behind(demand, pool)
+    if seen.may_raise and not is_blocked:
+        return greatest(stated, Figure(seen.working, seen.basis, seen.note))
+    if stated and not (is_blocked and stated.basis is Basis.ASSUMED):
+        return stated
+    # What was seen beats a guess, whether it was a shortage or a peak without one.
+    if is_blocked or seen.was_full or covers_a_peak(demand.facts):
+        return None
+    return _guess(demand, pool)
 
 
-def proven_bytes(children: Sequence[ProcessMemory]) -> int:
-    """The size of workers that are known to have run the site's pages."""
-    return max(workers.WARM_BYTES, workers.typical_bytes(children))
+def _stated_behind(demand: Demand, pool: WorkerPool) -> Figure | None:
+    connections, share = demand.stated_connections, demand.profile.php_share
+    if connections is None or demand.sole_pool is not pool:
+        return None
+    note = f"{connections.note}, {share:.0%} of them in PHP"
+    return Figure(math.ceil(connections.value * share), connections.basis, note)
+
+
+def _guess(demand: Demand, pool: WorkerPool) -> Figure | None:
+    profile, cpus = demand.profile, demand.cpus
+    if not (pool.is_placeholder and demand.sole_pool is pool and cpus and profile.php_share):
+        return None
+    senders = max(need(demand.front.limit), demand.front.written)
+    count = min(math.ceil(profile.php_children_per_cpu * cpus), senders, MOST_ASSUMED_WORKERS)
+    note = f"{profile.php_children_per_cpu} {pool.noun} per CPU on {counted(cpus, 'CPU')}"
+    return Figure(count, Basis.ASSUMED, note)
+
+
+def _most_by_cpu(demand: Demand, seen: SeenNeed) -> Figure | None:
+    """Past this, more workers would only queue for a CPU."""
+    if seen.useful and seen.may_raise:
+        return replace(seen.useful, note=f"what {seen.useful.note}")
+    if not demand.cpus:
+        return None
+    per_cpu = demand.profile.most_php_children_per_cpu
+    return Figure(math.ceil(per_cpu * demand.cpus), Basis.ASSUMED, f"{per_cpu} PHP workers per CPU")
+
+
+def _ready(demand: Demand, pool: WorkerPool, needed: Figure | None, at_the_peak: int) -> int:
+    """How many should not have to be forked when traffic arrives."""
+    seen = at_the_peak if demand.ramp_would_hurt and not demand.no_raise(pool) else 0
+    if needed is None or (at_the_peak and needed.basis is not Basis.CONFIGURED):
+        return seen
+    if needed.basis is Basis.ASSUMED:
+        return needed.value // 2
+    return max(seen, needed.value) if needed.basis is Basis.CONFIGURED else seen
 
 
 def _wanted(current: int, needed: Figure | None) -> int:

@@ -1,24 +1,25 @@
-"""How many workers the traffic calls for. Spare memory is never a reason."""
+"""What the host is sized for: the load that was stated or seen, and what bounds a raise."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from tuner.budget.evidence.combined import observe
-from tuner.budget.evidence.observation import NO_RAISE, WORKERS, Observation, greatest
-from tuner.model.budget import APACHE, Basis, Figure
+from tuner.budget.evidence.assessment import Assessment, assess
+from tuner.budget.evidence.diagnosis import has_carried_traffic
+from tuner.budget.evidence.from_logs import USUAL_QUEUE
+from tuner.budget.evidence.peak import ACCEPT_QUEUE
+from tuner.budget.evidence.traffic import recent_traffic
+from tuner.budget.need import SeenNeed, enough_for, seen_needs
+from tuner.model.budget import Basis, Figure
 from tuner.model.facts import Facts
 from tuner.model.options import Options
 from tuner.model.pool import PoolGroup, WorkerPool
 from tuner.model.profile import Profile
-from tuner.model.units import counted
 from tuner.model.unknown import known, need
 from tuner.pools.sources import pool_groups
 
-MOST_ASSUMED_CHILDREN = 64
 SPARE_DATABASE_CONNECTIONS = 10  # For backups, cron jobs and the administrator.
 TASK_SHARE = 0.9  # The rest of a task limit is for listener threads, loggers and shells.
 
@@ -29,8 +30,6 @@ class Demand:
     options: Options
     profile: Profile
     cpus: float | None
-    # The children that the budget gives each pool, once that is known: Apache must feed them.
-    pool_sizes: Mapping[str, int] = field(default_factory=dict)
 
     @cached_property
     def groups(self) -> tuple[PoolGroup, ...]:
@@ -46,17 +45,40 @@ class Demand:
         return tuple(pool for group in self.groups[1:] for pool in known(group.pools) or ())
 
     @cached_property
+    def sole_pool(self) -> WorkerPool | None:
+        """The one that has all the pages. Nothing says how traffic divides between several."""
+        reached = [pool for pool in self.behind if pool.caller]
+        return reached[0] if len(reached) == 1 else None
+
+    @cached_property
     def by_key(self) -> dict[str, tuple[PoolGroup, WorkerPool]]:
         return {x.key: (group, x) for group in self.groups for x in known(group.pools) or ()}
 
     @cached_property
-    def observed(self) -> Observation:
-        return observe(self.facts, self.cpus)
+    def observed(self) -> Assessment:
+        return assess(self.facts, self.groups, self.cpus)
+
+    @cached_property
+    def _seen(self) -> dict[str, SeenNeed]:
+        return seen_needs(self.observed.peaks, {key: x for key, (_, x) in self.by_key.items()})
+
+    def seen(self, pool: WorkerPool) -> SeenNeed:
+        return self._seen.get(pool.key) or SeenNeed()
+
+    @cached_property
+    def has_carried_traffic(self) -> bool:
+        return has_carried_traffic(self.facts)
+
+    @cached_property
+    def ramp_would_hurt(self) -> bool:
+        """Whether a peak comes faster than workers are forked, for all that the log shows."""
+        traffic = recent_traffic(self.facts)
+        return not (traffic and traffic.rose_gradually)
 
     @property
     def connections(self) -> Figure | None:
         """The peak of open connections, stated or seen to wait, where anything says so."""
-        return greatest(self.stated_connections, self.observed.connections)
+        return greatest(self.stated_connections, self.seen_connections)
 
     @property
     def stated_connections(self) -> Figure | None:
@@ -71,92 +93,53 @@ class Demand:
             return Figure(math.ceil(per_cpu * self.cpus), Basis.ASSUMED, note)
         return None
 
+    @cached_property
+    def seen_connections(self) -> Figure | None:
+        """Only where clients were turned away, or downloads held the workers."""
+        figures = []
+        for peak in (x for x in self.observed.peaks if x.dropped or x.downloads):
+            present = peak.front.present
+            unworked = max(0, peak.connections - peak.front.busy)
+            least = max(present.least + unworked, peak.backlog if peak.dropped else 0)
+            span = replace(present, least=least, most=max(least, present.most + unworked))
+            note = f"room for a peak of {round(least)} or more"
+            figures.append(Figure(enough_for(span), Basis.MEASURED, note))
+        return greatest(*figures)
+
+    @cached_property
+    def queue(self) -> Figure | None:
+        """The accept queue to have after an overflow, which does not say by how much."""
+        short = [
+            peak.backlog
+            for peak in self.observed.peaks
+            if peak.dropped
+            if peak.backlog < USUAL_QUEUE or self.observed.bottleneck == ACCEPT_QUEUE
+        ]
+        if not short:
+            return None
+        note = f"a burst that overflowed a queue of {max(short)}"
+        return Figure(max(USUAL_QUEUE, 2 * max(short)), Basis.MEASURED, note)
+
     @property
     def threads_per_connection(self) -> float:
-        """Only event can hold a connection without a worker."""
         parks = any(pool.parks_connections for pool in known(self.groups[0].pools) or ())
         return self.profile.threads_per_connection if parks else 1
 
-    def front_workers(self) -> Figure | None:
-        parked = self.threads_per_connection < 1
-        stated = self.connections if parked else self.stated_connections
-        if stated:
-            stated = replace(stated, value=math.ceil(stated.value * self.threads_per_connection))
-        seen = None if parked and self.observed.downloads else self._observed_workers()
-        return greatest(stated, seen)
-
-    def _observed_workers(self) -> Figure | None:
-        observed = self.observed
-        own = observed.needs.get(APACHE)
-        if own is None or observed.bottleneck in NO_RAISE:
-            return None
-        pools = (key for key in self.pool_sizes if key in observed.needs)
-        fed = sum(min(observed.needs[key].value, self.pool_sizes[key]) for key in pools)
-        workers = own.value + fed
-        if fed > own.value:
-            own = replace(own, note=f"a worker for each of {fed} PHP-FPM children")
-        if self.front.uses_database and (database := self.database_room()):
-            workers = min(workers, database.value)
-        current = need(self.front.limit)
-        # Under the limit, a need matters only if requests waited for workers to start.
-        if workers > current or observed.bottleneck == WORKERS:
-            return replace(own, value=workers)
-        return None
-
-    def pool_children(self, serving: Sequence[WorkerPool], senders: int) -> dict[str, Figure]:
-        """The need of each pool, by its key. `serving` are those that Apache sends requests to."""
-        observed = self.observed
-        needs = self._expected_children(serving, senders)
-        if observed.bottleneck in NO_RAISE:
-            return {key: need for key, need in needs.items() if need.basis is not Basis.ASSUMED}
-        for key, seen in observed.needs.items():
-            useful, expected = observed.useful.get(key), needs.get(key)
-            if useful and useful.value < seen.value:
-                seen = replace(useful, note=f"{seen.note}, but no more suit {useful.note}")
-            if useful and expected and expected.basis is Basis.ASSUMED:
-                expected = None
-            needs[key] = greatest(seen, expected) or seen
-        return needs
-
-    def _expected_children(self, serving: Sequence[WorkerPool], senders: int) -> dict[str, Figure]:
-        connections = self.stated_connections
-        if connections is not None and len(serving) == 1:
-            children = math.ceil(connections.value * self.profile.php_share)
-            note = f"{connections.note}, {self.profile.php_share:.0%} of them in PHP"
-            return {serving[0].key: Figure(children, connections.basis, note)}
-        # Nothing here says how traffic divides between several pools.
-        if (
-            [x.is_placeholder for x in serving] != [True]
-            or not self.cpus
-            or not self.profile.php_share
-        ):
-            return {}
-        per_cpu = self.profile.php_children_per_cpu
-        children = min(math.ceil(per_cpu * self.cpus), senders, MOST_ASSUMED_CHILDREN)
-        note = f"{per_cpu} children per CPU on {counted(self.cpus, 'CPU')}"
-        return {serving[0].key: Figure(children, Basis.ASSUMED, note)}
-
-    def most_code_workers(self, key: str, others: int = 0) -> Figure | None:
-        """Past this, more PHP workers would only queue for a CPU or be refused by the database."""
-        by_cpu = self.observed.useful.get(key) if key in self.observed.needs else None
-        if by_cpu is None and self.cpus:
-            per_cpu = self.profile.most_php_children_per_cpu
-            note = f"{per_cpu} PHP workers per CPU"
-            by_cpu = Figure(math.ceil(per_cpu * self.cpus), Basis.ASSUMED, note)
-        return least(by_cpu, self.database_room(others))
-
-    def no_raise(self, current: int) -> Figure | None:
+    def no_raise(self, pool: WorkerPool) -> Figure | None:
         """The limit in effect, where the evidence says that more workers would not help."""
-        cause = NO_RAISE.get(self.observed.bottleneck or "")
-        return Figure(current, Basis.MEASURED, cause) if cause else None
+        cause = self.observed.no_raise
+        if failure := self.observed.failing.get(pool.key):
+            cause = cause or f"what fails behind it: {failure}"
+        return Figure(need(pool.limit), Basis.MEASURED, cause) if cause else None
 
-    def database_room(self, others: int = 0) -> Figure | None:
+    def database_room(self, others: int = 0, sharers: int = 1) -> Figure | None:
+        """For each of `sharers` pools, beside `others` workers that may hold a connection."""
         bounds = []
         for neighbour in known(self.facts.neighbours) or ():
             allowed = neighbour.max_connections and known(neighbour.max_connections.number)
             if allowed and neighbour.kind in ("mysql", "postgresql"):
                 note = f"max_connections {allowed} of {neighbour.name}"
-                room = allowed - SPARE_DATABASE_CONNECTIONS - others
+                room = (allowed - SPARE_DATABASE_CONNECTIONS - others) // sharers
                 bounds.append(Figure(max(1, room), Basis.CONFIGURED, note))
         return least(*bounds)
 
@@ -172,3 +155,7 @@ class Demand:
 
 def least(*figures: Figure | None) -> Figure | None:
     return min(filter(None, figures), key=lambda figure: figure.value, default=None)
+
+
+def greatest(*figures: Figure | None) -> Figure | None:
+    return max(filter(None, figures), key=lambda figure: figure.value, default=None)

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tuner.budget import limits as limiting
-from tuner.budget.consumers import front_parts, parts_behind
+from tuner.budget import workers
+from tuner.budget.consumers import consumers_behind, front_consumer
 from tuner.budget.databases import with_usable_connections
 from tuner.budget.demand import Demand
-from tuner.budget.idle_pools import idle_pools
+from tuner.budget.idle_clients import idle_clients, idle_workers
+from tuner.budget.quiet_pools import idle_pools, is_in_use, quiet_pools, shared_reserve
 from tuner.budget.share import is_exhausted, share
 from tuner.model.apache import State
 from tuner.model.budget import Basis, Budget, Consumer, Figure, Limit, Reserve
 from tuner.model.facts import Facts
-from tuner.model.pool import PoolGroup
+from tuner.model.pool import PoolGroup, WorkerPool
 from tuner.model.process import Neighbour
+from tuner.model.units import counted
 from tuner.model.unknown import CannotCheckError, Fact, Unknown, known, need
 
 # These start application processes of their own, in numbers that grow with Apache's.
@@ -25,46 +28,109 @@ _GROWING_KINDS = ("mysql", "postgresql", "mongodb", "redis", "memcached", "varni
 
 def make_budget(demand: Demand) -> Fact[Budget]:
     try:
-        budget = _budget(demand)
-        may_idle = demand.options.runs("fpm-mode", demand.profile.skip)
-        idle = idle_pools(demand, budget) if may_idle and isinstance(budget, Budget) else None
-        return replace(need(_budget(demand, idle.keys)), idle_pools=idle) if idle else budget
+        return _budget(demand)
     except CannotCheckError as error:
         return error.unknown
 
 
-def _budget(demand: Demand, idle: frozenset[str] = frozenset()) -> Fact[Budget]:
-    facts, options, profile = demand.facts, demand.options, demand.profile
-    need(demand.groups[0].pools)
-    need(limiting.capacity(facts, options).memory_bytes)
+def _budget(demand: Demand) -> Budget:
+    facts, front_group = demand.facts, demand.groups[0]
+    need(front_group.pools)
+    total_bytes = need(limiting.capacity(facts, demand.options).memory_bytes).value
+    own = sorted(group_limits(demand, front_group), key=lambda x: x.total_bytes.value)
+    by_group = {group.name: group_limits(demand, group) or own for group in demand.groups[1:]}
+    by_group = {front_group.name: own, **by_group}
+    keys = {name: _keys(found) for name, found in by_group.items()}
 
-    own = sorted(group_limits(demand, demand.groups[0]), key=lambda x: x.total_bytes.value)
-    by_master = {group.name: group_limits(demand, group) or own for group in demand.groups[1:]}
-    apache, shared = front_parts(demand, _keys(own))
-    masters = {name: _keys(found) for name, found in by_master.items()}
-    senders = max(apache.current, apache.wanted)
-    parts = [apache, shared, *parts_behind(demand, masters, senders, idle)]
-    ours = apache.limits.union(*masters.values())
-    parts.extend(_neighbour_reserve(each, ours) for each in known(facts.neighbours) or ())
-    if profile.reserve:
-        size = Figure(profile.reserve, Basis.CONFIGURED, "reserve in the profile")
-        parts.append(Reserve("reserved", size, apache.limits))
+    in_use = [pool for pool in demand.behind if is_in_use(demand, pool)]
+    quiet = quiet_pools(demand, in_use)
+    resting, quiet_keys = idle_pools(demand, quiet, total_bytes), {pool.key for pool in quiet}
+    sized = [x for x in in_use if x.key not in quiet_keys and known(x.limit) is not None]
+    behind = consumers_behind(
+        demand, sized, {x.key: keys[demand.by_key[x.key][0].name] for x in sized}
+    )
+    fed = {x.key: min(x.wanted, x.need.value) for x in behind if x.is_proven and x.need}
+    consumers = [front_consumer(demand, _keys(own), fed, idle_workers(demand)), *behind]
+    blind_spots = (*_unknown_pools(demand, in_use), *_blind_spots(facts))
+    if blind_spots:
+        consumers = list(map(_held, consumers))
 
-    blind_spots = (*(part for part in parts if isinstance(part, Unknown)), *_blind_spots(facts))
-    consumers = [
-        _held(part) if blind_spots else part for part in parts if isinstance(part, Consumer)
+    is_emptied = resting is not None and (demand.options.risky or not resting.is_guess)
+    emptied = resting.keys if resting and is_emptied else frozenset()
+    reserves = [
+        reserve
+        for group in demand.groups
+        for reserve in _group_reserves(
+            demand, group, by_group[group.name], consumers, quiet_keys, emptied
+        )
     ]
-    reserves = [part for part in parts if isinstance(part, Reserve)]
-    distinct = {each.key: each for found in (own, *by_master.values()) for each in found}
+    ours = frozenset().union(*keys.values())
+    reserves += (_neighbour_reserve(each, ours) for each in known(facts.neighbours) or ())
+    if size_bytes := demand.profile.reserve:
+        size = Figure(size_bytes, Basis.CONFIGURED, "reserve in the profile")
+        reserves.append(Reserve("reserved", size, _keys(own)))
+    distinct = {each.key: each for found in by_group.values() for each in found}
     limits = tuple(
-        limiting.with_reserves(each, reserves, profile)
+        limiting.with_reserves(each, reserves, demand.profile)
         for each in distinct.values()
         if any(each.key in consumer.limits for consumer in consumers)
     )
     if not blind_spots:
         limits = with_usable_connections(limits, consumers, demand)
     exhausted = tuple(each for each in limits if is_exhausted(each, consumers))
-    return Budget(limits, share(limits, consumers), exhausted, blind_spots)
+    allocations = share(limits, consumers, risky=demand.options.risky)
+    return _settled(demand, Budget(limits, allocations, exhausted, blind_spots, resting), fed)
+
+
+def _settled(demand: Demand, budget: Budget, asked: Mapping[str, int]) -> Budget:
+    """The front grows only for what the pools behind it got, and for connections that stay open."""
+    front, *behind = budget.allocations
+    fed = {
+        x.consumer.key: min(x.workers, asked[x.consumer.key])
+        for x in behind
+        if x.consumer.key in asked
+    }
+    clients = idle_clients(demand, front.workers, sum(fed.values()))
+    idle = 0 if clients and clients.must_close else idle_workers(demand)
+    consumer = front_consumer(demand, front.consumer.limits, fed, idle)
+    consumer = _held(consumer) if budget.blind_spots else consumer
+    count = front.workers
+    if count > consumer.current and not consumer.pinned:
+        count = max(consumer.current, min(consumer.wanted, count - count % consumer.step))
+    fitting = front.fitting if front.is_guess else count
+    front = replace(front, consumer=consumer, workers=count, fitting=fitting)
+    return replace(budget, allocations=(front, *behind), idle_clients=clients)
+
+
+def _group_reserves(
+    demand: Demand,
+    group: PoolGroup,
+    limits: Sequence[Limit],
+    consumers: Sequence[Consumer],
+    quiet: set[str],
+    emptied: frozenset[str],
+) -> Iterator[Reserve]:
+    """Its parent and shared pages, and those of its pools that are not sized one by one."""
+    service, pools = known(group.service), {x.key: x for x in known(group.pools) or ()}
+    sized = {each.key: each.worker_bytes for each in consumers if each.key in pools}
+    sizes, pools = sized.values(), {key: x for key, x in pools.items() if key not in sized}
+    calm = [pool for pool in pools.values() if pool.key in quiet]
+    if calm or (pools and service):
+        unused = [pool for pool in pools.values() if pool.key not in quiet]
+        total_bytes = min(limit.total_bytes.value for limit in limits)
+        size = shared_reserve(demand, calm, unused, emptied, total_bytes)
+        yield Reserve(counted(len(pools), "other pool"), size, _keys(limits))
+    if sizes or service:
+        cold = bool(sizes) and all(size.basis is Basis.ASSUMED for size in sizes)
+        shared = workers.shared_bytes(service, opcache_is_cold=cold and group.has_opcache)
+        yield Reserve(f"{group.name} shared", shared, _keys(limits))
+
+
+def _unknown_pools(demand: Demand, in_use: Sequence[WorkerPool]) -> Iterator[Unknown]:
+    for group in demand.groups:
+        if isinstance(group.pools, Unknown) and group.service is not None:
+            yield group.pools
+    yield from (pool.limit for pool in in_use if isinstance(pool.limit, Unknown))
 
 
 def group_limits(demand: Demand, group: PoolGroup) -> list[Limit]:
@@ -76,7 +142,7 @@ def _held(consumer: Consumer) -> Consumer:
     return replace(consumer, wanted=0, most=cause)
 
 
-def _keys(limits: list[Limit]) -> frozenset[str]:
+def _keys(limits: Sequence[Limit]) -> frozenset[str]:
     return frozenset(limit.key for limit in limits)
 
 

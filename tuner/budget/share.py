@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tuner.model.budget import Allocation, Basis, Consumer, Limit
 
@@ -11,6 +12,8 @@ from tuner.model.budget import Allocation, Basis, Consumer, Limit
 ASSUMED_DISCOUNT = 0.75
 WORTHWHILE_RAISE = 1.1  # A smaller step would follow the noise in the measurements.
 PLAIN_WEIGHT = 0.25  # In a cut, workers that run the application keep more than those in front.
+FULL_WEIGHT = 4  # And a pool that was full keeps more than one that was not.
+MOST_GUESSED_SHARE = 0.5  # Of memory, that workers of a guessed size can take from measured ones.
 
 Counts = dict[str, int]
 
@@ -20,8 +23,29 @@ def is_exhausted(limit: Limit, consumers: Sequence[Consumer]) -> bool:
     return one_each > limit.available_bytes
 
 
-def share(limits: Sequence[Limit], consumers: Sequence[Consumer]) -> tuple[Allocation, ...]:
-    """Lower what does not fit, then raise what is wanted into the memory that is left."""
+def share(
+    limits: Sequence[Limit], consumers: Sequence[Consumer], *, risky: bool = False
+) -> tuple[Allocation, ...]:
+    """Lower what does not fit, then raise what is wanted into the memory that is left.
+
+    A guess at a worker's size lowers nothing unless `risky`.
+    """
+    safe = fitting = _counts(limits, consumers)
+    if any(each.certain_bytes for each in consumers):
+        fitting = _counts(limits, [replace(each, certain_bytes=None) for each in consumers])
+    counts = fitting if risky else safe
+    free = {limit.key: _free_bytes(limit, consumers, counts) for limit in limits}
+    allocations = []
+    for each in consumers:
+        limit = min((x for x in limits if x.key in each.limits), key=lambda x: free[x.key])
+        ceiling = max(0, counts[each.key] + free[limit.key] // each.worker_bytes.value)
+        is_guess = fitting[each.key] < min(safe[each.key], each.current)
+        fits = fitting[each.key] if is_guess else counts[each.key]
+        allocations.append(Allocation(each, counts[each.key], ceiling, limit, fits, is_guess))
+    return tuple(allocations)
+
+
+def _counts(limits: Sequence[Limit], consumers: Sequence[Consumer]) -> Counts:
     counts = {each.key: each.pinned or each.current for each in consumers}
     # Inner limits go first: what they cut is free for others in the limit around them.
     for limit in sorted(limits, key=lambda limit: len(_members(limit, consumers))):
@@ -29,15 +53,15 @@ def share(limits: Sequence[Limit], consumers: Sequence[Consumer]) -> tuple[Alloc
         if not is_exhausted(limit, consumers):
             counts.update(_lowered(limit, _members(limit, consumers), counts))
     # Going on until nothing moves is what leaves a second run nothing to propose.
-    while raised := _raised(limits, consumers, counts):
+    cautious = list(map(_at_its_largest, consumers))
+    while raised := _raised(limits, cautious, counts):
         counts.update(raised)
-    free = {limit.key: _free_bytes(limit, consumers, counts) for limit in limits}
-    allocations = []
-    for each in consumers:
-        limit = min((x for x in limits if x.key in each.limits), key=lambda x: free[x.key])
-        ceiling = max(0, counts[each.key] + free[limit.key] // each.worker_bytes.value)
-        allocations.append(Allocation(each, counts[each.key], ceiling, limit))
-    return tuple(allocations)
+    return counts
+
+
+def _at_its_largest(consumer: Consumer) -> Consumer:
+    size = replace(consumer.worker_bytes, value=consumer.raise_bytes or consumer.worker_bytes.value)
+    return replace(consumer, worker_bytes=size)
 
 
 def _members(limit: Limit, consumers: Sequence[Consumer]) -> list[Consumer]:
@@ -57,20 +81,27 @@ def _whole_steps(consumer: Consumer, count: int) -> int:
 
 
 def _lowered(limit: Limit, members: Sequence[Consumer], counts: Counts) -> Counts:
-    """Each gets an equal share of the bytes; what a small one leaves goes to the larger."""
+    """Each gets a share of the bytes by its demand; what a small one leaves goes to the larger."""
 
     def weight(consumer: Consumer) -> float:
-        return 1.0 if consumer.runs_code else PLAIN_WEIGHT
+        return (FULL_WEIGHT if consumer.was_full else 1.0) if consumer.runs_code else PLAIN_WEIGHT
 
-    def trust(consumer: Consumer) -> float:
-        return ASSUMED_DISCOUNT if consumer.worker_bytes.basis is Basis.ASSUMED else 1.0
+    def least_bytes(consumer: Consumer) -> float:
+        is_assumed = consumer.worker_bytes.basis is Basis.ASSUMED
+        size = consumer.worker_bytes.value * (ASSUMED_DISCOUNT if is_assumed else 1.0)
+        return counts[consumer.key] * (consumer.certain_bytes or size)
 
-    demand = sum(_size_bytes(each, counts) * trust(each) for each in members)
-    if demand <= limit.available_bytes + limit.headroom_bytes:
+    room_bytes = limit.available_bytes + limit.headroom_bytes
+    if sum(map(least_bytes, members)) <= room_bytes:
         return {}
-    movable = [each for each in members if not each.pinned]
+    # Those of a guessed size keep their limits, unless they cannot work whatever their size.
+    kept = [each for each in members if each.certain_bytes and not each.pinned]
+    movable = [each for each in members if not (each.certain_bytes or each.pinned)]
+    if sum(map(least_bytes, kept)) > limit.total_bytes.value:
+        kept, movable = [], [*kept, *movable]
     # Everyone's first worker is set aside, so that no share comes to less than one.
     left = limit.available_bytes - sum(_size_bytes(x, counts) for x in members if x.pinned)
+    left -= int(min(sum(map(least_bytes, kept)), left * MOST_GUESSED_SHARE))
     left -= sum(each.worker_bytes.value for each in movable)
     if left < 0:
         return {}

@@ -11,7 +11,7 @@ from tuner.model.process import ProcessMemory, Service
 from tuner.model.units import KIB, MIB, counted
 from tuner.model.unknown import Unknown, known
 
-# The method behind these figures is in docs/budget.md.
+# The method behind these figures is in docs/sizing.md.
 KERNEL_BYTES = 300 * KIB  # Stack, page tables and sockets: charged to the cgroup, not in smaps.
 ASSUMED_CODE_WORKER_BYTES = 32 * MIB
 PARKED_CONNECTION_BYTES = (37 + 170) * KIB  # Held by event without a thread: httpd's and TCP's.
@@ -62,6 +62,11 @@ def typical_bytes(workers: Sequence[ProcessMemory]) -> int:
     sizes = sorted(peak_bytes(worker) for worker in workers)
     sizes = sizes[:-1] or sizes
     return max(sizes[math.ceil(0.75 * len(sizes)) - 1], sum(sizes) // len(sizes)) + KERNEL_BYTES
+
+
+def proven_bytes(children: Sequence[ProcessMemory]) -> int:
+    """The size of workers that are known to have run the site's pages."""
+    return max(WARM_BYTES, typical_bytes(children))
 
 
 def code_worker_bytes(

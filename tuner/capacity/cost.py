@@ -6,19 +6,18 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from tuner.budget.evidence.observation import CPU_FULL_SHARE, duration_text
+from tuner.budget.evidence.bottleneck import CPU_FULL_SHARE
+from tuner.budget.prediction import OTHER_LOAD
 from tuner.model.bench import Level, Result
 from tuner.model.budget import Basis
 from tuner.model.evidence import Recording
 from tuner.model.facts import Facts
 from tuner.model.forecast import Cost, Estimate, Timing
 from tuner.model.traffic import Traffic
-from tuner.model.units import counted
+from tuner.model.units import counted, duration_text
 from tuner.model.unknown import CannotCheckError, Fact, Unknown, known
 from tuner.pools.fpm_routes import pool_uses
 
-# At another load a request costs more or less: caches, hyperthreads and idle wake-ups differ.
-OTHER_LOAD = 1.25
 FAILING_SHARE = 0.01  # An error is cheaper than a page, so more would flatter the server.
 MOST_QUEUED_SHARE = 0.2  # With more, the mean is largely time in the pool's queue.
 ENOUGH_REQUESTS = 100

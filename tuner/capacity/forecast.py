@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tuner.budget.demand import Demand
-from tuner.budget.evidence.load import recent_load
-from tuner.budget.evidence.observation import HEADROOM
+from tuner.budget.evidence.traffic import recent_traffic
 from tuner.budget.limits import MACHINE, with_reserves
 from tuner.budget.memory import make_budget
 from tuner.capacity.headroom import cpu_bounds, in_order, worker_bounds
@@ -20,6 +19,7 @@ from tuner.model.instances import InstanceType, PriceTable
 from tuner.model.units import TIB
 from tuner.model.unknown import Unknown, known
 
+HEADROOM = 1.25  # Over the requests that a target keeps in progress on average.
 PAUSE_S = 1  # Assumed between a connection's requests, where only the connections are given.
 _DATABASES = ("mysql", "postgresql", "mongodb", "iris")
 
@@ -89,7 +89,7 @@ def _target(demand: Demand, cost: Cost, question: Question) -> Target | None:
         rate = connections / (PAUSE_S + (timing.seconds.value if timing else 0))
         note = f"each connection pauses {PAUSE_S} s between requests; give --rate"
         return Target(rate, connections, Basis.ASSUMED, note)
-    load = recent_load(demand.facts)
+    load = recent_traffic(demand.facts)
     if load and load.rate_per_s:
         return Target(load.rate_per_s, None, Basis.MEASURED, "the busiest part of the log")
     return None

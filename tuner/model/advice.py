@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tuner.model.budget import Budget, Capacity
-from tuner.model.diagnosis import Diagnosis
+from tuner.model.diagnosis import Diagnosis, Prediction
 from tuner.model.facts import Facts
 from tuner.model.options import Options
 from tuner.model.plan import Plan
@@ -27,3 +27,4 @@ class Advice:
     plan: Plan
     diagnosis: Diagnosis | None = None
     notices: tuple[str, ...] = ()  # What the reader must know before acting on any of it.
+    prediction: Prediction | None = None

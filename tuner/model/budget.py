@@ -58,6 +58,17 @@ class Consumer:
     most: Figure | None = None  # A bound on raising, other than memory.
     step: int = 1  # Threads come a process at a time.
     pinned: int | None = None
+    ready: int = 0  # How many should not have to be forked when traffic arrives.
+    was_full: bool = False
+    is_proven: bool = False  # The need rests on a peak that was seen, even if it is only a bound.
+    certain_bytes: int | None = None  # What one takes at least, where its size is only a guess.
+    raise_bytes: int | None = None  # What to count for one in a raise, where that is more.
+
+    @property
+    def firm_need(self) -> Figure | None:
+        """The need, if it was stated or seen."""
+        is_firm = self.need and (self.is_proven or self.need.basis is not Basis.ASSUMED)
+        return self.need if is_firm else None
 
 
 @dataclass(frozen=True)
@@ -82,6 +93,9 @@ class Allocation:
     workers: int  # The recommended limit.
     ceiling: int  # The most that memory allows, beside the other consumers' workers.
     limit: Limit  # The one that sets the ceiling.
+    # The limit that would fit if every guess were right. It is `workers` only with --risky.
+    fitting: int
+    is_guess: bool = False  # Only a guess at a worker's size puts `fitting` under today's limit.
 
     @property
     def size_bytes(self) -> int:
@@ -97,7 +111,18 @@ class IdlePools:
     size_bytes: int
     total_bytes: int
     measured: bool
-    over_budget: bool  # As they are, their limits would have to come down.
+    is_guess: bool  # They may well fit as they are, so the change is risky.
+
+
+@dataclass(frozen=True)
+class IdleClients:
+    """The workers that idle keep-alive connections would hold at a peak."""
+
+    now: int  # Under today's timeout.
+    briefly: int  # Under a short one.
+    workers: int  # The most that memory and the evidence allow.
+    must_close: bool  # Even a short timeout leaves too few for requests.
+    must_shorten: bool
 
 
 @dataclass(frozen=True)
@@ -107,6 +132,7 @@ class Budget:
     exhausted: tuple[Limit, ...] = ()  # Too small for one worker of each consumer.
     blind_spots: tuple[Unknown, ...] = ()  # Memory of unknown size. With any, nothing is raised.
     idle_pools: IdlePools | None = None  # Budgeted as the ondemand pools that they become.
+    idle_clients: IdleClients | None = None  # None unless they hold workers, and need not.
 
     def allocation(self, key: str) -> Allocation | None:
         return next((found for found in self.allocations if found.consumer.key == key), None)

@@ -139,6 +139,10 @@ class Counters:
     oom_kills: int = 0  # In the server's cgroups.
     machine_oom_kills: int = 0
     descriptor_share: float = 0.0
+    database: Effort = Effort()  # Of the local databases, since the first of them started.
+    database_started_at: float = 0.0
+    # The most that the server's cgroups have held, over what they hold now without page cache.
+    memory_growth_bytes: int = 0
 
 
 @dataclass(frozen=True)

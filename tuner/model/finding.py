@@ -41,10 +41,12 @@ class Finding:
     evidence: tuple[Origin, ...] = ()  # Lines to look at, other than those that it changes.
     steps: tuple[str, ...] = ()  # What to do by hand, in order.
     severity: Severity | None = None  # None means the rule's own.
-    # It can alter a response or an access decision, or cut a request short.
+    # It can alter a response or an access decision, or cut a request short; or it lowers a limit
+    # on a guess.
     risky: bool = False
     estimate: bool = False  # It rests on an assumed figure.
-    lowers_on_assumption: bool = False  # `apply` treats this as risky.
+    gain: float = 1.0  # The rate that is predicted with it, over the rate today.
+    table: tuple[tuple[str, ...], ...] = ()  # Figures behind it; the first row is the header.
 
 
 @dataclass(frozen=True)

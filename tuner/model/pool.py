@@ -16,7 +16,8 @@ class KeepAlive:
     """Of a pool whose workers stay with a connection while its client is idle."""
 
     timeout_s: float
-    short_timeout_s: float  # The least that is worth having. Equal to `timeout_s` if it must stay.
+    short_timeout_s: float  # The least that is worth having.
+    may_change: bool = True  # False behind a balancer, which decides how long it reuses one.
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class WorkerPool:
     written: int = 0  # What the administrator asked for, where the program uses less.
     is_packaged: bool = False  # The limit is the package's own, and not somebody's decision.
     is_placeholder: bool = False  # So small that it suits no real site.
+    is_pending: bool = False  # It has been edited since the program last read it.
     bounds: tuple[Figure, ...] = ()  # The program's own, on raising it.
     step_for: Callable[[int], int] | None = None  # Threads in a process, for that many workers.
 

@@ -149,6 +149,29 @@ class Diagnosis:
 
 
 @dataclass(frozen=True)
+class Rates:
+    """Requests a second at a peak like the one that was seen: today, and with the plan.
+
+    `recommended` is likely to lie between `low` and `high`. `most` is with more clients.
+    """
+
+    current: float
+    recommended: float
+    low: float
+    high: float
+    most: float
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Always an estimate. `next_bottleneck` is what runs out at `requests_per_second.most`."""
+
+    requests_per_second: Rates
+    next_bottleneck: str
+    estimate: bool = True
+
+
+@dataclass(frozen=True)
 class Change:
     """One setting. `kind` is "apache", "php-fpm", "sysctl", "fstab", "systemd" or another.
 
@@ -173,8 +196,8 @@ class Change:
 class Finding:
     """`planned` is whether diff, generate and apply carry its changes.
 
-    A `risky` one can alter a response or an access decision. An `estimate` rests on an assumed
-    figure. `overruled` says why its changes were dropped.
+    A `risky` one can alter a response or an access decision, or lowers a limit on a guess. An
+    `estimate` rests on an assumed figure. `overruled` says why its changes were dropped.
     """
 
     rule: str
@@ -238,3 +261,4 @@ class Report:
     skipped: tuple[SilentRule, ...]
     failed: tuple[SilentRule, ...]
     unread: tuple[Unread, ...]
+    prediction: Optional[Prediction] = None

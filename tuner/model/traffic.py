@@ -7,6 +7,9 @@ from typing import Optional
 
 from tuner.model.unknown import Unknown
 
+FULL_KINDS = ("workers", "fpm-children")  # Of `LimitHit`: a pool had no worker to spare.
+NEAR_S = 900  # A message and a peak that are this close belong together.
+
 
 @dataclass(frozen=True)
 class Percentiles:
@@ -87,6 +90,16 @@ class LimitHit:
 
 
 @dataclass(frozen=True)
+class BusyMinute:
+    """Up to a minute of the access log: how many requests began in each second."""
+
+    at: float
+    requests: tuple[int, ...]
+    dynamic: tuple[int, ...]
+    earlier_per_s: float = 0.0  # The mean rate of the two minutes before it.
+
+
+@dataclass(frozen=True)
 class Logs:
     traffic: Optional[Traffic] = None
     hits: tuple[LimitHit, ...] = ()
@@ -94,3 +107,4 @@ class Logs:
     unread: tuple[Unknown, ...] = ()
     error_files: tuple[str, ...] = ()  # The error logs that were searched for hits.
     errors_whole: bool = True  # False if only their recent part was.
+    peak: Optional[BusyMinute] = None  # Since the last change, and near the last full pool.

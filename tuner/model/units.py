@@ -53,3 +53,14 @@ def format_size(size_bytes: float) -> str:
 def counted(number: float, singular: str, plural: str = "") -> str:
     """Write `1 worker`, `2 children`, `0.5 CPUs`."""
     return f"{number:.10g} {singular if number == 1 else plural or singular + 's'}"
+
+
+def duration_text(seconds: float) -> str:
+    for unit, length_s in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length_s:
+            return f"{seconds / length_s:.0f} {unit}"
+    return f"{seconds:.0f} s" if seconds >= 2 else f"{seconds:.1f} s"
+
+
+def times_text(count: int) -> str:
+    return "once" if count == 1 else f"{count} times"

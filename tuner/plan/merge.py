@@ -32,7 +32,7 @@ class _IrreconcilableError(Exception):
 def make_plan(review: Review, *, risky: bool) -> Plan:
     items = sorted(
         (Item(rule, found, planned=risky or not found.risky) for rule, found in review.findings),
-        key=lambda item: (item.severity.rank, item.finding.risky, item.rule.id),
+        key=lambda item: (item.severity.rank, -item.finding.gain, item.finding.risky, item.rule.id),
     )
     conflicts: list[Conflict] = []
     # Dropping a finding frees its other settings, so the rest are merged again.

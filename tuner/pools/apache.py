@@ -9,6 +9,7 @@ from tuner.model.budget import APACHE, Basis, Figure
 from tuner.model.config import Config
 from tuner.model.evidence import BLOCKING_TIMEOUT_S, Counters
 from tuner.model.facts import Facts
+from tuner.model.fronting import is_behind_a_proxy
 from tuner.model.mpm import hard_limit
 from tuner.model.pool import KeepAlive, PoolGroup, WorkerPool
 from tuner.model.process import Cgroup
@@ -21,7 +22,7 @@ from tuner.pools.php_fpm import memory_limit_bytes
 SIZED_MPMS = ("prefork", "worker", "event")
 PACKAGED_LIMITS = (150, 250, 256, 400)  # Debian's, httpd-mpm.conf's, and httpd's own defaults.
 
-# The method behind these figures is in docs/budget.md.
+# The method behind these figures is in docs/sizing.md.
 PLAIN_PROCESS_BYTES = 1536 * KIB  # A prefork child that only serves files or proxies.
 THREAD_BYTES = 80 * KIB
 FILTERING_THREAD_BYTES = 335 * KIB  # With TLS or compression buffers.
@@ -70,7 +71,7 @@ def _pool(facts: Facts, profile: Profile) -> WorkerPool:
     threads = 1 if mpm == "prefork" else need(main.setting("ThreadsPerChild").number)
     runs_code = config.has_mod_php or config.has_module("perl", "python")
     hard = hard_limit(mpm, "ServerLimit") * threads
-    written = intended_workers(facts.servers)
+    written, origin = intended_workers(facts.servers), main.setting("MaxRequestWorkers").origin
     return WorkerPool(
         APACHE,
         "workers",
@@ -88,21 +89,23 @@ def _pool(facts: Facts, profile: Profile) -> WorkerPool:
         pinned=int(pins.get("MaxRequestWorkers", 0)) or None,
         written=written,
         is_packaged=written in PACKAGED_LIMITS,
+        is_pending=origin is not None and origin.file in facts.apache.changed_since_start,
         bounds=(Figure(hard, Basis.CONFIGURED, "httpd's hard limit"),),
         step_for=partial(threads_for, facts.servers, pins),
         full_kinds=("workers",),
         # The threaded MPMs have another message for "nearly full".
         spare=(known(main.setting("MinSpareServers").number) or 0) if mpm == "prefork" else 0,
         failing_kinds=("backend-down", "backend-timeout", "backend-failed", "proxy-pool"),
-        keep_alive=_keep_alive(facts, mpm),
+        keep_alive=_keep_alive(facts, profile, mpm),
         parks_connections=mpm == "event",
     )
 
 
-def _keep_alive(facts: Facts, mpm: str) -> KeepAlive | None:
+def _keep_alive(facts: Facts, profile: Profile, mpm: str) -> KeepAlive | None:
     main = facts.servers.main
     timeout = known(main.setting("KeepAliveTimeout").effective)
     timeout_s = float(timeout or 0)
     if mpm not in BLOCKING_TIMEOUT_S or main.setting("KeepAlive").effective == "Off":
         return None
-    return KeepAlive(timeout_s, min(timeout_s, BLOCKING_TIMEOUT_S[mpm]))
+    is_fronted = profile.balancer_idle_timeout_s or is_behind_a_proxy(facts)
+    return KeepAlive(timeout_s, min(timeout_s, BLOCKING_TIMEOUT_S[mpm]), not is_fronted)

@@ -9,8 +9,12 @@ from tuner.model.mpm import MPM_DIRECTIVES, hard_limit
 from tuner.model.servers import Servers
 from tuner.model.unknown import known, need
 
-MANY_PROCESSES = 32  # Past this, larger processes cost less than more of them.
+# Past this, larger processes cost less than more of them, and are less often full by chance: an
+# event child that is full closes its keep-alive connections.
+MANY_PROCESSES = 12
+FEWEST_THREADS, USUAL_THREADS, MOST_THREADS = 4, 25, 256
 LARGE_THREADS_PER_CHILD = 64  # The most that the default ThreadLimit allows.
+DEFAULT_SERVER_LIMIT = 16
 MOST_PRESTARTED = 512
 FEWEST_PROCESSES = 2  # One must go on serving while another is replaced.
 _DERIVED = ("MaxRequestWorkers", "ThreadsPerChild")  # Their pins are applied first.
@@ -38,9 +42,16 @@ def threads_for(servers: Servers, pins: Mapping[str, str], workers: int) -> int:
     threads = min(_intended(servers, "ThreadsPerChild"), hard_limit(mpm, "ThreadLimit"))
     if intended_workers(servers) % threads:  # What was written does not add up.
         threads = need(servers.main.setting("ThreadsPerChild").number)
-    if workers > intended_workers(servers) and workers > threads * MANY_PROCESSES:
-        return max(threads, LARGE_THREADS_PER_CHILD)
-    return threads
+    if threads < FEWEST_THREADS and workers > threads * need(
+        servers.main.setting("ServerLimit").number
+    ):
+        threads = USUAL_THREADS
+    if workers <= max(intended_workers(servers), threads * DEFAULT_SERVER_LIMIT):
+        return threads
+    large = LARGE_THREADS_PER_CHILD
+    while mpm == "event" and large < MOST_THREADS and workers > large * MANY_PROCESSES:
+        large *= 2
+    return max(threads, large)
 
 
 def wider_threads(servers: Servers, workers: int, active: int) -> int | None:

@@ -25,6 +25,9 @@ def pool_groups(facts: Facts, profile: Profile) -> Iterator[PoolGroup]:
     pools = defaultdict(list)
     for use in pool_uses(facts):
         pools[use.fpm.name].append(_pool(use, facts, profile))
+    # The kernel's totals have all masters' CPU time as one sum, which the oldest stands for.
+    starts = {x.name: service.started_at for x in facts.fpms if (service := known(x.service))}
+    oldest = min(starts, key=starts.__getitem__, default=None)
     for fpm in facts.fpms:
         yield PoolGroup(
             fpm.name,
@@ -32,7 +35,7 @@ def pool_groups(facts: Facts, profile: Profile) -> Iterator[PoolGroup]:
             fpm.service,
             fpm_cgroup(facts, fpm),
             fpm.unit,
-            (facts.evidence.counters or Counters()).php,
+            (facts.evidence.counters or Counters()).php if fpm.name == oldest else None,
             has_opcache=True,
         )
 

@@ -32,6 +32,7 @@ def markdown_report(advice: Advice, next_command: Sequence[str]) -> str:
         blocks.insert(
             1, f"**{escape(advice.diagnosis.sentence)}** {escape(summary.confidence_text(advice))}"
         )
+        blocks.insert(2, escape(summary.prediction_text(advice)))
     budget, plan = known(advice.budget), advice.plan
     for limit in summary.shown_limits(budget) if budget else ():
         assert budget is not None
@@ -54,6 +55,8 @@ def _finding(item: Item, facts: Facts) -> Iterator[str]:
     tags = ", ".join([f"`{item.rule.id}`", *summary.marks(item)])
     yield f"### {item.severity.value.title()}: {escape(item.finding.title)} ({tags})"
     yield escape(item.finding.why)
+    if item.finding.table:
+        yield table(item.finding.table[0], item.finding.table[1:])
     if item.decisions:
         yield table(summary.CHANGE_HEADER, summary.change_rows(item, facts))
     yield "\n".join(f"- {escape(summary.origin_text(x, facts))}" for x in item.finding.evidence)

@@ -11,7 +11,7 @@ from typing import Any, cast
 from tuner.model import report
 from tuner.model.advice import Advice
 from tuner.model.budget import Allocation, Budget, Figure, Limit
-from tuner.model.diagnosis import Diagnosis
+from tuner.model.diagnosis import Diagnosis, Prediction
 from tuner.model.facts import Facts
 from tuner.model.finding import Unchecked
 from tuner.model.plan import Decision, Item
@@ -61,6 +61,7 @@ def build_report(advice: Advice) -> report.Report:
         skipped=_silent(plan.skipped),
         failed=_silent(plan.crashed),
         unread=tuple(report.Unread(x.reason, x.remedy) for x in facts.unread),
+        prediction=_prediction(advice.prediction) if advice.prediction else None,
     )
 
 
@@ -71,6 +72,12 @@ def _silent(rules: Iterable[Unchecked]) -> tuple[report.SilentRule, ...]:
 def _diagnosis(diagnosis: Diagnosis) -> report.Diagnosis:
     confidence = cast("report.Confidence", diagnosis.confidence)
     return report.Diagnosis(diagnosis.bottleneck, diagnosis.sentence, confidence, diagnosis.basis)
+
+
+def _prediction(found: Prediction) -> report.Prediction:
+    rates = (found.current_per_s, found.recommended_per_s, found.low_per_s, found.high_per_s)
+    rounded = (round(rate, 1) for rate in (*rates, found.most_per_s))
+    return report.Prediction(report.Rates(*rounded), found.next_bottleneck)
 
 
 def _apache(facts: Facts) -> report.Apache:

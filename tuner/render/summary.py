@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 from tuner.model.advice import Advice
 from tuner.model.apache import State
@@ -28,6 +28,8 @@ _LARGE_SHARE = 0.25  # Of a limit.
 _THOUSANDS = 2000  # So far from the limit, an exact ceiling is false precision.
 _UNREADABLE = re.compile(r"(.*cannot read )(/.*/)([^/]+)(: [^:/]+)")
 _MOST_COMPARED = 100  # Keeps the search for repeats linear on a host with thousands of sites.
+_NOTABLE_GAIN = 1.1
+_NEXT = {"cpu": "the CPU", "workers": "Apache's workers", "php-fpm": "PHP-FPM's children"}
 ACTIVATIONS = {
     Activation.RESTART: "a stop and start",
     Activation.REMOUNT: "a remount",
@@ -171,6 +173,23 @@ def confidence_text(advice: Advice) -> str:
     return f"Confidence: {diagnosis.confidence}" + (
         f", from {diagnosis.basis}." if diagnosis.basis else "."
     )
+
+
+def prediction_text(advice: Advice) -> str:
+    found = advice.prediction
+    if found is None:
+        return ""
+    now, planned, low, high, most = map(_about, astuple(found)[:-1])
+    text = f"Estimate: about {now} requests a second at the peak"
+    if found.gain >= _NOTABLE_GAIN:
+        text += f", and {planned} with these changes ({low} to {high})"
+    what = _NEXT.get(found.next_bottleneck, found.next_bottleneck)
+    return f"{text}. Near {most}, the limit is {what}."
+
+
+def _about(rate: float) -> str:
+    """Two digits are all that an estimate has."""
+    return f"{float(f'{rate:.2g}'):,g}" if rate < 1e6 else f"{rate:,.0f}"
 
 
 def caveats(advice: Advice) -> dict[str, list[str]]:

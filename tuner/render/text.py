@@ -16,8 +16,10 @@ from tuner.model.unknown import Unknown
 from tuner.render import summary
 from tuner.render.plain import WIDTH, printable, wrap
 from tuner.render.style import BOLD, CYAN, DIM, GREEN, SEVERITY, paint
+from tuner.render.table import table_lines
 
 MOST_PLACES = 8  # A finding that repeats further is counted; `tuner diff` lists every place.
+_NUMBER_COLUMNS = (3, 4)
 MOST_ALIKE = 3  # Findings of one rule and title, with different figures.
 MOST_ROWS = 6
 BAR_WIDTH = WIDTH - 4
@@ -44,6 +46,7 @@ def _diagnosis(advice: Advice) -> Iterator[str]:
         style = SEVERITY[Severity.WARNING] if diagnosis.bottleneck else BOLD
         yield from (paint(line, style) for line in wrap(diagnosis.sentence))
         yield from (paint(line, DIM) for line in wrap(summary.confidence_text(advice)))
+        yield from wrap(summary.prediction_text(advice))
 
 
 def _budget(advice: Advice) -> Iterator[str]:
@@ -130,11 +133,16 @@ def _finding(item: Item, facts: Facts, shown: set[Target]) -> Iterator[str]:
     yield from wrap(item.finding.why, "  ")
     fresh = [x for x in item.decisions if x.target not in shown]
     shown.update(x.target for x in fresh if item.planned)
-    for decision in fresh[:MOST_PLACES]:
+    if table := item.finding.table:
+        yield from table_lines(table[: MOST_PLACES + 1], right=_NUMBER_COLUMNS, indent="    ")
+        more_rows = len(table[MOST_PLACES + 1 :])
+        yield f"    {f'... and {more_rows} more. ' * bool(more_rows)}`tuner diff` has every line."
+    listed = [] if table else fresh
+    for decision in listed[:MOST_PLACES]:
         yield from change_lines(decision, facts)
     for origin in item.finding.evidence[:MOST_PLACES]:
         yield from _place_lines(summary.origin_text(origin, facts), "    ")
-    if more := len(fresh[MOST_PLACES:]) + len(item.finding.evidence[MOST_PLACES:]):
+    if more := len(listed[MOST_PLACES:]) + len(item.finding.evidence[MOST_PLACES:]):
         yield f"    ... and {counted(more, 'more place')}"
     steps = item.finding.steps
     for number, step in enumerate(steps[: 2 * MOST_PLACES], 1):

@@ -26,8 +26,9 @@ def listen_backlog(ctx: Context) -> Results:
 
     The queue is the lesser of ListenBacklog and `net.core.somaxconn`, so raising one alone does
     nothing. When it is full the kernel drops the SYN, and the client tries again after 1 second,
-    then after 3. The queue should hold the expected peak of connections, and any burst that
-    has overflowed it: the kernel counts the drops on each of Apache's listeners.
+    then after 3. The queue should hold the expected peak of connections. The kernel counts the
+    drops on each of Apache's listeners, but not how many clients they were. So a queue that has
+    overflowed goes to 4096, the kernel's usual bound, and from there it doubles.
 
     With SYN cookies off, `net.ipv4.tcp_max_syn_backlog` limits the half-open connections too, and
     rises with it.
@@ -70,9 +71,8 @@ def _wanted_queue(ctx: Context, backlog: int) -> tuple[int, str, bool]:
     if connections and connections.value > backlog:
         cause = f"{connections.value} connections at once ({connections.note})"
         wanted.append((_rounded(connections.value), cause, connections.basis is Basis.ASSUMED))
-    if (burst := ctx.demand.observed.queue) and burst.value > backlog:
-        length = max(_rounded(burst.value), DEFAULT_BACKLOG)
-        wanted.append((length, f"up to {burst.value} at once ({burst.note})", False))
+    if (burst := ctx.demand.queue) and burst.value > backlog:
+        wanted.append((_rounded(burst.value), burst.note, False))
     if ctx.options.profile and (floor := ctx.profile.listen_backlog):
         wanted.append((floor, f"the {floor} of the {ctx.profile.name} profile", True))
     if backlog < DEFAULT_BACKLOG // 4:

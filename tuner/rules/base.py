@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from tuner.budget.demand import Demand
 from tuner.model.budget import APACHE, Allocation, Budget
 from tuner.model.config import Config
+from tuner.model.diagnosis import Prediction
 from tuner.model.facts import Facts
 from tuner.model.finding import Finding, RuleInfo, Severity
 from tuner.model.options import Options
@@ -34,6 +35,12 @@ class Context:
     profile: Profile
     demand: Demand
     budget: Fact[Budget]
+    prediction: Prediction | None = None
+
+    @property
+    def gain(self) -> float:
+        """For a finding that mends the bottleneck."""
+        return self.prediction.gain if self.prediction else 1.0
 
     @property
     def config(self) -> Config:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tuner.budget.evidence.diagnosis import past_kills
 from tuner.budget.evidence.hits import recent_hits
-from tuner.budget.evidence.observation import APPLICATION, CPU, MEMORY
+from tuner.budget.evidence.peak import APPLICATION, CPU, MEMORY
 from tuner.budget.evidence.slow import slow_pages, slow_pages_text
 from tuner.model.finding import Finding, Severity
 from tuner.model.units import counted
@@ -26,12 +26,11 @@ def cpu_bound(ctx: Context) -> Results:
     observed = ctx.demand.observed
     if observed.bottleneck != CPU or past_kills(ctx.facts, known(ctx.budget)):
         return
-    if observed.sentence:
-        yield Finding(
-            "Requests wait for a CPU",
-            "More workers would only share the same CPUs, so tuner raises no limit.",
-            steps=("Make the busiest pages cheaper or cache them, or give the server more CPU.",),
-        )
+    yield Finding(
+        "Requests wait for a CPU",
+        "More workers would only share the same CPUs, so tuner raises no limit.",
+        steps=("Make the busiest pages cheaper or cache them, or give the server more CPU.",),
+    )
 
 
 @rule("out-of-memory", Severity.CRITICAL, risk=_NO_RISK, activation=_NOTHING, sources=(LINUX,))
@@ -47,7 +46,7 @@ def out_of_memory(ctx: Context) -> Results:
         budget.exhausted or any(x.workers < x.consumer.current for x in budget.allocations)
     ):
         return
-    if observed.bottleneck == MEMORY and observed.sentence:
+    if observed.bottleneck == MEMORY:
         yield Finding(
             "Memory ran out",
             f"{observed.sentence} Workers of the usual size do not account for it.",

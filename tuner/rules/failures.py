@@ -6,12 +6,12 @@ import errno
 from collections.abc import Sequence
 
 from tuner.budget.evidence.hits import recent_hits
-from tuner.budget.evidence.observation import DESCRIPTORS, duration_text, times_text
+from tuner.budget.evidence.peak import DESCRIPTORS
 from tuner.model.config import at_least
 from tuner.model.finding import Finding, Severity
 from tuner.model.mpm import SPARE_SLOTS_SINCE
 from tuner.model.traffic import LimitHit
-from tuner.model.units import format_size
+from tuner.model.units import duration_text, format_size, times_text
 from tuner.model.unknown import known
 from tuner.rules.base import HTTPD, LINUX, PHP, Context, Results, rule
 
@@ -125,7 +125,7 @@ def descriptors_exhausted(ctx: Context) -> Results:
     limit looks sufficient, something leaks descriptors.
     """
     hits, observed = recent_hits(ctx.facts, "descriptors"), ctx.demand.observed
-    if not hits and not (observed.bottleneck == DESCRIPTORS and observed.sentence):
+    if not hits and observed.bottleneck != DESCRIPTORS:
         return
     source = known(ctx.facts.apache.open_files)
     if any(hit.errno == errno.ENFILE for hit in hits):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
-from tuner.budget.consumers import worker_bytes
 from tuner.budget.memory import group_limits
+from tuner.budget.quiet_pools import is_in_use
+from tuner.budget.worker_cost import certain_bytes, worker_bytes
 from tuner.model.budget import Allocation, Basis, Budget, Limit
 from tuner.model.change import MEMORY, AtMost, Change, Exactly
 from tuner.model.finding import Finding, Severity
@@ -16,6 +18,7 @@ from tuner.pools.fpm_settings import CHILDREN, HIGH, LOW, START, pool_values
 from tuner.rules import sizing
 from tuner.rules.base import BOOK, PHP, Context, Results, rule
 from tuner.rules.changes import pool_change
+from tuner.rules.pool_table import as_one
 
 # A dynamic pool forks only as many children a second as it lacks spares. With spares under this
 # share of its limit, it cannot reach the limit while a burst lasts.
@@ -47,6 +50,9 @@ def fpm_sizing(ctx: Context) -> Results:
     database's `max_connections`, and under `process.max`. Where that already holds all the pools
     within memory, none is lowered.
 
+    Ten or more pools never peak together, whatever their `pm`. There the quiet ones keep their
+    limits and share one reserve, and a pool that was full gets the memory that they do not use.
+
     The spare settings change with it. PHP-FPM refuses to start if they exceed the limit, and with
     the packaged ones a pool grows by about one child a second, so a higher limit gains little.
     """
@@ -55,33 +61,39 @@ def fpm_sizing(ctx: Context) -> Results:
         return
     budget = need(ctx.budget)
     allocations = {each.consumer.key: each for each in budget.allocations}
+    found: list[tuple[Allocation | None, Finding]] = []
     for use in uses:
         allocation = allocations.get(use.key)
         try:
             if allocation is None:
-                yield from _check_alone(ctx, use, budget)
+                found += ((None, x) for x in _check_alone(ctx, use, budget))
             elif allocation.limit not in budget.exhausted:
-                yield from _check_pool(ctx, use, allocation, budget)
+                found += ((allocation, x) for x in _check_pool(ctx, use, allocation, budget))
         except CannotCheckError as error:
             yield error.unknown
+    yield from as_one(found)
 
 
-def _check_pool(ctx: Context, use: PoolUse, allocation: Allocation, budget: Budget) -> Results:
+def _check_pool(
+    ctx: Context, use: PoolUse, allocation: Allocation, budget: Budget
+) -> Iterator[Finding]:
     consumer, who = allocation.consumer, f"PHP-FPM {allocation.consumer.label}"
+    allocation = sizing.as_proposed(allocation)
     slow = _grows_slowly(use, allocation.workers) and allocation.workers == consumer.current
-    ready = max(sizing.ready_workers(allocation), allocation.workers // 4 if slow else 0)
+    ready = max(sizing.ready_workers(ctx, allocation), allocation.workers // 4 if slow else 0)
     changes = _changes(ctx, use, allocation, ready)
     if consumer.pinned:
         return
-    cap, wanted = use.fpm.process_max, consumer.need
-    if cap and wanted and wanted.basis is not Basis.ASSUMED and cap < consumer.current:
+    cap, wanted, children = use.fpm.process_max, consumer.firm_need, f"{consumer.current} children"
+    if cap and wanted and cap < consumer.current:
         yield from _held_back(use, cap, min(wanted.value, allocation.workers), who)
     if allocation.workers < consumer.current:
         if not _is_held_within(use, budget):
-            children = f"{consumer.current} children of {who}"
-            yield sizing.too_many(allocation, budget, children, changes)
-    elif short := sizing.is_short(allocation):
-        yield sizing.too_few(allocation, short, who, changes)
+            yield sizing.too_many(ctx, allocation, f"{children} of {who}", changes)
+    elif sizing.is_short(allocation):
+        yield sizing.too_few(ctx, allocation, who, changes)
+    elif not (cap or changes) and (over := sizing.tolerated(allocation, f"{children} of {who}")):
+        yield over
     elif changes and use.pool.name not in ctx.profile.pin.php_fpm:
         start, low = (use.pool.setting(key).effective for key in (START, LOW))
         yield Finding(
@@ -98,10 +110,12 @@ def _is_held_within(use: PoolUse, budget: Budget) -> bool:
         return False
     own = [x for x in budget.allocations if x.consumer.key.partition("/")[0] == use.fpm.name]
     largest = max(each.consumer.worker_bytes.value for each in own)
-    return use.fpm.process_max * largest <= sum(each.size_bytes for each in own)
+    return use.fpm.process_max * largest <= sum(
+        x.fitting * x.consumer.worker_bytes.value for x in own
+    )
 
 
-def _held_back(use: PoolUse, cap: int, wanted: int, who: str) -> Results:
+def _held_back(use: PoolUse, cap: int, wanted: int, who: str) -> Iterator[Finding]:
     if cap < wanted:
         origin = use.fpm.settings["process.max"].origin
         yield Finding(
@@ -113,14 +127,12 @@ def _held_back(use: PoolUse, cap: int, wanted: int, who: str) -> Results:
         )
 
 
-def _check_alone(ctx: Context, use: PoolUse, budget: Budget) -> Results:
-    """Many ondemand pools may overcommit together, but none may outgrow memory by itself."""
+def _check_alone(ctx: Context, use: PoolUse, budget: Budget) -> Iterator[Finding]:
+    """Quiet pools may overcommit together, but none may outgrow memory by itself."""
     is_pinned = use.pool.name in ctx.profile.pin.php_fpm
-    is_idle = budget.idle_pools is not None and use.key in budget.idle_pools.keys
-    is_ondemand = use.referenced and use.pool.setting("pm").effective == "ondemand"
-    if is_pinned or not (is_idle or is_ondemand):
-        return
     group, pool = ctx.demand.by_key[use.key]
+    if is_pinned or not is_in_use(ctx.demand, pool):
+        return
     limit = min(group_limits(ctx.demand, group) or budget.limits, key=_total_bytes)
     size, children = worker_bytes(ctx.demand, pool), need(use.pool.setting(CHILDREN).number)
     if min(children, use.fpm.process_max or children) * size.value <= _total_bytes(limit):
@@ -128,13 +140,12 @@ def _check_alone(ctx: Context, use: PoolUse, budget: Budget) -> Results:
     fit = max(1, int(_total_bytes(limit) * ONE_POOL_SHARE) // size.value)
     change = pool_change(use, CHILDREN, AtMost(fit), "One pool alone must fit in memory.")
     changes = [change]
-    if is_idle:  # Its spares stay valid, should it keep its mode after all.
-        spares = pool_values(use.pool, {}, fit).items()
-        changes += (
-            pool_change(use, key, Exactly(str(value)), "Within pm.max_children.")
-            for key, value in spares
-            if key != CHILDREN and value != need(use.pool.setting(key).number)
-        )
+    changes += (
+        pool_change(use, key, Exactly(str(value)), "Within pm.max_children.")
+        for key, value in pool_values(use.pool, {}, fit).items()
+        if key != CHILDREN and value != need(use.pool.setting(key).number)
+    )
+    certain = certain_bytes(ctx.demand, pool, size)
     assumed = size.basis is Basis.ASSUMED
     yield Finding(
         "One PHP-FPM pool can outgrow memory by itself",
@@ -143,7 +154,7 @@ def _check_alone(ctx: Context, use: PoolUse, budget: Budget) -> Results:
         " A rush on that one site would take down the others.",
         tuple(replace(each, priority=MEMORY) for each in changes),
         estimate=assumed,
-        lowers_on_assumption=assumed,
+        risky=certain is not None and children * certain <= _total_bytes(limit),
     )
 
 
@@ -160,7 +171,9 @@ def _grows_slowly(use: PoolUse, children: int) -> bool:
 def pinned_pool_changes(ctx: Context, use: PoolUse) -> tuple[Change, ...]:
     """The whole set around the pinned values."""
     allocation = ctx.allocation(use.key)
-    return _changes(ctx, use, allocation, sizing.ready_workers(allocation) if allocation else 0)
+    return _changes(
+        ctx, use, allocation, sizing.ready_workers(ctx, allocation) if allocation else 0
+    )
 
 
 def _changes(

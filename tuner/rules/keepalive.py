@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from tuner.budget.evidence.diagnosis import covers_a_peak
+from tuner.budget.evidence.peak import KEEP_ALIVE
+from tuner.model.budget import IdleClients
 from tuner.model.change import AtLeast, AtMost, Exactly
 from tuner.model.config import at_least
 from tuner.model.evidence import BLOCKING_TIMEOUT_S
 from tuner.model.finding import Finding, Severity
+from tuner.model.servers import Server
 from tuner.model.unknown import Unknown, known, need
 from tuner.rules.base import BOOK, HTTPD, ORACLE, Context, Results, rule
 from tuner.rules.changes import apache_change
@@ -34,14 +38,17 @@ def keepalive(ctx: Context) -> Results:
     on prefork and 2 on worker. On event an idle connection costs only a socket, so KeepAlive
     should be On: without it every file pays for a new TCP and TLS handshake.
 
-    After the timeout a worker waits up to 2 seconds more for the client to close its end. So where
-    a recording shows that idle clients filled the server, `mpm-sizing` adds the workers that they
-    will still hold.
+    After the timeout a worker waits up to 2 seconds more for the client to close its end, and
+    `mpm-sizing` adds the workers that idle clients will still hold. Where memory has no room for
+    those, KeepAlive goes Off: a new connection for each file costs a round trip or two, and a
+    queue costs seconds. On a server whose traffic shows no shortage, a shorter timeout is risky,
+    since it only makes returning visitors reconnect.
 
     Behind a load balancer or a front proxy the timeout is left alone, since the proxy decides
     how long it reuses a connection.
     """
-    mpm = need(ctx.config.mpm)
+    mpm, budget = need(ctx.config.mpm), known(ctx.budget)
+    clients = budget.idle_clients if budget else None
     for server in ctx.servers.all:
         switch, timeout = server.setting("KeepAlive"), server.setting("KeepAliveTimeout")
         is_main = server.section is None
@@ -63,16 +70,51 @@ def keepalive(ctx: Context) -> Results:
             continue
         elif isinstance(timeout.effective, Unknown):
             yield timeout.effective
+        elif clients and clients.must_close:
+            if is_main or server.own("KeepAlive"):
+                yield _closing(ctx, server, clients)
         elif is_main or timeout.value is not None or _only_here(ctx, switch.value):
-            seconds = float(timeout.effective or 0)
-            if seconds > TOLERATED_TIMEOUT_S:
-                reason = f"On {mpm} an idle connection holds a worker."
-                yield Finding(
-                    f"Idle connections hold {'prefork workers' if mpm == 'prefork' else 'threads'}",
-                    f"Each keeps a whole worker for up to {seconds:g} s after its last request,"
-                    " and a browser opens up to six. New visitors wait behind them.",
-                    (apache_change(server, timeout, AtMost(BLOCKING_TIMEOUT_S[mpm]), reason),),
-                )
+            yield from _shortening(ctx, server, mpm, clients)
+
+
+def _closing(ctx: Context, server: Server, clients: IdleClients) -> Finding:
+    reason = "Memory has no room for a worker on every idle connection."
+    return Finding(
+        "Idle connections take the workers that requests need",
+        f"Even with the shortest useful timeout, idle browsers could hold {clients.briefly} workers"
+        f" at a peak, and Apache can have {clients.workers}. With KeepAlive Off a worker is free as"
+        " soon as it has answered. Each file then needs a new connection, which costs a round trip"
+        " or two. The event MPM would avoid both.",
+        (apache_change(server, server.setting("KeepAlive"), Exactly("Off"), reason),),
+        estimate=True,
+        gain=ctx.gain,
+    )
+
+
+def _shortening(ctx: Context, server: Server, mpm: str, clients: IdleClients | None) -> Results:
+    timeout = server.setting("KeepAliveTimeout")
+    seconds = float(need(timeout.effective) or 0)
+    is_needed = clients is not None and clients.must_shorten
+    if seconds <= (
+        BLOCKING_TIMEOUT_S[mpm] if clients and clients.now and is_needed else TOLERATED_TIMEOUT_S
+    ):
+        return
+    is_guess = ctx.demand.has_carried_traffic and not is_needed
+    if is_guess and clients and covers_a_peak(ctx.facts):
+        return
+    why = (
+        f"Each keeps a whole worker for up to {seconds:g} s after its last request, and a browser"
+        " opens up to six. New visitors wait behind them."
+    )
+    reason = f"On {mpm} an idle connection holds a worker."
+    yield Finding(
+        f"Idle connections hold {'prefork workers' if mpm == 'prefork' else 'threads'}",
+        why + " So far, nothing shows that any had to." * is_guess,
+        (apache_change(server, timeout, AtMost(BLOCKING_TIMEOUT_S[mpm]), reason),),
+        severity=Severity.INFO if is_guess else None,
+        risky=is_guess,
+        gain=ctx.gain if ctx.demand.observed.bottleneck == KEEP_ALIVE else 1.0,
+    )
 
 
 def _tls_holds_threads(ctx: Context) -> bool:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tuner.model.budget import APACHE
+from tuner.model.budget import APACHE, Allocation
 from tuner.model.change import MEMORY, PINNED, AtLeast, Change, Exactly
 from tuner.model.finding import Finding, Severity
 from tuner.model.mpm import MPM_DIRECTIVES
 from tuner.model.servers import spelling
 from tuner.model.unknown import known, need
 from tuner.pools.apache import SIZED_MPMS
-from tuner.pools.mpm_settings import mpm_values, wider_threads
+from tuner.pools.mpm_settings import FEWEST_THREADS, mpm_values, wider_threads
 from tuner.rules import sizing
 from tuner.rules.base import BOOK, HTTPD, IRIS, ORACLE, Context, Results, rule
 from tuner.rules.changes import apache_change
@@ -43,11 +43,12 @@ def mpm_sizing(ctx: Context) -> Results:
     The limit comes down when that many busy workers would not fit in the memory budget: queueing
     costs milliseconds, where swapping or the OOM killer costs the site. It goes up only for a
     need, from `--concurrency`, the profile or observed traffic, and never past what memory holds.
-    Spare memory alone is no reason to raise it.
+    Spare memory alone is no reason to raise it. A cut that rests on an assumed worker size is
+    risky, unless the server has had no traffic and the limit is the package's own.
 
     MaxRequestWorkers, ServerLimit, ThreadsPerChild, ThreadLimit and the spare settings change as
-    one set that httpd takes without correcting it. Where the need is known, enough children start
-    at once: httpd otherwise forks 1, 2, 4 and so on each second while requests wait.
+    one set that httpd takes without correcting it. Where the load comes suddenly, enough children
+    start at once: httpd otherwise forks 1, 2, 4 and so on each second while requests wait.
 
     An event child whose threads are all busy closes its keep-alive connections, even while other
     children are idle. Where a recording shows enough active connections for that, and one larger
@@ -61,11 +62,14 @@ def mpm_sizing(ctx: Context) -> Results:
     consumer, changes = allocation.consumer, mpm_changes(ctx)
     if consumer.pinned:
         return
-    if allocation.workers < consumer.current:
-        who = f"{consumer.current} Apache workers"
-        yield sizing.too_many(allocation, budget, who, changes)
-    elif short := sizing.is_short(allocation):
-        yield sizing.too_few(allocation, short, "Apache", changes)
+    who = f"{consumer.current} Apache workers"
+    if allocation.fitting < consumer.current:
+        cut = sizing.as_proposed(allocation)
+        yield sizing.too_many(ctx, cut, who, mpm_changes(ctx, cut))
+    elif sizing.is_short(allocation):
+        yield _questioned(ctx, sizing.too_few(ctx, allocation, "Apache", changes))
+    elif over := sizing.tolerated(allocation, who):
+        yield over
     elif threads := _regrouped(ctx):
         why = (
             f"{ctx.demand.observed.active} connections were making requests at once, and one child"
@@ -107,12 +111,27 @@ def mpm_clamped(ctx: Context) -> Results:
         return
     names = [spelling(name, ctx.config.version) for name in clamped]
     loud = any(clamp.code or "Spare" not in clamp.name for clamp in need(ctx.servers.clamps()))
-    yield Finding(
+    finding = Finding(
         f"httpd does not use {' and '.join(names)} as written",
         " ".join(f"{name} {text}." for name, text in zip(names, clamped.values())),
         mpm_changes(ctx),
         severity=None if loud else Severity.INFO,
     )
+    yield _questioned(ctx, finding)
+
+
+def _questioned(ctx: Context, finding: Finding) -> Finding:
+    """So few threads defeat a threaded MPM, but may be there for code that is not thread-safe."""
+    threads = known(ctx.servers.main.setting("ThreadsPerChild").number) or FEWEST_THREADS
+    if threads >= FEWEST_THREADS or all(
+        x.target.name != "ThreadsPerChild" for x in finding.changes
+    ):
+        return finding
+    why = (
+        f"{finding.why} With ThreadsPerChild {threads}, each few workers need a whole process. If"
+        " that is for code that is not thread-safe, keep it and use prefork."
+    )
+    return replace(finding, why=why, risky=True)
 
 
 def _regrouped(ctx: Context) -> int | None:
@@ -147,9 +166,9 @@ def pinned_mpm_changes(ctx: Context) -> tuple[Change, ...]:
     return tuple(changes[name] for name in sorted(changes))
 
 
-def mpm_changes(ctx: Context) -> tuple[Change, ...]:
+def mpm_changes(ctx: Context, allocation: Allocation | None = None) -> tuple[Change, ...]:
     """Both rules ask for this same set, so either can be chosen alone."""
-    main, allocation = ctx.servers.main, ctx.allocation(APACHE)
+    main, allocation = ctx.servers.main, allocation or ctx.allocation(APACHE)
     workers = need(main.setting("MaxRequestWorkers").number)
     threads = known(main.setting("ThreadsPerChild").number) or 1
     ready = 0
@@ -158,7 +177,7 @@ def mpm_changes(ctx: Context) -> tuple[Change, ...]:
         if allocation.workers != workers or workers % step == 0:
             threads = step
         threads = _regrouped(ctx) or threads
-        workers, ready = allocation.workers, sizing.ready_workers(allocation)
+        workers, ready = allocation.workers, sizing.ready_workers(ctx, allocation)
     warned = {clamp.name: clamp.written for clamp in need(ctx.servers.clamps()) if clamp.code}
     changes = []
     swing = _regrouped(ctx) or 0  # A child that is stopped closes its connections too.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from tuner.budget.evidence.observation import CPU
+from tuner.budget.evidence.peak import CPU
 from tuner.model.change import Exactly
 from tuner.model.config import Directive
 from tuner.model.content import NETWORK_FILESYSTEMS, lineage

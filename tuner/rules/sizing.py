@@ -5,27 +5,40 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tuner.budget.consumers import NEED_TOLERANCE
-from tuner.model.budget import Allocation, Basis, Budget, Figure
+from tuner.model.budget import Allocation, Basis, Figure
 from tuner.model.change import MEMORY, Change
 from tuner.model.finding import Finding, Severity
 from tuner.model.notes import size_note
 from tuner.model.units import counted, format_size
+from tuner.model.unknown import need
+from tuner.rules.base import Context
 
-# A pool this small is reached by ordinary traffic, so all of it is kept ready.
+# A pool that is cut to this few is filled by the traffic that swamped it, so all are kept ready.
 SMALL_POOL = 64
+OVER_TOLERANCE = 1.1  # A limit that is over the ceiling by less is within the measurement's noise.
 
 _LOADS = {Basis.ASSUMED: "likely", Basis.CONFIGURED: "expected", Basis.MEASURED: "observed"}
 
 
-def ready_workers(allocation: Allocation) -> int:
+def ready_workers(ctx: Context, allocation: Allocation) -> int:
     """How many should not have to be forked when traffic arrives."""
-    consumer, workers = allocation.consumer, allocation.workers
-    if workers < consumer.current and workers <= SMALL_POOL and consumer.step == 1:
+    consumer, workers, counters = (
+        allocation.consumer,
+        allocation.workers,
+        ctx.facts.evidence.counters,
+    )
+    was_swamped = (
+        consumer.was_full or ctx.demand.observed.killed or (counters and counters.oom_kills)
+    )
+    is_small_cut = workers < consumer.current and workers <= SMALL_POOL and consumer.step == 1
+    if is_small_cut and was_swamped and ctx.demand.ramp_would_hurt:
         return workers
-    if consumer.need is None:
-        return 0
-    ready = min(consumer.need.value, workers)
-    return ready // 2 if consumer.need.basis is Basis.ASSUMED else ready
+    return min(consumer.ready, workers)
+
+
+def as_proposed(allocation: Allocation) -> Allocation:
+    """With the cut that a guess calls for, which the report shows even where the plan lacks it."""
+    return replace(allocation, workers=allocation.fitting)
 
 
 def sized(size: Figure) -> str:
@@ -55,14 +68,18 @@ def as_limit(change: Change, allocation: Allocation) -> Change:
 
 
 def too_many(
-    allocation: Allocation, budget: Budget, who: str, changes: tuple[Change, ...]
+    ctx: Context, allocation: Allocation, who: str, changes: tuple[Change, ...]
 ) -> Finding:
-    consumer, limit = allocation.consumer, allocation.limit
+    consumer, limit, budget = allocation.consumer, allocation.limit, need(ctx.budget)
     size = consumer.worker_bytes
     assumed = size.basis is Basis.ASSUMED
     demand_bytes = consumer.current * size.value
     total = format_size(limit.total_bytes.value)
-    others = sum(x.size_bytes for x in budget.within(limit) if x is not allocation)
+    others = sum(
+        x.fitting * x.consumer.worker_bytes.value
+        for x in budget.within(limit)
+        if x.consumer.key != consumer.key
+    )
     left = format_size(max(0, limit.available_bytes - others))
     why = (
         f"A busy one takes {sized(size)}, so {consumer.current} take {format_size(demand_bytes)}."
@@ -70,8 +87,10 @@ def too_many(
         f" kernel kills workers; with {allocation.workers}, further requests wait in the queue."
     )
     starts = (x for x in changes if x.target.name in ("StartServers", "pm.start_servers"))
-    if any(starts) and ready_workers(allocation) == allocation.workers:
+    if any(starts) and ready_workers(ctx, allocation) == allocation.workers:
         why += " They start at once, so that a burst does not wait for forks."
+    if allocation.is_guess:
+        why += " Nothing shows that memory has run out, so a guess is no reason to lower it yet."
     if assumed:
         why += " Run tuner again after real traffic to replace the estimate with a measurement."
     # Only reserves are at stake below this point, and they may never be claimed in full.
@@ -81,38 +100,77 @@ def too_many(
         why,
         changes,
         severity=Severity.CRITICAL if certain else Severity.WARNING,
+        risky=allocation.is_guess,
         estimate=assumed,
-        lowers_on_assumption=assumed,
+        gain=1.0 if allocation.is_guess else ctx.gain,
     )
 
 
-def too_few(allocation: Allocation, need: Figure, who: str, changes: tuple[Change, ...]) -> Finding:
+def tolerated(allocation: Allocation, who: str) -> Finding | None:
+    """For a limit that stays although memory does not hold it."""
+    consumer = allocation.consumer
+    is_over = allocation.workers == consumer.current > allocation.ceiling * OVER_TOLERANCE
+    if not (is_over and consumer.runs_code and allocation.ceiling):
+        return None
+    assumed = consumer.worker_bytes.basis is Basis.ASSUMED
+    because = (
+        "they would fit at a quarter less, and the size is only a guess"
+        if assumed
+        else "they only use up the headroom, and only if all are busy at once"
+    )
+    return Finding(
+        f"{who} are more than memory is sure to hold",
+        f"Memory holds {allocation.ceiling} at {sized(consumer.worker_bytes)}. The limit stays"
+        f" because {because}.",
+        steps=("Run tuner again after the next peak, while the workers are at their largest.",),
+        severity=Severity.INFO,
+        estimate=assumed,
+    )
+
+
+def too_few(ctx: Context, allocation: Allocation, who: str, changes: tuple[Change, ...]) -> Finding:
     """The need is above the limit in effect, whether or not there is room to raise it."""
     consumer = allocation.consumer
-    assumed = need.basis is Basis.ASSUMED
-    why = (
-        f"The limit is {consumer.current}, and the need is {need.value} ({need.basis.value}:"
-        f" {need.note}). Requests past the limit wait. Memory holds"
-        f" {counted(allocation.ceiling, 'worker')} at {sized(consumer.worker_bytes)}."
+    wanted = consumer.need or Figure(allocation.workers, Basis.ASSUMED, "")
+    is_bound = consumer.is_proven and wanted.basis is Basis.ASSUMED
+    if is_bound:
+        why = (
+            f"Requests waited for its {consumer.current}. {wanted.value} allow for {wanted.note}:"
+            " the logs do not say how many it was, and a limit costs little while it is unused."
+        )
+    else:
+        why = (
+            f"The limit is {consumer.current}, and the need is {wanted.value}"
+            f" ({wanted.basis.value}: {wanted.note}). Requests past the limit wait."
+        )
+    why += (
+        f" Memory holds {counted(allocation.ceiling, 'worker')} at {sized(consumer.worker_bytes)}."
     )
-    if allocation.workers < need.value:
-        if consumer.most and consumer.most.value < min(need.value, allocation.ceiling):
+    if allocation.workers < wanted.value:
+        if consumer.most and consumer.most.value < min(wanted.value, allocation.ceiling):
             why += f" The limit stops at {allocation.workers} because of {consumer.most.note}."
-        elif allocation.ceiling < need.value + consumer.step:
-            why += " The rest needs more memory or another machine."
+        elif consumer.raise_bytes:
+            why += (
+                f" Until one is measured, a raise counts {format_size(consumer.raise_bytes)} each."
+            )
+        elif allocation.ceiling < wanted.value + consumer.step:
+            rest = "If requests still wait, that" if is_bound else "The rest"
+            why += f" {rest} needs more memory or another machine."
+    load = _LOADS[Basis.MEASURED if is_bound else wanted.basis]
     return Finding(
-        f"{who} has too few workers for the {_LOADS[need.basis]} load",
+        f"{who} has too few workers for the {load} load",
         why,
         changes,
-        severity=Severity.INFO if assumed and not changes else Severity.WARNING,
-        estimate=assumed or consumer.worker_bytes.basis is Basis.ASSUMED,
+        severity=Severity.WARNING if consumer.firm_need or changes else Severity.INFO,
+        estimate=Basis.ASSUMED in (wanted.basis, consumer.worker_bytes.basis),
+        gain=ctx.gain if consumer.is_proven else 1.0,
     )
 
 
-def is_short(allocation: Allocation) -> Figure | None:
-    """The need, if it is worth a finding: the limit rises for it, or a stated one is not met."""
-    consumer, need = allocation.consumer, allocation.consumer.need
-    if need is None or consumer.pinned or need.value <= consumer.current:
-        return None
-    unmet = need.basis is not Basis.ASSUMED and need.value > consumer.current * NEED_TOLERANCE
-    return need if allocation.workers > consumer.current or unmet else None
+def is_short(allocation: Allocation) -> bool:
+    """Whether the need is worth a finding: the limit rises for it, or a firm one is not met."""
+    consumer, wanted = allocation.consumer, allocation.consumer.need
+    if wanted is None or consumer.pinned or wanted.value <= consumer.current:
+        return False
+    unmet = consumer.firm_need is not None and wanted.value > consumer.current * NEED_TOLERANCE
+    return allocation.workers > consumer.current or unmet

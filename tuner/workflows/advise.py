@@ -8,14 +8,13 @@ from tuner.budget.demand import Demand
 from tuner.budget.evidence.diagnosis import diagnose
 from tuner.budget.limits import capacity
 from tuner.budget.memory import make_budget
+from tuner.budget.prediction import predict
 from tuner.budget.workload import pick_profile
 from tuner.model.advice import Advice
-from tuner.model.budget import APACHE, Budget
 from tuner.model.facts import Facts
 from tuner.model.options import Options
-from tuner.model.plan import Plan
 from tuner.model.profile import Profile
-from tuner.model.unknown import Fact, Unknown, known
+from tuner.model.unknown import Unknown, known
 from tuner.plan.merge import make_plan
 from tuner.rules.base import Context
 from tuner.rules.catalogue import find_rule
@@ -45,25 +44,17 @@ def advise(facts: Facts, options: Options) -> Advice:
     if options.profile is None and demand.observed.downloads:
         profile, reason = _for_downloads(profile, reason)
         demand = replace(demand, profile=profile)
-    demand, budget = _budgeted(demand)
-    plan = _plan(demand, budget, risky=options.risky)
+    budget = make_budget(demand)
+    prediction = None if isinstance(budget, Unknown) else predict(demand, budget)
+    context = Context(facts, options, profile, demand, budget, prediction)
+    plan = make_plan(review(context), risky=options.risky)
     diagnosis = diagnose(facts, demand.observed, known(budget))
-    return Advice(facts, options, profile, reason, room, budget, plan, diagnosis)
+    return Advice(facts, options, profile, reason, room, budget, plan, diagnosis, (), prediction)
 
 
 def demand_of(advice: Advice) -> Demand:
-    """What the advice was sized for, before the budget bounded any pool."""
+    """What the advice was sized for."""
     return Demand(advice.facts, advice.options, advice.profile, known(advice.capacity.cpus))
-
-
-def plan_within(advice: Advice, budget: Budget) -> Plan:
-    """What the rules would plan, risky changes aside, had the budget been this one."""
-    return _plan(_feeding(demand_of(advice), budget), budget, risky=False)
-
-
-def _plan(demand: Demand, budget: Fact[Budget], *, risky: bool) -> Plan:
-    context = Context(demand.facts, demand.options, demand.profile, demand, budget)
-    return make_plan(review(context), risky=risky)
 
 
 def _for_downloads(profile: Profile, reason: str) -> tuple[Profile, str]:
@@ -71,17 +62,3 @@ def _for_downloads(profile: Profile, reason: str) -> tuple[Profile, str]:
     if profile.name not in ("general", "small-vm"):
         return profile, reason
     return shipped_profile("static-mirror"), "workers were seen sending large files to slow clients"
-
-
-def _budgeted(demand: Demand) -> tuple[Demand, Fact[Budget]]:
-    """Apache grows for a pool only as far as the pool itself can, which takes a budget to tell."""
-    budget = make_budget(demand)
-    if isinstance(budget, Unknown) or not demand.observed.needs.keys() - {APACHE}:
-        return demand, budget
-    demand = _feeding(demand, budget)
-    return demand, make_budget(demand)
-
-
-def _feeding(demand: Demand, budget: Budget) -> Demand:
-    pools = (each for each in budget.allocations if each.consumer.key != APACHE)
-    return replace(demand, pool_sizes={each.consumer.key: each.workers for each in pools})

@@ -61,7 +61,7 @@ from tuner.workflows.services import (
 )
 from tuner.workflows.subject import Subject, open_subject
 from tuner.workflows.surveying import survey_for
-from tuner.workflows.work import fingerprints, stale_files, without_assumed_cuts, work_of
+from tuner.workflows.work import fingerprints, stale_files, work_of
 
 SHOWN_FILES = 5
 
@@ -116,12 +116,7 @@ def _own_plan(selection: Selection, options: Options) -> tuple[Subject, Work]:
     subject, advice = consult(selection, options)
     for rule in advice.plan.crashed:  # Another rule's change may need that one's beside it.
         raise RuntimeError(f"rule {rule.rule} failed: {rule.reason}; --skip leaves it out")
-    kept = advice if options.risky else without_assumed_cuts(advice)
-    work = work_of(proposal_for(subject, kept))
-    if kept is advice:
-        return subject, work
-    why = "Lowering a limit on an assumed worker size counts as risky here."
-    return subject, replace(work, left_out=(why, *work.left_out))
+    return subject, work_of(proposal_for(subject, advice))
 
 
 def _is_installed(work: Work, host: Host) -> bool:

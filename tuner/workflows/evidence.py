@@ -6,8 +6,8 @@ import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from tuner.budget.evidence.from_samples import USED_UP_SHARE
 from tuner.budget.evidence.recorder import limits_of, record
-from tuner.budget.evidence.strain import FULL_SHARE
 from tuner.host.base import Host
 from tuner.model.errors import InputError
 from tuner.model.evidence import Evidence, Recording, Sample
@@ -95,5 +95,5 @@ def _is_busy(moment: Sample) -> bool:
     """Whether any limit could be in the way just now."""
     everyone = (moment.apache, *moment.pools.values())
     near = any(x.queued or x.busy >= max(1, x.limit * BUSY_SHARE) for x in everyone)
-    near |= moment.descriptor_share >= FULL_SHARE
+    near |= moment.descriptor_share >= USED_UP_SHARE
     return near or sum(workers.runnable for workers in everyone) > moment.cpus

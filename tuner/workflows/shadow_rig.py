@@ -12,7 +12,7 @@ from tuner.bench.shadow import apache, fence, responses
 from tuner.bench.shadow.instance import Shadow, running
 from tuner.bench.shadow.site import site_of
 from tuner.budget import workers
-from tuner.budget.evidence.observation import ACCEPT_QUEUE
+from tuner.budget.evidence.peak import ACCEPT_QUEUE
 from tuner.host.live import LiveHost
 from tuner.model.advice import Advice
 from tuner.model.bench import Load, Trial
@@ -284,7 +284,9 @@ def _clients(advice: Advice) -> tuple[int, str]:
     peaks = [
         (traffic and traffic.peak_concurrency) or 0,
         # Those of a burst came once, and would not go on asking.
-        seen.connections.value if seen.connections and seen.bottleneck != ACCEPT_QUEUE else 0,
+        round(seen.lead.front.present.least)
+        if seen.lead and seen.bottleneck != ACCEPT_QUEUE
+        else 0,
         *(x.connections + x.apache.queued for each in recordings for x in each.timeline),
     ]
     # A peak of one is somebody's own curl, not traffic.

@@ -6,12 +6,11 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from tuner.budget.consumers import proven_bytes
-from tuner.budget.evidence.observation import duration_text
-from tuner.budget.evidence.recorder import limits_of, record, under_limits
-from tuner.budget.evidence.sampled import observe_recording
-from tuner.budget.evidence.strain import bottleneck_of, is_full, is_short_of_memory
-from tuner.budget.workers import after_reclaim, code_worker_bytes
+from tuner.budget.evidence.bottleneck import bottleneck_of
+from tuner.budget.evidence.from_samples import is_full, is_short_of_memory, recorded_peaks
+from tuner.budget.evidence.recorder import limit_in, limits_of, record, under_limits
+from tuner.budget.evidence.sentences import sentence_of
+from tuner.budget.workers import after_reclaim, code_worker_bytes, proven_bytes
 from tuner.host.base import Host, Stat
 from tuner.model.budget import APACHE, Basis
 from tuner.model.errors import InputError
@@ -19,6 +18,7 @@ from tuner.model.evidence import Recording, Sample
 from tuner.model.facts import Facts
 from tuner.model.process import ProcessMemory
 from tuner.model.selection import Selection
+from tuner.model.units import duration_text
 from tuner.model.unknown import CannotCheckError, known
 from tuner.pools.fpm_routes import pool_uses
 from tuner.probe.activity.sampler import Sampler, host_identity
@@ -78,7 +78,7 @@ class Watch:
             sample = self._status.added_to(sample)
             self.recording = record(self.recording, sample, dict(self._sizes_bytes(sample)))
             source = self._status.source
-            frame = Frame(self._facts, self.recording, sample, bottleneck_of(sample), source)
+            frame = Frame(self._facts, self.recording, sample, limit_in(sample), source)
         self._follow_changes()
         if time.monotonic() - self._saved_s >= SAVE_EVERY_S:
             self.save()
@@ -90,8 +90,10 @@ class Watch:
             RECORDING.save(self.recording, self._output)
 
     def conclusion(self) -> str:
-        found = observe_recording(self.recording, self._facts).sentence
-        return found or f"No limit lasted during the {duration_text(self.recording.seconds)}."
+        for peak in recorded_peaks(self.recording)[:1]:
+            if found := bottleneck_of(peak):
+                return sentence_of(peak, found)
+        return f"No limit lasted during the {duration_text(self.recording.seconds)}."
 
     def _probe(self) -> tuple[Host, Facts]:
         started_s = time.monotonic()

@@ -14,7 +14,6 @@ from tuner.model.unknown import Unknown, known
 from tuner.render.changes import left_out
 from tuner.rules.htaccess.blocks import NEW_COPY
 from tuner.rules.htaccess.overrides import NAMES as OVERRIDE_NAMES
-from tuner.workflows.assumed_cuts import without_assumed_cuts as without_assumed_cuts
 from tuner.workflows.patching import Proposal
 
 
@@ -22,7 +21,7 @@ def work_of(proposal: Proposal) -> Work:
     subject, plan, patch = proposal.subject, proposal.advice.plan, proposal.patch
     carried = {decision.target for decision in patch.decisions}
     items = [x for x in plan.items if x.planned and any(d.target in carried for d in x.decisions)]
-    risky = (x for x in items if x.finding.risky or x.finding.lowers_on_assumption)
+    risky = (x for x in items if x.finding.risky)
     effects = tuple(map(Effect.of, patch.decisions))
     return Work(
         main_file=subject.facts.apache.config.main_file,

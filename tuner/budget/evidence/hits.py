@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from tuner.model.facts import Facts
+from tuner.model.pool import WorkerPool
 from tuner.model.traffic import LimitHit
-from tuner.model.unknown import known
-from tuner.pools.fpm_routes import PoolUse, pool_uses
 
 CLOCK_SLACK_S = 1  # A start time rests on the boot time, which is kept in whole seconds.
 
@@ -15,17 +16,15 @@ def recent_hits(facts: Facts, *kinds: str) -> list[LimitHit]:
     return [x for x in (logs.hits if logs else ()) if x.kind in kinds and x.count_since_change]
 
 
-def workers_ran_out(facts: Facts) -> LimitHit | None:
-    """httpd logs this once after each start, so an older line says that it has not recurred.
-
-    The message names no limit, so it says nothing of one that is not in force yet.
-    """
-    origin = facts.servers.main.setting("MaxRequestWorkers").origin
-    if origin and origin.file in facts.apache.changed_since_start:
+def full_hit(facts: Facts, pool: WorkerPool) -> LimitHit | None:
+    """The pool's own word that it had no worker to spare, under the limit that it has now."""
+    if pool.is_pending:  # The message may name no limit, and this one is not in force yet.
         return None
-    service = facts.apache.service
-    since = service.started_at - CLOCK_SLACK_S if service else 0
-    return next((x for x in recent_hits(facts, "workers") if (x.last_at or since) >= since), None)
+    by_pool = facts.derived(_by_pool)
+    hits = (hit for name in pool.log_names for hit in by_pool.get(name, ()))
+    return next(
+        (x for x in hits if x.kind in pool.full_kinds and x.limit in (None, pool.limit)), None
+    )
 
 
 def log_is_spent(facts: Facts) -> bool:
@@ -37,14 +36,9 @@ def log_is_spent(facts: Facts) -> bool:
     return any(x.kind == "workers" and (x.last_at or 0) >= since for x in logs.hits)
 
 
-def full_pools(facts: Facts) -> list[tuple[PoolUse, LimitHit]]:
-    """The most often hit comes first."""
-    hits = sorted(recent_hits(facts, "fpm-children"), key=lambda hit: -hit.count_since_change)
-    uses = pool_uses(facts) if hits else ()
-    by_name = {name: use for use in uses for name in (use.pool.name, use.key)}
-    return [
-        (use, hit)
-        for hit in hits
-        if (use := by_name.get(hit.pool or ""))
-        and hit.limit in (None, known(use.pool.setting("pm.max_children").number))
-    ]
+def _by_pool(facts: Facts) -> dict[str | None, list[LimitHit]]:
+    logs, found = facts.evidence.logs, defaultdict(list)
+    for hit in logs.hits if logs else ():
+        if hit.count_since_change:
+            found[hit.pool].append(hit)
+    return dict(found)

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
 
-from tuner.budget.evidence.strain import bottleneck_of
+from tuner.budget.evidence.bottleneck import bottleneck_of
+from tuner.budget.evidence.from_samples import peak_of
 from tuner.budget.limits import capacity
 from tuner.model.budget import APACHE
 from tuner.model.evidence import Recording, Sample, Strain, Workers
@@ -71,8 +72,13 @@ def record(recording: Recording, sample: Sample, sizes_bytes: Mapping[str, int])
     )
 
 
+def limit_in(sample: Sample) -> str | None:
+    found = bottleneck_of(peak_of(sample))
+    return found.kind if found else None
+
+
 def _with_strain(strains: tuple[Strain, ...], sample: Sample) -> tuple[Strain, ...]:
-    bottleneck = bottleneck_of(sample)
+    bottleneck = limit_in(sample)
     if bottleneck is None:
         return strains
     others = tuple(each for each in strains if each.bottleneck != bottleneck)

@@ -88,16 +88,29 @@ def read_memory_use(host: Host, cgroups: Cgroups) -> tuple[int, int]:
     total = sizes.get("MemTotal", 0)
     free = sizes.get("MemAvailable", sizes.get("MemFree", 0) + sizes.get("Cached", 0))
     uses = [(total - free, total)]
-    for directory, limit in cgroups.limited.items():
-        texts = (text_of(host, f"{directory}/memory.{x}") for x in ("current", "usage_in_bytes"))
-        used = whole_number(next(filter(None, texts), "")) or 0
-        parts = named_numbers(text_of(host, f"{directory}/memory.stat"))
-        cache = sum(
-            parts.get(f"total_{name}", parts.get(name, 0))
-            for name in ("active_file", "inactive_file")
-        )
-        uses.append((max(0, used - cache - parts.get("slab_reclaimable", 0)), limit))
+    uses += ((_used_bytes(host, directory), limit) for directory, limit in cgroups.limited.items())
     return max(uses, key=lambda use: use[0] / max(1, use[1]))
+
+
+def read_memory_growth(host: Host, cgroups: Cgroups) -> int:
+    """Their peak over their use now. 0 unless the kernel keeps a peak for every one."""
+    peaks = [_first_number(host, each, "peak", "max_usage_in_bytes") for each in cgroups.memory]
+    used = sum(_used_bytes(host, each) for each in cgroups.memory)
+    return max(0, sum(peaks) - used) if all(peaks) else 0
+
+
+def _used_bytes(host: Host, directory: str) -> int:
+    """Without what the kernel can reclaim."""
+    parts = named_numbers(text_of(host, f"{directory}/memory.stat"))
+    cache = sum(parts.get(f"total_{x}", parts.get(x, 0)) for x in ("active_file", "inactive_file"))
+    used = _first_number(host, directory, "current", "usage_in_bytes")
+    return max(0, used - cache - parts.get("slab_reclaimable", 0))
+
+
+def _first_number(host: Host, directory: str, *names: str) -> int:
+    """`names` are a memory file's in cgroup v2 and in v1."""
+    texts = (text_of(host, f"{directory}/memory.{name}") for name in names)
+    return whole_number(next(filter(None, texts), "")) or 0
 
 
 def read_descriptor_share(host: Host, pids: Sequence[int], limit: int | None) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import mmap
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -58,7 +58,7 @@ class Sampler:
         self._masters = {x.name: found for x in facts.fpms if (found := known(x.service))}
         self._cgroups = counters.find_cgroups(host, (service, *self._masters.values()))
         self._keep_alive_ms = frozenset() if self._mpm == "event" else _keep_alive_ms(facts)
-        self._databases = _database_pids(host)
+        self._databases = _databases(host)
         self._births: dict[int, int] = {}
         self._pool_names: dict[tuple[int, int], str] = {}
         self.pids: dict[str, list[int]] = {}  # Of the workers last seen, by consumer key.
@@ -116,6 +116,9 @@ class Sampler:
             oom_kills=int(totals["oom_kills"]),
             machine_oom_kills=0 if self._cgroups.limited else int(totals["machine_oom_kills"]),
             descriptor_share=moment.descriptor_share,
+            database=Effort(totals["database_s"]),
+            database_started_at=min(self._databases.values(), default=0.0),
+            memory_growth_bytes=counters.read_memory_growth(self._host, self._cgroups),
         )
 
     def _read(self) -> _Reading:
@@ -243,12 +246,13 @@ def _pool_name(host: Host, pid: int) -> str:
     return text_of(host, f"/proc/{pid}/cmdline").partition(": pool ")[2].strip("\0 ")
 
 
-def _database_pids(host: Host) -> list[int]:
+def _databases(host: Host) -> dict[int, float]:
+    """When each local database started, by its process id."""
     found = {x.pid: x for x in known(host.processes()) or () if x.name in _DATABASES}
-    return [pid for pid, process in found.items() if process.parent_pid not in found]
+    return {pid: x.started_at for pid, x in found.items() if x.parent_pid not in found}
 
 
-def _cpu_s(host: Host, pids: Sequence[int]) -> float:
+def _cpu_s(host: Host, pids: Iterable[int]) -> float:
     parents = filter(None, (read_task(host, pid) for pid in pids))
     return sum(_Family(parent, read_children(host, parent.pid)).cpu_s for parent in parents)
 

@@ -19,6 +19,7 @@ from tuner.probe.logs.changes import Changes, find_changes
 from tuner.probe.logs.clock import local_zone
 from tuner.probe.logs.errors import ErrorReader
 from tuner.probe.logs.journal import Journal, read_journals
+from tuner.probe.logs.peak import busiest_minute
 from tuner.probe.logs.rotation import WINDOW_S, Finder, Log, everything, recent
 from tuner.probe.logs.sources import find_access_logs, find_error_logs, without_repeats
 from tuner.probe.logs.stream import Part, Reading
@@ -91,22 +92,23 @@ def read_sources(
         return Logs(unread=_few(sources.unread))
     zone = local_zone(host)
     errors = ErrorReader(facts, sources.writers, zone, since)
-    traffic = AccessReader(reading, zone, since, errors.read).read(
-        sources.access, sources.access_whole
-    )
+    access = AccessReader(reading, zone, since, errors.read)
+    traffic = access.read(sources.access, sources.access_whole)
     for part in sources.errors:
         for lines in reading.lines(part):
             errors.read(part.name, lines)
     for journal in sources.journals:
         errors.read(journal.name, journal.lines)
     changes = find_changes(host, facts, errors.loads) if facts else Changes()
+    hits = tuple(errors.hits(changes))
     return Logs(
         traffic=replace(traffic, whole=False) if traffic and since else traffic,
-        hits=tuple(errors.hits(changes)),
+        hits=hits,
         changed_at=changes.latest_at,
         unread=_few([*sources.unread, *reading.unread]),
         error_files=tuple(errors.files),
         errors_whole=sources.errors_whole and all(x.whole for x in sources.journals),
+        peak=busiest_minute(access.seconds, hits, changes.latest_at),
     )
 
 

@@ -76,6 +76,11 @@ class AccessReader:
         whole = whole and not self._reading.cut_short
         return self._tally.traffic(files, self._formats, whole) if files else None
 
+    @property
+    def seconds(self) -> dict[int, tuple[int, int]]:
+        """The requests in each of the last seconds that were read: all, and the dynamic ones."""
+        return self._tally.seconds
+
     def _batches(self, source: AccessSource, chunk_bytes: int, whole: bool) -> Iterator[Batch]:
         formats = list(source.formats if source.strict else _with_kin(source.formats))
         for part in source.parts:

@@ -14,7 +14,7 @@ from tuner.model.tunables import SIZING
 from tuner.model.unknown import known
 
 _BY_THE_UNIT = ("descriptors", "fork", "threads", "oom")
-_HOLDING_WORKERS = ("KeepAlive", "KeepAliveTimeout", "EnableSendfile")
+_HOLDING_WORKERS = ("KeepAlive", "KeepAliveTimeout", "EnableSendfile", "ListenBacklog")
 
 
 @dataclass

@@ -60,6 +60,7 @@ class Tally:
         self._page_of = Memo(page_of).__getitem__
         self._paths = PathTally()
         self._timeline = Timeline()
+        self.seconds: dict[int, tuple[int, int]] = {}  # The last hours, once `traffic` has run.
         self._concurrency = Concurrency(self._timeline)
 
     def add(self, batch: Batch) -> None:
@@ -68,11 +69,12 @@ class Tally:
         self._last_at = max(self._last_at, max(batch.seconds))
         self._statuses.update(batch.statuses or ())
         failed = map(bytes.startswith, batch.statuses or (), repeat(b"5"))
-        self._timeline.count(batch.seconds, compress(batch.seconds, failed))
         sizes = batch.sizes or ()
         self._sizes.add(map(int, map(_NO_BODY.get, sizes, sizes)))
         dynamic = self._add_paths(batch)
         self._dynamic += sum(dynamic)
+        seconds = batch.seconds
+        self._timeline.count(seconds, compress(seconds, failed), compress(seconds, dynamic))
         if batch.durations_us:
             self._timed += len(batch.durations_us)
             self._whole_seconds |= batch.whole_second_durations
@@ -98,6 +100,7 @@ class Tally:
     def traffic(self, files: Iterable[str], formats: Iterable[str], whole: bool) -> Traffic:
         self._concurrency.finish()
         timed = self._timed > 0
+        self.seconds = self._timeline.open_seconds()
         points = self._timeline.points(timed)
         return Traffic(
             files=tuple(files),

@@ -31,11 +31,18 @@ class Timeline:
         self._stretches: dict[int, _Stretch] = {}
         self._requests: Counter[int] = Counter()
         self._errors: Counter[int] = Counter()
+        self._dynamic: Counter[int] = Counter()
         self._limit = _OPEN_SECONDS
 
-    def count(self, seconds: Iterable[int], failed_seconds: Iterable[int]) -> None:
+    def count(self, seconds: Iterable[int], failed: Iterable[int], dynamic: Iterable[int]) -> None:
+        """Each has the second in which a request began."""
         self._requests.update(seconds)
-        self._errors.update(failed_seconds)
+        self._errors.update(failed)
+        self._dynamic.update(dynamic)
+
+    def open_seconds(self) -> dict[int, tuple[int, int]]:
+        """The requests in each second that is not merged yet: all, and the dynamic ones."""
+        return {second: (count, self._dynamic[second]) for second, count in self._requests.items()}
 
     def settle(self, before: float) -> None:
         """Every log has been read up to about this time."""
@@ -76,6 +83,7 @@ class Timeline:
             stretch.requests += requests
             stretch.server_errors += self._errors.pop(second, 0)
             stretch.peak_rate = max(stretch.peak_rate, requests)
+            self._dynamic.pop(second, None)
 
     def _stretch(self, second: int) -> _Stretch:
         while (at := second - second % self._length_s) not in self._stretches:

@@ -40,6 +40,7 @@ def html_report(advice: Advice, patch: Patch, steps: Sequence[Step]) -> str:
         notices=list(summary.notices(advice)),
         diagnosis=advice.diagnosis,
         confidence=summary.confidence_text(advice),
+        prediction=summary.prediction_text(advice),
         limits=[_limit(budget, each) for each in summary.shown_limits(budget)] if budget else [],
         charts=timelines(
             facts.evidence, known(facts.servers.main.setting("MaxRequestWorkers").number)

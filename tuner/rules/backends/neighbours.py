@@ -136,8 +136,12 @@ def database_placement(ctx: Context) -> Results:
     """
     names = {each.name for each in _neighbours(ctx, *DATABASES)}
     for allocation in allocations(ctx).values() if names else ():
-        consumer, limit, wanted = allocation.consumer, allocation.limit, allocation.consumer.need
-        if wanted is None or wanted.basis is Basis.ASSUMED:
+        consumer, limit, wanted = (
+            allocation.consumer,
+            allocation.limit,
+            allocation.consumer.firm_need,
+        )
+        if wanted is None:
             continue
         held = [reserve for reserve in limit.reserves if reserve.label in names]
         size_bytes = sum(reserve.size_bytes.value for reserve in held)

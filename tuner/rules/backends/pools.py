@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tuner.budget.idle_pools import MOST_RESTING_SHARE as MOST_RESTING_SHARE
-from tuner.model.budget import Allocation, Basis, IdlePools
+from tuner.model.budget import Allocation, IdlePools
 from tuner.model.change import Activation, AtLeast, Exactly
 from tuner.model.finding import Finding, Severity
 from tuner.model.setting import Setting
@@ -48,19 +47,19 @@ def fpm_mode(ctx: Context) -> Results:
         allocation = sized.get(use.key)
         if allocation is None or use.pool.name in ctx.profile.pin.php_fpm:
             continue
-        mode, wanted = known(use.pool.setting("pm").effective), allocation.consumer.need
-        if wanted is None or wanted.basis is Basis.ASSUMED:
+        mode, wanted = known(use.pool.setting("pm").effective), allocation.consumer.firm_need
+        if wanted is None:
             continue
         if mode == "ondemand" and min(wanted.value, allocation.workers) >= BURST_CHILDREN:
-            yield _to_dynamic(use, allocation, f"{wanted.value} at once ({wanted.note})")
+            yield _to_dynamic(ctx, use, allocation, f"{wanted.value} at once ({wanted.note})")
     if (budget := known(ctx.budget)) and budget.idle_pools:
         yield from _to_ondemand(ctx, budget.idle_pools)
 
 
-def _to_dynamic(use: PoolUse, allocation: Allocation, load: str) -> Finding:
+def _to_dynamic(ctx: Context, use: PoolUse, allocation: Allocation, load: str) -> Finding:
     least = {key: Setting(key, effective="1") for key in (START, LOW, HIGH)}
     dynamic = replace(use.pool, settings={"pm": Setting("pm", effective="dynamic"), **least})
-    ready = max(sizing.ready_workers(allocation), allocation.workers // 4)
+    ready = max(sizing.ready_workers(ctx, allocation), allocation.workers // 4)
     values = pool_values(dynamic, {}, allocation.workers, ready)
     changes = [pool_change(use, "pm", Exactly("dynamic"), "Keeps children ready for a burst.")]
     for key, value in values.items():
@@ -70,18 +69,17 @@ def _to_dynamic(use: PoolUse, allocation: Allocation, load: str) -> Finding:
             change = replace(change, reason=sizing.limit_reason(allocation))
             change = sizing.as_limit(change, allocation)
         changes.append(change)
-    is_assumed = allocation.consumer.worker_bytes.basis is Basis.ASSUMED
     return Finding(
         "A busy PHP-FPM pool starts every burst from nothing",
         f"With ondemand, {allocation.consumer.label} ends idle children and forks new ones while"
         f" requests wait. It is to run {load}.",
         tuple(changes),
-        lowers_on_assumption=is_assumed and allocation.workers < allocation.consumer.current,
+        risky=allocation.is_guess and allocation.workers < allocation.consumer.current,
     )
 
 
 def _to_ondemand(ctx: Context, idle: IdlePools) -> Results:
-    severity = Severity.WARNING if idle.over_budget else None
+    severity = Severity.WARNING if idle.size_bytes * 2 > idle.total_bytes else None
     if idle.measured and idle.size_bytes > idle.total_bytes:
         severity = Severity.CRITICAL
     reason = "A quiet site needs no idle children."
@@ -94,6 +92,7 @@ def _to_ondemand(ctx: Context, idle: IdlePools) -> Results:
             " pool has children only while its site is in use.",
             (pool_change(use, "pm", Exactly("ondemand"), reason),),
             severity=severity,
+            risky=idle.is_guess,
             estimate=not idle.measured,
         )
 
