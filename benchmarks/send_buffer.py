@@ -8,7 +8,7 @@ import sys
 from benchmarks import distant
 from benchmarks.results import Result, Target, spread
 from tests.support.sandbox import Sandbox
-from tuner.rules.downloads import DISTANT_RTT_MS, capped_mbit_s
+from tuner.rules.apache.workers.downloads import DISTANT_RTT_MS, capped_mbit_s
 
 SECONDS = 5
 CAPS_KIB = (0, 8, 16, 64, 256)

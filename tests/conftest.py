@@ -1,11 +1,15 @@
 import contextlib
+import os
+import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from tests.support import warm
+from tests.support.programs import SYSTEM_PATH, unavailable
 from tests.support.sandbox import Sandbox
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -43,3 +47,18 @@ def server(tmp_path_factory):
     from tests.support.advice import Server
 
     return lambda config="", **options: Server(tmp_path_factory.mktemp("host"), config, **options)
+
+
+@pytest.fixture
+def ansible_env(tmp_path):
+    """An Ansible with its own home, for use inside a sandbox."""
+    path = os.pathsep.join([os.path.dirname(sys.executable), SYSTEM_PATH])
+    if not shutil.which("ansible-playbook", path=path):
+        unavailable("ansible-core is not installed; scripts/test installs it")
+    home = tmp_path / "home"
+    home.mkdir()
+    (home / "ansible.cfg").write_text(
+        f"[defaults]\nremote_tmp = {tmp_path}/remote\ninternal_poll_interval = 0.005\n"
+        "[connection]\npipelining = true\n"
+    )
+    return {"PATH": path, "HOME": str(home), "ANSIBLE_CONFIG": str(home / "ansible.cfg")}

@@ -9,9 +9,9 @@ import pytest
 from benchmarks import outcome, publish
 from tests.manual import sample
 from tests.manual.pages import CHECKOUT, PAGES, text
+from tuner.advice.profiles import load_profile
 from tuner.cli.main import cli
 from tuner.model.profile import Profile
-from tuner.workflows.profiles import load_profile
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -15,28 +15,19 @@ from tests.support.trees import write_tree
 
 pytestmark = pytest.mark.skipif(sys.version_info < (3, 11), reason="import-linter needs 3.11")
 
-PARTS = [m.name for m in pkgutil.iter_modules([str(CHECKOUT / "tuner")]) if m.name != "__main__"]
-
-# The table in docs/contributing.md. Besides these, any part may import `model` and `resources`.
-STAGES = {"probe", "snapshot", "rules", "plan", "render", "capacity", "apply", "bench", "fleet"}
-MAY_IMPORT = {
-    "httpd": {"host"},
-    "probe": {"host", "httpd"},
-    "budget": {"pools"},
-    "rules": {"budget", "pools"},
-    "capacity": {"budget", "pools"},
-    "apply": {"host"},
-    "bench": {"host", "httpd"},
-    "workflows": {"host", "httpd", "budget", "pools", *STAGES},
-    "cli": {"workflows", "render"},
-    "api": {"workflows", "render"},
-}
+PARTS = {m.name for m in pkgutil.iter_modules([str(CHECKOUT / "tuner")])} - {"__main__"}
+FRONT = {"cli", "api"}
+FEATURES = {"apply", "export", "bench", "capacity", "fleet", "watch"}
+CORE = PARTS - FRONT - FEATURES
 
 
 def lint(directory, sources):
-    """The complaints about an empty skeleton of tuner with these files added."""
-    skeleton = {f"tuner/{part}/__init__.py": "" for part in PARTS}
-    skeleton |= {"tuner/__init__.py": "", "tuner/host/live.py": "import psutil"}
+    """The complaints about tuner's modules, emptied, with these files added."""
+    skeleton = {str(x.relative_to(CHECKOUT)): "" for x in (CHECKOUT / "tuner").rglob("*.py")}
+    for part in ("api", "resources"):  # As packages, so that they can take a file too.
+        skeleton[f"tuner/{part}/__init__.py"] = skeleton.pop(f"tuner/{part}.py")
+    skeleton["tuner/host/live.py"] = "import psutil"
+    skeleton["tuner/model/facts.py"] = "import tuner.httpd.semantics.virtual_hosts"
     write_tree(directory, skeleton | sources)
     shutil.copy(CHECKOUT / "pyproject.toml", directory)
     linter = [Path(sys.executable).with_name("lint-imports"), "--no-cache"]
@@ -46,20 +37,22 @@ def lint(directory, sources):
     return complaints
 
 
-def test_of_all_imports_between_parts_only_those_in_the_table_pass(tmp_path):
+def test_features_may_use_the_core_and_the_core_knows_no_feature(tmp_path):
     pairs = set(permutations(PARTS, 2))
-    allowed = {(a, b) for a, b in pairs if b in {"model", "resources", *MAY_IMPORT.get(a, ())}}
-    allowed.remove(("resources", "model"))
 
     complaints = lint(tmp_path, {f"tuner/{a}/to_{b}.py": f"import tuner.{b}" for a, b in pairs})
 
-    assert set(re.findall(r"tuner\.(\w+)\.to_(\w+)", complaints)) == pairs - allowed
+    refused = set(re.findall(r"tuner\.(\w+)\.to_(\w+)", complaints))
+    assert {(a, b) for a, b in pairs if b in FRONT or (a in CORE and b in FEATURES)} <= refused
+    assert not {(a, b) for a, b in refused if a not in CORE and b in CORE}
+    assert {b for a, b in pairs - refused if a == "model"} == {"resources"}
 
 
 def test_the_pure_stages_cannot_reach_the_machine_and_a_new_part_needs_a_place(tmp_path):
     sources = {
-        "tuner/budget/a.py": "import os.path",
-        "tuner/render/a.py": "def late():\n    import subprocess",
+        "tuner/sizing/a.py": "import os.path",
+        "tuner/rules/a.py": "import tuner.host.base",
+        "tuner/report/a.py": "def late():\n    import subprocess",
         "tuner/probe/a.py": "import psutil",
         "tuner/cli/a.py": "import os",
         "tuner/novel/__init__.py": "",
@@ -67,5 +60,10 @@ def test_the_pure_stages_cannot_reach_the_machine_and_a_new_part_needs_a_place(t
 
     complaints = lint(tmp_path, sources)
 
-    assert set(re.findall(r"tuner\.(\w+)\.a ->", complaints)) == {"budget", "render", "probe"}
+    assert set(re.findall(r"tuner\.(\w+)\.a ->", complaints)) == {
+        "sizing",
+        "rules",
+        "report",
+        "probe",
+    }
     assert "tuner.novel" in complaints

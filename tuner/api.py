@@ -7,11 +7,13 @@ import os
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
+from tuner.formats.report import Report
+from tuner.formats.report import ReportedChange as Change
+from tuner.formats.report import ReportedFinding as Finding
 from tuner.model.errors import InputError
 from tuner.model.finding import RuleInfo
 from tuner.model.options import Options
 from tuner.model.patch import FileChange
-from tuner.model.report import Change, Finding, Report
 from tuner.model.selection import Selection
 from tuner.model.units import parse_size
 
@@ -48,21 +50,21 @@ class Diff:
 
 def recommend(selection: Selection | None = None, options: Options | None = None) -> Report:
     """As `tuner recommend --format json`."""
-    from tuner.render.report import build_report
-    from tuner.workflows.consult import consult
-    from tuner.workflows.history import with_unfinished_notice
+    from tuner.advice.pipeline import probe_and_advise
+    from tuner.apply.history import with_unfinished_notice
+    from tuner.report.structured import build_report
 
-    subject, advice = consult(_checked(selection, Selection), _checked(options, Options))
+    subject, advice = probe_and_advise(_checked(selection, Selection), _checked(options, Options))
     return build_report(with_unfinished_notice(advice, subject.host))
 
 
 def diff(selection: Selection | None = None, options: Options | None = None) -> Diff:
     """As `tuner diff --patch`."""
-    from tuner.render.changes import follow_up
-    from tuner.render.report import build_report
-    from tuner.render.unified import unified_diff
-    from tuner.workflows.history import with_unfinished_notice
-    from tuner.workflows.patching import propose
+    from tuner.apply.history import with_unfinished_notice
+    from tuner.patch.proposal import propose
+    from tuner.patch.unified import unified_diff
+    from tuner.report.changes import follow_up
+    from tuner.report.structured import build_report
 
     proposal = propose(_checked(selection, Selection), _checked(options, Options))
     advice = with_unfinished_notice(proposal.advice, proposal.subject.host)
@@ -73,22 +75,22 @@ def diff(selection: Selection | None = None, options: Options | None = None) -> 
 
 def save_snapshot(path: str | os.PathLike[str], selection: Selection | None = None) -> None:
     """As `tuner probe --output`."""
-    from tuner.workflows.probing import write_snapshot
-    from tuner.workflows.subject import open_subject
+    from tuner.formats.snapshot.store import write_snapshot
+    from tuner.probe.subject import open_subject
 
     write_snapshot(open_subject(_checked(selection, Selection)).facts, os.fspath(path))
 
 
 def rules() -> list[RuleInfo]:
     """As `tuner explain`."""
-    from tuner.workflows.explain import all_rules
+    from tuner.rules.catalogue import all_rules
 
     return all_rules()
 
 
 def json_schema(name: str) -> dict[str, Any]:
     """As `tuner schema`: that of a "report", a "snapshot" or a "profile"."""
-    from tuner.workflows import schemas
+    from tuner.formats import schemas
 
     return schemas.json_schema(name)
 

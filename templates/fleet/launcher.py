@@ -113,7 +113,7 @@ def main():
     owner = os.getpid()
     try:
         if IS_JOB:
-            from tuner.workflows.fleet_agent import serve
+            from tuner.fleet.agent import serve
 
             serve(sys.argv[2], directory)
         else:

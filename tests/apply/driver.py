@@ -17,9 +17,11 @@ from pathlib import Path
 
 from tests.apply.hosts import tree_state
 from tests.support.warm_server import load
-from tuner.apply import activation, stored, transaction
+from tuner.apply import transaction
+from tuner.apply.model import InstallSummary, JournalEntry
+from tuner.apply.services import activation
+from tuner.apply.storage import documents
 from tuner.cli.main import main
-from tuner.model.applying import Entry, Outline
 from tuner.model.errors import InputError
 
 # Between two of these, a kill leaves the same as a kill at the second.
@@ -99,9 +101,9 @@ def succeed(*args):
 
 def drive(mode, command, *args):
     load()
-    for shape in (Entry, Outline):  # Builds their validators before the forks.
+    for shape in (JournalEntry, InstallSummary):  # Builds their validators before the forks.
         try:
-            stored.validated(shape, {}, "")
+            documents.validated(shape, {}, "")
         except InputError:
             continue
     first = state()

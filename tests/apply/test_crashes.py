@@ -44,7 +44,7 @@ def test_the_files_stay_valid_and_all_is_restored(sandbox, tmp_path, mode, comma
 
 
 def sysctl_inputs(box):
-    imports = "from tuner.probe.sysctl import *; from tuner.host.live import *"
+    imports = "from tuner.probe.system.sysctl.settings import *; from tuner.host.live import *"
     listed = box.run(sys.executable, "-c", f"{imports}; print(*read_sysctls(LiveHost()).files)")
     paths = listed.stdout.split()
     return {path: hashlib.sha256(box.path(path).read_bytes()).hexdigest() for path in paths}

@@ -11,14 +11,14 @@ from tuner.workflows.assumed_cuts import without_assumed_cuts
 from tests.apply.hosts import DROP_IN, MPM, SITE, etc_state, outcome, pins, saved_plan, tree_state
 from tests.support import advice, command
 from tests.support.trees import write_tree
-from tuner.apply.files import put_in_place
-from tuner.apply.tree import Tree
+from tuner.advice.pipeline import probe_and_advise
+from tuner.apply.history import unfinished_notice
+from tuner.apply.model import FileRecord
+from tuner.apply.storage.files import put_in_place
+from tuner.apply.storage.tree import WritableTree
 from tuner.host.root import RootHost
-from tuner.model.applying import FileRecord
 from tuner.model.options import Options
 from tuner.model.selection import Selection
-from tuner.workflows.consult import consult
-from tuner.workflows.history import unfinished_notice
 
 DNS = ("--only", "hostname-lookups")
 WITHOUT_MOUNTS = ("setpriv", "--bounding-set=-sys_admin", sys.executable, "-m", "tuner")
@@ -116,7 +116,9 @@ def test_a_snapshot_is_refused():
 
 def test_a_cut_on_an_assumed_size_is_left_out_with_all_that_repeats_it(server):
     host = server("MaxRequestWorkers 1010\nHostnameLookups On\n", php="mod_php", mpm="prefork")
-    _, full = consult(Selection(root=str(host.root)), Options(memory_bytes=512 << 20, cpus=1))
+    _, full = probe_and_advise(
+        Selection(root=str(host.root)), Options(memory_bytes=512 << 20, cpus=1)
+    )
     assert {"mpm-sizing", "mpm-clamped"} <= {x.rule.id for x in full.plan.items if x.planned}
 
     names = {x.target.name for x in without_assumed_cuts(full).plan.decisions}
@@ -180,14 +182,14 @@ def test_more_logs_than_descriptors_are_refused(sandbox, tmp_path):
 def test_a_temporary_file_outside_a_private_directory_is_private(tmp_path, monkeypatch):
     write_tree(tmp_path, {"/etc/private/site.conf": "old"})
     (tmp_path / "etc/private").chmod(0o700)
-    modes, rename = [], Tree.rename
+    modes, rename = [], WritableTree.rename
 
     def noting_rename(tree, source, path):
         modes.append(tree.attributes(source).mode)
         rename(tree, source, path)
 
-    monkeypatch.setattr(Tree, "rename", noting_rename)
-    tree, path = Tree(str(tmp_path)), "/etc/private/site.conf"
+    monkeypatch.setattr(WritableTree, "rename", noting_rename)
+    tree, path = WritableTree(str(tmp_path)), "/etc/private/site.conf"
     put_in_place(tree, [(FileRecord(path, "/etc/.tuner-0.tmp", tree.attributes(path)), b"new")])
 
     assert (modes, tree.attributes(path).mode, tree.read(path)) == ([0o600], 0o644, b"new")

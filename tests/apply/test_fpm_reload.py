@@ -119,7 +119,7 @@ def test_php_is_served_whatever_happens_to_tuner_in_the_drain(sandbox, plan, blo
                 os.kill(applying.pid, signal.SIGCONT)
 
     box.run("flock", "/var/lib/tuner/journal/lock", "true")
-    notice = "from tuner.workflows.history import *; from tuner.host.live import *;"
+    notice = "from tuner.apply.history import *; from tuner.host.live import *;"
     said = box.run(sys.executable, "-c", f"{notice} print(unfinished_notice(LiveHost()))").stdout
     assert "Apply 1 did not finish" in said
     assert outcome(box, "apply", *plan)["number"] == 2  # It restores the first, then goes on.
@@ -131,7 +131,7 @@ def test_php_is_served_whatever_happens_to_tuner_in_the_drain(sandbox, plan, blo
 def test_workers_go_back_to_work_by_themselves_if_the_drain_itself_hangs(sandbox):
     box = started(sandbox)
     drain = (
-        "from tuner.apply.fpm_drain import *; import sys;"
+        "from tuner.apply.services.fpm_drain import *; import sys;"
         f"drain = Drain({box.fpm_pid}); print(wait_for(drain.all_parked, 30), flush=True);"
         "sys.stdin.read()"
     )

@@ -4,8 +4,8 @@ import pytest
 
 from tests.apply.hosts import outcome, pins
 from tests.support.serving import vhost
-from tuner.apply import error_logs
-from tuner.probe.tls_keys import key_with_a_prompt
+from tuner.apply.checks import error_logs
+from tuner.probe.apache.tls_keys import key_with_a_prompt
 
 LOCKED = "-----BEGIN ENCRYPTED PRIVATE KEY-----\n"
 OLD_LOCKED = "-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n"

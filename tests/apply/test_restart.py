@@ -19,8 +19,8 @@ SHOW = (
 )
 # What systemd does with KillSignal=SIGWINCH, but for its own bound of 90 s.
 GRACEFUL_RESTART = f"""
-from tuner.apply import apache
-from tuner.model.applying import ApacheService
+from tuner.apply.services import apache
+from tuner.apply.model import ApacheService
 apache.GRACE_S = 0.2
 pid = int(open("{APACHE_PID_FILE}").read())
 unit = f"kill -WINCH {{pid}}; while kill -0 {{pid}}; do sleep 0.05; done; apache2ctl start"

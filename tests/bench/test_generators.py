@@ -11,7 +11,7 @@ from tests.support.programs import require
 from tests.support.sandbox import Sandbox
 from tuner.bench.driver import find_generator
 from tuner.bench.generators.ab import Ab
-from tuner.bench.generators.base import Job
+from tuner.bench.generators.base import GeneratorJob
 from tuner.bench.generators.wrk import Wrk
 from tuner.bench.target import checked_target
 from tuner.model.bench import Load
@@ -133,7 +133,7 @@ def test_an_h2load_that_is_too_old_is_passed_over(tmp_path, monkeypatch, version
 def test_a_long_trial_reserves_no_more_than_a_small_machine_has(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 131_072, "SC_PAGE_SIZE": 4096}.get)
     load = Load(("http://127.0.0.1/",), 1, 3600)
-    job = Job(load, checked_target(load), 1, (str(tmp_path / "a"), str(tmp_path / "b")))
+    job = GeneratorJob(load, checked_target(load), 1, (str(tmp_path / "a"), str(tmp_path / "b")))
 
     ab, wrk = (kind("").arguments(job) for kind in (Ab, Wrk))
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from tests.support.command import tuner
 from tuner.bench.importers.reader import read_runs
-from tuner.model.bench import Failures
-from tuner.model.decoding import saved_text
+from tuner.bench.model import Failures
+from tuner.formats.decoding import saved_text
 from tuner.model.errors import InputError
 
 AB = """\

@@ -7,12 +7,13 @@ import pytest
 
 from tests.support.browser import look_at
 from tests.support.command import tuner
+from tuner.bench.model import BenchResult, Failures, Machine, ServerUse, Sweep, Trial
 from tuner.bench.review import knee, review
+from tuner.bench.saved_result import RESULT
 from tuner.bench.sweep import run_sweep
-from tuner.model.bench import Failures, Load, Machine, Result, ServerUse, Sweep, Trial
-from tuner.render.bench import bench_text
-from tuner.render.html.bench import bench_page
-from tuner.snapshot.results import RESULT
+from tuner.bench.views.html import bench_page
+from tuner.bench.views.text import bench_text
+from tuner.model.bench import Load
 
 VERSION_1 = Path(__file__).with_name("result-1.json")
 
@@ -23,7 +24,7 @@ def swept(rates, label="a", **more):
         for noise in (1, 0.97, 1.04)
         for clients, rate in rates.items()
     )
-    return Result(label, "wrk", trials)
+    return BenchResult(label, "wrk", trials)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +48,7 @@ def test_a_busy_generator_is_called_the_limit(cpu, warned):
 
 def test_noise_that_could_hide_a_change_asks_for_more_trials():
     def repeated(*rates):
-        return Result("a", "wrk", tuple(Trial(8, 3, 900, rate) for rate in rates))
+        return BenchResult("a", "wrk", tuple(Trial(8, 3, 900, rate) for rate in rates))
 
     assert "--trials" in bench_text(review([repeated(100, 200), repeated(180, 360)]))
     assert "--trials" not in bench_text(review([repeated(100, 101, 99)] * 2))

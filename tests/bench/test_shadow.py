@@ -14,9 +14,9 @@ import pytest
 
 from tests.support.programs import require
 from tests.support.sandbox import Sandbox
-from tuner.bench.shadow.cgroups import Cgroups
+from tuner.bench.shadow.cgroups import ShadowCgroups
+from tuner.bench.shadow.model import WHOLE, GroupLimits, Response
 from tuner.bench.shadow.responses import differences
-from tuner.model.shadow import WHOLE, GroupLimits, Response
 
 BRIEF = ("--always", "--trials", "2", "--duration", "0.3", "--warm-up", "0", "--concurrency", "2")
 ONLY = ("--only", "pinned", "--no-logs")
@@ -219,7 +219,7 @@ def test_cgroup_v2_groups_go_beside_a_group_that_holds_processes(tmp_path):
     for group, enabled in ((tmp_path, "memory pids"), (own, "")):
         for name in ("cgroup.controllers", "cgroup.procs", "cgroup.subtree_control"):
             (group / name).write_text(enabled)
-    cgroups = Cgroups.under(dict.fromkeys(("memory", "cpu", "pids"), str(own)))
+    cgroups = ShadowCgroups.under(dict.fromkeys(("memory", "cpu", "pids"), str(own)))
 
     found = cgroups.settings("s", {"apache": GroupLimits(tasks=9), WHOLE: GroupLimits(4096, 1)})
 

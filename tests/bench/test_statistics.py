@@ -3,8 +3,8 @@ import random
 import pytest
 
 from tuner.bench import latency
+from tuner.bench.model import Verdict
 from tuner.bench.statistics import compare, critical_t
-from tuner.model.bench import Verdict
 
 RUNS = 1000
 

@@ -4,15 +4,15 @@ import pytest
 
 from tests.support.advice import pool
 from tests.support.command import tuner
-from tuner.model.bench import Failures, Machine, Result, ServerUse, Trial
+from tuner.advice.ec2 import shipped_prices
+from tuner.bench.model import BenchResult, Failures, Machine, ServerUse, Trial
+from tuner.bench.saved_result import RESULT
+from tuner.capacity.inputs import forecast, ranking
+from tuner.capacity.model import CapacityOptions
+from tuner.capacity.views.text import forecast_text, ranking_text
 from tuner.model.errors import InputError
-from tuner.model.forecast import Question
 from tuner.model.options import Options
 from tuner.model.selection import Selection
-from tuner.render.capacity_text import forecast_text, ranking_text
-from tuner.snapshot.results import RESULT
-from tuner.workflows.capacity import forecast, ranking
-from tuner.workflows.ec2 import shipped_prices
 
 DMI = "/sys/class/dmi/id"
 LARGE_POOL = {"/etc/php/8.2/fpm/pool.d/www.conf": pool(children=300)}
@@ -20,7 +20,7 @@ LARGE_POOL = {"/etc/php/8.2/fpm/pool.d/www.conf": pool(children=300)}
 
 def ask(host, concurrency=None, **question):
     selection, options = Selection(root=str(host.root)), Options(concurrency=concurrency)
-    found = forecast(selection, options, Question(**question), shipped_prices())
+    found = forecast(selection, options, CapacityOptions(**question), shipped_prices())
     assert max(map(len, forecast_text(found).splitlines())) <= 80
     return found
 
@@ -74,7 +74,7 @@ def test_a_xen_host_is_asked_for_its_type(server):
 
 def saved(directory, name, *trials):
     path = str(directory / f"{name}.json")
-    RESULT.save(Result("today", "wrk", trials, machine=Machine(instance_type=name)), path)
+    RESULT.save(BenchResult("today", "wrk", trials, machine=Machine(instance_type=name)), path)
     return path
 
 

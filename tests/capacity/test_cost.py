@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from tests.support.advice import service
+from tuner.bench.model import BenchResult, Failures, Machine, ServerUse, Trial
 from tuner.capacity.cost import bench_cost, host_cost
-from tuner.model.bench import Failures, Machine, Result, ServerUse, Trial
 from tuner.model.evidence import Counters, Effort, Evidence, Recording, Sample, Workers
 from tuner.model.traffic import Logs, PathStat, Percentiles, Traffic, TrafficPoint
 from tuner.model.unknown import Unknown
@@ -83,7 +83,7 @@ def test_response_time_is_the_mean_with_its_share_in_php(cost):
 def test_a_benchmark_leaves_out_failing_and_queued_trials():
     queued = Trial(50, 1, 100, 100, mean_ms=500, server=ServerUse(1))
     failing = Trial(500, 1, 900, 10, failures=Failures(status=890), server=ServerUse(1))
-    found = bench_cost(Result("a", "wrk", (queued, failing), machine=Machine(1)))
+    found = bench_cost(BenchResult("a", "wrk", (queued, failing), machine=Machine(1)))
     assert found.cpu.seconds.value == 0.01
     assert isinstance(found.response, Unknown)
 

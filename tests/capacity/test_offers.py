@@ -4,18 +4,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tuner.capacity.offers import PLANNED_CPU_SHARE, Need, make_offers
-from tuner.model.forecast import exactly
-from tuner.model.instances import Price, PriceTable
+from tuner.advice.ec2 import shipped_prices
+from tuner.capacity.model import exactly
+from tuner.capacity.offers import PLANNED_CPU_SHARE, MachineNeed, make_offers
+from tuner.model.machine_types import Price, PriceTable
 from tuner.model.units import GIB
-from tuner.workflows.ec2 import shipped_prices
 
 TABLE = shipped_prices()
 QUICK = settings(max_examples=60, derandomize=True, deadline=None)
 
 
 def offers(cpus, worker_bytes=0, table=TABLE, **options):
-    need = Need(cpus and exactly(cpus), exactly(worker_bytes), lambda x: x.memory_bytes // 2)
+    need = MachineNeed(cpus and exactly(cpus), exactly(worker_bytes), lambda x: x.memory_bytes // 2)
     return make_offers(table, table.types.values(), need, **options)
 
 

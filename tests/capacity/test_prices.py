@@ -2,9 +2,9 @@ import csv
 
 import pytest
 
+from tuner.capacity.prices.table import load_prices
 from tuner.model.errors import InputError
 from tuner.model.units import GIB
-from tuner.workflows.prices import load_prices
 
 
 @pytest.fixture

@@ -13,9 +13,9 @@ import pytest
 
 from tests.support.namespace import CHECKOUT
 from tests.support.programs import find
-from tuner.cli.completing import answer
 from tuner.cli.main import COMMANDS, cli
 from tuner.cli.manpage import every_command
+from tuner.cli.tab_completion import answer
 
 # What is typed before Tab, and the line after it.
 KEYS = {

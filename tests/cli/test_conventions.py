@@ -132,7 +132,7 @@ def test_no_color_on_a_terminal(server, no_color, is_coloured):
 
 
 def test_verbose_names_the_files_given_to_it_too(server, tmp_path):
-    snapshot, log = CHECKOUT / "tests/snapshot/format-1.json", tmp_path / "a\x1b.log"
+    snapshot, log = CHECKOUT / "tests/formats/snapshot-1.json", tmp_path / "a\x1b.log"
     recording = CHECKOUT / "tests/formats/recording-1.json"
     log.write_text('::1 - - [01/Mar/2026:10:00:00 +0000] "GET / HTTP/1.1" 200 5\n')
     advised = tuner("recommend", "-v", "--snapshot", snapshot, "--recording", recording)

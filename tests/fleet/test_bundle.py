@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from tuner.fleet.libraries import OWN_ABI, REQUIREMENTS, library_files
+from tuner.fleet.bundle.libraries import OWN_ABI, REQUIREMENTS, library_files
+from tuner.fleet.bundle.write import write_bundle
 from tuner.model.errors import InputError
-from tuner.workflows.bundling import write_bundle
 
 OTHER_ABI = "cpython-399-aarch64-linux-musl"
 
@@ -48,7 +48,7 @@ def test_draws_and_decodes_without_the_libraries_that_it_leaves_out(bundle, serv
     assert "Warning" not in done.stderr
     (unpacked,) = tmp_path.glob("tuner/*")
     assert not (unpacked / "pygments").exists()
-    code = "import rich.live, rich.progress, tuner.render.live"
+    code = "import rich.live, rich.progress, tuner.watch.views.screen"
     subprocess.run([sys.executable, "-S", "-c", code], cwd=unpacked, check=True)
 
 

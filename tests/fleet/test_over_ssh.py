@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from tests.support.programs import require
-from tuner.fleet.libraries import OWN_ABI
+from tuner.fleet.bundle.libraries import OWN_ABI
 
 PORTS = {"web1": 8001, "web2": 8002, "web/3": 8003}
 SSH_PORT, CLOSED_PORT = 2222, 2223

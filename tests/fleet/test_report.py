@@ -9,15 +9,15 @@ from hypothesis import strategies as st
 
 from tests.support.advice import Server
 from tests.support.command import tuner
+from tuner.fleet.advise import file_name, report_on_snapshots
+from tuner.fleet.model import HostSummary
+from tuner.fleet.summary import find_drift
+from tuner.fleet.views.report import diff_report, html_report, text_report
+from tuner.formats.snapshot.store import dump_snapshot
 from tuner.model.errors import InputError
-from tuner.model.fleet import HostSummary
 from tuner.model.options import Options
 from tuner.model.selection import Selection
-from tuner.render.fleet import diff_report, html_report, text_report
-from tuner.snapshot.store import dump_snapshot
-from tuner.workflows.fleet import file_name, report_on_snapshots
-from tuner.workflows.fleet_summary import find_drift
-from tuner.workflows.subject import open_subject
+from tuner.probe.subject import open_subject
 
 ODD = "<b>\x1b[31m"
 

@@ -6,24 +6,24 @@ from contextlib import nullcontext
 import pytest
 
 from tests.support.advice import SITE
-from tuner.fleet import wire
-from tuner.fleet.survey import Remote
-from tuner.model.applying import Wishes
+from tuner.apply.install import apply
+from tuner.apply.model import ApplyOptions
+from tuner.fleet import rolling
+from tuner.fleet.agent import _Unattended, answer
+from tuner.fleet.hosts import Fleet, fleet_host
+from tuner.fleet.model import Inventory, SkippedHost
+from tuner.fleet.transport import wire
+from tuner.fleet.transport.survey import InventoryHost
 from tuner.model.errors import InputError
-from tuner.model.fleet import Inventory, Skipped
 from tuner.model.options import Options
 from tuner.model.selection import Selection
-from tuner.workflows import fleet_rolling
-from tuner.workflows.applying import apply
-from tuner.workflows.fleet_agent import _Unattended, answer
-from tuner.workflows.fleet_hosts import Fleet, member_of
 
 OPTIONS = Options(only=("hostname-lookups",))
 
 
 def member(name, options=OPTIONS, groups=(), **variables):
     sizes = Counter({"web": 3, "production": 9, "alone": 1})
-    return member_of(Remote(name, groups, variables, "python3", ""), options, sizes)
+    return fleet_host(InventoryHost(name, groups, variables, "python3", ""), options, sizes)
 
 
 class Hosts:
@@ -38,12 +38,12 @@ class Hosts:
             members = (member(x, options, tuner_root=str(y)) for x, y in self.roots.items())
             return nullcontext(Fleet(self, tuple(members), (), scratch))
 
-        monkeypatch.setattr(fleet_rolling, "open_fleet", open_fleet)
+        monkeypatch.setattr(rolling, "open_fleet", open_fleet)
 
     def deliver(self, jobs):
         for remote, job in jobs:
             if remote.name in self.silent:
-                yield remote.name, Skipped(remote.name, "unreachable")
+                yield remote.name, SkippedHost(remote.name, "unreachable")
             else:
                 said = answer(wire.decode(wire.encode(job)), str(self.scratch))
                 yield remote.name, wire.find_answer("Welcome!\r\n" + wire.answer_line(said))
@@ -60,11 +60,13 @@ class Hosts:
     def changed(self):
         return "".join(x for x in self.roots if "Off" in self.site(x).read_text())
 
-    def apply(self, options=OPTIONS, **wishes):
-        return fleet_rolling.apply_to_fleet(Inventory(()), options, Wishes(**wishes), 1, self)
+    def apply(self, options=OPTIONS, **apply_options):
+        return rolling.apply_to_fleet(
+            Inventory(()), options, ApplyOptions(**apply_options), 1, self
+        )
 
-    def rollback(self, *named, **wishes):
-        return fleet_rolling.roll_back_fleet(Inventory(()), named, Wishes(**wishes), 1, self)
+    def rollback(self, *named, **apply_options):
+        return rolling.roll_back_fleet(Inventory(()), named, ApplyOptions(**apply_options), 1, self)
 
 
 @pytest.fixture
@@ -120,7 +122,7 @@ def test_a_later_apply_by_hand_is_undone_only_by_name(hosts, tmp_path):
     hosts.apply(yes=True)
     (tmp_path / "mine.yaml").write_text("pin: {apache: {Timeout: 7}}\n")
     later = Options(profile=str(tmp_path / "mine.yaml"))
-    apply(Selection(root=str(hosts.roots["b"])), later, None, Wishes(yes=True), _Unattended())
+    apply(Selection(root=str(hosts.roots["b"])), later, None, ApplyOptions(yes=True), _Unattended())
 
     roll = hosts.rollback(yes=True)
 

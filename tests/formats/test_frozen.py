@@ -8,8 +8,8 @@ import pytest
 
 from tests.support.advice import SITE
 from tests.support.command import tuner
-from tuner.apply.saved_plan import load_plan
-from tuner.workflows.evidence import RECORDING
+from tuner.apply.storage.saved_plan import load_plan
+from tuner.formats.recording import RECORDING
 
 HERE = Path(__file__).parent
 

@@ -9,14 +9,14 @@ import click
 import pytest
 import yaml
 
-from tests.logs.lines import T0, TIMED, line
+from tests.probe.logs.lines import T0, TIMED, line
 from tests.support.advice import pool
 from tests.support.command import tuner
 from tuner import api
+from tuner.advice.profiles import shipped_profiles
 from tuner.bench.statistics import compare
 from tuner.cli.main import cli
 from tuner.rules.catalogue import catalogue
-from tuner.workflows.profiles import shipped_profiles
 
 RELEASED = yaml.safe_load(Path(__file__).with_name("interface-1.yaml").read_text())
 LOG = "/var/log/apache2/access.log"

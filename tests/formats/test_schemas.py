@@ -9,14 +9,14 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from tests.support.namespace import CHECKOUT
+from tuner.advice.profiles import load_profile
+from tuner.formats.schemas import json_schema
+from tuner.formats.snapshot.store import dump_snapshot
 from tuner.model.errors import InputError
-from tuner.render.report import report_json
-from tuner.snapshot.store import dump_snapshot
-from tuner.workflows.profiles import load_profile
-from tuner.workflows.schemas import json_schema
+from tuner.report.structured import report_json
 
 PROFILE_1 = Path(__file__).with_name("profile-1.yaml")
-SNAPSHOT_1 = CHECKOUT / "tests/snapshot/format-1.json"
+SNAPSHOT_1 = CHECKOUT / "tests/formats/snapshot-1.json"
 
 
 def published(name):

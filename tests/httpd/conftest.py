@@ -2,8 +2,9 @@ import pytest
 
 from tests.support.trees import write_tree
 from tuner.host.root import RootHost
-from tuner.httpd.reader import Invocation, read_config
-from tuner.model.servers import Servers
+from tuner.httpd.semantics.virtual_hosts import VirtualHosts
+from tuner.httpd.syntax.invocation import Invocation
+from tuner.httpd.syntax.reader import read_config
 
 MAIN = "/etc/httpd.conf"
 
@@ -22,4 +23,4 @@ def read(tmp_path_factory):
 
 @pytest.fixture
 def servers(read):
-    return lambda *args, **options: Servers(read(*args, **options))
+    return lambda *args, **options: VirtualHosts(read(*args, **options))

@@ -16,11 +16,12 @@ from tests.httpd.generator import generate
 from tests.support.programs import find
 from tuner.host.base import decode
 from tuner.host.live import LiveHost
-from tuner.httpd.reader import Invocation, read_config
-from tuner.httpd.words import first_word, split_words
+from tuner.httpd.semantics.tunables import key_of
+from tuner.httpd.semantics.virtual_hosts import VirtualHosts
+from tuner.httpd.syntax.invocation import Invocation
+from tuner.httpd.syntax.reader import read_config
+from tuner.httpd.syntax.words import first_word, split_words
 from tuner.model.errors import InputError
-from tuner.model.servers import Servers
-from tuner.model.tunables import key_of
 from tuner.model.unknown import Unknown
 
 # httpd drops these from its tree once they have acted.
@@ -111,7 +112,7 @@ def compare(apache2, case):
     if theirs != ours:
         pairs = zip([*theirs, None], [*ours, None])
         return "accepted", next(f"httpd: {a}\ntuner: {b}" for a, b in pairs if a != b)
-    return _compare_clamps(Servers(config), warnings)
+    return _compare_clamps(VirtualHosts(config), warnings)
 
 
 def _compare_clamps(servers, warnings):

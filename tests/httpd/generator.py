@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.httpd.standard_table import MODULES, MPMS
-from tuner.model.mpm import MPM_DIRECTIVES
+from tuner.httpd.semantics.mpm import MPM_DIRECTIVES
 
 
 def load(module):

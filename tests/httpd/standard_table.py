@@ -1,6 +1,6 @@
-"""Write tuner/httpd/standard.py from the installed Apache and its manual.
+"""Write tuner/httpd/semantics/standard.py from the installed Apache and its manual.
 
-Usage: python -m tests.httpd.standard_table MANUAL/mod > tuner/httpd/standard.py
+Usage: python -m tests.httpd.standard_table MANUAL/mod > tuner/httpd/semantics/standard.py
 """
 
 import re

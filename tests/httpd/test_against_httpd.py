@@ -19,11 +19,12 @@ from tests.httpd.generator import load
 from tests.httpd.standard_table import installed_directives
 from tests.support.programs import require
 from tuner.host.live import LiveHost
-from tuner.httpd.reader import Invocation, read_config
-from tuner.httpd.standard import DIRECTIVES
-from tuner.httpd.words import split_words
-from tuner.model.directories import directory_config
-from tuner.model.servers import Servers
+from tuner.httpd.semantics.directories import directory_config
+from tuner.httpd.semantics.standard import DIRECTIVES
+from tuner.httpd.semantics.virtual_hosts import VirtualHosts
+from tuner.httpd.syntax.invocation import Invocation
+from tuner.httpd.syntax.reader import read_config
+from tuner.httpd.syntax.words import split_words
 
 FOLDERS = ("a", "a/b", "a/b/c", "x", "x/b")
 SECTIONS = (
@@ -128,7 +129,9 @@ def test_directories_merge_and_hosts_inherit_as_in_a_running_httpd(apache2, seed
         (top / "httpd.conf").write_text("\n".join(lines))
         for folder in FOLDERS:
             (top / folder).mkdir()
-        servers = Servers(read_config(LiveHost(), Invocation("httpd.conf", name, *built(apache2))))
+        servers = VirtualHosts(
+            read_config(LiveHost(), Invocation("httpd.conf", name, *built(apache2)))
+        )
 
         with serving(apache2, top, port):
             for host, folder in itertools.product(servers.vhosts, FOLDERS):

@@ -3,10 +3,11 @@ import json
 import pytest
 
 from tuner.host.root import RootHost
-from tuner.httpd.htaccess import read_access_file
-from tuner.httpd.reader import Invocation, read_config
+from tuner.httpd.semantics.virtual_hosts import VirtualHosts
+from tuner.httpd.syntax.htaccess import read_access_file
+from tuner.httpd.syntax.invocation import Invocation
+from tuner.httpd.syntax.reader import read_config
 from tuner.model.errors import InputError
-from tuner.model.servers import Servers
 
 
 def read_root(shared, expected, name):
@@ -30,7 +31,7 @@ def test_every_real_tree_gives_the_expected_values_files_and_lines(shared):
     for path in paths:
         expected = json.loads(path.read_text())
         config = read_root(shared, expected, path.stem)
-        servers = Servers(config)
+        servers = VirtualHosts(config)
 
         written = {
             name: {"value": s.value, "file": s.origin.file, "line": s.origin.line}
@@ -55,7 +56,7 @@ def test_every_sample_is_read_or_refused_with_its_line(shared, kind):
         except InputError as error:
             refused = error
         else:
-            assert Servers(config).tunables()
+            assert VirtualHosts(config).tunables()
             continue
         assert refused.line, refused
         assert "failing" in str(path), refused

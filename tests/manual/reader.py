@@ -10,7 +10,7 @@ from tests.support.programs import SYSTEM_PATH, require
 
 HOME = "/srv/reader"
 USER = "nobody"  # Who types a command that has no sudo.
-SNAPSHOT = CHECKOUT / "tests/snapshot/format-1.json"
+SNAPSHOT = CHECKOUT / "tests/formats/snapshot-1.json"
 RESULT = CHECKOUT / "tests/bench/result-1.json"
 ACCESS_LOG = "/var/log/apache2/access.log"
 PERMALINKS = "RewriteEngine On\nRewriteRule . /index.php [L]\n"

@@ -6,16 +6,18 @@ from hypothesis import strategies as st
 
 from tests.probe.machines import process, running
 from tuner.model.process import Cgroup, ProcessMemory, Unit
-from tuner.model.system import Sysctls, System
+from tuner.model.sysctl import Sysctls
+from tuner.model.system import System
 from tuner.model.unknown import Unknown
-from tuner.probe.cgroups import read_cgroup
-from tuner.probe.fpm import read_fpms
-from tuner.probe.mounts import read_mounts
-from tuner.probe.neighbours import read_neighbours
-from tuner.probe.processes import read_limits, read_memory
-from tuner.probe.sysctl import read_sysctls
-from tuner.probe.system import read_system
-from tuner.probe.units import Launch, read_unit, read_unit_launch
+from tuner.probe.neighbours.scan import read_neighbours
+from tuner.probe.runtimes.fpm.masters import read_fpms
+from tuner.probe.system.cgroups import read_cgroup
+from tuner.probe.system.machine import read_system
+from tuner.probe.system.mounts import read_mounts
+from tuner.probe.system.processes import read_limits, read_memory
+from tuner.probe.system.sysctl.settings import read_sysctls
+from tuner.probe.system.systemd.launch import Launch, read_unit_launch
+from tuner.probe.system.systemd.units import read_unit
 
 PUNCTUATION = [*"\n\n\n\r\t  =\"'\\$%{}[]()|&~!;#:,.-/*<>@\0", "\ufeff", "\u00b2", "\u0663"]
 NUMBERS = ["0", "1", "-1", "1.5", "64M", "9" * 5000, "1e9", "max", "infinity", "15%", "0-3"]

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tuner.render.pages import rule_reference
+from tuner.report.rule_pages import rule_reference
 from tuner.rules.catalogue import catalogue
 
 HERE = Path(__file__).parent

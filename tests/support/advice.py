@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 from tests.support.trees import write_tree
+from tuner.advice.advise import advise
+from tuner.formats.snapshot.redact import Redactor
 from tuner.model.apache import State
 from tuner.model.options import Options
 from tuner.model.process import Cgroup, CgroupLimit, Limits, ProcessMemory, Service
 from tuner.model.selection import Selection
 from tuner.model.units import KIB, MIB, parse_size
+from tuner.patch.proof import proven_patch
+from tuner.probe.subject import open_subject
 from tuner.rules.htaccess.copying import NEEDS_THE_HOST
-from tuner.snapshot.redact import Redactor
-from tuner.workflows.advise import advise
-from tuner.workflows.patching import proven_patch
-from tuner.workflows.subject import open_subject
 
 MAIN = "/etc/apache2/apache2.conf"
 SITE = "/etc/apache2/site.conf"  # Holds a test's own text, so that its line numbers are its own.
@@ -70,7 +70,7 @@ def assert_a_snapshot_agrees(advice):
     )
     assert found == wanted, (
         f"from a snapshot, the findings and changes are {found} instead of {wanted}: keep the"
-        " arguments that the rule reads, in tuner/snapshot/allowlist.py"
+        " arguments that the rule reads, in tuner/formats/snapshot/allowlist.py"
     )
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tests.support.trees import write_tree
+from tuner.advice.advise import advise
 from tuner.host.base import Hardware, Output, Process
 from tuner.host.root import RootHost
 from tuner.host.view import HostView
@@ -11,10 +12,9 @@ from tuner.model.options import Options
 from tuner.model.selection import Selection
 from tuner.model.units import GIB, MIB
 from tuner.model.unknown import Unknown
+from tuner.patch.proof import proven_patch
 from tuner.probe.gather import gather
-from tuner.workflows.advise import advise
-from tuner.workflows.patching import proven_patch
-from tuner.workflows.subject import Subject
+from tuner.probe.subject import Subject
 
 CONF = "/etc/sysctl.conf"
 # Linux 6.1 on 4 GiB.

@@ -5,17 +5,18 @@ import tempfile
 from pathlib import Path
 
 from tests.support.trees import write_tree
+from tuner.formats.snapshot.store import load_snapshot
 from tuner.model.errors import InputError
 from tuner.model.selection import Selection
-from tuner.probe.gather import gather, open_host
-from tuner.snapshot.store import load_snapshot
+from tuner.probe.gather import gather
+from tuner.probe.hosts import open_host
 
 _PROBE = """
 import ast, sys
 from tuner.model.errors import InputError
 from tuner.model.selection import Selection
-from tuner.probe.gather import gather, open_host
-from tuner.snapshot.store import dump_snapshot
+from tuner.probe.gather import gather; from tuner.probe.hosts import open_host
+from tuner.formats.snapshot.store import dump_snapshot
 selection = Selection(**ast.literal_eval(sys.argv[1]))
 try:
     print(dump_snapshot(gather(open_host(selection), selection)))

@@ -1,1 +1,1 @@
-"""Installs a plan and undoes it. No other part of tuner changes a host."""
+"""`tuner apply`, `rollback` and `history`. No other part of tuner changes a host."""

@@ -10,16 +10,23 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tuner.apply import error_logs, health
-from tuner.apply.activation import live_sysctl, perform
-from tuner.apply.commands import PATH, run
-from tuner.apply.configtest import ConfigTest, check_in_place
-from tuner.apply.files import put_in_place
-from tuner.apply.fpm import StillBusyError
-from tuner.apply.journal import Journal
-from tuner.apply.requests import Survey
-from tuner.apply.tree import Tree
-from tuner.model.applying import ApplyError, Coverage, Entry, Outcome, Result, Status
+from tuner.apply.checks import error_logs, health
+from tuner.apply.checks.configtest import ConfigTest, check_in_place
+from tuner.apply.checks.requests import Survey
+from tuner.apply.model import (
+    ApplyError,
+    ApplyOutcome,
+    ApplyResult,
+    Coverage,
+    JournalEntry,
+    JournalStatus,
+)
+from tuner.apply.services.activation import live_sysctl, perform
+from tuner.apply.services.commands import PATH, run
+from tuner.apply.services.fpm import StillBusyError
+from tuner.apply.storage.files import put_in_place
+from tuner.apply.storage.journal import Journal
+from tuner.apply.storage.tree import WritableTree
 from tuner.model.patch import FileChange
 from tuner.model.plan import Action, Step
 from tuner.model.units import counted
@@ -45,9 +52,9 @@ class Transaction:
 
     def __init__(
         self,
-        tree: Tree,
+        tree: WritableTree,
         journal: Journal,
-        entry: Entry,
+        entry: JournalEntry,
         changes: Sequence[FileChange],
         checks: Checks,
         say: Say,
@@ -55,9 +62,9 @@ class Transaction:
         self._tree, self._journal, self._entry = tree, journal, entry
         self._changes, self._checks, self._say = changes, checks, say
         self._before = health.Baseline()
-        self._marks: list[error_logs.Mark] = []
+        self._marks: list[error_logs.LogPosition] = []
 
-    def install(self, steps: Sequence[Step], *, may_cut: bool) -> Outcome:
+    def install(self, steps: Sequence[Step], *, may_cut: bool) -> ApplyOutcome:
         tested = [(test, test.over({})) for test in self._checks.tests]
         self._observe()
         with _interruptible() as shield:
@@ -69,13 +76,13 @@ class Transaction:
                     check_in_place(test, before)
                 self._activate(steps, may_cut=may_cut)
                 coverage = self._verify() if steps else None
-                self._save(status=Status.APPLIED, completed=True, begun=())
+                self._save(status=JournalStatus.APPLIED, completed=True, begun=())
             except (Exception, KeyboardInterrupt) as error:
                 shield()
                 return self._undo(self._explained(error))
-        return Outcome(Result.APPLIED, self._entry.number, coverage=coverage)
+        return ApplyOutcome(ApplyResult.APPLIED, self._entry.number, coverage=coverage)
 
-    def restore(self, steps: Sequence[Step], *, may_cut: bool) -> Outcome:
+    def restore(self, steps: Sequence[Step], *, may_cut: bool) -> ApplyOutcome:
         """It is not interrupted: half a rollback is of no use to anyone."""
         entry = self._entry
         self._observe()
@@ -84,29 +91,31 @@ class Transaction:
             found = self._contents()
             try:
                 if not entry.unfinished:  # Else the entry already says all that a recovery needs.
-                    self._save(status=Status.RESTORING)
+                    self._save(status=JournalStatus.RESTORING)
                 self._write_old()
             except (OSError, ApplyError) as error:
                 untouched = self._withdraw(entry, found)
-                result = Result.REFUSED if untouched else Result.UNFINISHED
-                return Outcome(result, entry.number, self._explained(error))
+                result = ApplyResult.REFUSED if untouched else ApplyResult.UNFINISHED
+                return ApplyOutcome(result, entry.number, self._explained(error))
             try:
                 self._activate_old(steps, may_cut=may_cut, revive=entry.unfinished)
             except (OSError, ApplyError) as error:
                 if entry.unfinished:
-                    return Outcome(Result.UNFINISHED, entry.number, self._explained(error))
+                    return ApplyOutcome(
+                        ApplyResult.UNFINISHED, entry.number, self._explained(error)
+                    )
                 return self._put_back(self._explained(error))
             try:
                 if entry.completed:
-                    self._save(status=Status.ROLLED_BACK, begun=())
+                    self._save(status=JournalStatus.ROLLED_BACK, begun=())
                 else:
                     self._close_as_failed(entry.cause or "it was interrupted")
             except OSError as error:
-                return Outcome(Result.UNFINISHED, entry.number, _unrecorded(error))
+                return ApplyOutcome(ApplyResult.UNFINISHED, entry.number, _unrecorded(error))
         # Undoing a risky change alters answers on purpose.
         broken = health.changed_answers(self._before.answers, exact=False)
         coverage = self._coverage() if steps and not broken else None
-        return Outcome(Result.ROLLED_BACK, entry.number, _listed(broken), coverage)
+        return ApplyOutcome(ApplyResult.ROLLED_BACK, entry.number, _listed(broken), coverage)
 
     @property
     def _own_directory(self) -> str:
@@ -118,7 +127,7 @@ class Transaction:
     def _contents(self) -> list[bytes | None]:
         return [self._tree.read(change.path) for change in self._changes]
 
-    def _withdraw(self, entry: Entry, found: list[bytes | None]) -> bool:
+    def _withdraw(self, entry: JournalEntry, found: list[bytes | None]) -> bool:
         """Takes back a rollback that changed no file. False if it did, or if that fails."""
         with suppress(OSError):
             if self._contents() == found:
@@ -132,7 +141,7 @@ class Transaction:
     def _close_as_failed(self, cause: str) -> None:
         """An undone apply needs no entry, so on a full disk it goes rather than stay unfinished."""
         try:
-            self._save(status=Status.FAILED, begun=(), cause=cause)
+            self._save(status=JournalStatus.FAILED, begun=(), cause=cause)
         except OSError:
             if not self._journal.discard(self._entry.number):
                 raise
@@ -178,7 +187,7 @@ class Transaction:
                 self._save(begun=with_this)
             except OSError:
                 # A full disk must not keep the site down, nor on files that are gone.
-                if not (revive or self._entry.status is Status.RESTORING):
+                if not (revive or self._entry.status is JournalStatus.RESTORING):
                     raise
                 self._entry = replace(self._entry, begun=with_this)
             self._say(f"{step.title}.")
@@ -199,16 +208,16 @@ class Transaction:
             raise ApplyError(_listed(failures) or "the error log shows a new failure")
         return self._coverage()
 
-    def _undo(self, cause: str) -> Outcome:
+    def _undo(self, cause: str) -> ApplyOutcome:
         number = self._entry.number
         if number not in self._journal.numbers():
             with suppress(OSError):
                 self._journal.discard(number)
-            return Outcome(Result.REFUSED, error=cause)
+            return ApplyOutcome(ApplyResult.REFUSED, error=cause)
         self._say("That failed, so it is being undone.")
         unloaded = self._checks.unloaded if self._entry.begun else ()
         with suppress(OSError):  # The entry already says all that a recovery needs.
-            self._save(status=Status.RESTORING, cause=cause)
+            self._save(status=JournalStatus.RESTORING, cause=cause)
         try:
             self._write_old()
             self._activate_old(
@@ -216,18 +225,20 @@ class Transaction:
             )
         except (OSError, ApplyError) as error:
             more = f"{cause}. Undoing it failed too: {self._explained(error)}"
-            return Outcome(Result.UNFINISHED, number, more)
+            return ApplyOutcome(ApplyResult.UNFINISHED, number, more)
         try:
             self._close_as_failed(cause)
         except OSError as error:
-            return Outcome(Result.UNFINISHED, number, f"{cause}. Now {_unrecorded(error)}")
+            return ApplyOutcome(
+                ApplyResult.UNFINISHED, number, f"{cause}. Now {_unrecorded(error)}"
+            )
         if broken := health.changed_answers(self._before.answers, exact=bool(unloaded)):
             cause += f". Even so, {_listed(broken)}"
             if unloaded:
                 cause += f". Look at the earlier edits that were loaded too: {_listed(unloaded)}"
-        return Outcome(Result.UNDONE, number, cause)
+        return ApplyOutcome(ApplyResult.UNDONE, number, cause)
 
-    def _put_back(self, cause: str) -> Outcome:
+    def _put_back(self, cause: str) -> ApplyOutcome:
         """The old files no longer work, and the site must stay up."""
         self._say("That failed, so the applied files are being put back.")
         entry = self._entry
@@ -236,11 +247,11 @@ class Transaction:
             self._activate(
                 [_as_applied(step, entry) for step in entry.begun], may_cut=True, revive=True
             )
-            self._save(status=Status.APPLIED, begun=())
+            self._save(status=JournalStatus.APPLIED, begun=())
         except (OSError, ApplyError) as error:
             more = f"{cause}. Putting them back failed too: {self._explained(error)}"
-            return Outcome(Result.UNFINISHED, entry.number, more)
-        return Outcome(Result.UNDONE, entry.number, cause)
+            return ApplyOutcome(ApplyResult.UNFINISHED, entry.number, more)
+        return ApplyOutcome(ApplyResult.UNDONE, entry.number, cause)
 
     def _explained(self, error: BaseException) -> str:
         logged = _listed(error_logs.new_failures(self._marks))
@@ -268,7 +279,7 @@ def is_edited(found: bytes | None, change: FileChange) -> bool:
     return all(found != each.ljust(max(map(len, versions)), b"\n") for each in versions)
 
 
-def turned_back(steps: Sequence[Step], entry: Entry) -> list[Step]:
+def turned_back(steps: Sequence[Step], entry: JournalEntry) -> list[Step]:
     """The steps as they undo the entry. A kernel value that someone has set since is left."""
     applied = {x.name: (x.value or "").split() for x in entry.effects if x.kind == "sysctl"}
     back = []
@@ -288,7 +299,7 @@ def turned_back(steps: Sequence[Step], entry: Entry) -> list[Step]:
     return back
 
 
-def _as_applied(step: Step, entry: Entry) -> Step:
+def _as_applied(step: Step, entry: JournalEntry) -> Step:
     if step.action is Action.SYSCTL:
         values = (x for x in entry.effects if x.kind == "sysctl" and x.value is not None)
         commands = tuple(("sysctl", "-w", f"{x.name}={x.value}") for x in values)

@@ -1,1 +1,1 @@
-"""Load generators, statistics, and the shadow server that they are aimed at."""
+"""`tuner bench`, `verify` and `optimize`: load tests, and what they show."""

@@ -22,12 +22,13 @@ from typing import IO
 
 from tuner.bench import latency
 from tuner.bench.generators.ab import Ab
-from tuner.bench.generators.base import Generator, Job, Measured
+from tuner.bench.generators.base import Generator, GeneratorJob, GeneratorOutput
 from tuner.bench.generators.h2load import H2load
 from tuner.bench.generators.wrk import Wrk
+from tuner.bench.model import Failures, Trial
 from tuner.bench.target import checked_target
-from tuner.bench.waiting import Silence, open_sockets, read_silences
-from tuner.model.bench import Failures, Load, Trial
+from tuner.bench.unanswered import UnansweredRequest, open_sockets, read_unanswered
+from tuner.model.bench import Load
 from tuner.model.errors import InputError
 
 # Best first. wrk replaces a connection that an overloaded server drops; h2load does not.
@@ -45,7 +46,7 @@ _PR_SET_PDEATHSIG = 1
 
 @dataclass(frozen=True)
 class _Observed:
-    silences: list[Silence] | None
+    silences: list[UnansweredRequest] | None
     connections: int | None
     cpus: float
 
@@ -76,7 +77,9 @@ def run_trial(
         # Files without a name, so that nothing is left even if tuner is killed.
         output, first, second = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(3))
         descriptors = (first.fileno(), second.fileno())
-        job = Job(load, target, threads, (f"/dev/fd/{descriptors[0]}", f"/dev/fd/{descriptors[1]}"))
+        job = GeneratorJob(
+            load, target, threads, (f"/dev/fd/{descriptors[0]}", f"/dev/fd/{descriptors[1]}")
+        )
         argv = [generator.path, *generator.arguments(job)]
         process = _start(argv, output, descriptors, load.concurrency)
         try:
@@ -150,7 +153,7 @@ def _follow(
     # Several looks, as one may fall between a client's closing and its reconnecting.
     looks = [open_sockets(process.pid) for _ in range(1 if generator.reconnects else 3)]
     inodes = max((look for look in looks if look is not None), key=len, default=None)
-    silences = None if inodes is None else read_silences(inodes)
+    silences = None if inodes is None else read_unanswered(inodes)
     # Had it already finished, its sockets would be closed through no fault of the server's.
     in_time = time.monotonic() - started < load.duration_s
     if runs_until(load.duration_s):
@@ -169,7 +172,9 @@ def _children_cpu_s() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def _trial(generator: Generator, job: Job, measured: Measured, observed: _Observed) -> Trial:
+def _trial(
+    generator: Generator, job: GeneratorJob, measured: GeneratorOutput, observed: _Observed
+) -> Trial:
     load = job.load
     silences = observed.silences or []
     waiting_s = [s for s, _ in silences if s >= min(WAITING_S, load.duration_s / 2)]

@@ -4,8 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from tuner.bench.model import (
+    BenchReport,
+    BenchResult,
+    ResultPair,
+    ReviewedResult,
+    TrialsAtConcurrency,
+    Verdict,
+)
 from tuner.bench.statistics import compare
-from tuner.model.bench import Level, Matchup, Report, Result, Reviewed, Verdict
 from tuner.model.units import counted
 
 NEARLY_BEST = 0.9  # Repeated trials differ by about a tenth.
@@ -14,7 +21,7 @@ WIDE = 1.5  # An interval whose ends are this far apart could hide a change of a
 COMPARED = ("requests_per_s", "p50_ms", "p90_ms", "p99_ms")
 
 
-def review(results: Sequence[Result]) -> Report:
+def review(results: Sequence[BenchResult]) -> BenchReport:
     pairs = _pairs(results)
     matchups = tuple(_matchup(*pair) for pair in pairs)
     caveats = [caveat for pair in pairs for caveat in _caveats(*pair)]
@@ -25,11 +32,11 @@ def review(results: Sequence[Result]) -> Report:
         caveats.append("Some intervals are wide enough to hide a real change; run more --trials.")
     if results[1:] and not pairs:
         caveats.append("These results have no concurrency in common, so they are not compared.")
-    reviewed = tuple(Reviewed(each, knee(each), tuple(_remarks(each))) for each in results)
-    return Report(reviewed, matchups, tuple(dict.fromkeys(caveats)))
+    reviewed = tuple(ReviewedResult(each, knee(each), tuple(_remarks(each))) for each in results)
+    return BenchReport(reviewed, matchups, tuple(dict.fromkeys(caveats)))
 
 
-def _rates(result: Result) -> dict[int, float]:
+def _rates(result: BenchResult) -> dict[int, float]:
     return {
         level.concurrency: rate.median
         for level in result.levels
@@ -37,7 +44,7 @@ def _rates(result: Result) -> dict[int, float]:
     }
 
 
-def knee(result: Result) -> int | None:
+def knee(result: BenchResult) -> int | None:
     """None unless a higher level shows that more clients gain nothing."""
     rates = _rates(result)
     if not any(rates.values()):
@@ -46,7 +53,7 @@ def knee(result: Result) -> int | None:
     return clients if clients < max(rates) else None
 
 
-def _remarks(result: Result) -> Iterator[str]:
+def _remarks(result: BenchResult) -> Iterator[str]:
     rates, trials = _rates(result), result.trials
     if clients := knee(result):
         yield (
@@ -98,12 +105,12 @@ def _remarks(result: Result) -> Iterator[str]:
     yield from result.notes
 
 
-_Pair = tuple[Result, Result, Level, Level]
+_Pair = tuple[BenchResult, BenchResult, TrialsAtConcurrency, TrialsAtConcurrency]
 
 
-def _pairs(results: Sequence[Result]) -> list[_Pair]:
+def _pairs(results: Sequence[BenchResult]) -> list[_Pair]:
     """Each level against the first result that has it; failing that, lone levels as they are."""
-    baselines: dict[int | None, tuple[Result, Level]] = {}
+    baselines: dict[int | None, tuple[BenchResult, TrialsAtConcurrency]] = {}
     pairs = []
     for result in results:
         for level in result.levels:
@@ -115,7 +122,9 @@ def _pairs(results: Sequence[Result]) -> list[_Pair]:
     return [(results[0], each, results[0].levels[0], each.levels[0]) for each in results[1:]]
 
 
-def _matchup(a: Result, b: Result, at_a: Level, at_b: Level) -> Matchup:
+def _matchup(
+    a: BenchResult, b: BenchResult, at_a: TrialsAtConcurrency, at_b: TrialsAtConcurrency
+) -> ResultPair:
     figures = {
         name: compare(
             at_a.samples(name), at_b.samples(name), lower_is_better="ms" in name, paired=False
@@ -127,10 +136,12 @@ def _matchup(a: Result, b: Result, at_a: Level, at_b: Level) -> Matchup:
         if at_a.samples(name) and at_b.samples(name)
     }
     concurrency = at_a.concurrency if at_a.concurrency == at_b.concurrency else None
-    return Matchup(a.label, b.label, concurrency, figures, (at_a.failed, at_b.failed))
+    return ResultPair(a.label, b.label, concurrency, figures, (at_a.failed, at_b.failed))
 
 
-def _caveats(a: Result, b: Result, at_a: Level, at_b: Level) -> Iterator[str]:
+def _caveats(
+    a: BenchResult, b: BenchResult, at_a: TrialsAtConcurrency, at_b: TrialsAtConcurrency
+) -> Iterator[str]:
     if at_a.trials[1:] and at_b.trials[1:]:
         yield (
             "These results were not interleaved, so anything else that changed between them is "

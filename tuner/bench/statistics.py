@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 from statistics import fmean, median, variance
 
-from tuner.model.bench import Comparison, Verdict
+from tuner.bench.model import Comparison, Verdict
 
 NEGLIGIBLE = 0.05  # A smaller change is not worth acting on, however certain.
 # Throughput and latency are both judged, and between them may mislead under 1 time in 20.

@@ -7,10 +7,11 @@ import socket
 from collections.abc import Callable
 from dataclasses import replace
 
-from tuner.bench.target import Target, Url
+from tuner.bench.model import Sweep, Trial, TrialsAtConcurrency, without_secrets
+from tuner.bench.target import LoadTarget, LoadUrl
 from tuner.host.base import encode
 from tuner.host.tls import unverified
-from tuner.model.bench import Level, Load, Sweep, Trial, without_secrets
+from tuner.model.bench import Load
 from tuner.model.errors import InputError
 
 # With this share failing, more clients would only hurt the server, and tell nothing new.
@@ -32,12 +33,15 @@ def run_sweep(load: Load, sweep: Sweep, run: Callable[[Load, bool], Trial]) -> l
             if sweep.warm_up_s:
                 run(replace(level, duration_s=sweep.warm_up_s), False)
             trials.append(run(level, True))
-            if not round_number and Level(concurrency, (trials[-1],)).failed_share > OVERLOADED:
+            if (
+                not round_number
+                and TrialsAtConcurrency(concurrency, (trials[-1],)).failed_share > OVERLOADED
+            ):
                 ceiling = concurrency
     return trials
 
 
-def check_answers(target: Target, timeout_s: float) -> None:
+def check_answers(target: LoadTarget, timeout_s: float) -> None:
     """One request to each URL: a dead server or a redirect is not worth a sweep."""
     for url in target.urls:
         shown = without_secrets(url.text())
@@ -51,7 +55,7 @@ def check_answers(target: Target, timeout_s: float) -> None:
             raise InputError(f"{shown} redirects ({status}){where}; give the final URL instead")
 
 
-def _ask(target: Target, url: Url, timeout_s: float) -> tuple[int, str | None]:
+def _ask(target: LoadTarget, url: LoadUrl, timeout_s: float) -> tuple[int, str | None]:
     headers = [("Host", target.host_header), *target.headers, ("Connection", "close")]
     head = "".join(f"{name}: {value}\r\n" for name, value in headers)
     server = socket.create_connection((target.address, url.port), timeout_s)

@@ -19,7 +19,7 @@ _LEFT_ALONE = "%/:?@!$&'()*+,;=[]~"
 
 
 @dataclass(frozen=True)
-class Url:
+class LoadUrl:
     scheme: str
     host: str
     port: int
@@ -35,8 +35,8 @@ class Url:
 
 
 @dataclass(frozen=True)
-class Target:
-    urls: tuple[Url, ...]
+class LoadTarget:
+    urls: tuple[LoadUrl, ...]
     address: str  # The checked one. Generators connect to it, and resolve nothing.
     local: bool
     host_header: str
@@ -49,7 +49,7 @@ class Target:
         return name if _HOST.fullmatch(name) else self.urls[0].host
 
 
-def parse_url(text: str) -> Url:
+def parse_url(text: str) -> LoadUrl:
     """Errors do not repeat the URL, which may hold a password."""
     try:
         parts = urlsplit(text.strip())
@@ -60,10 +60,10 @@ def parse_url(text: str) -> Url:
         raise InputError("a URL must look like http://localhost/page or https://localhost:8443/")
     path = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
     path = quote(path, _LEFT_ALONE, errors="surrogateescape")
-    return Url(parts.scheme, host, port or _PORTS[parts.scheme], path)
+    return LoadUrl(parts.scheme, host, port or _PORTS[parts.scheme], path)
 
 
-def checked_target(load: Load) -> Target:
+def checked_target(load: Load) -> LoadTarget:
     urls = tuple(map(parse_url, load.urls))
     if len({(url.scheme, url.host, url.port) for url in urls}) != 1:
         raise InputError("the URLs must share one scheme, host and port")
@@ -79,7 +79,7 @@ def checked_target(load: Load) -> Target:
     hosts = [value for key, value in headers if key.lower() == "host"]
     others = tuple(header for header in headers if header[0].lower() != "host")
     host_header = hosts[-1] if hosts else urls[0].authority()
-    return Target(urls, addresses[0], addresses[0] not in foreign, host_header, others)
+    return LoadTarget(urls, addresses[0], addresses[0] not in foreign, host_header, others)
 
 
 def _headers(load: Load) -> list[tuple[str, str]]:

@@ -1,1 +1,1 @@
-"""Headroom, and machines to rent, from the cost of a request. Pure."""
+"""`tuner capacity`: headroom, and machines to rent, from the cost of a request."""

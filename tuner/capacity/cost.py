@@ -6,17 +6,17 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from tuner.budget.evidence.bottleneck import CPU_FULL_SHARE
-from tuner.budget.prediction import OTHER_LOAD
-from tuner.model.bench import Level, Result
+from tuner.bench.model import BenchResult, TrialsAtConcurrency
+from tuner.capacity.model import Estimate, RequestCost, Timing
+from tuner.diagnosis.bottleneck import CPU_FULL_SHARE
 from tuner.model.budget import Basis
 from tuner.model.evidence import Recording
 from tuner.model.facts import Facts
-from tuner.model.forecast import Cost, Estimate, Timing
 from tuner.model.traffic import Traffic
 from tuner.model.units import counted, duration_text
 from tuner.model.unknown import CannotCheckError, Fact, Unknown, known
 from tuner.pools.fpm_routes import pool_uses
+from tuner.sizing.prediction import OTHER_LOAD
 
 FAILING_SHARE = 0.01  # An error is cheaper than a page, so more would flatter the server.
 MOST_QUEUED_SHARE = 0.2  # With more, the mean is largely time in the pool's queue.
@@ -31,12 +31,12 @@ _REMEDY = "give --recording, --bench or --cpu-per-request"
 _NO_DURATIONS = Unknown("the access log has no durations", "log %D, or give --response-time")
 
 
-def host_cost(facts: Facts) -> Cost:
+def host_cost(facts: Facts) -> RequestCost:
     logs = facts.evidence.logs
     response, php_share = _logged_response(logs.traffic if logs else None)
     if known(response) and logs and logs.traffic and _queued_for_php(facts, logs.traffic):
         response = Unknown("the logged times include PHP-FPM's queue", "give --response-time")
-    return Cost(_host_cpu(facts), response, php_share)
+    return RequestCost(_host_cpu(facts), response, php_share)
 
 
 def _queued_for_php(facts: Facts, traffic: Traffic) -> bool:
@@ -48,7 +48,7 @@ def _queued_for_php(facts: Facts, traffic: Traffic) -> bool:
     return bool(children) and queued > traffic.requests * MOST_QUEUED_SHARE
 
 
-def bench_cost(result: Result) -> Cost:
+def bench_cost(result: BenchResult) -> RequestCost:
     levels = [level for level in result.levels if level.failed_share <= FAILING_SHARE]
     costs = [
         trial.server.cpus / trial.requests_per_s
@@ -64,7 +64,7 @@ def bench_cost(result: Result) -> Cost:
         cpu = _of_trials(costs, f"{counted(len(costs), 'trial')} of {result.label}")
     elif not levels:
         cpu = Unknown("requests failed at every concurrency of the result")
-    return Cost(cpu, _unqueued_response(levels, result))
+    return RequestCost(cpu, _unqueued_response(levels, result))
 
 
 def _of_trials(samples: Sequence[float], note: str) -> Timing:
@@ -73,7 +73,7 @@ def _of_trials(samples: Sequence[float], note: str) -> Timing:
     return Timing(Estimate(middle, low, high), Basis.MEASURED, note)
 
 
-def _unqueued_response(levels: Sequence[Level], result: Result) -> Fact[Timing]:
+def _unqueued_response(levels: Sequence[TrialsAtConcurrency], result: BenchResult) -> Fact[Timing]:
     """At a full CPU, most of a response's time is spent waiting for it."""
     cpus = result.machine.cpus or 1
     for level in levels[:1]:

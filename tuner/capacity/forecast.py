@@ -5,19 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tuner.budget.demand import Demand
-from tuner.budget.evidence.traffic import recent_traffic
-from tuner.budget.limits import MACHINE, with_reserves
-from tuner.budget.memory import make_budget
+from tuner.advice.other_machine import on_other_machine
 from tuner.capacity.headroom import cpu_bounds, in_order, worker_bounds
-from tuner.capacity.offers import Need, make_offers
+from tuner.capacity.model import (
+    CapacityOptions,
+    Estimate,
+    Forecast,
+    Offer,
+    RequestCost,
+    TargetTraffic,
+)
+from tuner.capacity.offers import MachineNeed, make_offers
 from tuner.capacity.stages import Stage, busy_bytes, in_progress, stages_of
-from tuner.capacity.transplant import transplant
+from tuner.diagnosis.traffic import recent_traffic
 from tuner.model.budget import Basis, Budget, Figure, Limit
-from tuner.model.forecast import Cost, Estimate, Forecast, Offer, Question, Target
-from tuner.model.instances import InstanceType, PriceTable
+from tuner.model.machine_types import InstanceType, PriceTable
 from tuner.model.units import TIB
 from tuner.model.unknown import Unknown, known
+from tuner.sizing.demand import Demand
+from tuner.sizing.limits import MACHINE, with_reserves
+from tuner.sizing.memory import make_budget
 
 HEADROOM = 1.25  # Over the requests that a target keeps in progress on average.
 PAUSE_S = 1  # Assumed between a connection's requests, where only the connections are given.
@@ -25,13 +32,17 @@ _DATABASES = ("mysql", "postgresql", "mongodb", "iris")
 
 
 def make_forecast(
-    demand: Demand, cost: Cost, question: Question, table: PriceTable, current: InstanceType | None
+    demand: Demand,
+    cost: RequestCost,
+    question: CapacityOptions,
+    table: PriceTable,
+    current: InstanceType | None,
 ) -> Forecast:
     target, own = _target(demand, cost, question), make_budget(demand)
     # On a machine that is large enough for anything, the budget shows what moves with the site.
     moved = replace(
         demand,
-        facts=transplant(demand.facts, TIB, 1),
+        facts=on_other_machine(demand.facts, TIB, 1),
         options=replace(demand.options, memory_bytes=None),
     )
     portable = make_budget(moved)
@@ -71,7 +82,7 @@ def make_forecast(
     )
 
 
-def _sized(stages: list[Stage], question: Question) -> list[Stage]:
+def _sized(stages: list[Stage], question: CapacityOptions) -> list[Stage]:
     """--worker-size is of the workers that run the application, which come last."""
     if question.worker_bytes is None:
         return stages
@@ -79,25 +90,29 @@ def _sized(stages: list[Stage], question: Question) -> list[Stage]:
     return [*stages[:-1], given]
 
 
-def _target(demand: Demand, cost: Cost, question: Question) -> Target | None:
+def _target(demand: Demand, cost: RequestCost, question: CapacityOptions) -> TargetTraffic | None:
     stated = demand.stated_connections
     connections = stated.value if stated and stated.basis is Basis.CONFIGURED else None
     if question.rate_per_s:
-        return Target(question.rate_per_s, connections, Basis.CONFIGURED, "--rate")
+        return TargetTraffic(question.rate_per_s, connections, Basis.CONFIGURED, "--rate")
     if connections:
         timing = known(cost.response) or known(cost.cpu)
         rate = connections / (PAUSE_S + (timing.seconds.value if timing else 0))
         note = f"each connection pauses {PAUSE_S} s between requests; give --rate"
-        return Target(rate, connections, Basis.ASSUMED, note)
+        return TargetTraffic(rate, connections, Basis.ASSUMED, note)
     load = recent_traffic(demand.facts)
     if load and load.rate_per_s:
-        return Target(load.rate_per_s, None, Basis.MEASURED, "the busiest part of the log")
+        return TargetTraffic(load.rate_per_s, None, Basis.MEASURED, "the busiest part of the log")
     return None
 
 
 def _need(
-    target: Target, cost: Cost, stages: Sequence[Stage], portable: Budget, demand: Demand
-) -> Need:
+    target: TargetTraffic,
+    cost: RequestCost,
+    stages: Sequence[Stage],
+    portable: Budget,
+    demand: Demand,
+) -> MachineNeed:
     profile, cpu = demand.profile, known(cost.cpu)
     requests = in_progress(target, cost, profile.php_children_per_cpu).times(HEADROOM)
     ends = (requests.value, requests.low, requests.high)
@@ -110,14 +125,14 @@ def _need(
         room = with_reserves(limit, reserves, profile).available_bytes
         return room if room >= one_each * found.vcpus else 0
 
-    return Need(
+    return MachineNeed(
         cpu.seconds.times(target.rate_per_s) if cpu else None,
         Estimate(*(busy_bytes(stages, each, target.connections) for each in ends)),
         room_bytes,
     )
 
 
-def _caveats(demand: Demand, cost: Cost, target: Target | None) -> Iterator[str]:
+def _caveats(demand: Demand, cost: RequestCost, target: TargetTraffic | None) -> Iterator[str]:
     facts = demand.facts
     if known(cost.cpu) and not demand.cpus:
         yield "Could not check this host's CPUs: their number is not known (give --cpus)."

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tuner.model.forecast import Estimate, Offer
-from tuner.model.instances import HOURS_A_MONTH, X86, InstanceType, Price, PriceTable
+from tuner.capacity.model import Estimate, Offer
+from tuner.model.machine_types import HOURS_A_MONTH, X86, InstanceType, Price, PriceTable
 
 PLANNED_CPU_SHARE = 0.7  # Above this, requests queue and the slowest answers grow quickly.
 # Assumed: how much faster or slower than this host's another family's vCPU may be.
@@ -19,7 +19,7 @@ FEW_MACHINES = 4
 
 
 @dataclass(frozen=True)
-class Need:
+class MachineNeed:
     cpus: Estimate | None  # Of this host's kind. None if it is not known.
     worker_bytes: Estimate
     room_bytes: Callable[[InstanceType], int]  # For workers, on one machine.
@@ -43,7 +43,7 @@ def surplus_hourly(found: InstanceType, price: Price, cpus: float, count: int = 
 def make_offers(
     table: PriceTable,
     types: Iterable[InstanceType],
-    need: Need,
+    need: MachineNeed,
     current: InstanceType | None = None,
     max_machines: int | None = None,
 ) -> tuple[Offer, ...]:
@@ -65,7 +65,7 @@ def make_offers(
 
 
 def _offer(
-    found: InstanceType, price: Price, need: Need, current: InstanceType | None, most: int
+    found: InstanceType, price: Price, need: MachineNeed, current: InstanceType | None, most: int
 ) -> Offer:
     cpus = (need.cpus or Estimate(0, 0, 0)).widened(_speed_doubt(found, current))
     by_memory = need.worker_bytes.times(1 / need.room_bytes(found))

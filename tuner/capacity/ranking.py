@@ -6,19 +6,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
+from tuner.bench.model import BenchResult, Spread, TrialsAtConcurrency, spread
 from tuner.capacity.cost import FAILING_SHARE
+from tuner.capacity.model import MachineScore, Ranking, ScoresAtConcurrency
 from tuner.capacity.offers import surplus_hourly
-from tuner.model.bench import Level, Result, Spread, spread
-from tuner.model.forecast import Ranking, Round, Standing
-from tuner.model.instances import HOURS_A_MONTH, InstanceType, Price, PriceTable
+from tuner.model.machine_types import HOURS_A_MONTH, InstanceType, Price, PriceTable
 
 BUSY_GENERATOR = 0.9
 
-Entry = tuple[Result, InstanceType]
+Entry = tuple[BenchResult, InstanceType]
 
 
 def rank(entries: Sequence[Entry], table: PriceTable) -> Ranking:
-    by_concurrency: dict[int, list[Standing]] = defaultdict(list)
+    by_concurrency: dict[int, list[MachineScore]] = defaultdict(list)
     for result, found in entries:
         for level in result.levels:
             standing = _standing(result, level, found, table.prices.get(found.name))
@@ -29,8 +29,8 @@ def rank(entries: Sequence[Entry], table: PriceTable) -> Ranking:
 
 
 def _standing(
-    result: Result, level: Level, found: InstanceType, price: Price | None
-) -> Standing | None:
+    result: BenchResult, level: TrialsAtConcurrency, found: InstanceType, price: Price | None
+) -> MachineScore | None:
     rate, p90 = level.spread("requests_per_s"), level.spread("p90_ms")
     if rate is None:
         return None
@@ -40,7 +40,7 @@ def _standing(
     cpus = min(used.median, found.vcpus) if used else found.vcpus
     credits = surplus_hourly(found, price, cpus) if price else None
     monthly = (price.hourly + credits) * HOURS_A_MONTH if price and credits is not None else None
-    return Standing(
+    return MachineScore(
         result.label,
         found,
         price,
@@ -54,7 +54,7 @@ def _standing(
     )
 
 
-def _round(concurrency: int, standings: list[Standing]) -> Round:
+def _round(concurrency: int, standings: list[MachineScore]) -> ScoresAtConcurrency:
     standings.sort(key=lambda x: (x.failing, -(x.per_price or 0), -x.rate_per_s.median))
     ranges = [
         (each, each.rate_per_s.low / each.monthly, each.rate_per_s.high / each.monthly)
@@ -62,10 +62,12 @@ def _round(concurrency: int, standings: list[Standing]) -> Round:
         if each.monthly and each.per_price and not each.failing
     ]
     best = [each for each, _, high in ranges if high >= ranges[0][1]]
-    return Round(concurrency, tuple(standings), tuple(best) if len(standings) > 1 else ())
+    return ScoresAtConcurrency(
+        concurrency, tuple(standings), tuple(best) if len(standings) > 1 else ()
+    )
 
 
-def _caveats(entries: Sequence[Entry], rounds: Sequence[Round]) -> Iterator[str]:
+def _caveats(entries: Sequence[Entry], rounds: Sequence[ScoresAtConcurrency]) -> Iterator[str]:
     loads = {
         (tuple(urlsplit(url).path for url in x.urls), x.generator, x.keep_alive, x.http_version)
         for x, _ in entries

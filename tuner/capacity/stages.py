@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tuner.budget.demand import Demand
+from tuner.capacity.model import Estimate, RequestCost, TargetTraffic, exactly
 from tuner.model.budget import APACHE, Basis, Budget, Consumer
-from tuner.model.forecast import Cost, Estimate, Target, exactly
 from tuner.model.unknown import known
+from tuner.sizing.demand import Demand
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Stage:
     per_connection: float
 
 
-def stages_of(budget: Budget, demand: Demand, cost: Cost) -> list[Stage]:
+def stages_of(budget: Budget, demand: Demand, cost: RequestCost) -> list[Stage]:
     consumers = [allocation.consumer for allocation in budget.allocations]
     apache = [each for each in consumers if each.key == APACHE]
     names = ("workers", "Apache worker", "MaxRequestWorkers")
@@ -54,7 +54,7 @@ def _stage(
     return Stage(*names, limit, size_bytes, basis, limits, per_request, per_connection)
 
 
-def in_progress(target: Target, cost: Cost, workers_per_cpu: int) -> Estimate:
+def in_progress(target: TargetTraffic, cost: RequestCost, workers_per_cpu: int) -> Estimate:
     """Requests at once, by Little's law. Without a response time, the profile's rule of thumb."""
     if response := known(cost.response):
         return response.seconds.times(target.rate_per_s)

@@ -1,1 +1,1 @@
-"""The command line: one thin module per command."""
+"""The command line: what the commands share, and the commands themselves."""

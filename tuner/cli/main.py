@@ -56,7 +56,8 @@ class _LazyGroup(click.Group):
             if ctx.resilient_parsing:
                 return None
             raise InputError(f"no command is called {cmd_name!r}{suggestion(cmd_name, COMMANDS)}")
-        command: click.Command = importlib.import_module(f"tuner.cli.{cmd_name}").command
+        module = importlib.import_module(f"tuner.cli.commands.{cmd_name}")
+        command: click.Command = module.command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -64,7 +65,7 @@ class _LazyGroup(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
-        from tuner.cli.completing import starting_with
+        from tuner.cli.tab_completion import starting_with
 
         options = click.Command.shell_complete(self, ctx, incomplete)
         return [*starting_with(incomplete, COMMANDS.items()), *options]
@@ -126,7 +127,7 @@ def main() -> NoReturn:
 
 def _run() -> Any:
     if question := os.environ.get("_TUNER_COMPLETE"):
-        from tuner.cli.completing import answer
+        from tuner.cli.tab_completion import answer
 
         show_lines(answer(cli, question))
         return Exit.DONE
@@ -134,7 +135,7 @@ def _run() -> Any:
 
 
 def _fail(cause: str, status: Exit) -> Exit:
-    from tuner.render.plain import printable
+    from tuner.model.text import printable
 
     with suppress(InputError):  # Standard error cannot be written, but the status still tells.
         tell(f"tuner: {printable(cause)}")

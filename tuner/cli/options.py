@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from tuner.cli import completing
+from tuner.cli import tab_completion
 from tuner.cli.verbose import verbose_option
 from tuner.model.options import Options
 from tuner.model.selection import Selection
@@ -60,14 +60,14 @@ def _variable(text: str) -> tuple[str, str]:
     return name, value
 
 
-def _option_for(metavar: str, complete: completing.Completer) -> Callable[..., Decorator]:
+def _option_for(metavar: str, complete: tab_completion.Completer) -> Callable[..., Decorator]:
     return functools.partial(click.option, metavar=metavar, shell_complete=complete)
 
 
-file_option = _option_for("FILE", completing.files)
-directory_option = _option_for("DIR", completing.directories)
-instance_type_option = _option_for("TYPE", completing.instance_types)
-_rule_option = _option_for("RULE", completing.rules)
+file_option = _option_for("FILE", tab_completion.files)
+directory_option = _option_for("DIR", tab_completion.directories)
+instance_type_option = _option_for("TYPE", tab_completion.instance_types)
+_rule_option = _option_for("RULE", tab_completion.rules)
 
 
 def format_choice(*forms: str, name: str = "form") -> Decorator:
@@ -87,7 +87,7 @@ instance_option = instance_type_option(
 profile_option = click.option(
     "--profile",
     metavar="NAME|FILE",
-    shell_complete=completing.profiles,
+    shell_complete=tab_completion.profiles,
     help="The workload; by default tuner picks.",
 )
 _SERVER = (
@@ -140,7 +140,7 @@ _ADVICE = (
         "htaccess_dirs",
         "DIR",
         "Move the .htaccess files under DIR, though the application can write them.",
-        shell_complete=completing.directories,
+        shell_complete=tab_completion.directories,
     ),
 )
 

@@ -65,7 +65,7 @@ def show(text: str, path: str | None = None) -> None:
     if path is None or path == "-":
         _echo(text, err=False)
         return
-    from tuner.workflows.output_files import write_report
+    from tuner.cli.output_files import write_report
 
     write_report(path, click.unstyle(text).encode("utf-8", "tuner").decode())
 

@@ -20,7 +20,7 @@ def progress_bar() -> Iterator[Callable[[float, str], None]]:
     from rich import progress
 
     from tuner.cli.terminal import console_on
-    from tuner.render.plain import printable
+    from tuner.model.text import printable
 
     bar = progress.Progress(
         progress.BarColumn(_BAR_WIDTH),

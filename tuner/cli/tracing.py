@@ -18,12 +18,12 @@ from typing import Any
 
 from tuner.cli.output import tell
 from tuner.model.errors import InputError
-from tuner.render.plain import printable
+from tuner.model.text import printable
 
 log = logging.getLogger("tuner")
 
 # These open a path piece by piece, or inside a root, and log it themselves under its whole name.
-_SELF_REPORTING = ("tuner.host.files", "tuner.apply.tree")
+_SELF_REPORTING = ("tuner.host.files", "tuner.apply.storage.tree")
 _LOADING_CODE = ("importlib._", "importlib.metadata", "_frozen_importlib", "zipimport", "linecache")
 _GO_BETWEENS = ("pathlib", "tokenize", "zipfile", __name__)
 _NOT_READING = os.O_WRONLY | os.O_CREAT | os.O_DIRECTORY

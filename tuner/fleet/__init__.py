@@ -1,1 +1,1 @@
-"""Reaches other hosts: builds tuner as one file, and has Ansible run it there."""
+"""`tuner fleet` and `bundle`: advice and changes on many hosts."""

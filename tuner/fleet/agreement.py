@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 import math
 
-from tuner.fleet.wire import Json
-from tuner.model.applying import Preview
+from tuner.apply.model import Preview
+from tuner.fleet.transport.wire import Json
 
 # Each host plans afresh when its turn comes, and a measured worker size moves a little meanwhile.
 TOLERANCE = 0.1

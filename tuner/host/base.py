@@ -20,7 +20,7 @@ SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 Kind = Literal["file", "directory", "link", "other"]
 
 
-class Entry(NamedTuple):
+class DirectoryEntry(NamedTuple):
     name: str
     kind: Kind  # Of the entry itself: links are not followed.
 
@@ -118,7 +118,7 @@ class Host(ABC):
         """
 
     @abstractmethod
-    def list_dir(self, path: str) -> Fact[Optional[tuple[Entry, ...]]]:
+    def list_dir(self, path: str) -> Fact[Optional[tuple[DirectoryEntry, ...]]]:
         """Entries in bytewise order of name."""
 
     @abstractmethod

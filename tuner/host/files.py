@@ -12,7 +12,7 @@ from abc import abstractmethod
 from operator import attrgetter
 from typing import BinaryIO, Optional
 
-from tuner.host.base import MAX_FILE_BYTES, Entry, Host, Kind, Stat
+from tuner.host.base import MAX_FILE_BYTES, DirectoryEntry, Host, Kind, Stat
 from tuner.model.units import format_size
 from tuner.model.unknown import Fact, Unknown
 
@@ -126,10 +126,10 @@ class FileHost(Host):
         finally:
             os.close(descriptor)
 
-    def list_dir(self, path: str) -> Fact[Optional[tuple[Entry, ...]]]:
+    def list_dir(self, path: str) -> Fact[Optional[tuple[DirectoryEntry, ...]]]:
         try:
             with os.scandir(self.locate(path)) as found:
-                entries = [Entry(entry.name, _entry_kind(entry)) for entry in found]
+                entries = [DirectoryEntry(entry.name, _entry_kind(entry)) for entry in found]
         except (OSError, ValueError) as error:
             return _failure(path, error)
         if "".join(map(_NAME, entries)).isascii():  # Then text sorts as its bytes do.

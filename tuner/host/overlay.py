@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Mapping
 from typing import Optional
 
-from tuner.host.base import MAX_FILE_BYTES, Entry, Host, Stat, encode
+from tuner.host.base import MAX_FILE_BYTES, DirectoryEntry, Host, Stat, encode
 from tuner.host.view import HostView
 from tuner.model.unknown import Fact, Unknown
 
@@ -15,13 +15,13 @@ class OverlayHost(HostView):
     def __init__(self, below: Host, files: Mapping[str, bytes]) -> None:
         super().__init__(below)
         self._files = {below.real_path(path): data for path, data in files.items()}
-        self._entries: dict[str, dict[str, Entry]] = {}
+        self._entries: dict[str, dict[str, DirectoryEntry]] = {}
         for path in self._files:
             directory, name = posixpath.split(path)
-            self._entries.setdefault(directory, {})[name] = Entry(name, "file")
+            self._entries.setdefault(directory, {})[name] = DirectoryEntry(name, "file")
             while directory != "/":
                 directory, name = posixpath.split(directory)
-                self._entries.setdefault(directory, {})[name] = Entry(name, "directory")
+                self._entries.setdefault(directory, {})[name] = DirectoryEntry(name, "directory")
 
     def read_bytes(
         self, path: str, *, limit_bytes: int = MAX_FILE_BYTES, follow: bool = True
@@ -31,7 +31,7 @@ class OverlayHost(HostView):
             return data
         return self._below.read_bytes(path, limit_bytes=limit_bytes, follow=follow)
 
-    def list_dir(self, path: str) -> Fact[Optional[tuple[Entry, ...]]]:
+    def list_dir(self, path: str) -> Fact[Optional[tuple[DirectoryEntry, ...]]]:
         below = self._below.list_dir(path)
         added = self._entries.get(self.real_path(path))
         if added is None or isinstance(below, Unknown):

@@ -9,7 +9,7 @@ from typing import BinaryIO, Optional
 from tuner.host.base import (
     MAX_FILE_BYTES,
     Connection,
-    Entry,
+    DirectoryEntry,
     Hardware,
     Host,
     Listener,
@@ -37,7 +37,7 @@ class HostView(Host):
     def open_log(self, path: str) -> Fact[Optional[BinaryIO]]:
         return self._below.open_log(path)
 
-    def list_dir(self, path: str) -> Fact[Optional[tuple[Entry, ...]]]:
+    def list_dir(self, path: str) -> Fact[Optional[tuple[DirectoryEntry, ...]]]:
         return self._below.list_dir(path)
 
     def stat(self, path: str, *, follow: bool = True) -> Fact[Optional[Stat]]:

@@ -1,1 +1,1 @@
-"""Reads Apache's configuration language as httpd does."""
+"""Apache's configuration language: how httpd reads it, and what it means."""

@@ -1,1 +1,1 @@
-"""The values that every stage shares. No input or output happens here."""
+"""The values that several stages share. No input or output happens here."""

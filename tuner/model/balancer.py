@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Site:
+class BalancedSite:
     """What the user says about it."""
 
     server_name: str
@@ -21,7 +21,7 @@ class Site:
 class Balancer:
     """The values that follow from one backend's plan."""
 
-    site: Site
+    site: BalancedSite
     backend_mpm: str
     backend_workers: int
     backend_keep_alive_s: float  # 0 where the backend closes every connection.

@@ -12,17 +12,19 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Optional, TypeVar
 
+from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.model.apache import Apache
 from tuner.model.content import Content
 from tuner.model.evidence import Evidence
 from tuner.model.gateway import Gateway
 from tuner.model.htaccess import AccessScan
 from tuner.model.kernel import Kernel
+from tuner.model.mounts import Mount
+from tuner.model.neighbours import Neighbour
 from tuner.model.nginx import Nginx
 from tuner.model.php import Fpm
-from tuner.model.process import Neighbour
-from tuner.model.servers import Servers
-from tuner.model.system import Mount, Sysctls, System
+from tuner.model.sysctl import Sysctls
+from tuner.model.system import System
 from tuner.model.unknown import NOT_PROBED, Fact, Unknown
 
 _T = TypeVar("_T")
@@ -49,9 +51,9 @@ class Facts:
     unread: tuple[Unknown, ...] = ()  # What could not be read, and why.
 
     @cached_property
-    def servers(self) -> Servers:
+    def servers(self) -> VirtualHosts:
         """The main server and the virtual hosts, indexed once for all rules."""
-        return Servers(self.apache.config)
+        return VirtualHosts(self.apache.config)
 
     def derived(self, derive: Callable[[Facts], _T]) -> _T:
         """`derive(self)`, worked out once however many rules ask."""
@@ -60,7 +62,7 @@ class Facts:
             results[derive] = derive(self)
         return results[derive]
 
-    def sharing(self, servers: Servers) -> Facts:
+    def sharing(self, servers: VirtualHosts) -> Facts:
         """Adopt an index of this configuration that was built already."""
         vars(self)["servers"] = servers
         return self

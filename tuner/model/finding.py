@@ -56,7 +56,7 @@ class Unchecked:
 
 
 @dataclass(frozen=True)
-class Review:
+class RuleResults:
     """What the rules said, before merging."""
 
     findings: tuple[tuple[RuleInfo, Finding], ...] = ()

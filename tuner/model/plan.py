@@ -24,7 +24,7 @@ class Decision:
 
 
 @dataclass(frozen=True)
-class Item:
+class PlannedFinding:
     """A finding, and what became of its changes."""
 
     rule: RuleInfo
@@ -48,7 +48,7 @@ class Conflict:
 
 @dataclass(frozen=True)
 class Plan:
-    items: tuple[Item, ...] = ()  # Worst first.
+    items: tuple[PlannedFinding, ...] = ()  # Worst first.
     conflicts: tuple[Conflict, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
     skipped: tuple[Unchecked, ...] = ()

@@ -72,19 +72,3 @@ class Unit:
     settings: dict[str, Setting] = field(default_factory=dict)
     bypassed: bool = False  # Its server runs, and was started outside it.
     stops_gracefully: bool = False  # KillSignal=SIGWINCH: httpd then waits for every request.
-
-
-@dataclass(frozen=True)
-class Neighbour:
-    """Another large user of memory: a known service, or any big process."""
-
-    name: str  # For people: "MariaDB", or the process's own name.
-    kind: str  # "mysql", "postgresql", "mongodb", "redis", "memcached", ... or "other".
-    used_bytes: int  # Memory that the kernel cannot reclaim, over all its processes.
-    configured_bytes: Fact[Optional[int]] = None  # What it may grow to; None if unbounded.
-    configured_by: str = ""  # The arithmetic: "innodb_buffer_pool_size 1 GiB + ...".
-    max_connections: Optional[Setting] = None
-    memory_limits: tuple[CgroupLimit, ...] = ()
-    cpu_s: float = 0.0
-    running: bool = True
-    connection_bytes: int = 0  # What `configured_bytes` counts for each of `max_connections`.

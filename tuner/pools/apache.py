@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
+from tuner.httpd.semantics.fronting import is_behind_a_proxy
+from tuner.httpd.semantics.mpm import hard_limit
 from tuner.model.budget import APACHE, Basis, Figure
 from tuner.model.config import Config
 from tuner.model.evidence import BLOCKING_TIMEOUT_S, Counters
 from tuner.model.facts import Facts
-from tuner.model.fronting import is_behind_a_proxy
-from tuner.model.mpm import hard_limit
 from tuner.model.pool import KeepAlive, PoolGroup, WorkerPool
 from tuner.model.process import Cgroup
 from tuner.model.profile import Profile

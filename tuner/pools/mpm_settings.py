@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from tuner.model.mpm import MPM_DIRECTIVES, hard_limit
-from tuner.model.servers import Servers
+from tuner.httpd.semantics.mpm import MPM_DIRECTIVES, hard_limit
+from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.model.unknown import known, need
 
 # Past this, larger processes cost less than more of them, and are less often full by chance: an
@@ -20,7 +20,7 @@ FEWEST_PROCESSES = 2  # One must go on serving while another is replaced.
 _DERIVED = ("MaxRequestWorkers", "ThreadsPerChild")  # Their pins are applied first.
 
 
-def _intended(servers: Servers, name: str) -> int:
+def _intended(servers: VirtualHosts, name: str) -> int:
     """What the administrator wrote, where httpd lowered it; else what is in effect."""
     setting = servers.main.setting(name)
     written = known(setting.value) or ""
@@ -28,11 +28,11 @@ def _intended(servers: Servers, name: str) -> int:
     return max(asked, need(setting.number))
 
 
-def intended_workers(servers: Servers) -> int:
+def intended_workers(servers: VirtualHosts) -> int:
     return _intended(servers, "MaxRequestWorkers")
 
 
-def threads_for(servers: Servers, pins: Mapping[str, str], workers: int) -> int:
+def threads_for(servers: VirtualHosts, pins: Mapping[str, str], workers: int) -> int:
     """ThreadsPerChild for this many workers; 1 for prefork."""
     mpm = need(servers.config.mpm)
     if mpm == "prefork":
@@ -54,7 +54,7 @@ def threads_for(servers: Servers, pins: Mapping[str, str], workers: int) -> int:
     return max(threads, large)
 
 
-def wider_threads(servers: Servers, workers: int, active: int) -> int | None:
+def wider_threads(servers: VirtualHosts, workers: int, active: int) -> int | None:
     """A ThreadsPerChild with which one event child could serve all `active` connections at once.
 
     It keeps the worker limit and ThreadLimit. None if there is none, or no need of one.
@@ -70,7 +70,7 @@ def wider_threads(servers: Servers, workers: int, active: int) -> int | None:
 
 
 def mpm_values(
-    servers: Servers,
+    servers: VirtualHosts,
     pins: Mapping[str, str],
     workers: int,
     threads: int,

@@ -6,65 +6,40 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tuner.host.base import Host
-from tuner.host.container import ContainerHost
-from tuner.host.live import LiveHost
-from tuner.host.root import RootHost
+from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.model.apache import Apache, State, is_secret
 from tuner.model.config import Config
-from tuner.model.errors import InputError
 from tuner.model.facts import Facts
-from tuner.model.notes import remembered_sizes
 from tuner.model.php import Fpm
 from tuner.model.selection import Selection
-from tuner.model.servers import Servers
+from tuner.model.size_notes import remembered_sizes
 from tuner.model.system import System
 from tuner.model.unknown import Unknown, known
-from tuner.probe.access_files import scan_access_files
-from tuner.probe.cgroups import read_cgroup
-from tuner.probe.choice import only_one
-from tuner.probe.content import read_content
-from tuner.probe.control import is_trusted, layout_of, pid_file_of
-from tuner.probe.discovery import Found, discover, read_found
-from tuner.probe.fpm import read_fpms
-from tuner.probe.gateway import read_gateway
-from tuner.probe.instances import find_instances, instance_of
-from tuner.probe.kernel import read_kernel
-from tuner.probe.managed import PACKAGE, HeaderNotingHost, find_managed
-from tuner.probe.mounts import read_mounts
-from tuner.probe.neighbours import read_neighbours
-from tuner.probe.nginx import read_nginx
-from tuner.probe.open_files import read_open_files
-from tuner.probe.php_ini import read_mod_php_ini
-from tuner.probe.running import (
+from tuner.probe.apache.content.scan import read_content
+from tuner.probe.apache.control import is_trusted, layout_of, pid_file_of
+from tuner.probe.apache.discovery.find import FoundApache, discover, read_found
+from tuner.probe.apache.htaccess.scan import scan_access_files
+from tuner.probe.apache.open_files import read_open_files
+from tuner.probe.apache.running import (
     changed_since_start,
     front_proxy,
     read_workers,
     running_values,
     with_loaded_values,
 )
-from tuner.probe.sites import installed_sites
-from tuner.probe.sysctl import read_sysctls
-from tuner.probe.system import read_system
+from tuner.probe.managed import PACKAGE, HeaderNotingHost, find_managed
+from tuner.probe.neighbours.nginx.front_proxy import read_nginx
+from tuner.probe.neighbours.scan import read_neighbours
+from tuner.probe.runtimes.fpm.masters import read_fpms
+from tuner.probe.runtimes.php.ini import read_mod_php_ini
+from tuner.probe.runtimes.web_gateway import read_gateway
+from tuner.probe.system.cgroups import read_cgroup
+from tuner.probe.system.kernel import read_kernel
+from tuner.probe.system.machine import read_system
+from tuner.probe.system.mounts import read_mounts
+from tuner.probe.system.sysctl.settings import read_sysctls
+from tuner.probe.system.systemd.units import read_unit
 from tuner.probe.textfiles import text_of
-from tuner.probe.units import read_unit
-
-
-def open_host(selection: Selection) -> Host:
-    if selection.root is not None:
-        if selection.pid is not None:
-            raise InputError("--pid cannot be used with --root: a copied tree has no processes")
-        return RootHost(selection.root)
-    host = LiveHost()
-    if selection.pid is not None:
-        chosen = instance_of(host, find_instances(host), selection.pid)
-    elif selection.config or selection.server_root or installed_sites(host):
-        return host
-    else:  # A machine that has Apache only in containers.
-        instances = find_instances(host)
-        if not instances or not all(instance.in_container for instance in instances):
-            return host
-        chosen = only_one(instances)
-    return ContainerHost(host, chosen.parent.pid) if chosen.in_container else host
 
 
 def read_apache_config(host: Host, selection: Selection) -> Config:
@@ -74,7 +49,7 @@ def read_apache_config(host: Host, selection: Selection) -> Config:
 def gather(host: Host, selection: Selection) -> Facts:
     host = HeaderNotingHost(host)
     found = discover(host, selection)
-    servers = Servers(read_found(host, found))
+    servers = VirtualHosts(read_found(host, found))
     system = read_system(host)
     if found.site.scheme.windows:
         system = replace(system, os="windows")
@@ -112,7 +87,7 @@ def gather(host: Host, selection: Selection) -> Facts:
     return replace(facts, managed=managed, unread=unread).sharing(servers)
 
 
-def _apache(host: Host, found: Found, servers: Servers, system: System) -> Apache:
+def _apache(host: Host, found: FoundApache, servers: VirtualHosts, system: System) -> Apache:
     running = found.running
     service = read_workers(host, running) if running else None
     pid = service.parent.pid if service else None
@@ -149,21 +124,21 @@ def _apache(host: Host, found: Found, servers: Servers, system: System) -> Apach
     return apache
 
 
-def _secrets(found: Found) -> Iterator[str]:
+def _secrets(found: FoundApache) -> Iterator[str]:
     """Also of variables that are not exported, since exported ones may be built from them."""
     for name, value in (*found.invocation.env.items(), *found.startup.shell.values.items()):
         if isinstance(value, str) and is_secret(name, value):
             yield value
 
 
-def _own_pids(found: Found, fpms: tuple[Fpm, ...]) -> Iterator[int]:
+def _own_pids(found: FoundApache, fpms: tuple[Fpm, ...]) -> Iterator[int]:
     if found.running:
         yield from (process.pid for process in (found.running.parent, *found.running.children))
     for service in filter(None, (known(fpm.service) for fpm in fpms)):
         yield from (process.pid for process in (service.parent, *service.children))
 
 
-def _remembered_bytes(host: Host, servers: Servers, fpms: tuple[Fpm, ...]) -> dict[str, int]:
+def _remembered_bytes(host: Host, servers: VirtualHosts, fpms: tuple[Fpm, ...]) -> dict[str, int]:
     settings = [
         servers.main.setting("MaxRequestWorkers"),
         *(pool.setting("pm.max_children") for fpm in fpms for pool in known(fpm.pools) or ()),
@@ -174,7 +149,7 @@ def _remembered_bytes(host: Host, servers: Servers, fpms: tuple[Fpm, ...]) -> di
     return sizes
 
 
-def _editable_files(found: Found, facts: Facts) -> Iterator[str]:
+def _editable_files(found: FoundApache, facts: Facts) -> Iterator[str]:
     yield from facts.apache.config.files
     yield from facts.apache.layout.drop_ins
     yield from found.startup.shell.files
@@ -190,7 +165,7 @@ def _editable_files(found: Found, facts: Facts) -> Iterator[str]:
         yield from (setting.origin.file for setting in ini.values() if setting.origin)
 
 
-def _unread(found: Found, facts: Facts) -> Iterator[Unknown]:
+def _unread(found: FoundApache, facts: Facts) -> Iterator[Unknown]:
     yield from (Unknown(gap.reason) for gap in facts.apache.config.gaps)
     yield from found.startup.unread
     if found.running and found.running.env is None and facts.system.os == "linux":

@@ -10,8 +10,8 @@ from typing import Optional
 from tuner.host.base import MAX_FILE_BYTES, Host
 from tuner.host.view import HostView
 from tuner.model.unknown import Fact
-from tuner.probe.layouts import PLESK_GENERATED
-from tuner.probe.sites import Site
+from tuner.probe.apache.discovery.installations import Installation
+from tuner.probe.apache.discovery.layouts import PLESK_GENERATED
 
 PACKAGE = "the package"
 
@@ -74,7 +74,9 @@ class HeaderNotingHost(HostView):
         return self._owners[path]
 
 
-def find_managed(host: HeaderNotingHost, site: Site, paths: Iterable[str]) -> dict[str, str]:
+def find_managed(
+    host: HeaderNotingHost, site: Installation, paths: Iterable[str]
+) -> dict[str, str]:
     """Each of these files that has another owner, also under the name that its link leads to."""
     generator = {"cpanel": "cPanel"}.get(site.scheme.name, f"{site.scheme.title}'s scripts")
     generated = [

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from typing import Optional
 
 from tuner.host.base import Host, encode
-from tuner.model.patterns import has_wildcard
+from tuner.httpd.semantics.patterns import has_wildcard
 from tuner.model.setting import Setting, Shadowed
 from tuner.model.units import MIB
 from tuner.model.unknown import Fact, Unknown, known

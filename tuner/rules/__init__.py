@@ -1,1 +1,1 @@
-"""The advice: one module per topic, one page per rule."""
+"""The engine that runs the rules, and a folder of rules for each subject. Pure."""

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from tuner.budget.demand import Demand
+from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.model.budget import APACHE, Allocation, Budget
 from tuner.model.config import Config
 from tuner.model.diagnosis import Prediction
@@ -14,8 +14,8 @@ from tuner.model.facts import Facts
 from tuner.model.finding import Finding, RuleInfo, Severity
 from tuner.model.options import Options
 from tuner.model.profile import Profile
-from tuner.model.servers import Servers
 from tuner.model.unknown import Fact, Unknown, need
+from tuner.sizing.demand import Demand
 
 # The published works that rules credit.
 BOOK = "Web Server Performance (book chapter)"
@@ -47,7 +47,7 @@ class Context:
         return self.facts.apache.config
 
     @property
-    def servers(self) -> Servers:
+    def servers(self) -> VirtualHosts:
         return self.facts.servers
 
     @property

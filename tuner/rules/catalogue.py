@@ -8,6 +8,7 @@ from functools import cache
 
 import tuner.rules
 from tuner.model.errors import InputError, suggestion
+from tuner.model.finding import RuleInfo
 from tuner.rules.base import Rule
 
 
@@ -28,3 +29,11 @@ def find_rule(rule_id: str, file: str | None = None) -> Rule:
         hint = suggestion(rule_id, catalogue()) or "; `tuner explain` lists them"
         raise InputError(f"no rule is called {rule_id!r}{hint}", file)
     return found
+
+
+def all_rules() -> list[RuleInfo]:
+    return [rule.info for rule in catalogue().values()]
+
+
+def one_rule(rule_id: str) -> RuleInfo:
+    return find_rule(rule_id).info

@@ -5,15 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Optional
 
-from tuner.model.change import Activation, AtLeast, Change, Constraint, Target
+from tuner.httpd.semantics.virtual_hosts import FoundDirective, VirtualHost
+from tuner.model.change import Activation, AtLeast, Change, Constraint, Exactly, Target
 from tuner.model.config import Directive
 from tuner.model.facts import Facts
 from tuner.model.process import Unit
-from tuner.model.runtime import is_per_container
 from tuner.model.secrecy import section_arguments
-from tuner.model.servers import Found, Server
 from tuner.model.setting import Setting
-from tuner.model.system import is_freebsd_key
+from tuner.model.sysctl import is_freebsd_key, is_per_container
 from tuner.model.unknown import Fact, Unknown, known
 from tuner.pools.fpm_routes import PoolUse
 
@@ -28,7 +27,7 @@ _SECTION_NAMES = {
 
 
 def apache_change(
-    server: Server,
+    server: VirtualHost,
     current: Setting,
     constraint: Constraint,
     reason: str,
@@ -46,13 +45,15 @@ def apache_change(
     return Change(target, constraint, current, reason, activate, section)
 
 
-def line_change(found: Found, current: Setting, constraint: Constraint, reason: str) -> Change:
-    """The directive that `Servers.find` found, in whichever section holds it."""
+def line_change(
+    found: FoundDirective, current: Setting, constraint: Constraint, reason: str
+) -> Change:
+    """The directive that `VirtualHosts.find` found, in whichever section holds it."""
     section = found.sections[-1] if found.sections else None
     return apache_change(found.server, current, constraint, reason, section)
 
 
-def is_last_in_its_section(found: Found) -> bool:
+def is_last_in_its_section(found: FoundDirective) -> bool:
     """Whether no later line of the same name shadows it."""
     line = found.directive
     if found.sections:
@@ -117,3 +118,11 @@ def set_elsewhere(facts: Facts, key: str) -> str:
     if is_per_container(key):
         return "set it through the container's runtime, as with --sysctl"
     return "this key belongs to the container's host: set it there"
+
+
+def change_by_hand(
+    kind: str, current: Setting, value: object, where: str, scope: str = ""
+) -> Change:
+    """A change to a program that tuner does not test and reload. `where` says how to make it."""
+    target = Target(kind, current.name, scope)
+    return Change(target, Exactly(str(value)), current, "", Activation.NONE, by_hand=where)

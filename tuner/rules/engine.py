@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import logging
 
-from tuner.model.finding import Finding, Review, RuleInfo, Unchecked
+from tuner.model.finding import Finding, RuleInfo, RuleResults, Unchecked
 from tuner.model.unknown import CannotCheckError, Unknown
 from tuner.rules.base import Context
 from tuner.rules.catalogue import catalogue
 
 
-def review(ctx: Context) -> Review:
+def review(ctx: Context) -> RuleResults:
     findings: list[tuple[RuleInfo, Finding]] = []
     unchecked: list[Unchecked] = []
     skipped = []
@@ -34,4 +34,6 @@ def review(ctx: Context) -> Review:
             continue
         findings.extend((rule.info, x) for x in results if isinstance(x, Finding))
         unchecked.extend(Unchecked(rule_id, str(x)) for x in results if isinstance(x, Unknown))
-    return Review(tuple(findings), tuple(dict.fromkeys(unchecked)), tuple(skipped), tuple(crashed))
+    return RuleResults(
+        tuple(findings), tuple(dict.fromkeys(unchecked)), tuple(skipped), tuple(crashed)
+    )

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tuner.httpd.semantics.mpm import MPM_DIRECTIVES
 from tuner.model.change import PINNED, Change, Exactly
 from tuner.model.finding import Finding, Severity
-from tuner.model.mpm import MPM_DIRECTIVES
 from tuner.model.units import format_size
 from tuner.model.unknown import Fact, Unknown, known
 from tuner.pools.fpm_routes import pool_uses
+from tuner.rules.apache.workers.mpm import pinned_mpm_changes
 from tuner.rules.base import Context, Results, rule
 from tuner.rules.changes import apache_change, pool_change, sysctl, sysctl_change
-from tuner.rules.fpm import pinned_pool_changes
-from tuner.rules.mpm import pinned_mpm_changes
+from tuner.rules.runtimes.fpm.size import pinned_pool_changes
 
 _REASON = "Pinned by the profile."
 

@@ -7,7 +7,7 @@ import os
 import re
 from pathlib import Path
 
-from tuner.bench.generators.base import Generator, Job, Measured
+from tuner.bench.generators.base import Generator, GeneratorJob, GeneratorOutput
 from tuner.model.bench import Load
 
 MAX_CONCURRENCY = 20_000  # ab's own limit.
@@ -32,7 +32,7 @@ class Ab(Generator):
     def protocol(self, load: Load) -> str:
         return "1.0"
 
-    def arguments(self, job: Job) -> list[str]:
+    def arguments(self, job: GeneratorJob) -> list[str]:
         load, target = job.load, job.target
         limit_s = math.ceil(load.duration_s) + 1
         host = target.host_header
@@ -48,11 +48,11 @@ class Ab(Generator):
             target.urls[0].text(target.address),
         ]
 
-    def read(self, job: Job, output: str) -> Measured | None:
+    def read(self, job: GeneratorJob, output: str) -> GeneratorOutput | None:
         figures = dict(re.findall(r"(\w[\w -]*): +([\d.]+)", output))
         if "Complete requests" not in figures:
             refused = re.search(r"Connection re(fused|set)|aborted after", output)
-            return Measured(job.load.duration_s, [], 0, 0, 1) if refused else None
+            return GeneratorOutput(job.load.duration_s, [], 0, 0, 1) if refused else None
         complete = int(figures["Complete requests"])
         bad_statuses = int(figures.get("Non-2xx responses", 0))
         dropped = complete
@@ -66,7 +66,7 @@ class Ab(Generator):
         broken = max(dropped, errors) + (int(unconnected[1]) if unconnected else 0)
         duration_s = float(figures["Time taken for tests"])
         latencies = _latencies(job, complete) if complete > dropped else []
-        return Measured(duration_s, latencies, complete - dropped, bad_statuses, broken)
+        return GeneratorOutput(duration_s, latencies, complete - dropped, bad_statuses, broken)
 
 
 def _most_requests() -> int:
@@ -84,7 +84,7 @@ def cut_short(complete: int, odd: int, page_bytes: float, received_bytes: float)
     return odd if complete - received_bytes / page_bytes > odd / 2 else 0
 
 
-def _latencies(job: Job, complete: int) -> list[tuple[float, int]]:
+def _latencies(job: GeneratorJob, complete: int) -> list[tuple[float, int]]:
     """One file has every request, in whole milliseconds; the other each percent, exactly."""
     with open(job.files[1]) as rows:
         next(rows, None)

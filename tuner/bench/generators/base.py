@@ -6,20 +6,20 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
-from tuner.bench.target import Target
+from tuner.bench.target import LoadTarget
 from tuner.model.bench import Load
 
 
 @dataclass(frozen=True)
-class Job:
+class GeneratorJob:
     load: Load
-    target: Target
+    target: LoadTarget
     threads: int
     files: tuple[str, str]  # Paths of two empty files, for the generator's own use.
 
 
 @dataclass(frozen=True)
-class Measured:
+class GeneratorOutput:
     duration_s: float
     latencies: list[tuple[float, int]]  # Milliseconds, and how many requests took that long.
     answers: int
@@ -44,9 +44,9 @@ class Generator(ABC):
         return load.http_version
 
     @abstractmethod
-    def arguments(self, job: Job) -> list[str]:
+    def arguments(self, job: GeneratorJob) -> list[str]:
         """They must make it end by itself, at the end of the trial or shortly after."""
 
     @abstractmethod
-    def read(self, job: Job, output: str) -> Measured | None:
+    def read(self, job: GeneratorJob, output: str) -> GeneratorOutput | None:
         """None if it failed to run."""

@@ -11,7 +11,7 @@ import subprocess
 from collections import Counter
 from functools import cache
 
-from tuner.bench.generators.base import Generator, Job, Measured
+from tuner.bench.generators.base import Generator, GeneratorJob, GeneratorOutput
 from tuner.model.bench import Load
 
 OLDEST = (1, 41)  # The first with --connect-to.
@@ -31,7 +31,7 @@ class H2load(Generator):
         closing = load.http_version == "2" and not load.keep_alive
         return "HTTP/2 always keeps its connections open" if closing else None
 
-    def arguments(self, job: Job) -> list[str]:
+    def arguments(self, job: GeneratorJob) -> list[str]:
         load, target = job.load, job.target
         headers = [(":authority", target.host_header), *target.headers]
         if not load.keep_alive:
@@ -48,7 +48,7 @@ class H2load(Generator):
             *(url.text(target.name) for url in target.urls),
         ]
 
-    def read(self, job: Job, output: str) -> Measured | None:
+    def read(self, job: GeneratorJob, output: str) -> GeneratorOutput | None:
         if "starting benchmark" not in output:
             return None
         took: Counter[int] = Counter()
@@ -66,7 +66,9 @@ class H2load(Generator):
                     took[int(us)] += 1
                     bad_statuses += not status.startswith(b"2")
         latencies = [(us / 1000, count) for us, count in took.items()]
-        return Measured(job.load.duration_s, latencies, sum(took.values()), bad_statuses, broken)
+        return GeneratorOutput(
+            job.load.duration_s, latencies, sum(took.values()), bad_statuses, broken
+        )
 
 
 @cache

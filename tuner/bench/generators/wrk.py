@@ -6,7 +6,7 @@ import math
 import re
 from pathlib import Path
 
-from tuner.bench.generators.base import Generator, Job, Measured
+from tuner.bench.generators.base import Generator, GeneratorJob, GeneratorOutput
 from tuner.host.base import encode
 
 # wrk times no answer slower than its timeout, and reserves 8 MB for each second of that, which a
@@ -52,7 +52,7 @@ class Wrk(Generator):
 
     name = "wrk"
 
-    def arguments(self, job: Job) -> list[str]:
+    def arguments(self, job: GeneratorJob) -> list[str]:
         load, target = job.load, job.target
         headers = [("Host", target.host_header), *target.headers]
         if not load.keep_alive:
@@ -71,14 +71,14 @@ class Wrk(Generator):
             *("--script", job.files[0], f"{first.scheme}://{first.authority(target.name)}/"),
         ]
 
-    def read(self, job: Job, output: str) -> Measured | None:
+    def read(self, job: GeneratorJob, output: str) -> GeneratorOutput | None:
         total = re.search(r"^total (\d+) (\d+) (\d+) (\d+)$", output, re.MULTILINE)
         if not total:
             return None
         duration_us, answers, bad_statuses, broken = map(int, total.groups())
         took = re.findall(r"^took (\d+) (\d+)$", output, re.MULTILINE)
         latencies = [(int(us) / 1000, int(count)) for us, count in took if int(count)]
-        return Measured(duration_us / 1e6, latencies, answers, bad_statuses, broken)
+        return GeneratorOutput(duration_us / 1e6, latencies, answers, bad_statuses, broken)
 
 
 def _lua(text: str) -> str:

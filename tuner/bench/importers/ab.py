@@ -8,7 +8,7 @@ from tuner.bench.generators.ab import cut_short
 from tuner.bench.importers.base import (
     NUMBER,
     Excerpt,
-    Run,
+    ImportedRun,
     as_count,
     as_number,
     first,
@@ -18,14 +18,14 @@ from tuner.bench.importers.base import (
     since_last,
     syn_retries,
 )
-from tuner.model.bench import Failures, Trial
+from tuner.bench.model import Failures, Trial
 
 RATE = pattern(rf"Requests per second: ({NUMBER})")
 CSV_HEADER = pattern(r'Percentage served"? [,;]? "?Time in ms')
 _CSV_ROW = re.compile(rf'^"?(\d{{1,3}})(?:\.0+)?"?(?: ?[,;] ?| )"?({NUMBER})(?![\w.])', re.M | re.I)
 
 
-def read(excerpt: Excerpt) -> Run:
+def read(excerpt: Excerpt) -> ImportedRun:
     head = since_last("This is ApacheBench|Server Hostname:", excerpt.before)
 
     def count(label: str) -> int | None:
@@ -64,7 +64,7 @@ def read(excerpt: Excerpt) -> Run:
         notes.append("ab called answers of another length failed; they are not counted here.")
     if 0 in (ms.get(50), ms.get(90), ms.get(99)):
         notes.append("ab gives no figure for a percentile under half a millisecond.")
-    return Run("ab", trial, _url(head), tuple(notes))
+    return ImportedRun("ab", trial, _url(head), tuple(notes))
 
 
 def _url(head: str) -> str | None:
@@ -77,10 +77,10 @@ def _url(head: str) -> str | None:
     return f"{scheme}://{host}{'' if port in ('80', '443') else ':' + port}{path}"
 
 
-def read_csv(excerpt: Excerpt) -> Run:
+def read_csv(excerpt: Excerpt) -> ImportedRun:
     rows = _CSV_ROW.findall(excerpt.after)
     ms = {int(percent): number(time) for percent, time in reversed(rows)}
     if 50 not in ms:
         raise ValueError("the table of percentiles has no time for 50%")
     trial = Trial(None, None, None, None, ms[50], ms.get(90), ms.get(99), ms.get(100))
-    return Run("ab", trial, notes=("A table from `ab -e` has no rate and no failures.",))
+    return ImportedRun("ab", trial, notes=("A table from `ab -e` has no rate and no failures.",))

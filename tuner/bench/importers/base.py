@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tuner.bench.latency import SYN_RETRIES_S, WINDOW_MS
-from tuner.model.bench import Trial
+from tuner.bench.model import Trial
 
 NUMBER = r"\d{1,18}(?:[.,]\d{1,18}){0,6}(?:e[+-]?\d{1,2})?"
 TIME = rf"{NUMBER} ?(?:us|ms|s|m|h)\b"
@@ -15,7 +15,7 @@ _MS = {"us": 0.001, "ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000}
 
 
 @dataclass(frozen=True)
-class Run:
+class ImportedRun:
     generator: str
     trial: Trial
     url: str | None = None

@@ -6,7 +6,7 @@ from tuner.bench.importers.base import (
     NUMBER,
     TIME,
     Excerpt,
-    Run,
+    ImportedRun,
     as_count,
     first,
     milliseconds,
@@ -14,12 +14,12 @@ from tuner.bench.importers.base import (
     pattern,
     since_last,
 )
-from tuner.model.bench import Failures, Trial
+from tuner.bench.model import Failures, Trial
 
 RATE = pattern(rf"finished in ({TIME}), ({NUMBER}) req/s")
 
 
-def read(excerpt: Excerpt) -> Run:
+def read(excerpt: Excerpt) -> ImportedRun:
     head, text = since_last("starting benchmark|thread #0:", excerpt.before), excerpt.after
 
     def count(label: str) -> int:
@@ -43,4 +43,4 @@ def read(excerpt: Excerpt) -> Run:
         failures=Failures(bad_statuses + count("3xx"), broken, timeouts),
     )
     notes = () if "p99" in ms else ("This h2load report has no percentiles.",)
-    return Run("h2load", trial, notes=notes)
+    return ImportedRun("h2load", trial, notes=notes)

@@ -6,12 +6,12 @@ import re
 from collections.abc import Callable, Sequence
 
 from tuner.bench.importers import ab, h2load, wrk, ycsb
-from tuner.bench.importers.base import Excerpt, Run, pattern
-from tuner.model.bench import Result, without_secrets
+from tuner.bench.importers.base import Excerpt, ImportedRun, pattern
+from tuner.bench.model import BenchResult, without_secrets
 from tuner.model.errors import InputError
 
 MAX_RUNS = 1000
-_READERS: tuple[tuple[re.Pattern[str], Callable[[Excerpt], Run]], ...] = (
+_READERS: tuple[tuple[re.Pattern[str], Callable[[Excerpt], ImportedRun]], ...] = (
     (ab.RATE, ab.read),
     (ab.CSV_HEADER, ab.read_csv),
     (wrk.RATE, wrk.read),
@@ -28,7 +28,7 @@ _STARTS = {
 _NOISE = re.compile(r"\x1b\[[\d;]*[A-Za-z]|[\0\ufeff\u200b\u00ad*`|]|^[ \t]*(?:[>#][ \t]?)+", re.M)
 
 
-def read_runs(text: str, path: str) -> list[Run]:
+def read_runs(text: str, path: str) -> list[ImportedRun]:
     lines = _NOISE.sub("", re.sub(r"\r+\n?", "\n", text)).split("\n")
     numbered = [(n, " ".join(line.split())) for n, line in enumerate(lines, 1) if line.strip()]
     text = "\n".join(line for _, line in numbered)
@@ -57,18 +57,18 @@ def _why_none(text: str) -> str:
     return "there is no saved result here, and no output of ab, wrk, wrk2, h2load or YCSB"
 
 
-def as_results(runs: Sequence[Run], label: str, *, alone: bool) -> list[Result]:
+def as_results(runs: Sequence[ImportedRun], label: str, *, alone: bool) -> list[BenchResult]:
     """One for each generator and URL, whose runs at one concurrency are repeats.
 
     In a file given `alone` they can only be there to be compared, so each stands by itself.
     """
     keys = [(run.generator, run.url, run.trial.concurrency) for run in runs]
     apart = alone and len(set(keys)) < len(keys)
-    groups: dict[object, list[Run]] = {}
+    groups: dict[object, list[ImportedRun]] = {}
     for index, run in enumerate(runs):
         groups.setdefault(index if apart else (run.generator, run.url), []).append(run)
     return [
-        Result(
+        BenchResult(
             label=f"{label} #{index}" if len(groups) > 1 else label,
             generator=group[0].generator,
             trials=tuple(run.trial for run in group),

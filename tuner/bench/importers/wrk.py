@@ -6,7 +6,7 @@ from tuner.bench.importers.base import (
     NUMBER,
     TIME,
     Excerpt,
-    Run,
+    ImportedRun,
     as_count,
     as_ms,
     as_number,
@@ -16,12 +16,12 @@ from tuner.bench.importers.base import (
     since_last,
     syn_retries,
 )
-from tuner.model.bench import Failures, Trial
+from tuner.bench.model import Failures, Trial
 
 RATE = pattern(rf"Requests/sec: ({NUMBER})")
 
 
-def read(excerpt: Excerpt) -> Run:
+def read(excerpt: Excerpt) -> ImportedRun:
     text = since_last(r"Running \S+ test @", excerpt.before)
 
     def count(wanted: str) -> int:
@@ -61,4 +61,6 @@ def read(excerpt: Excerpt) -> Run:
         notes.append("wrk leaves timed-out requests out of its percentiles: the tail is worse.")
     if p50 is None:
         notes.append("wrk prints percentiles only with --latency.")
-    return Run("wrk2" if paced else "wrk", trial, first(r"test @ (\S+)", text), tuple(notes))
+    return ImportedRun(
+        "wrk2" if paced else "wrk", trial, first(r"test @ (\S+)", text), tuple(notes)
+    )

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from tuner.bench.importers.base import NUMBER, Excerpt, Run, as_count, last, number, pattern
-from tuner.model.bench import Failures, Trial
+from tuner.bench.importers.base import NUMBER, Excerpt, ImportedRun, as_count, last, number, pattern
+from tuner.bench.model import Failures, Trial
 
 RATE = pattern(rf'\[OVERALL\]"? [,;]? "?Throughput\(ops/sec\)"? [,;]? "?({NUMBER})')
 _ROW = pattern(rf'\[([\w-]+)\]"? [,;]? "?(\d*[a-z][\w.=()]*)"?(?: [,;] |\s)"?({NUMBER})')
@@ -14,7 +14,7 @@ _SUCCESSES = ("return=ok", "return=0", "return=batched_ok")
 _OTHER = pattern("OVERALL|CLEANUP|TOTAL_GC|Intended-|READ-MODIFY-WRITE|VERIFY")
 
 
-def read(excerpt: Excerpt) -> Run:
+def read(excerpt: Excerpt) -> ImportedRun:
     operations: dict[str, dict[str, float]] = defaultdict(dict)
     for name, measure, value in _ROW.findall(excerpt.after):
         if not _OTHER.match(name):
@@ -49,4 +49,4 @@ def read(excerpt: Excerpt) -> Run:
         failures=Failures(status=round(failed)),
     )
     notes = ("Each latency is that of the slowest kind of operation.",) if worked[1:] else ()
-    return Run("YCSB", trial, notes=notes)
+    return ImportedRun("YCSB", trial, notes=notes)

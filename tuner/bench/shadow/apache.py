@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from tuner.bench.shadow import fence
-from tuner.bench.shadow.flatten import Flat
-from tuner.bench.shadow.place import Place
-from tuner.bench.shadow.site import Entrance
+from tuner.bench.shadow.flatten import FlatConfig
+from tuner.bench.shadow.model import LOOPBACK
+from tuner.bench.shadow.paths import ShadowPaths
+from tuner.bench.shadow.site import AnsweringHosts
 from tuner.host.base import Host
-from tuner.httpd.words import first_word
+from tuner.httpd.semantics.virtual_hosts import VirtualHosts
+from tuner.httpd.syntax.quoting import quote
+from tuner.httpd.syntax.words import first_word
 from tuner.model.config import Directive, at_least
 from tuner.model.errors import InputError
-from tuner.model.quoting import quote
-from tuner.model.servers import Servers
-from tuner.model.shadow import LOOPBACK
 from tuner.model.unknown import known
 
 CONFIG, PID_FILE, ERROR_LOG, HANDLER_LOG = "httpd.conf", "httpd.pid", "error.log", "handlers.log"
@@ -55,10 +55,10 @@ class ApacheCopy:
     """`repointed` turns the FastCGI addresses in a line to the shadow's pools."""
 
     host: Host
-    flat: Flat
-    servers: Servers
-    entrance: Entrance
-    place: Place
+    flat: FlatConfig
+    servers: VirtualHosts
+    entrance: AnsweringHosts
+    place: ShadowPaths
     port: int
     repointed: Callable[[str], str]
     allow_backends: bool

@@ -7,18 +7,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from tuner.model.shadow import WHOLE, GroupLimits
+from tuner.bench.shadow.model import WHOLE, GroupLimits
 
 CONTROLLERS = ("memory", "cpu", "pids")
 CPU_PERIOD_US = 100_000
 
 
 @dataclass(frozen=True)
-class Cgroups:
+class ShadowCgroups:
     parents: dict[str, str]  # By controller. One that cannot be used is left out.
 
     @classmethod
-    def under(cls, own: Mapping[str, str | None]) -> Cgroups:
+    def under(cls, own: Mapping[str, str | None]) -> ShadowCgroups:
         """`own` has the directory of tuner's cgroup for each controller."""
         parents = {name: _parent(name, Path(path)) for name, path in own.items() if path}
         return cls({name: str(path) for name, path in parents.items() if path})

@@ -10,10 +10,10 @@ import re
 from collections.abc import Sequence
 
 from tuner.bench.target import parse_url
-from tuner.httpd.standard import DIRECTIVES
+from tuner.httpd.semantics.standard import DIRECTIVES
+from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.model.config import Config, Directive, at_least
 from tuner.model.errors import InputError
-from tuner.model.servers import Servers
 
 FLAG = "--allow-backends"
 BLOCKED = "AH00916"  # What mod_proxy logs when it may not connect.
@@ -43,7 +43,7 @@ def foreign_modules(config: Config) -> list[str]:
     return [_spelled(module) for module in unknown]
 
 
-def require_fenceable(servers: Servers) -> None:
+def require_fenceable(servers: VirtualHosts) -> None:
     loaded = {line.args[0] for line in servers.main.own("LoadModule") if line.args}
     built_in = [x for x in _UNLOADED if x in servers.config.modules and x not in loaded]
     used = [x for x in _INDISPENSABLE if servers.find(*directives_of(x))]

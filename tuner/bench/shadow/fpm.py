@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from tuner.bench.shadow.apache import PHP_PATHS, is_php_path
-from tuner.bench.shadow.place import Place
+from tuner.bench.shadow.model import LOOPBACK
+from tuner.bench.shadow.paths import ShadowPaths
 from tuner.host.base import Host
 from tuner.model.errors import InputError
 from tuner.model.php import Fpm, Pool
-from tuner.model.shadow import LOOPBACK
 from tuner.model.unknown import known
 
 _FASTCGI = re.compile(
@@ -30,7 +30,7 @@ _DEBIAN_ALTERNATIVE = "php-fpm.sock"  # A link that exists only while PHP-FPM ru
 class Addresses:
     """Which pool each FastCGI address in Apache's configuration leads to."""
 
-    def __init__(self, host: Host, fpms: Sequence[Fpm], place: Place) -> None:
+    def __init__(self, host: Host, fpms: Sequence[Fpm], place: ShadowPaths) -> None:
         self._host, self._place = host, place
         self._pools: dict[str, tuple[Fpm, Pool]] = {}
         # A running master comes last, and so wins an address that a stopped one also names.
@@ -82,7 +82,7 @@ class FpmCopy:
     fpm: Fpm
     pools: Sequence[Pool]
     addresses: Addresses
-    place: Place
+    place: ShadowPaths
     directories: dict[str, str] = field(default_factory=dict)  # With the user who writes there.
 
     def path(self, suffix: str) -> str:

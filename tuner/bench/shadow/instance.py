@@ -14,8 +14,8 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from tuner.bench.shadow.cgroups import Cgroups
-from tuner.model.shadow import Blueprint, ShadowError
+from tuner.bench.shadow.cgroups import ShadowCgroups
+from tuner.bench.shadow.model import Blueprint, ShadowError
 
 LOG_WAIT_S = 2
 POLL_S = 0.005
@@ -24,7 +24,7 @@ POLL_S = 0.005
 @dataclass(frozen=True)
 class Shadow:
     blueprint: Blueprint
-    cgroups: Cgroups
+    cgroups: ShadowCgroups
     pids: dict[str, int]  # Of each program's master.
 
     def oom_kills(self) -> int | None:
@@ -41,7 +41,7 @@ class Shadow:
 
 
 @contextmanager
-def running(blueprint: Blueprint, cgroups: Cgroups) -> Iterator[Shadow]:
+def running(blueprint: Blueprint, cgroups: ShadowCgroups) -> Iterator[Shadow]:
     groups = cgroups.settings(os.path.basename(blueprint.directory), blueprint.limits)
     # Leaving the block closes the keeper's input and waits for it to clean up.
     with subprocess.Popen(

@@ -8,8 +8,8 @@ import socket
 import zlib
 from collections.abc import Iterator, Sequence
 
+from tuner.bench.shadow.model import LOOPBACK, RequestedSite, Response, ShadowError
 from tuner.host.tls import unverified
-from tuner.model.shadow import LOOPBACK, Response, ShadowError, Site
 from tuner.model.units import MIB, format_size
 
 TIMEOUT_S = 30
@@ -26,7 +26,7 @@ _INCIDENTAL = {
 _CACHING = frozenset(("cache-control", "etag", "vary", "last-modified", "accept-ranges"))
 
 
-def fetch(site: Site, port: int, path: str) -> Response:
+def fetch(site: RequestedSite, port: int, path: str) -> Response:
     connection = http.client.HTTPConnection(LOOPBACK, port)
     try:
         connection.sock = socket.create_connection((LOOPBACK, port), TIMEOUT_S)

@@ -8,10 +8,10 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
+from tuner.bench.shadow.model import RequestedSite
+from tuner.httpd.semantics.virtual_hosts import VirtualHost, VirtualHosts
 from tuner.model.config import Directive
 from tuner.model.errors import InputError
-from tuner.model.servers import Server, Servers
-from tuner.model.shadow import Site
 
 _ANY = "*"
 _WILDCARDS = ("", "*", "_default_", "0.0.0.0", "::")
@@ -21,13 +21,13 @@ _PROXY_TARGET = re.compile(r"(?<!\|)\b(https?|wss?|h2c)://([^/\s$]+)")  # After 
 _SAFE_IN_A_PATH = "/?%:@!$&'()*+,;=[]|"
 
 
-class Entrance(NamedTuple):
+class AnsweringHosts(NamedTuple):
     protocol: str  # As its Listen line gives it, if at all.
-    vhosts: tuple[Server, ...]  # All on that address and port.
-    server: Server  # The one that answers to the name.
+    vhosts: tuple[VirtualHost, ...]  # All on that address and port.
+    server: VirtualHost  # The one that answers to the name.
 
 
-def site_of(urls: Sequence[str], servers: Servers) -> Site:
+def site_of(urls: Sequence[str], servers: VirtualHosts) -> RequestedSite:
     """A bare path is on the site of the full URLs, or else on the first listener's default host."""
     origins, paths = set(), []
     for url in urls:
@@ -45,10 +45,10 @@ def site_of(urls: Sequence[str], servers: Servers) -> Site:
     if len(origins) > 1:
         raise InputError("the URLs must share a scheme, a host and a port; test one site at a time")
     scheme, host, port = origins.pop() if origins else _default_origin(servers)
-    return Site(scheme, host, port, tuple(paths))
+    return RequestedSite(scheme, host, port, tuple(paths))
 
 
-def entrance(site: Site, servers: Servers) -> Entrance:
+def answering_hosts(site: RequestedSite, servers: VirtualHosts) -> AnsweringHosts:
     """No name is looked up: the virtual host that has the name says which address it means."""
     listeners = [x for x in _listeners(servers) if x[1] == str(site.port)]
     if not listeners:
@@ -68,20 +68,20 @@ def entrance(site: Site, servers: Servers) -> Entrance:
     for wanted in ((own, str(site.port)), (own, _ANY), (_ANY, str(site.port)), (_ANY, _ANY)):
         if vhosts := tuple(dict.fromkeys(x[0] for x in on_port if x[1:] == wanted)):
             named = (vhost for vhost in vhosts if _answers(vhost, site.host))
-            return Entrance(listeners[0][2], vhosts, next(named, vhosts[0]))
-    return Entrance(listeners[0][2], (), servers.main)
+            return AnsweringHosts(listeners[0][2], vhosts, next(named, vhosts[0]))
+    return AnsweringHosts(listeners[0][2], (), servers.main)
 
 
-def is_served(site: Site, servers: Servers, *, same_name: bool) -> bool:
+def is_served(site: RequestedSite, servers: VirtualHosts, *, same_name: bool) -> bool:
     """Whether this Apache is the site's. `same_name` says that its name is known to lead here."""
     if not any(port == str(site.port) for _, port, _ in _listeners(servers)):
         return False
-    server = entrance(site, servers).server
+    server = answering_hosts(site, servers).server
     named = same_name or _answers(server, site.host)
     return named and server.serves_tls == (site.scheme == "https")
 
 
-def leads_to_real_server(line: Directive, servers: Servers) -> bool:
+def leads_to_real_server(line: Directive, servers: VirtualHosts) -> bool:
     """Whether it proxies to one of this Apache's own listeners."""
     flags = line.args[-1].strip("[]").lower().split(",") if line.args else []
     if line.name not in _PROXYING and not (
@@ -99,15 +99,15 @@ def leads_to_real_server(line: Directive, servers: Servers) -> bool:
     return False
 
 
-def _default_origin(servers: Servers) -> tuple[str, str, int]:
+def _default_origin(servers: VirtualHosts) -> tuple[str, str, int]:
     for _, port, _ in _listeners(servers):
         if port.isdecimal():
-            server = entrance(Site("http", "", int(port), ()), servers).server
+            server = answering_hosts(RequestedSite("http", "", int(port), ()), servers).server
             return "https" if server.serves_tls else "http", _name(server) or "localhost", int(port)
     raise InputError("the configuration has no Listen line")
 
 
-def _listeners(servers: Servers) -> list[tuple[str, str, str]]:
+def _listeners(servers: VirtualHosts) -> list[tuple[str, str, str]]:
     lines = (line.args for line in servers.main.own("Listen") if line.args)
     return [(*_split(x[0] if ":" in x[0] else f":{x[0]}"), "".join(x[1:2])) for x in lines]
 
@@ -120,11 +120,11 @@ def _split(text: str) -> tuple[str, str]:
     return _ANY if address in _WILDCARDS else address, port
 
 
-def _name(server: Server) -> str:
+def _name(server: VirtualHost) -> str:
     lines = server.own("ServerName")
     return _split(lines[-1].text.rpartition("://")[2])[0].strip(_ANY) if lines else ""
 
 
-def _answers(server: Server, host: str) -> bool:
+def _answers(server: VirtualHost, host: str) -> bool:
     aliases = (alias.lower() for line in server.own("ServerAlias") for alias in line.args)
     return bool(host) and (_name(server) == host or any(fnmatchcase(host, x) for x in aliases))

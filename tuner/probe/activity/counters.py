@@ -9,15 +9,15 @@ from typing import NamedTuple
 from tuner.host.base import Host
 from tuner.model.process import Service
 from tuner.model.unknown import known
-from tuner.probe.cgroups import controller_directory
-from tuner.probe.procfs import sizes_bytes
+from tuner.probe.system.cgroups import controller_directory
+from tuner.probe.system.procfs import sizes_bytes
 from tuner.probe.textfiles import text_of, whole_number
 
 _RESOURCES = ("cpu", "memory", "io")
 _MOST_INSPECTED = 4  # Children share their connections evenly, so a few stand for all.
 
 
-class Cgroups(NamedTuple):
+class CgroupDirectories(NamedTuple):
     """Directories."""
 
     memory: tuple[str, ...]  # Of each service.
@@ -25,7 +25,7 @@ class Cgroups(NamedTuple):
     cpu: tuple[str, ...]
 
 
-def find_cgroups(host: Host, services: Iterable[Service]) -> Cgroups:
+def find_cgroups(host: Host, services: Iterable[Service]) -> CgroupDirectories:
     memory, limited, cpu = [], {}, []
     for service in services:
         cgroup, pid = known(service.cgroup), service.parent.pid
@@ -38,10 +38,10 @@ def find_cgroups(host: Host, services: Iterable[Service]) -> Cgroups:
                     limited[directory.removesuffix(below)] = limit.value
         if cgroup and cgroup.cpus and (directory := controller_directory(host, pid, "cpu")):
             cpu.append(directory)
-    return Cgroups(tuple(dict.fromkeys(memory)), limited, tuple(dict.fromkeys(cpu)))
+    return CgroupDirectories(tuple(dict.fromkeys(memory)), limited, tuple(dict.fromkeys(cpu)))
 
 
-def read_totals(host: Host, cgroups: Cgroups) -> dict[str, int]:
+def read_totals(host: Host, cgroups: CgroupDirectories) -> dict[str, int]:
     """Counters that only grow. One that this kernel lacks is 0."""
     tcp = protocol_counters(text_of(host, "/proc/net/netstat"), "TcpExt")
     opened = protocol_counters(text_of(host, "/proc/net/snmp"), "Tcp")
@@ -69,7 +69,7 @@ def read_totals(host: Host, cgroups: Cgroups) -> dict[str, int]:
     }
 
 
-def read_stalls_us(host: Host, cgroups: Cgroups) -> dict[str, int]:
+def read_stalls_us(host: Host, cgroups: CgroupDirectories) -> dict[str, int]:
     """How long some task has waited for each resource; empty where the kernel does not count."""
     stalls = {}
     for name in _RESOURCES:
@@ -82,7 +82,7 @@ def read_stalls_us(host: Host, cgroups: Cgroups) -> dict[str, int]:
     return stalls
 
 
-def read_memory_use(host: Host, cgroups: Cgroups) -> tuple[int, int]:
+def read_memory_use(host: Host, cgroups: CgroupDirectories) -> tuple[int, int]:
     """The bytes in use and the limit, for whichever limit is nearest to full."""
     sizes = sizes_bytes(text_of(host, "/proc/meminfo"))
     total = sizes.get("MemTotal", 0)
@@ -92,7 +92,7 @@ def read_memory_use(host: Host, cgroups: Cgroups) -> tuple[int, int]:
     return max(uses, key=lambda use: use[0] / max(1, use[1]))
 
 
-def read_memory_growth(host: Host, cgroups: Cgroups) -> int:
+def read_memory_growth(host: Host, cgroups: CgroupDirectories) -> int:
     """Their peak over their use now. 0 unless the kernel keeps a peak for every one."""
     peaks = [_first_number(host, each, "peak", "max_usage_in_bytes") for each in cgroups.memory]
     used = sum(_used_bytes(host, each) for each in cgroups.memory)

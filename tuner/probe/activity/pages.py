@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from tuner.host.base import decode
 from tuner.host.loopback import Address, exchange, is_loopback
+from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.model.php import Pool
-from tuner.model.servers import Servers
 from tuner.model.unknown import Fact, Unknown, known
 from tuner.probe.activity.status import (
     PoolStatus,
@@ -32,13 +32,13 @@ _BEGIN, _PARAMS, _STDIN, _STDOUT = 1, 4, 5, 6
 _RESPONDER = b"\0\1" + bytes(6)
 
 
-class Page(NamedTuple):
+class StatusPage(NamedTuple):
     address: tuple[str, int]
     path: str
     name: str  # For the Host header.
 
 
-def status_pages(servers: Servers) -> list[Page]:
+def status_pages(servers: VirtualHosts) -> list[StatusPage]:
     """Where mod_status may answer on loopback, without TLS."""
     addresses = list(_plain_listeners(servers))
     pages = []
@@ -51,11 +51,11 @@ def status_pages(servers: Servers) -> list[Page]:
         ports = {_port(address) for address in found.server.addresses} or {None}
         name = found.server.name if found.server.section else "localhost"
         name = name if _HOST_NAME.fullmatch(name) else "localhost"
-        pages += [Page(x, section.text, name) for x in addresses if ports & {x[1], None}]
+        pages += [StatusPage(x, section.text, name) for x in addresses if ports & {x[1], None}]
     return list(dict.fromkeys(pages))[:MOST_PAGES]
 
 
-def ask_server(page: Page) -> Fact[ServerStatus] | None:
+def ask_server(page: StatusPage) -> Fact[ServerStatus] | None:
     """None if it is too busy to answer; Unknown if the answer is no status page."""
     request = f"GET {page.path}?auto HTTP/1.0\r\nHost: {page.name}\r\nUser-Agent: tuner\r\n\r\n"
     answer = known(exchange(page.address, request.encode(), TIMEOUT_S))
@@ -80,7 +80,7 @@ def ask_pool(pool: Pool) -> PoolStatus | None:
     return known(parse_pool_status(_fastcgi_output(answer).partition("\r\n\r\n")[2]))
 
 
-def _plain_listeners(servers: Servers) -> Iterator[tuple[str, int]]:
+def _plain_listeners(servers: VirtualHosts) -> Iterator[tuple[str, int]]:
     secure = {443} | {_port(a) for x in servers.vhosts if x.serves_tls for a in x.addresses}
     for line in servers.main.own("Listen"):
         address = _on_loopback(line.args[0]) if line.args else None

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tuner.host.base import Host, Listener
-from tuner.model.servers import Servers
+from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.model.unknown import Fact, Unknown, need
-from tuner.probe.procfs import held_listeners
+from tuner.probe.system.procfs import held_listeners
 from tuner.probe.textfiles import text_of, whole_number
 
 IDLE_AFTER_S = 0.2  # A client in the middle of a page asks again sooner than this.
@@ -21,7 +21,7 @@ class Queue(NamedTuple):
     queued: int = 0
 
 
-class Front(NamedTuple):
+class ApacheSockets(NamedTuple):
     """Apache's own sockets."""
 
     queue: Queue
@@ -32,7 +32,7 @@ class Front(NamedTuple):
     idle_for_s: tuple[float, ...] = ()  # Each of the idle.
 
 
-def own_listeners(host: Host, pid: int, servers: Servers) -> Fact[frozenset[int]]:
+def own_listeners(host: Host, pid: int, servers: VirtualHosts) -> Fact[frozenset[int]]:
     """The inodes of the sockets that this Apache listens on."""
     listeners = host.listeners()
     if isinstance(listeners, Unknown):
@@ -48,7 +48,7 @@ def own_listeners(host: Host, pid: int, servers: Servers) -> Fact[frozenset[int]
 
 def read_queues(
     host: Host, inodes: frozenset[int], addresses: Mapping[str, str]
-) -> tuple[Front, dict[str, Queue]]:
+) -> tuple[ApacheSockets, dict[str, Queue]]:
     """`addresses` has each pool's `listen`, by its key. Raises CannotCheckError."""
     listeners = need(host.listeners())
     own = [each for each in listeners if each.inode in inodes]
@@ -62,7 +62,7 @@ def read_queues(
     clients = [each for each in connections if each.port in ports]
     quiet_s = (x.idle_s or 0 for x in clients if not x.unsent_bytes)
     idle_for_s = tuple(seconds for seconds in quiet_s if seconds >= IDLE_AFTER_S)
-    front = Front(
+    front = ApacheSockets(
         Queue(len(clients), _waiting(own)),
         idle=len(idle_for_s),
         sending=sum(x.unsent_bytes > 0 for x in clients),

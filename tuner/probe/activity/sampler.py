@@ -17,9 +17,9 @@ from tuner.model.php import Pool
 from tuner.model.process import Service
 from tuner.model.unknown import CannotCheckError, Unknown, known, need
 from tuner.probe.activity import counters
-from tuner.probe.activity.queues import Front, Queue, own_listeners, read_queues
+from tuner.probe.activity.queues import ApacheSockets, Queue, own_listeners, read_queues
 from tuner.probe.activity.tasks import Task, read_children, read_effort, read_task, read_waits
-from tuner.probe.fpm_pools import effective_text
+from tuner.probe.runtimes.fpm.pools import effective_text
 from tuner.probe.textfiles import text_of
 
 _DATABASES = ("mysqld", "mariadbd", "postgres", "postmaster", "mongod", "irisdb")
@@ -181,7 +181,9 @@ class Sampler:
     def _is_worker(self, child: Task, parent: Task) -> bool:
         return child.name == parent.name if self._mpm == "prefork" else child.threads > 1
 
-    def _apache(self, workers: Sequence[Task], front: Front, pools: Sequence[Queue]) -> Workers:
+    def _apache(
+        self, workers: Sequence[Task], front: ApacheSockets, pools: Sequence[Queue]
+    ) -> Workers:
         main = self._facts.servers.main
         threads = 1 if self._mpm == "prefork" else known(main.setting("ThreadsPerChild").number)
         started = len(workers) * (threads or 1)

@@ -8,16 +8,16 @@ from datetime import tzinfo
 from itertools import chain, filterfalse
 from typing import NamedTuple
 
-from tuner.model.log_format import has_duration
+from tuner.httpd.semantics.log_format import has_duration
 from tuner.model.traffic import Traffic
 from tuner.model.units import KIB, MIB
 from tuner.model.unknown import Unknown
 from tuner.probe.logs.clock import Memo
 from tuner.probe.logs.health_checks import count_health_checks
 from tuner.probe.logs.messages import is_error_line
-from tuner.probe.logs.parser import Batch, Parser
+from tuner.probe.logs.parser import AccessLogParser, Batch
 from tuner.probe.logs.recognise import recognise
-from tuner.probe.logs.stream import CHUNK_BYTES, Part, Reading
+from tuner.probe.logs.stream import CHUNK_BYTES, LogPart, LogReading
 from tuner.probe.logs.tally import Tally
 
 _ALL_CHUNKS_BYTES = 8 * MIB
@@ -27,7 +27,7 @@ _DURATION = " %D"
 
 
 class AccessSource(NamedTuple):
-    parts: Sequence[Part]  # Oldest first.
+    parts: Sequence[LogPart]  # Oldest first.
     formats: tuple[str, ...] = ()  # With none, the lines must show it.
     strict: bool = False  # No other format is tried.
     mixed: bool = (
@@ -38,7 +38,7 @@ class AccessSource(NamedTuple):
 class AccessReader:
     def __init__(
         self,
-        reading: Reading,
+        reading: LogReading,
         zone: tzinfo,
         since: float,
         on_errors: Callable[[str, Sequence[bytes]], None],
@@ -49,7 +49,7 @@ class AccessReader:
         self._since = since
         self._tally = Tally()
         self._formats: dict[str, None] = {}
-        self._parsers: Memo[str, Parser | None] = Memo(lambda text: _compiled(text, zone))
+        self._parsers: Memo[str, AccessLogParser | None] = Memo(lambda text: _compiled(text, zone))
 
     def read(self, sources: Sequence[AccessSource], whole: bool = True) -> Traffic | None:
         """If not `whole`, the window begins where the end of the largest log does."""
@@ -126,9 +126,9 @@ class AccessReader:
         self._reading.unread.append(Unknown(reason, remedy))
 
 
-def _compiled(text: str, zone: tzinfo) -> Parser | None:
+def _compiled(text: str, zone: tzinfo) -> AccessLogParser | None:
     try:
-        return Parser(text, zone)
+        return AccessLogParser(text, zone)
     except ValueError:
         return None
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Optional
 
 from tuner.host.base import Host, Stat
+from tuner.httpd.semantics.tunables import SIZING
 from tuner.model.facts import Facts
 from tuner.model.setting import Setting
-from tuner.model.tunables import SIZING
 from tuner.model.unknown import known
 
 _BY_THE_UNIT = ("descriptors", "fork", "threads", "oom")
@@ -18,7 +18,7 @@ _HOLDING_WORKERS = ("KeepAlive", "KeepAliveTimeout", "EnableSendfile", "ListenBa
 
 
 @dataclass
-class Loads:
+class ConfigLoads:
     """When a service read its configuration, as its log shows."""
 
     times: set[float] = field(default_factory=set)
@@ -29,7 +29,7 @@ class Loads:
 
 
 @dataclass(frozen=True)
-class Changes:
+class ChangeTimes:
     mpm_at: Optional[float] = None
     unit_at: Optional[float] = None  # Descriptor, task and memory limits.
     pools_at: dict[str, Optional[float]] = field(default_factory=dict)
@@ -45,7 +45,7 @@ class Changes:
         return _latest([self.latest_at, self.unit_at if kind in _BY_THE_UNIT else None])
 
 
-def find_changes(host: Host, facts: Facts, loads: Mapping[str | None, Loads]) -> Changes:
+def find_changes(host: Host, facts: Facts, loads: Mapping[str | None, ConfigLoads]) -> ChangeTimes:
     apache = facts.apache
 
     def of_apache(files: Iterable[str]) -> float | None:
@@ -65,7 +65,7 @@ def find_changes(host: Host, facts: Facts, loads: Mapping[str | None, Loads]) ->
         for pool in known(fpm.pools) or ()
     }
     sizing = map(facts.servers.main.setting, (*SIZING, *_HOLDING_WORKERS))
-    return Changes(of_apache(_files(sizing)), of_apache(_files(limits)), pools_at)
+    return ChangeTimes(of_apache(_files(sizing)), of_apache(_files(limits)), pools_at)
 
 
 def _files(settings: Iterable[Setting]) -> set[str]:
@@ -73,10 +73,10 @@ def _files(settings: Iterable[Setting]) -> set[str]:
 
 
 def _loaded_at(
-    host: Host, files: Iterable[str], loads: Loads | None, pending: tuple[str, ...] | None
+    host: Host, files: Iterable[str], loads: ConfigLoads | None, pending: tuple[str, ...] | None
 ) -> float | None:
     """`pending` are the files that the running service has not read; None if it is not running."""
-    loads = loads or Loads()
+    loads = loads or ConfigLoads()
     times = []
     for path in set(files).difference(pending or ()):
         # Switching the MPM changes only a link.

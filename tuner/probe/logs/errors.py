@@ -12,7 +12,7 @@ from tuner.model.facts import Facts
 from tuner.model.php import Fpm
 from tuner.model.traffic import LimitHit
 from tuner.model.unknown import known
-from tuner.probe.logs.changes import Changes, Loads
+from tuner.probe.logs.changes import ChangeTimes, ConfigLoads
 from tuner.probe.logs.messages import FPM_STARTED, STARTED, WORDS, Message, message_of, time_of
 
 _MAX_KINDS = 2_000  # Of messages, counting each pool and errno apart.
@@ -45,7 +45,7 @@ class ErrorReader:
         self._zone = zone
         self._since = since
         self._seen: dict[Message, _Seen] = {}
-        self.loads: dict[str | None, Loads] = {}  # By PHP-FPM's name; None is Apache.
+        self.loads: dict[str | None, ConfigLoads] = {}  # By PHP-FPM's name; None is Apache.
         self._masters: dict[str, list[str]] = {}
         for fpm in facts.fpms if facts else ():
             for pool in known(fpm.pools) or ():
@@ -57,7 +57,7 @@ class ErrorReader:
             return
         fpm = self._writers.get(name)
         if first_at := time_of(lines[0], self._zone) or time_of(lines[-1], self._zone):
-            self.loads.setdefault(fpm.name if fpm else None, Loads()).covers(first_at)
+            self.loads.setdefault(fpm.name if fpm else None, ConfigLoads()).covers(first_at)
         text = b"\n".join(lines)
         present = [words for words in WORDS if words in text]
         for number in sorted({n for x in present for n, line in enumerate(lines) if x in line}):
@@ -67,7 +67,7 @@ class ErrorReader:
     def _add(self, message: Message, at: float, name: str, fpm: Fpm | None) -> None:
         if message.kind in (STARTED, FPM_STARTED):
             if at and (fpm or message.kind == STARTED):
-                self.loads.setdefault(fpm.name if fpm else None, Loads()).times.add(at)
+                self.loads.setdefault(fpm.name if fpm else None, ConfigLoads()).times.add(at)
             return
         key = message._replace(limit=None, pool=self._pool_key(message.pool, fpm))
         if not 0 < at < self._since and (key in self._seen or len(self._seen) < _MAX_KINDS):
@@ -81,7 +81,7 @@ class ErrorReader:
         masters = [fpm.name] if fpm else self._masters.get(pool, [])
         return f"{masters[0]}/{pool}" if len(masters) == 1 else pool
 
-    def hits(self, changes: Changes) -> Iterator[LimitHit]:
+    def hits(self, changes: ChangeTimes) -> Iterator[LimitHit]:
         """The most recent first."""
         for message, seen in sorted(self._seen.items(), key=lambda entry: -entry[1].last_at):
             changed_at = changes.affecting(message.kind, message.pool) or 0.0

@@ -16,7 +16,7 @@ _LINES = 5_000
 _STREAMS = ("/dev/stderr", "/dev/stdout", "/proc/self/fd/")
 
 
-class Journal(NamedTuple):
+class SystemdJournal(NamedTuple):
     name: str
     lines: list[bytes]
     fpm: Optional[Fpm]
@@ -25,7 +25,7 @@ class Journal(NamedTuple):
 
 def read_journals(
     host: Host, facts: Facts, since: float, unread: list[Unknown]
-) -> Iterator[Journal]:
+) -> Iterator[SystemdJournal]:
     running = facts.system.systemd is True and host.live
     wanted: list[tuple[str, list[str], Fpm | None]] = []
     services = [("Apache", main_error_log(facts.servers), facts.apache.unit, None)]
@@ -50,4 +50,4 @@ def read_journals(
                 unread.append(Unknown(f"cannot read {name}", "run as root"))
             continue
         lines = [line for line in encode(output.stdout).split(b"\n") if line[:1].isdigit()]
-        yield Journal(name, lines[::-1], fpm, len(lines) < _LINES)
+        yield SystemdJournal(name, lines[::-1], fpm, len(lines) < _LINES)

@@ -6,7 +6,7 @@ import re
 from datetime import tzinfo
 from typing import NamedTuple, Optional
 
-from tuner.model.log_format import CLIENT_MARK
+from tuner.httpd.semantics.log_format import CLIENT_MARK
 from tuner.probe.logs.clock import instant
 
 STARTED, FPM_STARTED = "started", "fpm-started"

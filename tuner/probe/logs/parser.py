@@ -11,7 +11,7 @@ from operator import add, itemgetter, mul, sub
 from typing import NamedTuple, Optional
 
 from tuner.host.base import encode
-from tuner.model.log_format import Field, Item, split_format
+from tuner.httpd.semantics.log_format import Field, Item, split_format
 from tuner.probe.logs.clock import CLF, LATEST_AT, Memo, time_pattern, time_reader
 from tuner.probe.logs.paths import MAX_PATH_BYTES
 
@@ -58,7 +58,7 @@ class _Time(NamedTuple):
     layout: str  # For strftime, or one of httpd's own words such as "msec".
 
 
-class Parser:
+class AccessLogParser:
     """Raises ValueError for a format that httpd would refuse, or that is of no use."""
 
     def __init__(self, text: str, zone: tzinfo) -> None:
@@ -139,7 +139,7 @@ class Parser:
         )
 
 
-class _Clock(NamedTuple):
+class _TimeFields(NamedTuple):
     fields: list[int]
     read: Callable[[bytes], Optional[float]]
     step_us: int
@@ -153,12 +153,12 @@ def _time_of(field: Field) -> _Time:
     return _Time(moment == "end", layout or CLF)
 
 
-def _clock(layouts: dict[int, str], zone: tzinfo) -> _Clock | None:
+def _clock(layouts: dict[int, str], zone: tzinfo) -> _TimeFields | None:
     """The finest reading that these time fields give together."""
     fields = {layout: index for index, layout in layouts.items()}
     for name in ("usec", "msec"):
         if name in fields:
-            return _Clock([fields[name]], _epoch_reader(name), _EPOCH_UNITS_US[name])
+            return _TimeFields([fields[name]], _epoch_reader(name), _EPOCH_UNITS_US[name])
     pieces = [x for x in fields if x not in _FRACTION_DIGITS]
     pieces = next(([x] for x in ("sec", CLF) if x in fields), pieces)
     read = _epoch_reader("sec") if pieces == ["sec"] else time_reader("\n".join(pieces), zone)
@@ -167,8 +167,8 @@ def _clock(layouts: dict[int, str], zone: tzinfo) -> _Clock | None:
     used = [fields[x] for x in pieces]
     for name in ("usec_frac", "msec_frac"):
         if name in fields:
-            return _Clock(used, read, 10 ** (6 - _FRACTION_DIGITS[name]), fields[name])
-    return _Clock(used, read, MICROSECONDS)
+            return _TimeFields(used, read, 10 ** (6 - _FRACTION_DIGITS[name]), fields[name])
+    return _TimeFields(used, read, MICROSECONDS)
 
 
 def _epoch_reader(name: str) -> Callable[[bytes], Optional[float]]:

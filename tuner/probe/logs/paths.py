@@ -42,35 +42,37 @@ _PRIVATE = re.compile(
 _PLAIN = re.compile(rb"(?:/[a-z_.-]{1,23}\d?)*/?").fullmatch  # Most paths: nothing to look for.
 
 
-class Page(NamedTuple):
+class RequestPath(NamedTuple):
     path: str
     dynamic: bool
 
 
-def page_of(raw: bytes) -> Page:
+def request_path(raw: bytes) -> RequestPath:
     """Without parameters, and with `*` for each segment that could be a token or an identity."""
     path = raw.partition(b";")[0].partition(b"#")[0]
     if not path.startswith(b"/"):
         origin = _ORIGIN.match(path)
         if origin is None:
-            return Page(NO_PATH, False)
+            return RequestPath(NO_PATH, False)
         path = path[origin.end() :] or b"/"
     dynamic = path.rpartition(b".")[2].lower() not in _STATIC or bool(_SCRIPT.search(path))
     masked = path if _PLAIN(path) else _PRIVATE.sub(b"*", path)
-    return Page(masked.decode("utf-8", "backslashreplace"), dynamic)
+    return RequestPath(masked.decode("utf-8", "backslashreplace"), dynamic)
 
 
-def handled_by(page: Page, handler: bytes) -> Page:
-    return Page(page.path, bool(_DYNAMIC_HANDLER.search(handler)))
+def handled_by(page: RequestPath, handler: bytes) -> RequestPath:
+    return RequestPath(page.path, bool(_DYNAMIC_HANDLER.search(handler)))
 
 
 class PathTally:
     """Exact up to `_TRACKED` paths. Beyond that, a count may miss a path's early requests."""
 
     def __init__(self) -> None:
-        self._pages: dict[Page, list[int]] = {}  # Requests, timed ones, total and longest in µs.
+        self._pages: dict[
+            RequestPath, list[int]
+        ] = {}  # Requests, timed ones, total and longest in µs.
 
-    def add(self, pages: Sequence[Page], durations_us: Sequence[int] | None) -> None:
+    def add(self, pages: Sequence[RequestPath], durations_us: Sequence[int] | None) -> None:
         known = self._pages
         if durations_us is None:
             for page in pages:
@@ -93,15 +95,15 @@ class PathTally:
         stats = [_stat(*entry) for entry in self._slowest(SHOWN)]
         return tuple(sorted(stats, key=lambda stat: -(stat.mean_s or 0)))
 
-    def _busiest(self, count: int) -> list[tuple[Page, list[int]]]:
+    def _busiest(self, count: int) -> list[tuple[RequestPath, list[int]]]:
         return heapq.nlargest(count, self._pages.items(), key=lambda entry: entry[1][0])
 
-    def _slowest(self, count: int) -> list[tuple[Page, list[int]]]:
+    def _slowest(self, count: int) -> list[tuple[RequestPath, list[int]]]:
         timed = [x for x in self._pages.items() if x[1][2] and x[0].path != NO_PATH]
         return heapq.nlargest(count, timed, key=lambda x: x[1][2] / max(1, x[1][1] / _REPEATED))
 
 
-def _stat(page: Page, sums: list[int]) -> PathStat:
+def _stat(page: RequestPath, sums: list[int]) -> PathStat:
     requests, timed, total_us, most_us = sums
     times = (round(total_us / timed) / 1e6, most_us / 1e6) if timed else ()
     return PathStat(page.path, requests, page.dynamic, *times)

@@ -6,7 +6,7 @@ import re
 import statistics
 from collections.abc import Sequence
 
-from tuner.model.log_format import COMBINED, COMMON
+from tuner.httpd.semantics.log_format import COMBINED, COMMON
 
 NICKNAMES = {
     "common": COMMON,

@@ -12,10 +12,10 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from tuner.host.base import Host, Stat
-from tuner.model.servers import Servers
+from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.model.units import KIB
 from tuner.model.unknown import Unknown
-from tuner.probe.logs.stream import Part
+from tuner.probe.logs.stream import LogPart
 
 WINDOW_S = 7 * 86400  # A week holds every weekday's peak.
 
@@ -43,7 +43,7 @@ class LogFile(NamedTuple):
 Log = Sequence[LogFile]  # Newest first.
 
 
-def written_path(servers: Servers, target: str) -> str | None:
+def written_path(servers: VirtualHosts, target: str) -> str | None:
     """Where a log directive's lines end up, perhaps with strftime fields; None if not a file."""
     if "${" in target or target.partition(":")[0].lower() in ("", "syslog", "journald"):
         return None
@@ -63,7 +63,7 @@ def written_path(servers: Servers, target: str) -> str | None:
     return None
 
 
-class Finder:
+class LogFinder:
     """Lists each directory once, however many logs share it."""
 
     def __init__(self, host: Host, unread: list[Unknown]) -> None:
@@ -139,11 +139,11 @@ def _age(file: LogFile, written: str) -> tuple[bool, int, float]:
     return file.path != written, int(number[1]) if number else 0, -file.modified_at
 
 
-def everything(host: Host, log: Log, since: float = 0) -> list[Part]:
+def everything(host: Host, log: Log, since: float = 0) -> list[LogPart]:
     return [_part(host, file) for file in reversed(log) if file.modified_at >= since]
 
 
-def recent(host: Host, logs: Sequence[Log], budget_bytes: int) -> tuple[list[list[Part]], bool]:
+def recent(host: Host, logs: Sequence[Log], budget_bytes: int) -> tuple[list[list[LogPart]], bool]:
     """The end of each log, and whether that is all of them.
 
     Each gets a share in proportion to its size, so that all reach about equally far back.
@@ -166,8 +166,8 @@ def recent(host: Host, logs: Sequence[Log], budget_bytes: int) -> tuple[list[lis
     return ends, whole
 
 
-def _end(host: Host, log: Log, left_bytes: int) -> list[Part]:
-    parts: list[Part] = []
+def _end(host: Host, log: Log, left_bytes: int) -> list[LogPart]:
+    parts: list[LogPart] = []
     for file in log:
         packed = file.path.endswith(_PACKED)
         if left_bytes <= 0 or (packed and parts and file.unpacked_bytes > left_bytes):
@@ -179,5 +179,5 @@ def _end(host: Host, log: Log, left_bytes: int) -> list[Part]:
     return parts
 
 
-def _part(host: Host, file: LogFile) -> Part:
-    return Part(file.path, partial(host.open_log, file.path), file.size_bytes)
+def _part(host: Host, file: LogFile) -> LogPart:
+    return LogPart(file.path, partial(host.open_log, file.path), file.size_bytes)

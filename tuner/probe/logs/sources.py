@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple, Optional
 
-from tuner.model.access_logs import AccessLog, access_logs
+from tuner.httpd.semantics.access_logs import AccessLog, access_logs
+from tuner.httpd.semantics.log_format import letters_of
+from tuner.httpd.semantics.virtual_hosts import VirtualHost, VirtualHosts
 from tuner.model.facts import Facts
-from tuner.model.log_format import letters_of
 from tuner.model.php import Fpm
-from tuner.model.servers import Server, Servers
 from tuner.model.unknown import Unknown, known
-from tuner.probe.logs.rotation import Finder, Log, written_path
+from tuner.probe.logs.rotation import Log, LogFinder, written_path
 
 _DEFAULT_ERROR_LOG = "logs/error_log"
 
 
 @dataclass
-class AccessFiles:
+class AccessLogFiles:
     """One log, and every directive that writes to it."""
 
     files: Log
@@ -34,11 +34,11 @@ class AccessFiles:
         return max(_worth(writer.format) for writer in self.writers)
 
     @property
-    def servers(self) -> list[tuple[Server, str]]:
+    def servers(self) -> list[tuple[VirtualHost, str]]:
         return [(server, x.condition) for x in self.writers for server in x.servers]
 
 
-class ErrorFiles(NamedTuple):
+class ErrorLogFiles(NamedTuple):
     files: Log
     main: bool  # The parent process writes here, so it holds the limits of the whole server.
     fpm: Optional[Fpm] = None
@@ -50,9 +50,11 @@ def _worth(text: str) -> tuple[bool, ...]:
     return tuple(not letters.isdisjoint(x) for x in ("t", "DT", "D", "s", "rU", "bBO"))
 
 
-def find_access_logs(servers: Servers, finder: Finder, unread: list[Unknown]) -> list[AccessFiles]:
+def find_access_logs(
+    servers: VirtualHosts, finder: LogFinder, unread: list[Unknown]
+) -> list[AccessLogFiles]:
     by_path: dict[str, Log] = {}
-    by_file: dict[tuple[int, int], AccessFiles] = {}
+    by_file: dict[tuple[int, int], AccessLogFiles] = {}
     for log in access_logs(servers):
         path = written_path(servers, log.target)
         if path is None:
@@ -63,22 +65,22 @@ def find_access_logs(servers: Servers, finder: Finder, unread: list[Unknown]) ->
         if path not in by_path:
             by_path[path] = finder.files(path)
         if files := by_path[path]:
-            by_file.setdefault(files[0].identity, AccessFiles(files)).writers.append(log)
+            by_file.setdefault(files[0].identity, AccessLogFiles(files)).writers.append(log)
     return list(by_file.values())
 
 
-def without_repeats(logs: Sequence[AccessFiles]) -> list[AccessFiles]:
+def without_repeats(logs: Sequence[AccessLogFiles]) -> list[AccessLogFiles]:
     """The logs that cover the most servers, with durations where there is a choice."""
     dated = [log for log in logs if log.worth[0]]
     written = [server for log in dated for writer in log.writers for server in writer.servers]
     if len(set(written)) == len(written):
         return dated
 
-    def complete(log: AccessFiles) -> tuple[bool, bool]:
+    def complete(log: AccessLogFiles) -> tuple[bool, bool]:
         conditions = [writer.condition for writer in log.writers]
         return not any(conditions), all("=!" in x for x in conditions)
 
-    def merit(choice: list[AccessFiles]) -> tuple[int, int]:
+    def merit(choice: list[AccessLogFiles]) -> tuple[int, int]:
         covered = {server for log in choice for server, _ in log.servers}
         return len(covered), sum(len(log.servers) for log in choice if log.worth[1])
 
@@ -88,9 +90,9 @@ def without_repeats(logs: Sequence[AccessFiles]) -> list[AccessFiles]:
 
 
 def _disjoint(
-    logs: Sequence[AccessFiles], rank: Callable[[AccessFiles], tuple[object, ...]]
-) -> list[AccessFiles]:
-    taken: dict[Server, set[str]] = {}
+    logs: Sequence[AccessLogFiles], rank: Callable[[AccessLogFiles], tuple[object, ...]]
+) -> list[AccessLogFiles]:
+    taken: dict[VirtualHost, set[str]] = {}
     chosen = []
     for log in sorted(logs, key=rank, reverse=True):
         if not any(_overlap(x, y) for server, x in log.servers for y in taken.get(server, ())):
@@ -109,7 +111,7 @@ def _overlap(one: str, other: str) -> bool:
     return "=!" in one or "=!" in other  # "All but some" holds most of any other selection.
 
 
-def find_error_logs(facts: Facts, finder: Finder) -> Iterator[ErrorFiles]:
+def find_error_logs(facts: Facts, finder: LogFinder) -> Iterator[ErrorLogFiles]:
     servers = facts.servers
     targets = [main_error_log(servers)]
     targets += (x.directive.args[0] for x in servers.find("ErrorLog") if x.directive.args)
@@ -120,10 +122,10 @@ def find_error_logs(facts: Facts, finder: Finder) -> Iterator[ErrorFiles]:
         files = finder.files(path) if path else ()
         if files and files[0].identity not in seen:
             seen.add(files[0].identity)
-            yield ErrorFiles(files, main, fpm)
+            yield ErrorLogFiles(files, main, fpm)
 
 
-def main_error_log(servers: Servers) -> str:
+def main_error_log(servers: VirtualHosts) -> str:
     lines = [line for line in servers.main.own("errorlog") if line.args]
     return lines[-1].args[0] if lines else _DEFAULT_ERROR_LOG
 

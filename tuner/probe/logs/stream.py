@@ -19,7 +19,7 @@ _OTHER_PACKERS = {b"BZh9": "bzcat", b"\xfd7zX": "xzcat", b"\x28\xb5\x2f\xfd": "z
 _BROKEN = b"?"  # Stands for a line that is too long to keep.
 
 
-class Part(NamedTuple):
+class LogPart(NamedTuple):
     """A file, or its end."""
 
     name: str
@@ -30,7 +30,7 @@ class Part(NamedTuple):
 
 
 @dataclass
-class Reading:
+class LogReading:
     """What is shared by the streams of one run."""
 
     progress: Callable[[int], None] = lambda size_bytes: None
@@ -38,7 +38,7 @@ class Reading:
     opened: set[str] = field(default_factory=set)
     cut_short: bool = False
 
-    def lines(self, part: Part, chunk_bytes: int = CHUNK_BYTES) -> Iterator[list[bytes]]:
+    def lines(self, part: LogPart, chunk_bytes: int = CHUNK_BYTES) -> Iterator[list[bytes]]:
         stream = part.open()
         if isinstance(stream, Unknown):
             self.unread.append(stream)
@@ -51,7 +51,7 @@ class Reading:
                 except OSError as error:
                     self.unread.append(Unknown(f"cannot read {part.name}: {error.strerror}"))
 
-    def _limited(self, chunks: Iterable[bytes], part: Part) -> Iterator[bytes]:
+    def _limited(self, chunks: Iterable[bytes], part: LogPart) -> Iterator[bytes]:
         left = part.limit_bytes
         for chunk in chunks:
             if left is not None and (left := left - len(chunk)) < 0:
@@ -60,7 +60,7 @@ class Reading:
                 return
             yield chunk
 
-    def _chunks(self, part: Part, stream: BinaryIO, chunk_bytes: int) -> Iterator[bytes]:
+    def _chunks(self, part: LogPart, stream: BinaryIO, chunk_bytes: int) -> Iterator[bytes]:
         def read() -> bytes:
             data = stream.read(chunk_bytes)
             self.progress(len(data))

@@ -13,7 +13,7 @@ from tuner.model.traffic import Percentiles, Traffic
 from tuner.probe.logs.clock import Memo
 from tuner.probe.logs.concurrency import Concurrency
 from tuner.probe.logs.parser import MICROSECONDS, Batch
-from tuner.probe.logs.paths import PathTally, handled_by, page_of
+from tuner.probe.logs.paths import PathTally, handled_by, request_path
 from tuner.probe.logs.timeline import Timeline
 
 _NO_BODY = {b"-": b"0"}
@@ -57,7 +57,7 @@ class Tally:
         self._first_at, self._last_at = math.inf, 0.0
         self._statuses: Counter[bytes] = Counter()
         self._sizes, self._durations = Distribution(), Distribution()
-        self._page_of = Memo(page_of).__getitem__
+        self._page_of = Memo(request_path).__getitem__
         self._paths = PathTally()
         self._timeline = Timeline()
         self.seconds: dict[int, tuple[int, int]] = {}  # The last hours, once `traffic` has run.

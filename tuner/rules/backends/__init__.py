@@ -1,1 +1,1 @@
-"""Rules about what stands behind, beside and in front of Apache."""
+"""Rules on the servers behind, beside and in front of Apache."""

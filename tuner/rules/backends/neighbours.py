@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from tuner.budget.demand import SPARE_DATABASE_CONNECTIONS
 from tuner.model.budget import Basis
 from tuner.model.finding import Finding, Severity
-from tuner.model.process import Neighbour
+from tuner.model.neighbours import Neighbour
 from tuner.model.units import format_size
 from tuner.model.unknown import Unknown, known, need
 from tuner.pools.apache import apache_cgroup
-from tuner.rules.backends.common import allocations, machine
 from tuner.rules.base import BOOK, EC2_STUDY, Context, Results, rule
+from tuner.rules.worker_counts import allocations, machine
+from tuner.sizing.demand import SPARE_DATABASE_CONNECTIONS
 
 OVERSIZED_SHARE = 0.75  # What guides give a database that has a machine to itself.
 LARGE_SHARE = 0.25

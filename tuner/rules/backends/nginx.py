@@ -18,8 +18,8 @@ from tuner.model.nginx import (
 from tuner.model.setting import Origin, Setting
 from tuner.model.units import counted
 from tuner.model.unknown import NOT_PROBED, Unknown, known, need
-from tuner.rules.backends.common import by_hand
 from tuner.rules.base import BOOK, HTTPD, Context, Results, rule
+from tuner.rules.changes import change_by_hand
 
 CONNECTIONS_PER_REQUEST = 2  # The client's, and the one to Apache.
 FILES_PER_CONNECTION = 2  # Its socket, and a file to serve or to buffer in.
@@ -46,11 +46,11 @@ def _change(
     nginx = known(ctx.facts.nginx)
     file = setting.origin.file if setting.origin else file or (nginx.main_file if nginx else "")
     if owner := ctx.facts.managed.get(file):
-        return by_hand(
+        return change_by_hand(
             "nginx", setting, value, f"{file} is managed by {owner}: set it there", scope
         )
     where = f"edit {setting.name}" if setting.origin else f"add {setting.name} {value}; to {block}"
-    return by_hand("nginx", setting, value, f"{where}, {_THEN}", scope)
+    return change_by_hand("nginx", setting, value, f"{where}, {_THEN}", scope)
 
 
 def _steps(ctx: Context, places: Iterable[Origin], *edits: str) -> tuple[str, ...]:

@@ -6,15 +6,15 @@ import math
 from collections import defaultdict
 from dataclasses import replace
 
+from tuner.httpd.semantics.tunables import atoi
 from tuner.model.change import AtLeast, Change
 from tuner.model.finding import Finding, Severity
-from tuner.model.tunables import atoi
 from tuner.model.unknown import Unknown, known, need
 from tuner.pools.fpm_routes import PoolUse
-from tuner.rules.backends.common import allocations, pool_children
+from tuner.rules.apache.serving import http2_threads
 from tuner.rules.backends.proxy_workers import (
-    Route,
-    Worker,
+    ProxyRoute,
+    ProxyWorker,
     fastcgi_routes,
     line_origin,
     parameter_change,
@@ -22,7 +22,7 @@ from tuner.rules.backends.proxy_workers import (
 )
 from tuner.rules.base import BOOK, HTTPD, IRIS, PHP, Context, Results, rule
 from tuner.rules.changes import apache_change
-from tuner.rules.serving import http2_threads
+from tuner.rules.worker_counts import allocations, pool_children
 
 ACQUIRE_MS = 3000  # Rides out a burst, and frees the thread well before a client gives up.
 TTL_S = 4  # Under the 5 s after which Apache and Node.js close an idle connection.
@@ -43,7 +43,7 @@ def _processes(ctx: Context) -> int:
     return math.ceil(ctx.workers / ctx.threads)
 
 
-def _connections(ctx: Context, worker: Worker) -> int:
+def _connections(ctx: Context, worker: ProxyWorker) -> int:
     """The most that all of Apache's processes keep open through this worker."""
     threads, total = _at_once(ctx)
     return min(total, _processes(ctx) * min(worker.number("max") or threads, threads))
@@ -66,7 +66,7 @@ def fpm_connection_reuse(ctx: Context) -> Results:
     Reuse is safe only where processes times `max`, over all the workers that lead to a pool, is no
     more than `pm.max_children`. Otherwise tuner turns it off.
     """
-    by_pool: dict[str, dict[int, Worker]] = defaultdict(dict)
+    by_pool: dict[str, dict[int, ProxyWorker]] = defaultdict(dict)
     uses = {}
     for route, use in fastcgi_routes(ctx.facts):
         if route.worker and route.worker.reuses and use:
@@ -130,7 +130,7 @@ def proxy_pool(ctx: Context) -> Results:
             )
 
 
-def _check_max(ctx: Context, worker: Worker, most: int) -> Results:
+def _check_max(ctx: Context, worker: ProxyWorker, most: int) -> Results:
     threads, total = _at_once(ctx)
     evidence = (line_origin(worker.parameters["max"].line),)
     if most < total and (most > threads or threads == 1):
@@ -203,7 +203,7 @@ def proxy_timeout(ctx: Context) -> Results:
             )
 
 
-def _wait_s(route: Route) -> int | Unknown:
+def _wait_s(route: ProxyRoute) -> int | Unknown:
     if route.worker and route.worker.number("timeout"):
         return route.worker.number("timeout")
     own = route.server.setting("ProxyTimeout").effective
@@ -221,7 +221,7 @@ def _php_limits_s(use: PoolUse) -> dict[str, int] | None:
     return {each.name: need(each.number) for each in settings if need(each.number) > 0}
 
 
-def _longer_wait(route: Route, seconds: int) -> Change:
+def _longer_wait(route: ProxyRoute, seconds: int) -> Change:
     reason = "As long as PHP lets a script run."
     if route.worker and (own := route.worker.parameters.get("timeout")):
         return parameter_change(own, str(seconds), reason, "edit that parameter")

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+from tuner.httpd.semantics.tunables import atoi
+from tuner.httpd.semantics.virtual_hosts import FoundDirective, VirtualHost, VirtualHosts
 from tuner.model.change import Activation, Change, Exactly, Target
 from tuner.model.config import Directive, at_least
 from tuner.model.facts import Facts
 from tuner.model.secrecy import without_login
-from tuner.model.servers import Found, Server, Servers
 from tuner.model.setting import Origin, Setting
-from tuner.model.tunables import atoi
 from tuner.model.unknown import known
 from tuner.pools.fpm_routes import PoolUse, pool_uses, socket_name
 
@@ -27,7 +27,7 @@ _REUSE_SWITCHES = ("enablereuse", "disablereuse")
 _MATCHES_SUBSTITUTIONS_SINCE = (2, 4, 47)
 
 
-class Url(NamedTuple):
+class BackendUrl(NamedTuple):
     socket: str  # Empty for TCP.
     scheme: str
     authority: str  # Without credentials.
@@ -45,11 +45,11 @@ class Parameter(NamedTuple):
 
 
 @dataclass
-class Worker:
+class ProxyWorker:
     """One pool of connections in each Apache process."""
 
-    url: Url
-    server: Server
+    url: BackendUrl
+    server: VirtualHost
     line: Directive
     # enablereuse and disablereuse are one switch, kept under "reuse".
     parameters: dict[str, Parameter] = field(default_factory=dict)
@@ -65,21 +65,23 @@ class Worker:
         return atoi(self.parameters[name].value) if name in self.parameters else 0
 
 
-class Route(NamedTuple):
+class ProxyRoute(NamedTuple):
     """A line that sends requests to a backend."""
 
-    url: Url
-    server: Server
+    url: BackendUrl
+    server: VirtualHost
     line: Directive
-    worker: Worker | None  # None for the generic one, which has no parameters and reuses nothing.
+    worker: (
+        ProxyWorker | None
+    )  # None for the generic one, which has no parameters and reuses nothing.
 
 
 @lru_cache(maxsize=1)  # Four rules ask, and there may be 10,000 virtual hosts.
-def proxy_routes(servers: Servers) -> tuple[Route, ...]:
+def proxy_routes(servers: VirtualHosts) -> tuple[ProxyRoute, ...]:
     return tuple(_Proxying(servers).routes) if servers.config.has_module("proxy") else ()
 
 
-def fastcgi_routes(facts: Facts) -> Iterator[tuple[Route, PoolUse | None]]:
+def fastcgi_routes(facts: Facts) -> Iterator[tuple[ProxyRoute, PoolUse | None]]:
     """Each with its pool, if that is on this host."""
     routes = [route for route in proxy_routes(facts.servers) if route.url.scheme == "fcgi"]
     pools = _by_address(pool_uses(facts)) if routes else {}
@@ -90,10 +92,10 @@ def fastcgi_routes(facts: Facts) -> Iterator[tuple[Route, PoolUse | None]]:
 
 
 class _Proxying:
-    def __init__(self, servers: Servers) -> None:
+    def __init__(self, servers: VirtualHosts) -> None:
         self._servers = servers
-        self._by_host: dict[tuple[Server, str, str], list[Worker]] = defaultdict(list)
-        self.routes: list[Route] = []
+        self._by_host: dict[tuple[VirtualHost, str, str], list[ProxyWorker]] = defaultdict(list)
+        self.routes: list[ProxyRoute] = []
         for found in servers.find(*_DEFINING):
             self._define(found)
         for found in servers.find("SetHandler", "AddHandler"):
@@ -101,7 +103,7 @@ class _Proxying:
             if text.lower().startswith("proxy:") and (url := _url(text)):
                 self.routes.extend(self._handler_routes(found, url))
 
-    def _define(self, found: Found) -> None:
+    def _define(self, found: FoundDirective) -> None:
         line, args = found.directive, found.directive.args
         at = next((n for n, arg in enumerate(args[:2]) if _url(arg)), None)
         around = found.sections[-1].args[:1] if found.sections and line.name == "proxyset" else ()
@@ -114,11 +116,11 @@ class _Proxying:
             return
         version = self._servers.config.version
         if "$" in url.path and not at_least(version, _MATCHES_SUBSTITUTIONS_SINCE):
-            self.routes.append(Route(url, found.server, line, None))
+            self.routes.append(ProxyRoute(url, found.server, line, None))
             return
         worker = self._worker(found.server, url)
         if worker is None:
-            worker = Worker(url, found.server, line)
+            worker = ProxyWorker(url, found.server, line)
             self._by_host[found.server, url.scheme, url.authority].append(worker)
         elif sends:  # httpd shares the earlier worker, and ignores this line's parameters.
             pairs = []
@@ -129,20 +131,20 @@ class _Proxying:
             if not (earlier and found.sections and earlier.line is found.sections[-1]):
                 worker.parameters[key] = Parameter(name.lower(), value, line)
         if sends:
-            self.routes.append(Route(url, found.server, line, worker))
+            self.routes.append(ProxyRoute(url, found.server, line, worker))
 
-    def _handler_routes(self, found: Found, url: Url) -> Iterator[Route]:
+    def _handler_routes(self, found: FoundDirective, url: BackendUrl) -> Iterator[ProxyRoute]:
         """Virtual hosts inherit the main server's handlers, and its workers."""
         servers, line = self._servers, found.directive
         url = url._replace(path=url.path or "/")  # The script's path follows.
         shared = self._worker(servers.main, url)
-        yield Route(url, found.server, line, shared or self._worker(found.server, url))
+        yield ProxyRoute(url, found.server, line, shared or self._worker(found.server, url))
         if found.server.section is None and shared is None:
             for server in servers.vhosts:
                 if (worker := self._worker(server, url)) and not worker.url.socket:
-                    yield Route(url, server, line, worker)
+                    yield ProxyRoute(url, server, line, worker)
 
-    def _worker(self, server: Server, url: Url) -> Worker | None:
+    def _worker(self, server: VirtualHost, url: BackendUrl) -> ProxyWorker | None:
         workers = self._by_host.get((server, url.scheme, url.authority), ())
         matching = (each for each in workers if url.path.startswith(each.url.path))
         return max(matching, key=lambda each: len(each.url.path), default=None)
@@ -161,11 +163,11 @@ def parameter_change(parameter: Parameter, value: str, reason: str, by_hand: str
 
 
 @lru_cache(maxsize=4096)
-def _url(text: str) -> Url | None:
+def _url(text: str) -> BackendUrl | None:
     match = _URL.match(without_login(text))
     if match is None or match[2].lower() == "balancer":
         return None
-    return Url(match[1] or "", match[2].lower(), match[3].lower(), match[4])
+    return BackendUrl(match[1] or "", match[2].lower(), match[3].lower(), match[4])
 
 
 def _by_address(uses: Sequence[PoolUse]) -> dict[str, PoolUse]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from tuner.httpd.semantics.virtual_hosts import VirtualHost
 from tuner.model.finding import Finding, Severity
 from tuner.model.htaccess import AccessScan
-from tuner.model.servers import Server
 from tuner.model.setting import Origin
 from tuner.model.units import counted
 from tuner.model.unknown import CannotCheckError, need
@@ -14,7 +14,7 @@ from tuner.rules.base import BOOK, HEANET, HTTPD, Context, Results, rule
 from tuner.rules.htaccess.copying import BlockedError
 from tuner.rules.htaccess.overrides import overrides_of
 from tuner.rules.htaccess.sites import parent_of, served_directories
-from tuner.rules.htaccess.trees import Mover
+from tuner.rules.htaccess.trees import TreeMover
 
 # Every tree is checked. But without --risky no move is planned, so only this many are worked out.
 MOST_TREES_SHOWN = 200
@@ -72,10 +72,10 @@ class _Trees:
     """Takes the outermost tree that can move whole. If it cannot, those in it get a turn."""
 
     def __init__(self, ctx: Context) -> None:
-        self._mover = Mover(ctx)
+        self._mover = TreeMover(ctx)
         self._main = ctx.servers.main
         self._served = served_directories(ctx.servers)
-        self._moved: dict[str, set[Server]] = {}
+        self._moved: dict[str, set[VirtualHost]] = {}
         self.obstacles: dict[str, None] = {}
         self.evidence: dict[Origin, None] = {}
 
@@ -114,8 +114,8 @@ class _Trees:
                 self._moved.setdefault(root, set()).add(server)
                 yield Finding(TITLE, WHY, changes, risky=True)
 
-    def _moved_above(self, path: str) -> set[Server]:
-        moved: set[Server] = set()
+    def _moved_above(self, path: str) -> set[VirtualHost]:
+        moved: set[VirtualHost] = set()
         while self._moved and path != "/":
             path = parent_of(path)
             if path in self._moved:

@@ -12,14 +12,14 @@ from functools import partial
 from typing import NamedTuple
 
 from tuner.rules.htaccess import arguments
-from tuner.rules.htaccess.arguments import METHODS, Line
+from tuner.rules.htaccess.arguments import METHODS, DirectiveToCheck
 from tuner.rules.htaccess.syntax import is_text
 
-Check = Callable[[Line], bool]
+Check = Callable[[DirectiveToCheck], bool]
 ANY_CLASS = "authconfig fileinfo indexes limit options"
 
 
-class Allowed(NamedTuple):
+class AllowedDirective(NamedTuple):
     classes: frozenset[str]  # AllowOverride must name one of them.
     module: str
     module_in_2_2: str | None  # None where 2.2 lacks the directive.
@@ -32,19 +32,19 @@ def _like(pattern: str) -> Check:
     return lambda line: bool(re.fullmatch(expression, "\n".join(line.args), re.I | re.A))
 
 
-def _text(line: Line) -> bool:
+def _text(line: DirectiveToCheck) -> bool:
     return len(line.args) == 1 and bool(line.args[0]) and is_text(line.args[0])
 
 
-def _file_provider(line: Line) -> bool:
+def _file_provider(line: DirectiveToCheck) -> bool:
     return line.args == ("file",) and "authn_file" in line.modules
 
 
-def _methods(line: Line) -> bool:
+def _methods(line: DirectiveToCheck) -> bool:
     return bool(line.args) and all(re.fullmatch(METHODS, method) for method in line.args)
 
 
-def _rewrite_options(line: Line) -> bool:
+def _rewrite_options(line: DirectiveToCheck) -> bool:
     later = "|inheritbefore|allownoslash|inheritdown|inheritdownbefore|ignoreinherit|mergebase"
     return _like(f"(?:(?:inherit{later * line.since(8)})(?: |$))+")(line)
 
@@ -164,7 +164,7 @@ _TABLE: dict[tuple[str, str, str | None], dict[str, Check]] = {
 }
 
 ALLOWED = {
-    name: Allowed(frozenset(classes.split()), module, old_module, check)
+    name: AllowedDirective(frozenset(classes.split()), module, old_module, check)
     for (classes, module, old_module), checks in _TABLE.items()
     for names, check in checks.items()
     for name in names.split()

@@ -9,7 +9,7 @@ from tuner.model.config import Version, at_least
 from tuner.rules.htaccess.syntax import is_condition, is_network, is_regex, is_text
 
 
-class Line(NamedTuple):
+class DirectiveToCheck(NamedTuple):
     """One directive, and the server that is to read it."""
 
     args: tuple[str, ...]
@@ -66,7 +66,7 @@ def _rewrite_words(raw: str) -> tuple[str, str, list[str]] | None:
     return flags and (words[0], words[1], [flag.strip() for flag in flags[1].split(",")])
 
 
-def rewrite_rule(line: Line) -> bool:
+def rewrite_rule(line: DirectiveToCheck) -> bool:
     if not (words := _rewrite_words(line.raw)):
         return False
     pattern, _, flags = words
@@ -76,7 +76,7 @@ def rewrite_rule(line: Line) -> bool:
     )
 
 
-def rewrite_condition(line: Line) -> bool:
+def rewrite_condition(line: DirectiveToCheck) -> bool:
     if not (words := _rewrite_words(line.raw)):
         return False
     subject, pattern, flags = words[0], words[1].removeprefix("!"), set(words[2])
@@ -90,12 +90,12 @@ def rewrite_condition(line: Line) -> bool:
     return (len(pattern) > 1 and pattern[0] in "<>=") or is_regex(pattern)
 
 
-def header(line: Line) -> bool:
+def header(line: DirectiveToCheck) -> bool:
     timed = line.args[:1] and line.args[0].lower() in ("always", "onsuccess")
     return request_header(line._replace(args=line.args[1:]) if timed else line)
 
 
-def request_header(line: Line) -> bool:
+def request_header(line: DirectiveToCheck) -> bool:
     action = "".join(line.args[:1]).lower()
     counts = {"unset": 0, "set": 1, "add": 1, "append": 1, "merge": 1, "edit": 2}
     if line.since(7):
@@ -112,13 +112,13 @@ def request_header(line: Line) -> bool:
     )
 
 
-def _is_header_value(value: str, line: Line) -> bool:
+def _is_header_value(value: str, line: DirectiveToCheck) -> bool:
     if value.startswith("expr="):
         return line.since(10) and is_text(value[5:])
     return bool(_HEADER_FORMAT.fullmatch(value))
 
 
-def require(line: Line) -> bool:
+def require(line: DirectiveToCheck) -> bool:
     words = line.raw.split()
     kind, *rest = (words[1:] if words[:1] == ["not"] and line.modern else words) or [""]
     text = " ".join(rest)
@@ -141,7 +141,7 @@ def require(line: Line) -> bool:
     return valid and module in line.modules
 
 
-def allow_or_deny(line: Line) -> bool:
+def allow_or_deny(line: DirectiveToCheck) -> bool:
     return (
         len(line.args) > 1
         and line.args[0].lower() == "from"
@@ -152,7 +152,7 @@ def allow_or_deny(line: Line) -> bool:
     )
 
 
-def options(line: Line) -> bool:
+def options(line: DirectiveToCheck) -> bool:
     words = [word.lower() for word in line.args]
     rest = words[1:] if words[:1] in (["all"], ["none"]) else words
     signs = {word.startswith(("+", "-")) for word in rest}
@@ -160,7 +160,7 @@ def options(line: Line) -> bool:
     return bool(words) and len(signs) <= 1 and names <= {*OPTIONS, *MORE_OPTIONS}
 
 
-def redirect(line: Line, *, matching: bool = False) -> bool:
+def redirect(line: DirectiveToCheck, *, matching: bool = False) -> bool:
     args, status = line.args, "temp"
     if args and re.fullmatch(rf"permanent|temp|seeother|gone|{STATUS}", args[0], re.I):
         status, args = args[0].lower(), args[1:]
@@ -173,7 +173,7 @@ def redirect(line: Line, *, matching: bool = False) -> bool:
     return args[0].startswith("/") and all(map(_URL.fullmatch, args[1:]))
 
 
-def error_document(line: Line) -> bool:
+def error_document(line: DirectiveToCheck) -> bool:
     if len(line.args) != 2 or not re.fullmatch(STATUS, line.args[0]):
         return False
     status, target = line.args
@@ -181,38 +181,38 @@ def error_document(line: Line) -> bool:
     return bool(target) and is_text(target) and not warned_of
 
 
-def set_env_if(line: Line) -> bool:
+def set_env_if(line: DirectiveToCheck) -> bool:
     return len(line.args) > 2 and all(line.args) and all(map(is_regex, line.args[:2]))
 
 
-def browser_match(line: Line) -> bool:
+def browser_match(line: DirectiveToCheck) -> bool:
     return set_env_if(line._replace(args=("User-Agent", *line.args)))
 
 
-def set_env_if_expr(line: Line) -> bool:
+def set_env_if_expr(line: DirectiveToCheck) -> bool:
     return len(line.args) > 1 and all(line.args) and is_condition(line.args[0])
 
 
-def filter_by_type(line: Line) -> bool:
+def filter_by_type(line: DirectiveToCheck) -> bool:
     names = "".join(line.args[:1]).lower().split(";")
     return all(_FILTERS.get(name) in line.modules for name in names) and (
         len(line.args) > 1 and all(re.fullmatch(r"[\w.+-]+/[\w.+*-]+", x) for x in line.args[1:])
     )
 
 
-def files(line: Line) -> bool:
+def files(line: DirectiveToCheck) -> bool:
     if line.args[:1] == ("~",):
         return files_match(line._replace(args=line.args[1:]))
     return _is_one_word(line) and "/" not in line.args[0] and line.args[0].strip(".") != ""
 
 
-def files_match(line: Line) -> bool:
+def files_match(line: DirectiveToCheck) -> bool:
     return _is_one_word(line) and is_regex(line.args[0])
 
 
-def condition(line: Line) -> bool:
+def condition(line: DirectiveToCheck) -> bool:
     return _is_one_word(line) and is_condition(line.args[0])
 
 
-def _is_one_word(line: Line) -> bool:
+def _is_one_word(line: DirectiveToCheck) -> bool:
     return len(line.args) == 1 and bool(line.args[0])

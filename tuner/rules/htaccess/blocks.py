@@ -5,11 +5,11 @@ from __future__ import annotations
 import posixpath
 from dataclasses import replace
 
+from tuner.httpd.semantics.directories import directory_config
+from tuner.httpd.semantics.virtual_hosts import VirtualHost
 from tuner.model.change import Activation, Added, Change, NewDirective, Target
 from tuner.model.config import Directive
-from tuner.model.directories import directory_config
 from tuner.model.htaccess import AccessFile, Copy
-from tuner.model.servers import Server
 from tuner.model.setting import Origin, Setting
 from tuner.rules.changes import apache_change
 from tuner.rules.htaccess.copying import NEEDS_THE_HOST, BlockedError
@@ -17,7 +17,9 @@ from tuner.rules.htaccess.copying import NEEDS_THE_HOST, BlockedError
 NEW_COPY = "a new copy"
 
 
-def block_change(server: Server, path: str, current: Setting, added: Added, reason: str) -> Change:
+def block_change(
+    server: VirtualHost, path: str, current: Setting, added: Added, reason: str
+) -> Change:
     """Last among the server's sections for this path, as a per-directory file is merged."""
     if server.section is None:
         sections = directory_config(server, path).sections
@@ -29,7 +31,7 @@ def block_change(server: Server, path: str, current: Setting, added: Added, reas
 
 
 def copy_change(
-    server: Server, file: AccessFile, block: NewDirective | None, old: Directive | None = None
+    server: VirtualHost, file: AccessFile, block: NewDirective | None, old: Directive | None = None
 ) -> Change:
     """Adds a file's copy, or replaces the `old` one."""
     directory, name = posixpath.split(file.path)
@@ -47,7 +49,7 @@ def copy_change(
     return change if block else replace(change, by_hand=NEEDS_THE_HOST)
 
 
-def copy_in_effect(server: Server, file: AccessFile) -> tuple[Copy, Directive] | None:
+def copy_in_effect(server: VirtualHost, file: AccessFile) -> tuple[Copy, Directive] | None:
     """The copy that an earlier run made, and its section, if this server uses one."""
     if not file.copies:
         return None
@@ -56,5 +58,5 @@ def copy_in_effect(server: Server, file: AccessFile) -> tuple[Copy, Directive] |
     return pairs[-1] if pairs else None
 
 
-def _last_module(server: Server) -> int:
+def _last_module(server: VirtualHost) -> int:
     return max((line.order for line in server.servers.main.own("loadmodule")[-1:]), default=-1)

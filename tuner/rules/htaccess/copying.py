@@ -6,13 +6,13 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
+from tuner.httpd.semantics.patterns import resolve_path
 from tuner.model.change import NewDirective
 from tuner.model.config import Config, Directive, at_least
 from tuner.model.htaccess import CONDITIONALS, AccessFile, copy_note
-from tuner.model.patterns import resolve_path
 from tuner.model.unknown import Unknown
 from tuner.rules.htaccess.allowlist import ALLOWED
-from tuner.rules.htaccess.arguments import Line
+from tuner.rules.htaccess.arguments import DirectiveToCheck
 from tuner.rules.htaccess.permits import key_of, read_permit
 
 NEEDS_THE_HOST = "a snapshot lacks the text of .htaccess files, so run tuner on the host"
@@ -134,7 +134,7 @@ class _Copy:
             or (is_section and not text.endswith(">"))
             or len(text.encode("utf-8", "surrogateescape")) > _MOST_LINE_BYTES
             or not ALLOWED[key_of(line)].check(
-                Line(line.args, parts[2] or "", self._version, modules)
+                DirectiveToCheck(line.args, parts[2] or "", self._version, modules)
             )
         ):
             raise _blocked(line, "has arguments that tuner cannot vouch for")

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from tuner.httpd.semantics.directories import directory_config
+from tuner.httpd.semantics.patterns import regex, wildcard
+from tuner.httpd.semantics.virtual_hosts import VirtualHost
 from tuner.model.config import Directive
-from tuner.model.directories import directory_config
 from tuner.model.htaccess import CONDITIONALS, AccessFile
-from tuner.model.patterns import regex, wildcard
-from tuner.model.servers import Server
 from tuner.rules.htaccess.refusals import STATUSES, refuses, turns_away
 
 _FILES = ("files", "filesmatch")
@@ -27,15 +27,15 @@ class _Effect(NamedTuple):
     restricts: bool
 
 
-class Missing(NamedTuple):
+class MissingRules(NamedTuple):
     access: Sequence[Directive] = ()  # Rules that keep somebody out.
     other: Sequence[Directive] = ()
     undecided: Sequence[Directive] = ()  # Access rules that a redirect or rewrite may stand in for.
 
 
 def missing_rules(
-    file: AccessFile, lines: Sequence[Directive], server: Server, url: str
-) -> Missing:
+    file: AccessFile, lines: Sequence[Directive], server: VirtualHost, url: str
+) -> MissingRules:
     """Of these lines of the file. `url` is the directory's."""
     config = directory_config(server, file.path.rpartition("/")[0] or "/")
     owners = dict.fromkeys((server.servers.main, server))
@@ -50,7 +50,7 @@ def missing_rules(
     held = _merged(scopes)
     refusing = {((), ("redirect", status)) for status in STATUSES}
     if ((), _DENY_ALL) in held or held & refusing or refuses(server, url):
-        return Missing()
+        return MissingRules()
     denied = [within[0] for within, meaning in held if meaning == _DENY_ALL and len(within) == 1]
     access, other, undecided = [], [], []
     for effect in _effects(list(_in_effect(lines, file)), (), file.refusing):
@@ -65,7 +65,7 @@ def missing_rules(
                 access.append(line)
         elif line.name not in _ACCESS and not _is_set(line, config.options, owners):
             other.append(line)
-    return Missing(access, other, undecided)
+    return MissingRules(access, other, undecided)
 
 
 def lifts_a_rule(section: Directive, earlier: Sequence[Directive]) -> bool:
@@ -175,7 +175,7 @@ def _covers(location: Directive, url: str) -> bool:
     return url.startswith(pattern.rstrip("/") + "/")
 
 
-def _is_set(line: Directive, options: frozenset[str], owners: Iterable[Server]) -> bool:
+def _is_set(line: Directive, options: frozenset[str], owners: Iterable[VirtualHost]) -> bool:
     if line.name == "options":
         words = [word.lower() for word in line.args]
         return all((word.lstrip("+-") in options) != word.startswith("-") for word in words)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import NamedTuple, Optional
 
+from tuner.httpd.semantics.directories import directory_config
+from tuner.httpd.semantics.tunables import setting_of
+from tuner.httpd.semantics.virtual_hosts import VirtualHost, VirtualHosts
 from tuner.model.config import Directive
-from tuner.model.directories import directory_config
-from tuner.model.servers import Server, Servers, setting_of
 from tuner.model.setting import Setting
 from tuner.model.unknown import need
 from tuner.rules.htaccess.permits import permit_words
@@ -20,13 +21,13 @@ class Grant(NamedTuple):
     """An AllowOverride or AllowOverrideList line in a Directory section."""
 
     line: Directive
-    server: Server
+    server: VirtualHost
     section: Directive
     path: str  # For a section with wildcards, the directory that holds all that it matches.
     exact: bool
 
 
-class State(NamedTuple):
+class OverrideState(NamedTuple):
     """What holds for one directory of one server."""
 
     allow_override: Setting
@@ -49,12 +50,12 @@ class State(NamedTuple):
 
 
 class Overrides:
-    def __init__(self, servers: Servers) -> None:
+    def __init__(self, servers: VirtualHosts) -> None:
         self._any_list = bool(servers.find("allowoverridelist"))
-        self._exact: dict[tuple[Server, str], list[Grant]] = {}
-        self._inexact: dict[Server, list[Grant]] = {}
+        self._exact: dict[tuple[VirtualHost, str], list[Grant]] = {}
+        self._inexact: dict[VirtualHost, list[Grant]] = {}
         self._plain = not (self._any_list or servers.config.gaps or servers.config.windows)
-        self._states: dict[int, State] = {}
+        self._states: dict[int, OverrideState] = {}
         self._uses: dict[tuple[str, int], int] = {}
         by_path: dict[str, list[Grant]] = {}
         for line, server, sections in servers.find(*NAMES):
@@ -76,24 +77,26 @@ class Overrides:
             and all(x.line.args == ("None",) for grants in by_path.values() for x in grants)
         )
 
-    def inexact(self, server: Server) -> list[Grant]:
+    def inexact(self, server: VirtualHost) -> list[Grant]:
         """The lines that bind this server from sections with wildcards."""
         own = self._inexact.get(server, [])
         return own + self._inexact.get(server.servers.main, []) if server.section else own
 
-    def state(self, server: Server, path: str) -> State:
+    def state(self, server: VirtualHost, path: str) -> OverrideState:
         if line := self._nearest_line(server, path):
             if line.order not in self._states:
-                self._states[line.order] = State(setting_of(line, NAMES[0]), None)
+                self._states[line.order] = OverrideState(setting_of(line, NAMES[0]), None)
             return self._states[line.order]
         config = directory_config(server, path)
-        return State(config.allow_override, config.allow_override_list if self._any_list else None)
+        return OverrideState(
+            config.allow_override, config.allow_override_list if self._any_list else None
+        )
 
-    def plainly_allows_all(self, server: Server, path: str) -> bool:
+    def plainly_allows_all(self, server: VirtualHost, path: str) -> bool:
         line = self._nearest_line(server, path)
         return line is not None and line.args == ("All",)
 
-    def _nearest_line(self, server: Server, path: str) -> Directive | None:
+    def _nearest_line(self, server: VirtualHost, path: str) -> Directive | None:
         """The line that wins, where that takes no merging. Thousands of hosts may ask."""
         main = server.servers.main
         if not self._plain or server in self._inexact or main in self._inexact:
@@ -104,7 +107,7 @@ class Overrides:
             path = parent_of(path)
         return grants[-1].line if grants[-1].line.args in (("All",), ("None",)) else None
 
-    def own(self, server: Server, path: str) -> list[Grant]:
+    def own(self, server: VirtualHost, path: str) -> list[Grant]:
         """This server's lines for exactly this directory."""
         return self._exact.get((server, path), [])
 
@@ -114,5 +117,5 @@ class Overrides:
 
 
 @lru_cache(maxsize=1)  # Three rules ask.
-def overrides_of(servers: Servers) -> Overrides:
+def overrides_of(servers: VirtualHosts) -> Overrides:
     return Overrides(servers)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from tuner.httpd.semantics.patterns import regex
+from tuner.httpd.semantics.virtual_hosts import VirtualHost
 from tuner.model.config import Directive
-from tuner.model.patterns import regex
-from tuner.model.servers import Server
 
 STATUSES = ("403", "404", "410", "gone")
 
@@ -28,7 +28,7 @@ class _Refusal(NamedTuple):
     negated: bool = False
 
 
-def refuses(server: Server, url: str, name: str | None = "") -> bool | None:
+def refuses(server: VirtualHost, url: str, name: str | None = "") -> bool | None:
     """None where that cannot be decided.
 
     `name` is one file's, empty for everything under `url`, or None for some files there.
@@ -52,7 +52,7 @@ def _refuses(refusal: _Refusal, url: str, name: str | None) -> bool | None:
 
 
 @lru_cache(maxsize=64)
-def _refusals(server: Server) -> tuple[_Refusal, ...]:
+def _refusals(server: VirtualHost) -> tuple[_Refusal, ...]:
     main = server.servers.main
     found = [
         refusal
@@ -84,7 +84,7 @@ def _flags(line: Directive) -> set[str]:
     return set("".join(line.args[2:]).lower().strip("[]").split(","))
 
 
-def _rewrites(server: Server) -> Iterator[_Refusal]:
+def _rewrites(server: VirtualHost) -> Iterator[_Refusal]:
     lines = sorted((*server.own("rewritecond"), *server.own("rewriterule")), key=lambda x: x.order)
     conditional = diverted = False
     for line in lines:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Generic, NamedTuple, TypeVar
 
-from tuner.model.servers import Found, Server, Servers
+from tuner.httpd.semantics.virtual_hosts import FoundDirective, VirtualHost, VirtualHosts
 
 T = TypeVar("T")
 _WILDCARD_OR_VARIABLE = re.compile(r"[*?\[]|\$\{")
@@ -17,8 +17,8 @@ _MOST_HEIRS = 100
 _HOST_NAME_PART = re.compile("%")  # In a VirtualDocumentRoot.
 
 
-class Served(NamedTuple):
-    server: Server
+class ServedDirectory(NamedTuple):
+    server: VirtualHost
     url: str  # Without a final slash.
     directory: str
 
@@ -69,9 +69,9 @@ def fixed_part(pattern: str, special: re.Pattern[str] = _WILDCARD_OR_VARIABLE) -
 
 
 @lru_cache(maxsize=1)  # Three rules ask.
-def served_directories(servers: Servers) -> PathIndex[Served]:
+def served_directories(servers: VirtualHosts) -> PathIndex[ServedDirectory]:
     """Each document root and alias target."""
-    served: dict[str, list[Served]] = {}
+    served: dict[str, list[ServedDirectory]] = {}
     idle = {found.server for found in _whole_site_diversions(servers)}
     if not _main_answers(servers):
         idle.add(servers.main)
@@ -81,7 +81,7 @@ def served_directories(servers: Servers) -> PathIndex[Served]:
         args = roots.get(server, inherited)
         if args and server not in idle and "${" not in args[0]:
             root = servers.path(args[0])
-            served.setdefault(root, []).append(Served(server, "", root))
+            served.setdefault(root, []).append(ServedDirectory(server, "", root))
     answering = [server for server in servers.all if server not in idle]
     heirs = answering if len(answering) <= _MOST_HEIRS else [servers.main]
     for line, owner, _ in servers.find("alias", "scriptalias", "virtualdocumentroot"):
@@ -89,16 +89,16 @@ def served_directories(servers: Servers) -> PathIndex[Served]:
             url = line.args[0].rstrip("/") if len(line.args) == 2 else ""
             target = servers.path(fixed_part(line.args[-1], _HOST_NAME_PART))
             users = [owner] if owner.section else heirs
-            served.setdefault(target, []).extend(Served(x, url, target) for x in users)
+            served.setdefault(target, []).extend(ServedDirectory(x, url, target) for x in users)
     return PathIndex(served)
 
 
-def access_file_names(server: Server) -> tuple[str, ...]:
+def access_file_names(server: VirtualHost) -> tuple[str, ...]:
     lines = server.own("accessfilename") or server.servers.main.own("accessfilename")
     return lines[-1].args if lines else (".htaccess",)
 
 
-def _main_answers(servers: Servers) -> bool:
+def _main_answers(servers: VirtualHosts) -> bool:
     """It does unless virtual hosts take every address of every port."""
     taken = {address for server in servers.vhosts for address in server.addresses}
     ports = {x.args[0].rpartition(":")[2] for x in servers.main.own("listen") if x.args}
@@ -107,7 +107,7 @@ def _main_answers(servers: Servers) -> bool:
     )
 
 
-def _whole_site_diversions(servers: Servers) -> Iterator[Found]:
+def _whole_site_diversions(servers: VirtualHosts) -> Iterator[FoundDirective]:
     """Virtual hosts that redirect or proxy every URL, and so serve no file."""
     lines = servers.find("redirect", "redirectpermanent", "proxypass")
     excepting = {found.server for found in lines if "!" in found.directive.args}

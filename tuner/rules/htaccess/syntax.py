@@ -8,7 +8,7 @@ from __future__ import annotations
 import ipaddress
 import re
 
-from tuner.model.patterns import regex
+from tuner.httpd.semantics.patterns import regex
 
 _POSIX_CLASS = re.compile(r"(\[(?:[^\]\[\\]|\\.)*)\[:(?:alnum|alpha|digit|lower|space|upper):\]")
 # Python takes these and PCRE does not, or only up to a size.

@@ -7,21 +7,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from tuner.httpd.semantics.virtual_hosts import VirtualHost
 from tuner.model.change import Added, Change, Exactly, NewDirective
 from tuner.model.htaccess import SWITCHED_OFF, AccessFile, AccessScan
-from tuner.model.servers import Server
 from tuner.model.setting import Setting
 from tuner.rules.base import Context
 from tuner.rules.changes import apache_change
 from tuner.rules.htaccess.blocks import block_change, copy_change, copy_in_effect
 from tuner.rules.htaccess.copying import NEEDS_THE_HOST, BlockedError, Copier, directory_block
-from tuner.rules.htaccess.overrides import Grant, State, overrides_of
+from tuner.rules.htaccess.overrides import Grant, OverrideState, overrides_of
 from tuner.rules.htaccess.sites import PathIndex, access_file_names, fixed_part, is_within
 
 _NONE = Exactly("None")
 
 
-class Mover:
+class TreeMover:
     def __init__(self, ctx: Context) -> None:
         self._ctx, self._servers = ctx, ctx.servers
         self.overrides = overrides_of(ctx.servers)
@@ -29,7 +29,9 @@ class Mover:
         self._renaming = any(x.server.section for x in ctx.servers.find("accessfilename"))
         self._above: dict[str, bool] = {}
 
-    def changes(self, scan: AccessScan, server: Server, state: State) -> tuple[Change, ...]:
+    def changes(
+        self, scan: AccessScan, server: VirtualHost, state: OverrideState
+    ) -> tuple[Change, ...]:
         """`state` is that of the tree's root."""
         root = scan.root
         if scan.incomplete:
@@ -76,7 +78,7 @@ class Mover:
                 sections.setdefault(self._servers.path(fixed), []).append(fixed != section.args[0])
         return PathIndex({path: [any(kinds)] for path, kinds in sections.items()})
 
-    def _deeper_grants(self, server: Server, root: str) -> list[str]:
+    def _deeper_grants(self, server: VirtualHost, root: str) -> list[str]:
         """The directories in the tree that have a setting of their own."""
         grants = self.overrides.grants
         below = [x for x in grants.below(root) if _binds(x, server)]
@@ -86,11 +88,13 @@ class Mover:
                 raise BlockedError(f"the wildcard section at {grant.section.origin} keeps them on")
         return sorted({grant.path for grant in below if grant.exact}) if below else []
 
-    def _is_set_at(self, server: Server, path: str, setting: Setting) -> bool:
+    def _is_set_at(self, server: VirtualHost, path: str, setting: Setting) -> bool:
         owners = (self._servers.main, server)
         return any(_sets(x, setting) for owner in owners for x in self.overrides.own(owner, path))
 
-    def _switch_off(self, server: Server, path: str, setting: Setting, *, in_place: bool) -> Change:
+    def _switch_off(
+        self, server: VirtualHost, path: str, setting: Setting, *, in_place: bool
+    ) -> Change:
         own = [x for x in self.overrides.own(server, path) if _sets(x, setting)]
         if in_place and own and self._is_editable(own[-1]):
             return apache_change(server, setting, _NONE, SWITCHED_OFF, own[-1].section)
@@ -102,7 +106,7 @@ class Mover:
         managed = line.file in self._ctx.facts.managed
         return not (managed or line.via or self.overrides.is_shared(line))
 
-    def _copies(self, scan: AccessScan, server: Server) -> Iterator[Change]:
+    def _copies(self, scan: AccessScan, server: VirtualHost) -> Iterator[Change]:
         for file in files_read(server, scan.files):
             directory = posixpath.dirname(file.path)
             # A file above the tree is still read afterwards, and one that is ignored stays so.
@@ -118,7 +122,7 @@ class Mover:
                 yield copy_change(server, file, block)
 
 
-def files_read(server: Server, files: Sequence[AccessFile]) -> list[AccessFile]:
+def files_read(server: VirtualHost, files: Sequence[AccessFile]) -> list[AccessFile]:
     """In each directory, the first of the server's names that exists."""
     names = access_file_names(server)
     if any("/" in name for name in names):
@@ -132,7 +136,7 @@ def files_read(server: Server, files: Sequence[AccessFile]) -> list[AccessFile]:
     return list(chosen.values())
 
 
-def _binds(grant: Grant, server: Server) -> bool:
+def _binds(grant: Grant, server: VirtualHost) -> bool:
     return grant.server is server or grant.server.section is None
 
 

@@ -6,11 +6,11 @@ import posixpath
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from tuner.httpd.semantics.directories import directory_config
+from tuner.httpd.semantics.virtual_hosts import VirtualHost, VirtualHosts
 from tuner.model.config import Directive
-from tuner.model.directories import directory_config
 from tuner.model.facts import Facts
 from tuner.model.htaccess import CONDITIONALS, AccessFile
-from tuner.model.servers import Server, Servers
 from tuner.model.unknown import CannotCheckError, Unknown, need
 from tuner.rules.htaccess.blocks import copy_in_effect
 from tuner.rules.htaccess.overrides import Overrides
@@ -66,7 +66,7 @@ class _Undoing:
             if any(self._comes_on(x, scan.root) for x in self._servers_of(scan.root)):
                 yield from (unknown.reason for unknown in scan.unsearched[:1])
 
-    def _cause(self, server: Server, applied: AccessFile, restored: AccessFile | None) -> str:
+    def _cause(self, server: VirtualHost, applied: AccessFile, restored: AccessFile | None) -> str:
         directory, name = posixpath.split(applied.path)
         is_named = name in access_file_names(server)
         copied = copy_in_effect(self._as_applied[server], applied)
@@ -86,12 +86,12 @@ class _Undoing:
             return "would not be read as before, since AllowOverride has changed"
         return ""
 
-    def _servers_of(self, directory: str) -> list[Server]:
+    def _servers_of(self, directory: str) -> list[VirtualHost]:
         served = self._served
         around = served.above(directory) + served.at(directory) + served.below(directory)
         return list(dict.fromkeys(each.server for each in around))
 
-    def _comes_on(self, server: Server, directory: str) -> bool:
+    def _comes_on(self, server: VirtualHost, directory: str) -> bool:
         was_read = directory_config(self._as_applied[server], directory).reads_htaccess
         return not was_read and directory_config(server, directory).reads_htaccess
 
@@ -100,7 +100,7 @@ def _files(facts: Facts) -> dict[str, AccessFile]:
     return {file.path: file for scan in need(facts.access_scans) for file in scan.files}
 
 
-def _by_name(servers: Servers) -> dict[tuple[object, int], Server]:
+def _by_name(servers: VirtualHosts) -> dict[tuple[object, int], VirtualHost]:
     """Several virtual hosts may have the same name and address."""
     seen: Counter[object] = Counter()
     named = {}

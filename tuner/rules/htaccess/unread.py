@@ -6,11 +6,11 @@ import posixpath
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tuner.httpd.semantics.directories import directory_config
+from tuner.httpd.semantics.virtual_hosts import VirtualHost
 from tuner.model.config import Directive
-from tuner.model.directories import directory_config
 from tuner.model.finding import Finding, Severity
 from tuner.model.htaccess import AccessFile
-from tuner.model.servers import Server
 from tuner.model.setting import Origin
 from tuner.model.units import counted
 from tuner.model.unknown import CannotCheckError, Unknown, need
@@ -18,7 +18,7 @@ from tuner.rules.base import HTTPD, Context, Results, rule
 from tuner.rules.htaccess.allowlist import ALLOWED
 from tuner.rules.htaccess.blocks import copy_change, copy_in_effect
 from tuner.rules.htaccess.copying import BlockedError, Copier
-from tuner.rules.htaccess.effects import Missing, lifts_a_rule, missing_rules
+from tuner.rules.htaccess.effects import MissingRules, lifts_a_rule, missing_rules
 from tuner.rules.htaccess.overrides import overrides_of
 from tuner.rules.htaccess.permits import key_of, read_permit
 from tuner.rules.htaccess.sites import access_file_names, served_directories
@@ -33,7 +33,7 @@ class _Use(NamedTuple):
     """A file, in a directory that this server serves."""
 
     file: AccessFile
-    server: Server
+    server: VirtualHost
     url: str  # The directory's, with a final slash.
     is_read: bool
     permit: str
@@ -229,13 +229,13 @@ def _uses(ctx: Context, *, copied_only: bool = False) -> Iterator[_Use | Unknown
                     yield _Use(file, server, f"{url}{below}/", bool(state.on), permit)
 
 
-def _missing(use: _Use) -> Missing:
+def _missing(use: _Use) -> MissingRules:
     lines = use.file.directives
     if isinstance(lines, Unknown):  # The report lists it among what could not be read.
-        return Missing()
+        return MissingRules()
     if use.is_read:
         lines = _forbidden(lines, use.permit) if read_permit(use.permit).lenient else ()
-    return missing_rules(use.file, lines, use.server, use.url) if lines else Missing()
+    return missing_rules(use.file, lines, use.server, use.url) if lines else MissingRules()
 
 
 def _forbidden(lines: tuple[Directive, ...], permit: str) -> tuple[Directive, ...]:

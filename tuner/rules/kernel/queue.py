@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tuner.model.unknown import need
-from tuner.rules.backlog import MOST_BACKLOG
+from tuner.rules.apache.connections.backlog import MOST_BACKLOG
 from tuner.rules.base import Context
 from tuner.rules.kernel.values import power_of_two
 

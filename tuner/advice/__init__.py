@@ -1,0 +1,1 @@
+"""From a host and a profile to one consistent plan."""

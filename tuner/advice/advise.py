@@ -1,0 +1,64 @@
+"""From facts to a plan."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tuner.advice.merge import make_plan
+from tuner.advice.profiles import load_profile, shipped_profile
+from tuner.advice.workload import pick_profile
+from tuner.diagnosis.diagnosis import diagnose
+from tuner.model.advice import Advice
+from tuner.model.facts import Facts
+from tuner.model.options import Options
+from tuner.model.profile import Profile
+from tuner.model.unknown import Unknown, known
+from tuner.rules.base import Context
+from tuner.rules.catalogue import find_rule
+from tuner.rules.engine import review
+from tuner.sizing.demand import Demand
+from tuner.sizing.limits import capacity
+from tuner.sizing.memory import make_budget
+from tuner.sizing.prediction import predict
+
+
+def check_options(options: Options) -> Profile | None:
+    """Refuse a misspelt rule or profile before the host is read. Returns the profile asked for."""
+    for rule_id in (*options.only, *options.skip):
+        find_rule(rule_id)
+    if options.profile is None:
+        return None
+    profile = load_profile(options.profile)
+    for rule_id in profile.skip:
+        find_rule(rule_id, options.profile)
+    return profile
+
+
+def advise(facts: Facts, options: Options) -> Advice:
+    room = capacity(facts, options)
+    profile, reason = check_options(options), "chosen with --profile"
+    if profile is None:
+        name, reason = pick_profile(facts, room)
+        profile = shipped_profile(name)
+    demand = Demand(facts, options, profile, known(room.cpus))
+    if options.profile is None and demand.observed.downloads:
+        profile, reason = _for_downloads(profile, reason)
+        demand = replace(demand, profile=profile)
+    budget = make_budget(demand)
+    prediction = None if isinstance(budget, Unknown) else predict(demand, budget)
+    context = Context(facts, options, profile, demand, budget, prediction)
+    plan = make_plan(review(context), risky=options.risky)
+    diagnosis = diagnose(facts, demand.observed, known(budget))
+    return Advice(facts, options, profile, reason, room, budget, plan, diagnosis, (), prediction)
+
+
+def demand_of(advice: Advice) -> Demand:
+    """What the advice was sized for."""
+    return Demand(advice.facts, advice.options, advice.profile, known(advice.capacity.cpus))
+
+
+def _for_downloads(profile: Profile, reason: str) -> tuple[Profile, str]:
+    """Slow downloads replace a profile that nothing in the configuration called for."""
+    if profile.name not in ("general", "small-vm"):
+        return profile, reason
+    return shipped_profile("static-mirror"), "workers were seen sending large files to slow clients"

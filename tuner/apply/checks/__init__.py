@@ -1,0 +1,1 @@
+"""The tests before a change, and the checks after it."""

@@ -1,0 +1,68 @@
+"""Shows a program the new files at their real paths, in a mount namespace of its own."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from tuner.apply.model import Command
+from tuner.apply.services.commands import CommandResult, run
+from tuner.apply.storage.tree import WritableTree
+
+_CLONE_NEWNS = 0x20000
+_MS_BIND, _MS_REC, _MS_PRIVATE = 0x1000, 0x4000, 0x40000
+
+
+def run_over(
+    files: Mapping[str, bytes], command: Command, env: Mapping[str, str]
+) -> CommandResult | None:
+    """None where this user, container or system has no mount namespaces."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    if not hasattr(libc, "unshare"):
+        return None
+    with tempfile.TemporaryDirectory(prefix="tuner-stage-") as stage:
+        try:
+            return run(command, env, partial(_lay_over, libc, files, Path(stage)))
+        except subprocess.SubprocessError:
+            return None
+
+
+def _lay_over(libc: ctypes.CDLL, files: Mapping[str, bytes], stage: Path) -> None:
+    def mount(source: str | Path, target: str | Path, flags: int, kind: bytes = b"") -> None:
+        if libc.mount(os.fsencode(source), os.fsencode(target), kind, flags, None):
+            raise OSError(ctypes.get_errno(), "cannot mount")
+
+    if libc.unshare(_CLONE_NEWNS):
+        raise OSError(ctypes.get_errno(), "cannot unshare")
+    mount("none", "/", _MS_REC | _MS_PRIVATE)  # Before anything else, or mounts would spread.
+    mount("tmpfs", stage, 0, b"tmpfs")  # Nothing is left behind, and nothing reaches a disk.
+
+    # A new name cannot be mounted, so its directory is replaced with a likeness that has it.
+    new = [path for path in files if not os.path.lexists(path)]
+    homes = {path: WritableTree().nearest_directory(os.path.dirname(path)) for path in new}
+    for number, home in enumerate(sorted(set(homes.values()))):
+        if stage.is_relative_to(home):
+            raise OSError("the stage would hide itself")
+        likeness = stage / f"directory-{number}"
+        likeness.mkdir()
+        for entry in Path(home).iterdir():
+            stand_in = likeness / entry.name
+            if entry.is_symlink():
+                stand_in.symlink_to(os.readlink(entry))
+                continue
+            (stand_in.mkdir if entry.is_dir() else stand_in.touch)()
+            mount(entry, stand_in, _MS_BIND | _MS_REC)
+        for path in (path for path in new if homes[path] == home):
+            stand_in = likeness / os.path.relpath(path, home)
+            stand_in.parent.mkdir(parents=True, exist_ok=True)
+            stand_in.touch()
+        mount(likeness, home, _MS_BIND | _MS_REC)
+    for number, (path, data) in enumerate(files.items()):
+        staged = stage / f"file-{number}"
+        staged.write_bytes(data)
+        mount(staged, path, _MS_BIND)

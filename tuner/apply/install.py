@@ -1,0 +1,307 @@
+"""`tuner apply`: shows the plan, checks it, asks, and installs exactly that."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Optional
+
+from tuner.advice.advise import check_options
+from tuner.advice.pipeline import probe_and_advise
+from tuner.apply.checks import prepare as checking
+from tuner.apply.checks.affected_sites import survey_for
+from tuner.apply.checks.configtest import ConfigTest, check_staged, safe_order
+from tuner.apply.checks.in_effect import atime_option, not_in_effect
+from tuner.apply.checks.objections import objections
+from tuner.apply.checks.requests import Survey
+from tuner.apply.consent import Operator, ask, denied, guarded
+from tuner.apply.history import changeable_host, open_journal
+from tuner.apply.model import (
+    ApplyError,
+    ApplyOptions,
+    ApplyOutcome,
+    ApplyResult,
+    FileRecord,
+    JournalEntry,
+    JournalStatus,
+    PendingInstall,
+    Preview,
+    ReadingOptions,
+    Services,
+)
+from tuner.apply.pending import fingerprints, pending_install, stale_files
+from tuner.apply.rollback import restore, unfinished_entry
+from tuner.apply.services import apache as control
+from tuner.apply.services.activation import live_sysctl
+from tuner.apply.services.control import (
+    ActivationPlan,
+    HostToChange,
+    activation_of,
+    refuse_a_stop_without_a_start,
+    refuse_what_a_server_would_die_of,
+    services_of,
+    target_of,
+)
+from tuner.apply.storage.journal import Journal, busy
+from tuner.apply.storage.saved_plan import NAME, load_plan
+from tuner.apply.storage.tree import WritableTree
+from tuner.apply.transaction import Checks, Transaction
+from tuner.host.base import MAX_FILE_BYTES, Host
+from tuner.host.live import LiveHost
+from tuner.host.overlay import OverlayHost
+from tuner.model.apache import State
+from tuner.model.errors import InputError
+from tuner.model.facts import Facts
+from tuner.model.options import Options
+from tuner.model.plan import Action
+from tuner.model.selection import Selection
+from tuner.model.unknown import Fact, known
+from tuner.patch.proposal import proposal_for
+from tuner.probe.gather import gather
+from tuner.probe.subject import Subject, open_subject
+
+SHOWN_FILES = 5
+
+
+@guarded
+def apply(
+    selection: Selection,
+    options: Options,
+    plan_file: str | None,
+    apply_options: ApplyOptions,
+    operator: Operator,
+) -> ApplyOutcome:
+    check_options(options)
+    saved = _saved_plan(plan_file, options) if plan_file else None
+    host = changeable_host(selection)
+    journal = open_journal(host, apply_options.state_dir)
+    if os.geteuid() == 0 or journal.is_writable():
+        if journal.is_locked():
+            raise busy()
+        if entry := unfinished_entry(journal):
+            # Nobody has seen the files of a crashed apply at work, so they are not built upon.
+            outcome = restore(host, selection, journal, entry, apply_options, operator)
+            if outcome.result is not ApplyResult.ROLLED_BACK or outcome.error:
+                return outcome
+    if saved:  # As far as the plan's own search went: only --risky moves .htaccess files.
+        selection = replace(selection, thorough=options.risky)
+    subject, pending = (open_subject(selection), saved) if saved else _own_plan(selection, options)
+    assert subject.host
+    if subject.facts.apache.state is State.ABSENT:
+        raise InputError("Apache is not installed here; `tuner generate` writes the files")
+    target = target_of(subject.host, subject.selection, subject.facts)
+    if saved and not _is_installed(saved, target.host):
+        _refuse_stale(pending, target.host, target.facts)
+    elif saved or not pending.files:
+        operator.show(Preview((), (), by_hand=pending.by_hand, left_out=pending.left_out))
+        return ApplyOutcome(ApplyResult.NOTHING)
+    return _install(target, pending, journal, apply_options, operator)
+
+
+def _saved_plan(path: str, options: Options) -> PendingInstall:
+    if replace(options, risky=False) != Options():
+        raise InputError("--plan installs the plan as saved: give advice options to `generate`")
+    pending = load_plan(os.path.join(path, NAME) if os.path.isdir(path) else path)
+    if pending.inputs is None:
+        raise InputError("it was made from a snapshot; run `generate` on the host", path)
+    if pending.risky and not options.risky:
+        raise InputError(f"it holds risky changes ({', '.join(pending.risky)}); add --risky", path)
+    return pending
+
+
+def _own_plan(selection: Selection, options: Options) -> tuple[Subject, PendingInstall]:
+    subject, advice = probe_and_advise(selection, options)
+    for rule in advice.plan.crashed:  # Another rule's change may need that one's beside it.
+        raise RuntimeError(f"rule {rule.rule} failed: {rule.reason}; --skip leaves it out")
+    return subject, pending_install(proposal_for(subject, advice))
+
+
+def _is_installed(pending: PendingInstall, host: Host) -> bool:
+    return all(host.read_bytes(file.path) == file.after for file in pending.files)
+
+
+def _refuse_stale(pending: PendingInstall, host: Host, facts: Facts) -> None:
+    main_file = facts.apache.config.main_file
+    if host.real_path(pending.main_file) != host.real_path(main_file):
+        raise InputError(f"the plan is for {pending.main_file}, and this server reads {main_file}")
+    if stale := stale_files(pending, host, fingerprints(host, facts, pending.effects)):
+        more = ", ..." if stale[SHOWN_FILES:] else ""
+        names = ", ".join(stale[:SHOWN_FILES]) + more
+        raise InputError(f"changed since the plan was made: {names}; make the plan again")
+
+
+def _install(
+    target: HostToChange,
+    pending: PendingInstall,
+    journal: Journal,
+    apply_options: ApplyOptions,
+    operator: Operator,
+) -> ApplyOutcome:
+    tree, activation = (
+        WritableTree.of(target.host),
+        activation_of(target, pending.effects, activate=apply_options.activate),
+    )
+    # A new file goes first: it does nothing until something includes it.
+    files = {x.path: x.after for x in sorted(pending.files, key=lambda x: x.before is not None)}
+    after = _read_with(target, files)
+    tests = checking.config_tests(target, after, files, activation.steps)
+    preview = _preview(target, pending, activation, tested=bool(tests))
+    operator.show(preview)
+
+    scratch = checking.scratch_paths(target, files, tree.nearest_directory)
+    records = {path: FileRecord(path, scratch[path], tree.attributes(path)) for path in files}
+    services, steps = services_of(target), activation.steps
+    if obstacle := denied(tree, journal, tuple(records.values()), steps, services):
+        if not apply_options.dry_run:
+            raise ApplyError(obstacle)
+        operator.say(f"Not tested: {obstacle}.")
+        return ApplyOutcome(ApplyResult.DRY_RUN)
+    restart = any(x.action is Action.RESTART for x in (*steps, *activation.manual_steps))
+    for objection in objections(target.facts, after, pending.effects, restart=restart):
+        raise ApplyError(objection)
+    refuse_a_stop_without_a_start(target, steps)
+    order = _tested_order(tests, files, operator)
+    refuse_what_a_server_would_die_of(after, steps)
+    survey = Survey()
+    if steps:
+        survey = survey_for(
+            target, files, pending.effects, apply_options.urls, thorough=bool(pending.risky)
+        )
+    if apply_options.dry_run:
+        return ApplyOutcome(ApplyResult.DRY_RUN)
+    ask(operator, apply_options, "Apply these changes?", outage=preview.outage)
+
+    with journal.locked():
+        if unfinished_entry(journal):
+            raise ApplyError("another apply did not finish; `tuner rollback` restores its files")
+        host = changeable_host(target.selection)  # The question may have stood for hours.
+        now = target_of(host, target.selection, gather(host, target.selection))
+        _refuse_stale(pending, host, now.facts)
+        if activation_of(now, pending.effects, activate=apply_options.activate).steps != steps:
+            raise ApplyError("a server was started or stopped meanwhile; run this again")
+        refuse_what_a_server_would_die_of(after, steps)
+        entry = _entry(now, pending, journal, tuple(records[path] for path in order))
+        checks = Checks(
+            tests,
+            survey,
+            checking.error_logs(now.facts) if steps else (),
+            lambda: not_in_effect(
+                _read_again(now, entry.services), pending.effects, survey.requests
+            ),
+            checking.unloaded_edits(now, steps),
+        )
+        changes = {file.path: file for file in pending.files}
+        ordered = [changes[path] for path in order]
+        transaction = Transaction(tree, journal, entry, ordered, checks, operator.say)
+        return transaction.install(steps, may_cut=apply_options.allow_restart)
+
+
+class _NotingHost(OverlayHost):
+    def __init__(self, below: Host, files: checking.Files) -> None:
+        super().__init__(below, files)
+        self.unread = set(files)
+
+    def read_bytes(
+        self, path: str, *, limit_bytes: int = MAX_FILE_BYTES, follow: bool = True
+    ) -> Fact[Optional[bytes]]:
+        self.unread.discard(self.real_path(path))
+        return super().read_bytes(path, limit_bytes=limit_bytes, follow=follow)
+
+
+def _read_with(target: HostToChange, files: checking.Files) -> Facts:
+    """The host as it will be. A plan can hold no file that is none of tuner's business."""
+    overlay = _NotingHost(target.host, files)
+    try:
+        after = gather(overlay, target.selection)
+    except InputError as error:
+        raise ApplyError(f"the plan would break a file: {error}") from None
+    for path in sorted(overlay.unread - {target.host.real_path("/etc/fstab")}):
+        raise InputError("the plan writes this, which is not a file of this server", path)
+    return after
+
+
+def _read_again(target: HostToChange, services: Services) -> Facts:
+    parent = services.apache and control.find_parent(services.apache)
+    if services.apache and not parent:
+        raise ApplyError("Apache is no longer running")
+    # Only the error log shows that a reload has cut the worker limit.
+    selection = replace(target.selection, pid=parent.pid if parent else None, no_logs=False)
+    return gather(LiveHost(), selection)
+
+
+def _tested_order(
+    tests: tuple[ConfigTest, ...], files: checking.Files, operator: Operator
+) -> list[str]:
+    staged = {test.program: check_staged(test, files) for test in tests}
+    for program, done in staged.items():
+        operator.say(
+            f"The new files pass the test of {program}."
+            if done
+            else f"No copy can be staged here: {program} tests the files once they are in place."
+        )
+    return safe_order(tests, files)
+
+
+def _preview(
+    target: HostToChange, pending: PendingInstall, activation: ActivationPlan, *, tested: bool
+) -> Preview:
+    def notes() -> Iterator[str]:
+        yield from (f"This rests on an estimate: {title}." for title in pending.estimates)
+        if pending.risky:
+            yield f"Risky, so the site's own URLs are compared too: {', '.join(pending.risky)}."
+        yield checking.unloaded_note(checking.unloaded_edits(target, activation.steps))
+        if target.is_here and not tested and any(x.kind == "apache" for x in pending.effects):
+            yield "There is no httpd here that tuner may run, so the files are not tested."
+        yield activation.note
+
+    return Preview(
+        files=pending.files,
+        effects=pending.effects,
+        steps=activation.steps,
+        manual_steps=activation.manual_steps,
+        notes=tuple(filter(None, notes())),
+        rules=pending.rules,
+        by_hand=pending.by_hand,
+        left_out=pending.left_out,
+    )
+
+
+def _entry(
+    target: HostToChange, pending: PendingInstall, journal: Journal, records: tuple[FileRecord, ...]
+) -> JournalEntry:
+    tree, given, now = WritableTree.of(target.host), target.selection, time.time()
+    missing = {
+        x for each in records for x in tree.missing_directories(posixpath.dirname(each.path))
+    }
+    keys = [x.name for x in pending.effects if x.kind == "sysctl" and target.is_here]
+    mounts = ((x.target, known(x.options)) for x in known(target.facts.mounts) or ())
+    root = given.server_root and target.found.invocation.server_root
+    return JournalEntry(
+        number=max(journal.numbers(), default=0) + 1,
+        status=JournalStatus.APPLYING,
+        started_at=now,
+        changed_at=now,
+        user=os.environ.get("SUDO_USER") or _user_name(),
+        reading=ReadingOptions(
+            pending.main_file, root, given.defines, given.env, given.before, given.after
+        ),
+        rules=pending.rules,
+        effects=pending.effects,
+        files=records,
+        directories=tuple(sorted(missing)),
+        sysctls={key: value for key in keys if (value := live_sysctl(key)) is not None},
+        atimes={mount: atime_option(options) for mount, options in mounts if options},
+        services=services_of(target),
+    )
+
+
+def _user_name() -> str:
+    import pwd
+
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return str(os.geteuid())

@@ -1,0 +1,1 @@
+"""Reloads, stops and starts the servers."""

@@ -1,0 +1,196 @@
+"""How tuner controls this host's servers, and when it leaves that to the operator."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from tuner.apply.checks.preflight import fatal_lines
+from tuner.apply.model import ApacheService, ApplyError, FpmService, Services
+from tuner.apply.services.apache import GRACE_S
+from tuner.apply.services.inheritance import out_of_reach, traits_of
+from tuner.host.base import Host
+from tuner.model.control import apache_unit
+from tuner.model.facts import Facts
+from tuner.model.plan import Action, Effect, Step
+from tuner.model.selection import Selection
+from tuner.model.unknown import known
+from tuner.probe.apache.control import why_it_must_not_stop
+from tuner.probe.apache.discovery.find import FoundApache, discover
+from tuner.probe.apache.tls_keys import key_with_a_prompt
+from tuner.probe.textfiles import text_of
+from tuner.subsystems.activation import RESTART_CONTAINER, kernel_steps, steps_for
+
+APACHE_ACTIONS = (Action.RELOAD, Action.RESTART)
+MAX_POOLS = 20
+
+
+@dataclass(frozen=True)
+class HostToChange:
+    """A host that is to be changed."""
+
+    host: Host
+    selection: Selection
+    facts: Facts
+    found: FoundApache
+
+    @property
+    def is_here(self) -> bool:
+        """Whether its programs are ours to run."""
+        return self.host.live and not self.host.entered_through
+
+
+@dataclass(frozen=True)
+class ActivationPlan:
+    steps: tuple[Step, ...] = ()
+    manual_steps: tuple[Step, ...] = ()
+    note: str = ""
+
+
+def target_of(host: Host, selection: Selection, facts: Facts) -> HostToChange:
+    """A server that was started by hand is not its unit's to reload, though the unit exists."""
+    apache = facts.apache
+    if apache.unit and apache.unit.bypassed:
+        facts = replace(facts, apache=replace(apache, unit=None)).sharing(facts.servers)
+    fpms = tuple(replace(x, unit=None) if x.unit and x.unit.bypassed else x for x in facts.fpms)
+    facts = replace(facts, fpms=fpms).sharing(facts.servers)
+    return HostToChange(host, selection, facts, discover(host, selection))
+
+
+def activation_of(
+    target: HostToChange, effects: Sequence[Effect], *, activate: bool
+) -> ActivationPlan:
+    """tuner takes all the steps or none, so that nothing is left half active."""
+    steps, service = steps_for(effects, target.facts), target.facts.apache.service
+    if target.host.entered_through or (service and service.parent.pid == 1):
+        note = "Apache runs in a container, so tuner only writes the files."
+        return ActivationPlan((), (*kernel_steps(effects), RESTART_CONTAINER), note)
+    if not target.is_here:
+        return ActivationPlan((), steps, "With --root, nothing is tested or run.")
+    if not activate:
+        return ActivationPlan((), steps)
+    if obstacle := next(_obstacles(target, steps), ""):
+        return ActivationPlan((), steps, f"{obstacle}, so tuner only writes the files.")
+    note = "Apache is stopped, and stays so."
+    if service:
+        note = " ".join((*_kept_connections(target.facts, steps), *_costs(target, steps)))
+    return ActivationPlan(steps, (), note)
+
+
+def _kept_connections(facts: Facts, steps: Sequence[Step]) -> Iterator[str]:
+    """Ending a worker would lose the request that Apache sends it at that moment."""
+    if any(step.action is Action.RELOAD_FPM for step in steps):
+        found = facts.servers.find("Proxy", "ProxySet", "ProxyPass", "ProxyPassMatch")
+        texts = {x.directive.origin: [y.text for y in (*x.sections, x.directive)] for x in found}
+        for origin, words in texts.items():
+            if all(x in " ".join(words).lower() for x in ("fcgi://", "enablereuse=on")):
+                yield (
+                    f"With enablereuse=on at {origin}, Apache keeps connections to PHP-FPM open."
+                    " While it has one, a reload can lose a request, and needs --allow-restart."
+                )
+                return
+
+
+def _costs(target: HostToChange, steps: Sequence[Step]) -> Iterator[str]:
+    """What a stop and start does beyond the outage."""
+    apache, unit = _apache(target), target.facts.apache.unit
+    if apache is None or not any(step.action is Action.RESTART for step in steps):
+        return
+    if not apache_unit(target.facts):
+        if lost := out_of_reach(apache.traits, apache.cgroups):
+            yield (
+                f"Apache will start with tuner's own {', '.join(lost)}: tuner has no right to give"
+                " it what it has now."
+            )
+    elif unit and unit.stops_gracefully:
+        yield (
+            f"{unit.name} closes the ports and then waits for the requests in progress. tuner cuts"
+            f" them short after {GRACE_S} s, so that one slow download cannot keep the site down."
+        )
+
+
+def _obstacles(target: HostToChange, steps: Sequence[Step]) -> Iterator[str]:
+    apache = target.facts.apache
+    unstoppable = why_it_must_not_stop(target.found, apache.layout.start_command)
+    masters = {fpm.name: known(fpm.service) for fpm in target.facts.fpms}
+    for step in steps:
+        master = masters.get(step.subject)
+        if step.action in APACHE_ACTIONS and not apache.trusted:
+            yield "This Apache is another user's"
+        elif step.action is Action.RESTART and unstoppable and not step.commands:
+            yield unstoppable
+        elif not step.commands or (master and master.parent.pid == 1):
+            yield f"This host offers no safe way to {step.title[0].lower()}{step.title[1:]}"
+
+
+def services_of(target: HostToChange) -> Services:
+    if not target.is_here:
+        return Services()
+    return Services(_apache(target), tuple(_fpms(target)))
+
+
+def _apache(target: HostToChange) -> ApacheService | None:
+    facts, running = target.facts, target.found.running
+    if running is None or facts.apache.service is None or not facts.apache.trusted:
+        return None
+    host, parent = target.host, running.parent
+    unit, limits = apache_unit(facts), known(facts.apache.service.limits)
+    return ApacheService(
+        pid=parent.pid,
+        uid=parent.uid,
+        started_at=parent.started_at,
+        argv=parent.argv,
+        pid_file=facts.apache.pid_file,
+        start=("systemctl", "restart", unit) if unit else facts.apache.layout.start_command,
+        env=dict(target.found.invocation.env),
+        open_files=limits.open_files if limits else None,
+        cgroups=tuple(_other_cgroups(host, parent.pid)),
+        traits=traits_of(parent.pid),
+    )
+
+
+def _fpms(target: HostToChange) -> Iterator[FpmService]:
+    processes = {process.pid: process for process in known(target.host.processes()) or ()}
+    for fpm in target.facts.fpms:
+        service = known(fpm.service)
+        if service is None or service.parent.pid not in processes:
+            continue
+        master = processes[service.parent.pid]
+        start: tuple[str, ...] = ()
+        if fpm.unit:
+            start = ("systemctl", "restart", fpm.name)
+        elif fpm.binary and master.uid == os.geteuid():
+            start = (fpm.binary, "--daemonize", "--fpm-config", fpm.main_file)
+        sockets = (known(pool.setting("listen").effective) for pool in known(fpm.pools) or ())
+        listed = tuple(filter(None, sockets))[:MAX_POOLS]
+        inherited = tuple(_other_cgroups(target.host, master.pid)), traits_of(master.pid)
+        yield FpmService(fpm.name, master.title, master.uid, listed, start, *inherited)
+
+
+def _other_cgroups(host: Host, pid: int) -> Iterator[str]:
+    own = text_of(host, "/proc/self/cgroup").splitlines()
+    for line in text_of(host, f"/proc/{pid}/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        places = [controllers.removeprefix("name=")] if controllers else ["", "unified"]
+        files = (f"/sys/fs/cgroup/{place}{path}/cgroup.procs" for place in places)
+        yield from filter(host.is_file, files) if line not in own else ()
+
+
+def refuse_what_a_server_would_die_of(facts: Facts, steps: Sequence[Step]) -> None:
+    """No undoing would help: the cause is mostly in files that are not tuner's."""
+    for fault in fatal_lines(facts, steps):
+        raise ApplyError(
+            f"{fault}. The server would stop on reading this. Mend it first, or use --no-activate"
+            " to write the files only"
+        )
+
+
+def refuse_a_stop_without_a_start(target: HostToChange, steps: Sequence[Step]) -> None:
+    """Where a person must type a passphrase, neither the start nor its undoing would work."""
+    stops = target.facts.apache.service and any(x.action is Action.RESTART for x in steps)
+    if stops and (key := key_with_a_prompt(target.host, target.facts.servers)):
+        raise ApplyError(
+            f"Apache cannot start without the passphrase of {key}. Use --no-activate, then stop"
+            " and start it yourself"
+        )

@@ -1,0 +1,77 @@
+"""The plan that `generate` saves and `apply --plan` installs."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Optional
+
+from tuner.apply.model import InstallSummary, PendingInstall
+from tuner.apply.storage import documents
+from tuner.host.base import encode
+from tuner.host.live import LiveHost
+from tuner.model.errors import InputError
+from tuner.model.patch import FileChange
+from tuner.model.units import MIB
+from tuner.model.unknown import Unknown
+
+NAME = "plan.json"
+FORMAT = 1
+MAX_PLAN_BYTES = 512 * MIB
+
+_KIND = "plan"
+_SYSCTL_KEY = re.compile(r"\w+(\.[\w-]+)+")
+
+
+@dataclass(frozen=True)
+class _File:
+    path: str
+    before: Optional[str]
+    after: str
+
+
+@dataclass(frozen=True)
+class _Saved(InstallSummary):
+    files: tuple[_File, ...] = ()
+
+
+def dump_plan(pending: PendingInstall) -> bytes:
+    return documents.dump(pending, _KIND, FORMAT)
+
+
+def load_plan(path: str) -> PendingInstall:
+    data = LiveHost().read_bytes(path, limit_bytes=MAX_PLAN_BYTES)
+    if data is None:
+        raise InputError("no such file", path)
+    if isinstance(data, Unknown):
+        raise InputError(str(data))
+    saved = documents.validated(_Saved, documents.parse(data, path, _KIND, FORMAT), path)
+    try:
+        files = tuple(
+            FileChange(x.path, None if x.before is None else encode(x.before), encode(x.after))
+            for x in saved.files
+        )
+    except UnicodeError:
+        raise InputError("damaged: a file holds a character that is no byte", path) from None
+    pending = PendingInstall(**{**vars(saved), "files": files})
+    for fault in _faults(pending):
+        raise InputError(f"damaged: {fault}", path)
+    return pending
+
+
+def _faults(pending: PendingInstall) -> Iterator[str]:
+    paths = [file.path for file in pending.files]
+    for path in (*paths, *(x.scope for x in pending.effects if x.kind == "fstab")):
+        if "\0" in path or path != posixpath.normpath("/" + path.lstrip("/")):
+            yield f"{path!r} is not a plain absolute path"
+    if len(set(paths)) < len(paths):
+        yield "a file is listed twice"
+    for effect in pending.effects:
+        if (
+            effect.kind == "sysctl"
+            and effect.value is not None
+            and not _SYSCTL_KEY.fullmatch(effect.name)
+        ):
+            yield f"{effect.name!r} is not the name of a kernel setting"

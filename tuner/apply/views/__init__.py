@@ -1,0 +1,1 @@
+"""What `apply`, `rollback` and `history` print."""

@@ -1,0 +1,1 @@
+"""`tuner verify` and `optimize`: configurations compared on a shadow."""

@@ -1,0 +1,114 @@
+"""Current against recommended, on a shadow."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+from tuner.advice.pipeline import probe_and_advise
+from tuner.apply.model import PendingInstall
+from tuner.apply.pending import fingerprints, pending_install, stale_files
+from tuner.apply.storage.saved_plan import NAME, load_plan
+from tuner.bench.experiments.contest import contest
+from tuner.bench.experiments.model import Contest, ShadowTrial, TrialTiming, Verification, Workload
+from tuner.bench.experiments.runner import ShadowRunner, Tell
+from tuner.bench.shadow.builder import Side, refuse_elsewhere, runnable
+from tuner.bench.shadow.database import crowding
+from tuner.bench.shadow.model import ShadowError
+from tuner.model.errors import InputError
+from tuner.model.options import Options
+from tuner.model.plan import Effect
+from tuner.model.selection import Selection
+from tuner.patch.proposal import proposal_for
+from tuner.probe.subject import Subject
+
+GENERATOR_LIMIT = 0.9  # Of its CPUs.
+_NOT_IN_A_SHADOW = {"sysctl": "kernel settings", "fstab": "mount options"}
+
+
+def verify(
+    selection: Selection,
+    options: Options,
+    workload: Workload,
+    pace: TrialTiming,
+    *,
+    longest_warm_up_s: float,
+    pairs: int,
+    plan_file: str | None,
+    always: bool,
+    tell: Tell,
+) -> Verification:
+    refuse_elsewhere(selection)
+    subject, advice = probe_and_advise(selection, options)
+    runnable(subject)
+    pending = (
+        _saved(plan_file, subject) if plan_file else pending_install(proposal_for(subject, advice))
+    )
+    if not pending.files and not always:
+        return Verification((), notes=("The plan is empty, so there is nothing to verify.",))
+    sides = ("current", ()), ("recommended", pending.files)
+    runner = ShadowRunner(
+        subject, advice, workload, pace, tell, *sides, longest_warm_up_s=longest_warm_up_s
+    )
+    current, recommended = runner.reference, runner.side("recommended", pending.files)
+    notes = [*current.notes, *recommended.notes, *unreproduced(pending.effects)]
+    if current.blueprint == recommended.blueprint:
+        notes.append("The plan changes nothing that a shadow has, so it cannot affect this load.")
+        if not always:
+            return Verification(pending.effects, notes=tuple(dict.fromkeys(notes)))
+    elif not runner.dynamic and any(effect.kind == "php-fpm" for effect in pending.effects):
+        notes.append("No URL reaches PHP, so the changes to PHP-FPM cannot affect this load.")
+    if workload.allow_backends and (warning := crowding(advice, runner.clients)):
+        tell(warning)
+    result, refusal, differences = None, "", None
+    try:
+        differences = runner.differences(recommended)
+    except ShadowError as error:
+        refusal = str(error)
+    if not refusal and not differences:
+        result = race(runner, current, recommended, pairs, tell)
+        notes += (*(() if result.swamped else runner.out_of_reach()), *load_notes(result))
+    return Verification(
+        pending.effects,
+        runner.conditions,
+        result,
+        differences or (),
+        refusal,
+        tuple(dict.fromkeys((*runner.notes, *notes))),
+    )
+
+
+def race(runner: ShadowRunner, a: Side, b: Side, pairs: int, tell: Tell) -> Contest:
+    numbers = count(1)
+
+    def run(side: Side) -> ShadowTrial:
+        done = runner.run(side)
+        rate = done.trial.requests_per_s or 0
+        tell(f"Trial {next(numbers)} of {2 * pairs}, {side.label}: {rate:,.0f} requests/s")
+        return done
+
+    return contest(lambda: run(a), lambda: run(b), pairs)
+
+
+def unreproduced(effects: Sequence[Effect]) -> Iterator[str]:
+    for kind, what in _NOT_IN_A_SHADOW.items():
+        if names := [effect.name for effect in effects if effect.kind == kind]:
+            yield f"Not reproduced: the planned {what} ({', '.join(names)}). Both had today's."
+
+
+def load_notes(result: Contest) -> Iterator[str]:
+    runs = (*result.a.runs, *result.b.runs)
+    if sum((run.trial.generator_cpu or 0) > GENERATOR_LIMIT for run in runs) >= len(result.a.runs):
+        yield "The load generator was at its CPU limit, so it may hide a difference."
+    low, high = result.throughput.interval or (1, 1)
+    if low < 0.8 and high > 1.25:
+        yield "The trials vary too much to show a small change; give them more time."
+
+
+def _saved(path: str, subject: Subject) -> PendingInstall:
+    pending = load_plan(os.path.join(path, NAME) if os.path.isdir(path) else path)
+    host, _ = runnable(subject)
+    if stale := stale_files(pending, host, fingerprints(host, subject.facts, pending.effects)):
+        raise InputError(f"the plan does not fit {stale[0]} as it is now; make it again", path)
+    return pending

@@ -1,1 +1,0 @@
-"""Divides memory between Apache, PHP-FPM and their neighbours."""

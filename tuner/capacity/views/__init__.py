@@ -1,0 +1,1 @@
+"""A forecast and a ranking as text and JSON."""

@@ -1,0 +1,31 @@
+from __future__ import annotations
+
+import click
+
+from tuner.cli.host_changes import format_option, state_option
+from tuner.cli.options import server_only_options
+from tuner.cli.output import Exit, show, show_lines
+from tuner.model.selection import Selection
+
+
+@click.command("history")
+@format_option
+@state_option
+@server_only_options
+def command(form: str, state_dir: str | None, selection: Selection) -> Exit:
+    """List what was applied, newest first. Changes nothing.
+
+    \b
+    Example:
+      sudo tuner history
+    """
+    from tuner.apply.history import history
+    from tuner.apply.views.outcome import history_data, history_lines
+    from tuner.report.json_text import dumps
+
+    entries = history(selection, state_dir)
+    if form == "json":
+        show(dumps(history_data(entries)))
+    else:
+        show_lines(history_lines(entries))
+    return Exit.DONE

@@ -1,0 +1,91 @@
+from __future__ import annotations
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from tuner.cli.options import (
+    advice_options,
+    file_option,
+    format_choice,
+    instance_option,
+    server_options,
+    shared_arguments,
+)
+from tuner.cli.output import Exit, show
+from tuner.model.finding import Severity
+from tuner.model.options import Options
+from tuner.model.selection import Selection
+
+if TYPE_CHECKING:
+    from tuner.model.advice import Advice
+    from tuner.probe.subject import Subject
+
+
+@click.command("recommend")
+@format_choice("text", "json", "markdown", "html")
+@file_option("--output", help="Write the report here.")
+@click.option(
+    "--fail-on",
+    type=click.Choice([severity.value for severity in Severity], case_sensitive=False),
+    help="Exit 1 on a finding this severe, or worse.",
+)
+@instance_option
+@advice_options
+@server_options
+def command(
+    form: str, output: str | None, fail_on: str | None, options: Options, selection: Selection
+) -> Exit:
+    """Show what to change and why, worst first. Changes nothing.
+
+    \b
+    Examples:
+      sudo tuner recommend
+      tuner recommend --concurrency 500 --format json
+      tuner recommend --root /mnt/web1 --memory 2G --cpus 2
+    """
+    from tuner.advice.pipeline import probe_and_advise
+    from tuner.apply.history import with_unfinished_notice
+
+    subject, advice = probe_and_advise(selection, options)
+    advice = with_unfinished_notice(advice, subject.host)
+    show(_report(form, subject, advice), output)
+    if advice.plan.crashed:
+        return Exit.INTERNAL
+    met = fail_on and any(x.severity.rank <= Severity(fail_on).rank for x in advice.plan.items)
+    return Exit.FOUND if met else Exit.DONE
+
+
+def _report(form: str, subject: Subject, advice: Advice) -> str:
+    if form == "json":
+        from tuner.report.structured import report_json
+
+        return report_json(advice)
+    if form == "markdown":
+        from tuner.report.markdown import markdown_report
+
+        return markdown_report(advice, _next_command(advice))
+    if form == "html":
+        from tuner.patch.proposal import proposal_for
+        from tuner.report.html.report import html_report
+
+        proposal = proposal_for(subject, advice)
+        return html_report(advice, proposal.patch, proposal.steps)
+    from tuner.report.text import text_report
+
+    return text_report(advice, _next_command(advice))
+
+
+def _next_command(advice: Advice) -> list[str]:
+    program = os.environ.get("TUNER_COMMAND", "tuner")  # As the user types it, under a launcher.
+    shared = shared_arguments(sys.argv[2:], ("--format", "--output", "--fail-on"))
+    plan = advice.plan
+    if any("run as root" in each.reason for each in plan.unchecked):
+        return ["sudo", program, "recommend", *shared]
+    if plan.decisions:
+        return [program, "diff", "--patch", *shared]
+    if any(item.decisions and item.severity is not Severity.INFO for item in plan.items):
+        return [program, "diff", "--patch", "--risky", *shared]
+    return [program, "explain", plan.items[0].rule.id] if plan.items else []

@@ -1,0 +1,151 @@
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import shlex
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from tuner.cli.options import Parsed, file_option, server_only_options
+from tuner.cli.output import show, tell
+from tuner.model.selection import Selection
+from tuner.model.units import parse_duration
+
+if TYPE_CHECKING:
+    from rich.live import Live
+
+    from tuner.watch.watcher import Watcher, WatchFrame
+
+SHORTEST_INTERVAL_S = 0.1  # CPU time is counted in hundredths of a second.
+_STOPS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+
+
+def _seconds(text: str) -> float:
+    seconds = parse_duration(text, "s")
+    if seconds < SHORTEST_INTERVAL_S:
+        raise ValueError(f"it must be at least {SHORTEST_INTERVAL_S} s")
+    return seconds
+
+
+@click.command("watch")
+@file_option("--output", help="Save a recording here, for --recording.")
+@click.option("--duration", type=Parsed("time", _seconds), help="Stop after this long, such as 2h.")
+@click.option(
+    "--interval",
+    type=Parsed("time", _seconds),
+    default="1s",
+    help="Between samples; 1s by default.",
+)
+@click.option("--no-status", is_flag=True, help="Make no request to a status page.")
+@server_only_options
+def command(
+    output: str | None,
+    duration: float | None,
+    interval: float,
+    no_status: bool,
+    selection: Selection,
+) -> None:
+    """Show the server live, and record it for advice. Ctrl-C stops it and keeps the recording.
+
+    \b
+    Examples:
+      sudo tuner watch
+      sudo tuner watch --duration 2h --output peak.json
+      sudo tuner recommend --recording peak.json
+    """
+    from tuner.model.text import printable
+    from tuner.watch.views.sample_line import sample_line
+    from tuner.watch.watcher import Watcher
+
+    watch = Watcher(selection, output, ask_status=not no_status)
+    on_screen = sys.stdout.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
+    try:
+        with _screen() if on_screen else contextlib.nullcontext() as view:
+            for _ in _ticks(interval, duration or math.inf):
+                frame = watch.frame()
+                if view:
+                    _draw(view, frame, output)
+                else:
+                    show(sample_line(frame.sample, frame.bottleneck) + "\n")
+                    if not output and _reader_has_left():
+                        break
+    finally:
+        watch.save()
+    _conclude(watch, output and printable(shlex.quote(output)))
+
+
+def _ticks(interval_s: float, duration_s: float) -> Iterator[None]:
+    """Ends with the time or at a signal, which is never let into the middle of a sample."""
+    stopped: list[int] = []
+    for number in _STOPS:
+        if signal.getsignal(number) is not signal.SIG_IGN or number == signal.SIGINT:  # nohup
+            signal.signal(number, lambda received, _: stopped.append(received))
+    due_s = time.monotonic()
+    end_s = due_s + duration_s
+    while due_s < end_s - SHORTEST_INTERVAL_S / 2:
+        due_s = min(end_s, max(due_s + interval_s, time.monotonic() + interval_s / 2))
+        while not stopped and (left_s := due_s - time.monotonic()) > 0:
+            time.sleep(min(left_s, SHORTEST_INTERVAL_S))
+        if stopped:
+            return
+        yield
+
+
+@contextlib.contextmanager
+def _screen() -> Iterator[Live]:
+    from rich.live import Live
+
+    from tuner.cli.terminal import console_on
+
+    view = Live(
+        console=console_on(sys.stdout),
+        screen=True,
+        auto_refresh=False,
+        redirect_stderr=False,
+        redirect_stdout=False,
+    )
+    try:
+        with _unless_hung_up():
+            view.start()
+        yield view
+    finally:
+        with _unless_hung_up():
+            view.stop()
+
+
+def _draw(view: Live, frame: WatchFrame, output: str | None) -> None:
+    from tuner.watch.views.screen import screen
+
+    apache, recording = frame.facts.apache, frame.recording
+    title = f"Apache {apache.config.mpm}, {apache.config.main_file}"
+    kept = f"Recorded {recording.seconds:.0f} s" if output else "Not recording"
+    source = f" From {frame.source}." if frame.source else ""
+    footer = f"{kept}. Ctrl-C stops.{source}"
+    drawn = screen(title, recording, frame.sample, frame.bottleneck, footer, view.console.size)
+    with _unless_hung_up():
+        view.update(drawn, refresh=True)
+
+
+def _unless_hung_up() -> contextlib.suppress:
+    """The recording is saved even when the terminal has gone."""
+    return contextlib.suppress(OSError)
+
+
+def _reader_has_left() -> bool:
+    """`show` then sends the output to the null device."""
+    return os.path.samestat(os.fstat(sys.stdout.fileno()), os.stat(os.devnull))
+
+
+def _conclude(watch: Watcher, output: str | None) -> None:
+    from tuner.model.text import wrap
+
+    tell(*wrap(watch.conclusion()))
+    if output:
+        program = os.environ.get("TUNER_COMMAND", "tuner")
+        tell(f"Saved the recording. Next: {program} recommend --recording {output}")

@@ -1,0 +1,1 @@
+"""From measurements to the limit that holds the server back. Pure."""

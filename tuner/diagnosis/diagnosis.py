@@ -1,0 +1,155 @@
+"""The sentence that opens the report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tuner.diagnosis.assessment import Assessment, changed_limits
+from tuner.diagnosis.hits import log_is_spent
+from tuner.diagnosis.peak import KEEP_ALIVE, MEMORY
+from tuner.diagnosis.traffic import recent_traffic
+from tuner.model.budget import Allocation, Basis, Budget
+from tuner.model.diagnosis import Diagnosis
+from tuner.model.facts import Facts
+from tuner.model.traffic import FULL_KINDS
+from tuner.model.units import counted, duration_text, format_size
+
+# To say that nothing is wrong takes more evidence than to say what is: a peak must be in it.
+SOME_REQUESTS, MANY_REQUESTS = 1000, 10_000
+SOME_S, A_DAY_S = 3600, 86400
+SOME_RECORDED_S, LONG_RECORDED_S = 60, 3600
+
+# More than somebody trying out a fresh install causes.
+FIRST_REQUESTS, FIRST_CPU_S = 100, 5
+
+_ADVICE = "record a peak with `tuner watch --output FILE`"
+
+
+def diagnose(facts: Facts, observed: Assessment, budget: Budget | None) -> Diagnosis | None:
+    """None where there is neither a running server nor a log to speak of."""
+    sources = list(_sources(facts))
+    basis = " and ".join(filter(None, [", ".join(sources[:-1]), *sources[-1:]]))
+    confidence = observed.lead.confidence if observed.lead else "none"
+    if observed.bottleneck == MEMORY:
+        return Diagnosis(MEMORY, observed.sentence, confidence, basis)
+    if sentence := past_kills(facts, budget):
+        return Diagnosis(MEMORY, sentence, "medium", basis)
+    if observed.lead is None:
+        return _no_limit(facts, basis)
+    full = budget.allocation(observed.full) if budget and observed.full else None
+    if full and observed.bottleneck != KEEP_ALIVE and _has_no_room(full):
+        sentence = (
+            f"Memory is the limit: requests waited for the {full.consumer.current} workers of"
+            f" {full.consumer.label}, and {format_size(full.limit.total_bytes.value)} holds no"
+            f" more at {format_size(full.consumer.worker_bytes.value)} each."
+        )
+        return Diagnosis(MEMORY, sentence, confidence, basis)
+    return Diagnosis(observed.bottleneck, observed.sentence, confidence, basis)
+
+
+def past_kills(facts: Facts, budget: Budget | None) -> str:
+    """The counters carry no date. Kills are history once the limits fit in memory."""
+    counters = facts.evidence.counters
+    over = [x for x in (budget.allocations if budget else ()) if x.fitting < x.consumer.current]
+    if not (counters and over):
+        return ""
+    worst = max(over, key=lambda x: x.consumer.current * x.consumer.worker_bytes.value)
+    consumer = worst.consumer
+    measured = consumer.worker_bytes.basis is not Basis.ASSUMED
+    kills = counters.oom_kills or (counters.machine_oom_kills if measured else 0)
+    if not kills:
+        return ""
+    return (
+        f"Memory is the limit: the kernel has killed {counted(kills, 'process', 'processes')} for"
+        f" lack of it, and the {consumer.current} workers of {consumer.label} do not fit in"
+        f" {format_size(worst.limit.total_bytes.value)}."
+    )
+
+
+def _has_no_room(allocation: Allocation) -> bool:
+    consumer = allocation.consumer
+    measured = consumer.worker_bytes.basis is not Basis.ASSUMED
+    wanted_more = consumer.wanted > consumer.current >= allocation.workers
+    return measured and wanted_more and not consumer.pinned
+
+
+def _no_limit(facts: Facts, basis: str) -> Diagnosis | None:
+    evidence = facts.evidence
+    recording, load = evidence.recording, recent_traffic(facts)
+    changed = changed_limits(recording, facts) if recording else []
+    if changed and not load:
+        sentence = f"The recording is from before {changed[0]} changed, so {_ADVICE} again."
+        return Diagnosis(None, sentence, "none", basis)
+    watched = recording if recording and not changed else evidence.moment
+    if not load and not watched:
+        if facts.apache.service is None:
+            return None
+        return Diagnosis(None, f"No traffic to judge by yet: {_ADVICE}.", "none", basis)
+    seen, grade = [], _grade(facts)
+    if watched:
+        peak = max(watched.timeline, key=lambda x: x.apache.busy, default=None)
+        if peak:
+            seen.append(f"at most {peak.apache.busy} of {peak.apache.limit} workers were busy")
+    if load and not watched and log_is_spent(facts):
+        sentence = (
+            "Could not check the worker limit: Apache logs it once after each start, and did so"
+            f" before the last change. To check it, {_ADVICE}."
+        )
+        return Diagnosis(None, sentence, "none", basis)
+    if load:
+        since = " since the last change" if load.requests < load.traffic.requests else ""
+        seen.append(f"the logs show none in {counted(load.requests, 'request')}{since}")
+    opening = "No limit was reached" if grade else "Too little traffic to find a limit"
+    sentence = f"{opening}: {', and '.join(seen) or 'nothing was recorded'}."
+    if not grade:
+        sentence += f" To find one, {_ADVICE}."
+    return Diagnosis(None, sentence, ("low", "medium", "high")[grade], basis)
+
+
+def has_carried_traffic(facts: Facts) -> bool:
+    """False for a fresh install or an image. A server whose logs cannot be read may have."""
+    evidence = facts.evidence
+    logs, counters = evidence.logs, evidence.counters
+    recordings = filter(None, (evidence.recording, evidence.moment))
+    return bool(
+        (logs and logs.traffic and logs.traffic.requests >= FIRST_REQUESTS)
+        or (logs and any(hit.kind in FULL_KINDS for hit in logs.hits))
+        or (counters and counters.apache.cpu_s >= FIRST_CPU_S)
+        or any(sample.connections for each in recordings for sample in each.timeline)
+    )
+
+
+def covers_a_peak(facts: Facts) -> bool:
+    """Whether there is enough evidence to say that what was not seen does not happen."""
+    return _grade(facts) > 0
+
+
+def _grade(facts: Facts) -> int:
+    """0, 1 or 2."""
+    recording, load = facts.evidence.recording, recent_traffic(facts)
+    grade = 0
+    if recording and not changed_limits(recording, facts):
+        busy_s = sum(sample.length_s for sample in recording.timeline if sample.connections)
+        grade = (busy_s >= SOME_RECORDED_S) + (busy_s >= LONG_RECORDED_S)
+    if load and load.points:
+        span_s = load.points[-1].at + load.points[-1].length_s - load.points[0].at
+        some = load.requests >= SOME_REQUESTS and span_s >= SOME_S
+        grade = max(grade, some + (load.requests >= MANY_REQUESTS and span_s >= A_DAY_S))
+    return grade
+
+
+def _sources(facts: Facts) -> Iterator[str]:
+    evidence = facts.evidence
+    if recording := evidence.recording:
+        old = " from before the last change" if changed_limits(recording, facts) else ""
+        yield f"a recording of {duration_text(recording.seconds)}{old}"
+    if evidence.moment:
+        yield "a live sample"
+    traffic = evidence.logs.traffic if evidence.logs else None
+    if traffic and traffic.first_at is not None and traffic.last_at is not None:
+        window = duration_text(traffic.last_at + 1 - traffic.first_at)
+        yield f"{'' if traffic.whole else 'the last '}{window} of access logs"
+    if evidence.logs and evidence.logs.error_files:
+        yield "error logs"
+    if evidence.counters:
+        yield "the kernel's counters"

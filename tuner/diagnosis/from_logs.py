@@ -1,0 +1,304 @@
+"""The peak that nobody watched, as the logs and the kernel's totals bound it."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from tuner.diagnosis.hits import CLOCK_SLACK_S, full_hit, recent_hits
+from tuner.diagnosis.peak import (
+    DATABASE,
+    DESCRIPTORS,
+    FULL_SHARE,
+    MEMORY,
+    TASKS,
+    Cpu,
+    Peak,
+    PoolLoad,
+    Span,
+    exactly,
+)
+from tuner.diagnosis.slow import slow_pages, slow_pages_text
+from tuner.diagnosis.traffic import FEW_SHARE, RecentTraffic, recent_traffic
+from tuner.model.evidence import LINGER_S, Counters, Effort
+from tuner.model.facts import Facts
+from tuner.model.pool import PoolGroup, WorkerPool
+from tuner.model.traffic import NEAR_S
+from tuner.model.units import times_text
+from tuner.model.unknown import known
+
+ENOUGH_REQUESTS = 30  # With fewer, the CPU time is mostly that of starting up.
+# An estimate this far above the CPUs means that the peak had cheaper requests than the rest.
+IMPOSSIBLE_SHARE = 1.5
+CONTENDED_SHARE = 0.5  # Time spent waiting for a CPU, over time spent on one.
+ENOUGH_DROPS = 10
+ENOUGH_DROP_SHARE = 0.001  # Of the connections accepted: fewer leave the 99.9th percentile alone.
+USUAL_QUEUE = 4096  # The kernel's own default bound.
+ENOUGH_FAILURES = 3
+FAILING_SHARE = 0.1  # Of the dynamic requests.
+REUSED = 1.5  # Requests on a connection, from which clients are known to keep it open.
+ASSUMED_REUSE = 10  # A browser's, where the kernel does not count Apache's connections.
+# Clients that really stay for the timeout cannot open more connections in it than there are
+# workers. The log's count of them may be this many times too high.
+WAVE_FACTOR = 2
+
+_RAN_OUT = (
+    (("oom",), MEMORY),
+    (("descriptors",), DESCRIPTORS),
+    (("fork", "threads"), TASKS),
+    (("database-connections",), DATABASE),
+)
+
+
+def logged_peak(facts: Facts, groups: Sequence[PoolGroup], cpus: float | None) -> Peak | None:
+    """None where Apache's own limit is not known."""
+    pools = [x for group in groups for x in known(group.pools) or () if known(x.limit)]
+    if not known(groups[0].pools):
+        return None
+    return _Logged(facts, groups, pools[0], pools[1:], cpus).peak()
+
+
+@dataclass(frozen=True)
+class _Logged:
+    facts: Facts
+    groups: Sequence[PoolGroup]
+    front: WorkerPool
+    behind: Sequence[WorkerPool]
+    cpus: float | None
+
+    def peak(self) -> Peak:
+        traffic, front = self.traffic, self._front_load()
+        behind = tuple(self._loads_behind(front))
+        ran_out = dict(self._ran_out())
+        peak = Peak(
+            front,
+            behind,
+            self.cpu,
+            confidence="medium" if self.cpu or ran_out or self.dropped or front.idle else "low",
+            ran_out=ran_out,
+            killed=bool(recent_hits(self.facts, "oom")),
+            failing=dict(self._failing(any(load.is_full for load in behind))),
+            backlog=self.counters.backlog,
+            dropped=self.dropped,
+            connections=round(front.busy),
+            downloads=front.is_full and traffic is not None and traffic.is_large_files,
+            slow_pages=slow_pages_text(pages) if (pages := slow_pages(self.facts)) else "",
+        )
+        return self._with_cpu_shares(peak)
+
+    @cached_property
+    def traffic(self) -> RecentTraffic | None:
+        return recent_traffic(self.facts)
+
+    @cached_property
+    def counters(self) -> Counters:
+        return self.facts.evidence.counters or Counters()
+
+    @cached_property
+    def dropped(self) -> int:
+        counters, service = self.counters, self.facts.apache.service
+        dropped = counters.dropped
+        # After a restart the namespace's totals hold the old server's too, but the log bounds
+        # the connections. Those without a request blur that, so it lengthens a queue only once.
+        if self.traffic and service and counters.backlog < USUAL_QUEUE:
+            connections = self.traffic.served_since(service.started_at) / FULL_SHARE
+            own = min(counters.overflows, counters.listener_drops - round(connections))
+            dropped = max(dropped, own)
+        enough = max(ENOUGH_DROPS, counters.accepted * ENOUGH_DROP_SHARE)
+        return dropped if dropped >= enough else 0
+
+    @cached_property
+    def cpu(self) -> Cpu | None:
+        """Each program's CPU time for a request, times the rate at the peak."""
+        counters, spent = self.counters, []
+        for group in self.groups:
+            service = known(group.service)
+            is_used = group is self.groups[0] or any(x.caller for x in known(group.pools) or ())
+            if service and (is_used or (group.effort and group.effort.cpu_s)):
+                spent.append(self._at_the_peak(group.effort or Effort(), service.started_at))
+        uses = list(filter(None, spent))
+        if not (self.cpus and uses) or len(uses) < len(spent):
+            return None
+        running, waiting = sum(x.cpu_s for x in uses), sum(x.waiting_s for x in uses)
+        if not 0 < running <= self.cpus * IMPOSSIBLE_SHARE:
+            return None
+        machine = known(self.facts.system.cpus) or self.cpus
+        database = self._at_the_peak(counters.database, counters.database_started_at)
+        return Cpu(
+            allowed=self.cpus,
+            server=running,
+            runnable=running + waiting,
+            database=min(database.cpu_s, max(0, machine - running)) if database else 0,
+            machine=machine,
+            is_contended=waiting >= running * CONTENDED_SHARE,
+        )
+
+    def _at_the_peak(self, effort: Effort, started_at: float) -> Effort | None:
+        """For each second of it. None for a program that has started since."""
+        traffic = self.traffic
+        if not (traffic and traffic.rate_per_s) or started_at > traffic.end_at - CLOCK_SLACK_S:
+            return None
+        served = traffic.served_since(started_at)
+        if served < ENOUGH_REQUESTS:
+            return None
+        # A peak of pages costs more than the usual mix of pages and files.
+        usual_share = max(FEW_SHARE, traffic.traffic.dynamic_requests / traffic.traffic.requests)
+        share = max(traffic.rate_per_s, traffic.dynamic_per_s / usual_share) / served
+        return Effort(effort.cpu_s * share, effort.waiting_s * share)
+
+    def _proven_busy(self, pool: WorkerPool) -> int:
+        """A pool logs its limit as soon as it lacks spare workers, which may be long before."""
+        limit = known(pool.limit) or 0
+        return max(1, limit - max(0, pool.spare - 1)) if full_hit(self.facts, pool) else 0
+
+    def _front_load(self) -> PoolLoad:
+        pool, traffic = self.front, self.traffic
+        limit = known(pool.limit) or 0
+        busy: float = self._proven_busy(pool)
+        is_full = busy >= limit * FULL_SHARE
+        timed = None
+        if traffic:  # A parked response has no worker, so durations would overstate the need.
+            timed = traffic.dynamic_concurrency if pool.parks_connections else traffic.concurrency
+        busy = limit if is_full else min(limit, max(busy, timed or 0))
+        idle = self._idle(limit, timed, is_full=is_full)
+        # A small file holds a worker only while it holds a CPU, so a burst of them soon passes.
+        if is_full and self.dropped and not idle and traffic and traffic.is_small_files:
+            is_full, busy = False, 0
+        busy, backlog = max(busy, idle), self.counters.backlog
+        if not is_full:
+            present = exactly(busy)
+        elif self.dropped:
+            present = Span(limit + backlog)
+        else:  # Where nothing says how long the queue is, nothing bounds it.
+            present = Span(limit, limit + backlog) if backlog else Span(limit)
+        keep_alive = pool.keep_alive
+        brief = 1.0
+        if keep_alive and keep_alive.short_timeout_s < keep_alive.timeout_s:
+            brief = min(1, (keep_alive.short_timeout_s + LINGER_S) / keep_alive.timeout_s)
+        return replace(_load(pool, busy, present, is_full), idle=idle, briefly_idle=idle * brief)
+
+    def _idle(self, limit: int, timed: int | None, *, is_full: bool) -> float:
+        """Workers held with no request: new connections a second, times how long each stays."""
+        keep_alive, traffic = self.front.keep_alive, self.traffic
+        if not (keep_alive and traffic) or traffic.is_large_files:
+            return 0
+        is_static = traffic.dynamic_share * 2 < 1
+        reuse = self._requests_per_connection() or (ASSUMED_REUSE if is_static else 1)
+        # Scripts and load testers close a connection as soon as they have their answer.
+        closes = traffic.most_within(keep_alive.timeout_s) / reuse > limit * WAVE_FACTOR
+        if closes or not (is_static or reuse >= REUSED):
+            return 0
+        if is_full and timed is not None:
+            return max(0, limit - timed)
+        if is_full and traffic.is_small_files:
+            return limit
+        held = traffic.rate_per_s / reuse * (keep_alive.timeout_s + LINGER_S)
+        return min(limit, held, traffic.most_within(keep_alive.timeout_s + LINGER_S) / reuse)
+
+    def _requests_per_connection(self) -> float | None:
+        counters, service = self.counters, self.facts.apache.service
+        connections = min(counters.accepted, counters.listener_drops - counters.dropped)
+        if not (self.traffic and service) or connections < ENOUGH_REQUESTS:
+            return None
+        return max(1, self.traffic.served_since(service.started_at) / connections)
+
+    def _loads_behind(self, front: PoolLoad) -> Iterator[PoolLoad]:
+        traffic, reached = self.traffic, [pool for pool in self.behind if pool.caller]
+        busy = {pool.key: self._proven_busy(pool) for pool in self.behind}
+        # All of them together hold no more requests than Apache has workers to send.
+        in_front = front.busy - front.idle if front.is_full else 0
+        is_pages = traffic is None or traffic.dynamic_share >= FEW_SHARE
+        timed = traffic.dynamic_concurrency if traffic else None
+        waiting = (in_front if is_pages else 0) if timed is None else timed
+        # Only where one pool has all the pages is it known whose they were.
+        sole = reached[0] if len(reached) == 1 else None
+        full = [
+            pool
+            for pool in self.behind
+            for limit in (known(pool.limit) or 0,)
+            if busy[pool.key] >= limit * FULL_SHARE
+            or (waiting > limit and (busy[pool.key] or (pool is sole and not pool.full_kinds)))
+        ]
+        slots = sum(known(pool.limit) or 0 for pool in full)
+        least = max(waiting, slots + (traffic.dynamic_queue if traffic else 0))
+        most = front.limit if timed is None or front.is_full else timed
+        least = min(least, max(most, slots))
+        for pool in full:
+            limit = known(pool.limit) or 0
+            present = Span(least * limit / slots, max(limit, most))
+            # What sends requests to a pool that Apache does not use is not known.
+            yield _load(pool, limit, present if pool.caller else Span(limit, limit), True)
+        keys = {pool.key for pool in full}
+        for pool in (each for each in self.behind if each.key not in keys):
+            seen = max(busy[pool.key], (timed or 0) if pool is sole else 0)
+            if seen := min(seen, known(pool.limit) or 0):
+                yield _load(pool, seen, exactly(seen), False)
+
+    def _with_cpu_shares(self, peak: Peak) -> Peak:
+        """While a pool was full, its workers that were not waiting for a CPU were at work."""
+        cpu, traffic = peak.cpu, self.traffic
+        if cpu is None or traffic is None:
+            return peak
+        pools = {pool.key: pool for pool in (self.front, *self.behind)}
+        hits = {load.key: full_hit(self.facts, pools[load.key]) for load in peak.loads}
+        # The rate at one time says nothing of a pool that was full at another.
+        timely = {key for key, hit in hits.items() if not hit or traffic.is_near(hit.last_at)}
+        behind = [load for load in peak.behind if load.key in timely]
+        held = sum(load.busy for load in behind if load.is_full)
+        held = held or peak.front.busy - peak.front.idle
+        at_work = max(cpu.server, held - (cpu.runnable - cpu.server))
+        per_cpu = at_work / (cpu.server + cpu.database)
+
+        def completed(load: PoolLoad) -> PoolLoad:
+            return replace(load, workers_per_cpu=per_cpu) if load.key in timely else load
+
+        front = peak.front
+        if traffic.is_small_files and not front.idle:
+            front = replace(front, workers_per_cpu=1)
+        else:
+            front = completed(front)
+        return replace(peak, front=front, behind=tuple(map(completed, peak.behind)))
+
+    def _ran_out(self) -> Iterator[tuple[str, str]]:
+        for kinds, what in _RAN_OUT:
+            for hit in recent_hits(self.facts, *kinds)[:1]:
+                cause = f" ({hit.cause})" if hit.cause else ""
+                seen = f"the log has {hit.code}{cause} {times_text(hit.count_since_change)}"
+                yield MEMORY if hit.errno == errno.ENOMEM else what, seen
+
+    def _failing(self, a_pool_is_full: bool) -> Iterator[tuple[str, str]]:
+        """A failing backend holds any number of workers."""
+        traffic = self.traffic
+        since = traffic.minute.at - NEAR_S if traffic else 0
+        for pool in (self.front, *self.behind):
+            # Requests that wait for a full pool time out, with nothing else wrong.
+            if pool.failing_kinds and not (pool is self.front and a_pool_is_full):
+                hits = recent_hits(self.facts, *pool.failing_kinds)
+                hits = [hit for hit in hits if (hit.last_at or since) >= since]
+                if (count := sum(hit.count_since_change for hit in hits)) >= ENOUGH_FAILURES:
+                    yield pool.key, f"the log has {count} failures of a backend ({hits[0].code})"
+        if reason := self._site_failure():
+            pools = (self.front, *self.behind)
+            yield from ((pool.key, reason) for pool in pools if pool.runs_code)
+
+    def _site_failure(self) -> str | None:
+        for neighbour in known(self.facts.neighbours) or ():
+            if neighbour.max_connections and not neighbour.running and self.facts.apache.service:
+                return f"{neighbour.name} is not running"
+        traffic = self.traffic
+        if traffic is None:
+            return None
+        failed = sum(x.server_errors for x in traffic.points if traffic.is_near(x.at))
+        failed = min(failed, traffic.traffic.statuses.get("500", 0))
+        pages = sum(x.requests for x in traffic.points if traffic.is_near(x.at))
+        if failed >= max(ENOUGH_FAILURES, pages * traffic.dynamic_share * FAILING_SHARE):
+            return f"{failed:,} requests ended in status 500"
+        return None
+
+
+def _load(pool: WorkerPool, busy: float, present: Span, is_full: bool) -> PoolLoad:
+    limit = known(pool.limit) or 0
+    names = (pool.key, pool.kind, pool.runtime, pool.label, pool.noun)
+    return PoolLoad(*names, limit, limit, busy, present, is_full)

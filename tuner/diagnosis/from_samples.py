@@ -1,0 +1,225 @@
+"""Peaks, as a recording or a live sample measured them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tuner.diagnosis.peak import (
+    ACCEPT_QUEUE,
+    DESCRIPTORS,
+    FULL_SHARE,
+    KEEP_ALIVE,
+    MEMORY,
+    WORKERS,
+    Cpu,
+    Peak,
+    PoolLoad,
+    Span,
+    exactly,
+)
+from tuner.model.budget import APACHE
+from tuner.model.evidence import BLOCKING_TIMEOUT_S, LINGER_S, Recording, Sample, Strain, Workers
+from tuner.model.units import MIB, counted, format_size
+
+USED_UP_SHARE = 0.95  # Of memory, or of the descriptors.
+TIGHT_MEMORY_SHARE = 0.8  # Below this, paging is old pages coming back, or somebody else's.
+SWAPPING_BYTES_PER_S = MIB
+MEMORY_STALL_SHARE = 0.1
+MACHINE_FULL_SHARE = 0.9
+THROTTLED_SHARE = 0.75
+SHORT_WAIT = 5  # Under its limit, a server forks its way through a queue shorter than this.
+
+# One sample may have caught a hiccup. Lost memory and lost connections count at once.
+ENOUGH_SAMPLES = 2
+ENOUGH_SHARE = 0.01  # Of the recording, unless it lasted as long as the next.
+ENOUGH_S = 30
+CONVINCING_S = 3
+MEASURABLE_S = 1.0  # Of workers' time in requests; less says nothing of how it divides.
+CLOCK_TICK_S = 0.01
+
+
+def peak_of(sample: Sample) -> Peak:
+    apache = sample.apache
+    front = _load(apache, APACHE, WORKERS, "Apache", "Apache", "workers")
+    if sample.dropped:  # It proves that the queue was full, and no more.
+        front = replace(front, present=Span(apache.busy + max(apache.queued, sample.backlog)))
+    behind = tuple(
+        _load(pool, key, "php-fpm", "PHP-FPM", f"pool {key.rpartition('/')[2]}", "children")
+        for key, pool in sample.pools.items()
+    )
+    ran_out = {MEMORY: _memory_evidence(sample)} if is_short_of_memory(sample) else {}
+    if sample.descriptor_share >= USED_UP_SHARE:
+        ran_out[DESCRIPTORS] = f"{sample.descriptor_share:.0%} were in use"
+    cpu = Cpu(
+        allowed=sample.cpus,
+        server=sample.server_cpus,
+        runnable=sum(each.runnable for each in (apache, *sample.pools.values())),
+        database=sample.database_cpus,
+        machine=(sample.server_cpus + sample.database_cpus) / (sample.machine_busy_share or 1e-3),
+        is_contended=sample.machine_busy_share >= MACHINE_FULL_SHARE,
+        is_throttled=sample.throttled_share >= THROTTLED_SHARE,
+        stolen_share=sample.steal_share,
+    )
+    return Peak(
+        front,
+        behind,
+        cpu,
+        sample.length_s,
+        ran_out=ran_out,
+        killed=sample.oom_kills > 0,
+        backlog=sample.backlog,
+        dropped=sample.dropped,
+        connections=sample.connections,
+        downloads=sample.sending * 2 > apache.busy > 0,
+    )
+
+
+def recorded_peaks(recording: Recording) -> list[Peak]:
+    """The worst moment of each limit that lasted, longest first; then each pool's busiest."""
+    samples = current_samples(recording)
+    seconds = sum(sample.length_s for sample in samples)
+    lasting = sorted(
+        (each for each in recording.strains if samples and _lasted(each, seconds)),
+        key=lambda each: (each.bottleneck == MEMORY, each.seconds),
+        reverse=True,
+    )
+    # Clients that have only just gone idle look busy, so idle ones explain those samples too.
+    if lasting and lasting[0].bottleneck == KEEP_ALIVE:
+        lasting = [each for each in lasting if each.bottleneck != WORKERS]
+    peaks = [_strained(each, samples) for each in lasting]
+    peaks += (_unstrained(sample) for sample in _busiest(samples))
+    per_cpu, share = _workers_per_cpu(recording, samples), _briefly_idle_share(recording, samples)
+
+    def completed(load: PoolLoad) -> PoolLoad:
+        return replace(load, workers_per_cpu=per_cpu.get(load.key), briefly_idle=load.idle * share)
+
+    return [
+        replace(x, front=completed(x.front), behind=tuple(map(completed, x.behind))) for x in peaks
+    ]
+
+
+def current_samples(recording: Recording) -> list[Sample]:
+    return [x for x in recording.timeline if x.at + x.length_s > recording.limits_since]
+
+
+def most_active(recording: Recording) -> int:
+    """The most connections that were making requests at once, more than once."""
+    counts = sorted(sample.active for sample in current_samples(recording))
+    return counts[-ENOUGH_SAMPLES] if len(counts) >= ENOUGH_SAMPLES else 0
+
+
+def is_full(workers: Workers) -> bool:
+    """Requests wait although every worker that has started is busy."""
+    least = 1 if workers.started >= workers.limit else SHORT_WAIT
+    return workers.queued >= least and workers.busy >= max(1, workers.started * FULL_SHARE)
+
+
+def is_short_of_memory(sample: Sample) -> bool:
+    stalled = sample.pressure.get("memory", 0) >= MEMORY_STALL_SHARE
+    paging = (_is_swapping(sample) or stalled) and sample.memory_share >= TIGHT_MEMORY_SHARE
+    return sample.oom_kills > 0 or paging or sample.memory_share >= USED_UP_SHARE
+
+
+def _is_swapping(sample: Sample) -> bool:
+    return sample.swapped_in_bytes > SWAPPING_BYTES_PER_S * sample.length_s
+
+
+def _load(workers: Workers, key: str, kind: str, runtime: str, label: str, noun: str) -> PoolLoad:
+    return PoolLoad(
+        key,
+        kind,
+        runtime,
+        label,
+        noun,
+        workers.limit,
+        workers.started,
+        workers.busy,
+        exactly(workers.busy + workers.queued),
+        is_full(workers),
+        workers.keep_alive,
+    )
+
+
+def _memory_evidence(sample: Sample) -> str:
+    used = f"{format_size(sample.memory_bytes)} of {format_size(sample.memory_limit_bytes)}"
+    if kills := sample.oom_kills:
+        return f"the kernel killed {counted(kills, 'process', 'processes')}, with {used} in use"
+    if _is_swapping(sample):
+        rate = format_size(sample.swapped_in_bytes / sample.length_s)
+        return f"the host swapped in {rate} a second, with {used} in use"
+    return f"{used} was in use, with no room for the page cache"
+
+
+def _lasted(strain: Strain, seconds: float) -> bool:
+    if strain.bottleneck == ACCEPT_QUEUE or strain.worst.oom_kills:
+        return True
+    enough_s = min(ENOUGH_S, seconds * ENOUGH_SHARE)
+    return strain.samples >= ENOUGH_SAMPLES and strain.seconds >= enough_s
+
+
+def _strained(strain: Strain, samples: list[Sample]) -> Peak:
+    """Its worst moment, with the kills and the overflows of the whole recording."""
+    worst = strain.worst
+    if strain.bottleneck == MEMORY:
+        fullest = max((worst, *samples), key=lambda sample: sample.memory_share)
+        worst = replace(
+            worst,
+            oom_kills=max(worst.oom_kills, sum(sample.oom_kills for sample in samples)),
+            memory_bytes=fullest.memory_bytes,
+            memory_limit_bytes=fullest.memory_limit_bytes,
+        )
+    if worst.dropped or is_full(worst.apache):
+        worst = replace(worst, dropped=max(worst.dropped, sum(x.dropped for x in samples)))
+    confidence = "high" if strain.seconds >= CONVINCING_S else "medium"
+    return replace(peak_of(worst), seconds=strain.seconds, confidence=confidence)
+
+
+def _busiest(samples: list[Sample]) -> list[Sample]:
+    best: dict[str, tuple[int, int]] = {}
+    for index, sample in enumerate(samples):
+        for key, workers in {APACHE: sample.apache, **sample.pools}.items():
+            best[key] = max(best.get(key, (0, 0)), (workers.busy, index))
+    return [samples[index] for index in sorted({index for _, index in best.values()})]
+
+
+def _unstrained(sample: Sample) -> Peak:
+    """What did not last is no shortage. Nor is a worker that only waits for a CPU or a pool."""
+    queued = sum(pool.queued for pool in sample.pools.values())
+
+    def calm(workers: Workers, waiting: int = 0) -> Workers:
+        busy = max(workers.keep_alive, workers.busy - workers.runnable - waiting)
+        return replace(workers, busy=busy, queued=0)
+
+    pools = {key: calm(pool) for key, pool in sample.pools.items()}
+    peak = peak_of(replace(sample, apache=calm(sample.apache, queued), pools=pools, dropped=0))
+    cpu = peak.cpu and replace(peak.cpu, runnable=0, is_contended=False)
+    return replace(peak, cpu=cpu, ran_out={}, killed=False, downloads=False)
+
+
+def _workers_per_cpu(recording: Recording, samples: list[Sample]) -> dict[str, float]:
+    """A master's CPU time is not kept by pool, so all pools share one figure."""
+    pools = ({key for x in samples for key in x.pools} | set(recording.blocked_s)) - {APACHE}
+    all_s = sum((x.server_cpus + x.database_cpus) * x.length_s for x in samples)
+    found = {}
+    for keys, own_s in (
+        ({APACHE}, sum(x.apache_cpus * x.length_s for x in samples)),
+        (pools, sum(x.php_cpus * x.length_s for x in samples)),
+    ):
+        held_s = own_s + sum(recording.blocked_s.get(key, 0) for key in keys)
+        if held_s >= MEASURABLE_S:
+            found.update(dict.fromkeys(keys, held_s / max(all_s, CLOCK_TICK_S)))
+    return found
+
+
+def _briefly_idle_share(recording: Recording, samples: list[Sample]) -> float:
+    short_s = BLOCKING_TIMEOUT_S.get(recording.limits.get("MPM", ""), 0)
+    try:
+        timeout_s = float(recording.limits.get("KeepAliveTimeout", ""))
+    except ValueError:
+        return 1.0
+    if timeout_s <= short_s:
+        return 1.0
+    aged = [x for x in samples if x.apache.briefly_idle is not None]
+    if held_s := sum(x.apache.keep_alive * x.length_s for x in aged):
+        return sum((x.apache.briefly_idle or 0) * x.length_s for x in aged) / held_s
+    return min(1.0, (short_s + LINGER_S) / timeout_s)

@@ -1,0 +1,1 @@
+"""The plan for a container's image and its runtime."""

@@ -1,0 +1,1 @@
+"""tuner as one file, for a host that has nothing but Python."""

@@ -1,0 +1,1 @@
+"""Takes jobs to other hosts through Ansible, and brings back the answers."""

@@ -1,0 +1,1 @@
+"""The files that tuner saves and reads back, and their published schemas."""

@@ -1,0 +1,43 @@
+"""A snapshot is the redacted facts as JSON. Nothing here knows their fields."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any, Union
+
+from tuner.formats.documents import Format, plain, replace_file
+from tuner.formats.snapshot.redact import Redactor
+from tuner.model.config import Gap, Problem
+from tuner.model.facts import Facts
+from tuner.model.units import MIB
+from tuner.model.unknown import Unknown
+
+FORMAT = 1
+MAX_SNAPSHOT_BYTES = 256 * MIB  # 10,000 virtual hosts take about 10 MiB.
+SNAPSHOT = Format(
+    "snapshot", "facts", Facts, FORMAT, MAX_SNAPSHOT_BYTES, "tuner probe --output FILE"
+)
+
+_MESSAGE_FIELDS: dict[type, str] = {Problem: "cause", Gap: "reason", Unknown: "reason"}
+
+PathName = Union[str, "os.PathLike[str]"]
+
+
+def dump_snapshot(facts: Facts) -> str:
+    redactor = Redactor(facts)
+
+    def redacted(value: Any) -> Any:
+        if name := _MESSAGE_FIELDS.get(type(value)):
+            value = replace(value, **{name: redactor.message(getattr(value, name))})
+        return plain(value)
+
+    return SNAPSHOT.dumps(redactor.facts, redacted)
+
+
+def write_snapshot(facts: Facts, path: PathName) -> None:
+    replace_file(os.fspath(path), dump_snapshot(facts), SNAPSHOT.noun)
+
+
+def load_snapshot(path: PathName) -> Facts:
+    return SNAPSHOT.load(os.fspath(path))

@@ -1,0 +1,1 @@
+"""What a configuration means to httpd, once it is read. Pure."""

@@ -1,0 +1,1 @@
+"""Reads Apache's configuration files as httpd does."""

@@ -1,0 +1,1 @@
+"""From a plan to changed files that are proven to take effect."""

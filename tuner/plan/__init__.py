@@ -1,1 +1,0 @@
-"""Merges findings into one consistent set of changes."""

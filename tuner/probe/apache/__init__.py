@@ -1,0 +1,1 @@
+"""The facts about Apache itself, and about what it serves."""

@@ -1,0 +1,1 @@
+"""What the directories that Apache serves hold."""

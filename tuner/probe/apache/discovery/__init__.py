@@ -1,0 +1,1 @@
+"""Which Apache to advise on, running or installed, and where its files are."""

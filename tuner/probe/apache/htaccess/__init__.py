@@ -1,0 +1,1 @@
+"""The .htaccess files in the trees that Apache serves."""

@@ -1,0 +1,1 @@
+"""How the next start would run httpd."""

@@ -1,0 +1,31 @@
+"""Which host to read: this machine, a container on it, or a copied tree."""
+
+from __future__ import annotations
+
+from tuner.host.base import Host
+from tuner.host.container import ContainerHost
+from tuner.host.live import LiveHost
+from tuner.host.root import RootHost
+from tuner.model.errors import InputError
+from tuner.model.selection import Selection
+from tuner.probe.apache.discovery.choice import only_one
+from tuner.probe.apache.discovery.installations import find_installations
+from tuner.probe.apache.discovery.instances import find_instances, instance_of
+
+
+def open_host(selection: Selection) -> Host:
+    if selection.root is not None:
+        if selection.pid is not None:
+            raise InputError("--pid cannot be used with --root: a copied tree has no processes")
+        return RootHost(selection.root)
+    host = LiveHost()
+    if selection.pid is not None:
+        chosen = instance_of(host, find_instances(host), selection.pid)
+    elif selection.config or selection.server_root or find_installations(host):
+        return host
+    else:  # A machine that has Apache only in containers.
+        instances = find_instances(host)
+        if not instances or not all(instance.in_container for instance in instances):
+            return host
+        chosen = only_one(instances)
+    return ContainerHost(host, chosen.parent.pid) if chosen.in_container else host

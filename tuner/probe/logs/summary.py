@@ -1,0 +1,125 @@
+"""Reads a server's logs in full, or the files that are named."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import resource
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from datetime import datetime, timezone, tzinfo
+from typing import NamedTuple
+
+from tuner.host.base import Host
+from tuner.host.live import LiveHost
+from tuner.httpd.semantics.access_logs import nicknamed_format
+from tuner.model.errors import InputError, suggestion
+from tuner.model.facts import Facts
+from tuner.model.selection import Selection
+from tuner.model.traffic import Logs
+from tuner.model.units import parse_duration
+from tuner.probe.logs.clock import local_zone
+from tuner.probe.logs.named_files import given_sources
+from tuner.probe.logs.parser import AccessLogParser
+from tuner.probe.logs.read import configured_sources, read_sources
+from tuner.probe.logs.recognise import NICKNAMES
+from tuner.probe.logs.stream import LogReading
+from tuner.probe.subject import open_subject
+
+# Given the bytes to read, or 0 if that is not known, yields a function to call with each amount.
+Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
+
+
+class LogSummary(NamedTuple):
+    logs: Logs
+    zone: tzinfo  # The host's.
+
+
+def summarise_logs(
+    selection: Selection,
+    files: Sequence[str],
+    log_format: str | None,
+    since: str | None,
+    progress: Progress,
+) -> LogSummary:
+    if log_format is not None and not files:
+        raise InputError("--log-format needs a FILE: the configuration names its logs' formats")
+    host, facts = _server(selection, optional=bool(files))
+    if host is None and facts and not files:
+        return _saved(facts, since)
+    own = host is not None
+    host = host or LiveHost()
+    zone = local_zone(host)
+    since_at = _instant(since, zone) if since is not None else 0
+    if files or facts is None:
+        layout = _layout(log_format, facts) if log_format is not None else None
+        sources, own = given_sources(host, facts if own else None, files, layout)
+    else:
+        sources = configured_sources(host, facts, None, since_at)
+    _allow_many_files()
+    with progress(sources.size_bytes) as advance:
+        logs = read_sources(host, facts if own else None, sources, LogReading(advance), since_at)
+    _refuse_if_nothing_was_read(logs, named=bool(files))
+    return LogSummary(logs, zone)
+
+
+def _server(selection: Selection, optional: bool) -> tuple[Host | None, Facts | None]:
+    try:
+        subject = open_subject(selection, with_evidence=False)
+    except InputError:
+        # A named file can be read whatever state this machine's own Apache is in.
+        if optional and selection == Selection():
+            return None, None
+        raise
+    return subject.host, subject.facts
+
+
+def _saved(facts: Facts, since: str | None) -> LogSummary:
+    if since is not None:
+        raise InputError("--since needs the logs themselves: a snapshot holds only their totals")
+    if facts.evidence.logs is None:
+        raise InputError("the snapshot holds nothing from the logs")
+    return LogSummary(facts.evidence.logs, timezone.utc)
+
+
+def _instant(text: str, zone: tzinfo) -> float:
+    with contextlib.suppress(ValueError):
+        return max(1, time.time() - parse_duration(text))
+    try:
+        moment = datetime.fromisoformat(text.strip().replace("Z", "+00:00"))
+        return max(1, moment.replace(tzinfo=moment.tzinfo or zone).timestamp())
+    except (ValueError, OverflowError):
+        examples = "2h, 7d, 2026-03-01 or '2026-03-01 14:30'"
+        raise InputError(f"--since takes a time such as {examples}, not {text!r}") from None
+
+
+def _layout(text: str, facts: Facts | None) -> str:
+    if "%" not in text:
+        own = nicknamed_format(facts.servers, text) if facts else None
+        layout = own or NICKNAMES.get(text.lower())
+        if layout is None:
+            raise InputError(f"no LogFormat is called {text!r}{suggestion(text, NICKNAMES)}")
+    elif pasted := re.fullmatch(r'\s*(?:LogFormat\s+)?"(.*\\".*)"(?:\s+[\w-]+)?\s*', text, re.I):
+        layout = pasted[1]
+    else:
+        layout = text
+    layout = layout.replace('\\"', '"')  # As it stands between quotes in a configuration file.
+    try:
+        AccessLogParser(layout, timezone.utc)
+    except ValueError as error:
+        raise InputError(f"cannot use the log format '{layout}': {error}") from None
+    return layout
+
+
+def _allow_many_files() -> None:
+    """All logs are open at once, as they are in httpd."""
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with contextlib.suppress(ValueError, OSError):  # macOS refuses "unlimited".
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def _refuse_if_nothing_was_read(logs: Logs, named: bool) -> None:
+    found = logs.error_files or (logs.traffic and logs.traffic.requests)
+    if named and logs.unread and not found:
+        raise InputError(str(logs.unread[0]))

@@ -1,0 +1,1 @@
+"""The other services on the machine."""

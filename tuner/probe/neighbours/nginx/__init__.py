@@ -1,0 +1,1 @@
+"""An nginx in front of Apache."""

@@ -1,0 +1,1 @@
+"""The facts about what runs the application behind Apache."""

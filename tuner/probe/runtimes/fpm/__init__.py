@@ -1,0 +1,1 @@
+"""PHP-FPM's masters and pools."""

@@ -1,0 +1,1 @@
+"""PHP's ini files, for PHP-FPM and mod_php alike."""

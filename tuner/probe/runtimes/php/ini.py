@@ -1,0 +1,190 @@
+"""The php.ini values that bear on memory and time, for PHP-FPM and mod_php."""
+
+from __future__ import annotations
+
+import math
+import posixpath
+import re
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Optional
+
+from tuner.host.base import Host
+from tuner.httpd.semantics.virtual_hosts import VirtualHosts
+from tuner.model.config import Directive, Problem
+from tuner.model.setting import Origin, Setting, Shadowed
+from tuner.model.units import GIB, KIB, MIB
+from tuner.model.unknown import Fact, Unknown, known
+from tuner.probe.runtimes.php.layouts import mod_php_directories
+from tuner.probe.runtimes.php.syntax import IniSection, IniSyntaxError, leading_number, scan
+from tuner.probe.textfiles import last_wins, names_in, read_config
+
+OPCACHE_LOADED = "zend_extension.opcache"
+
+_LEAST_MEMORY_BYTES = 2 * MIB  # PHP's first chunk of heap: it refuses a lower limit.
+_QUANTITY = re.compile(r"(-?)(?:0x([0-9a-f]{1,16})|0o?([0-7]{1,20})|([0-9]{1,20}))", re.I)
+_FACTORS = {"k": KIB, "m": MIB, "g": GIB}
+# OPcache sizes its shared memory before Apache's own directives apply.
+_STARTUP_ONLY = ("opcache.memory_consumption", "opcache.max_accelerated_files")
+_APACHE_DIRECTIVES = ("php_value", "php_admin_value", "php_flag", "php_admin_flag")
+
+
+class IniLine(NamedTuple):
+    value: Fact[str]
+    origin: Origin
+
+
+@dataclass
+class Ini:
+    """The assignments in PHP's ini files, in reading order."""
+
+    lines: dict[str, list[IniLine]] = field(default_factory=dict)
+    files: list[str] = field(default_factory=list)
+    unread: list[Unknown] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+    def settings(self) -> dict[str, Setting]:
+        settings = {key: ini_setting(key, self.lines.get(key, ())) for key in _KEYS}
+        if self.files:
+            loads = self.lines.get(OPCACHE_LOADED, ())
+            settings[OPCACHE_LOADED] = setting_of(OPCACHE_LOADED, loads, "On" if loads else "Off")
+        if self.unread:
+            return {key: replace(s, effective=self.unread[0]) for key, s in settings.items()}
+        return settings
+
+
+def read_ini(
+    host: Host, places: Sequence[str], sapi: str, scanned: str, environment: Mapping[str, str]
+) -> Ini:
+    """The first php.ini in `places`, each a file or a directory, then the scan directories."""
+    ini = Ini()
+    names = (f"/php-{sapi}.ini", "/php.ini")
+    candidates = [*places[:1], *(place + name for name in names for place in places if place)]
+    paths = [path for path in candidates if path and host.is_file(path)][:1]
+    for directory in filter(None, scanned.split(":")):
+        inside = (f"{directory}/{name}" for name in names_in(host, directory, ini.unread))
+        paths += (path for path in inside if path.endswith(".ini") and not host.is_dir(path))
+    for path in paths:
+        if (text := read_config(host, path, ini.unread)) is not None:
+            ini.files.append(path)
+            _read_file(text, path, environment, ini)
+    return ini
+
+
+def read_mod_php_ini(host: Host, servers: VirtualHosts) -> dict[str, Setting]:
+    """Nothing unless mod_php is loaded."""
+    config = servers.config
+    if not config.has_mod_php:
+        return {}
+    library, chosen = "", []
+    for directive in config.directives:
+        args = directive.args
+        if directive.name == "loadmodule" and len(args) == 2 and args[0].startswith("php"):
+            library = library or posixpath.join(config.server_root, args[1])
+        elif directive.name == "phpinidir" and args:
+            chosen.append(posixpath.join(config.server_root, args[0]).rstrip("/"))
+    home, scanned = mod_php_directories(host, library)
+    ini = read_ini(host, chosen[:1] or [home], "apache2handler", scanned, {})
+    for directive in config.directives:
+        if directive.name in _APACHE_DIRECTIVES and len(directive.args) == 2:
+            key = directive.args[0]
+            if key in _KEYS and key not in _STARTUP_ONLY:
+                ini.lines.setdefault(key, []).append(_line(directive))
+    settings = ini.settings()
+    # Any child can serve any site, so each must have room for the largest.
+    limits = (settings["memory_limit"], *_inner_memory_limits(servers))
+    return {**settings, "memory_limit": max(limits, key=_allowed_bytes)}
+
+
+def _line(directive: Directive) -> IniLine:
+    value = Unknown(directive.doubt) if directive.doubt else directive.args[1]
+    return IniLine(value, directive.origin)
+
+
+def _inner_memory_limits(servers: VirtualHosts) -> list[Setting]:
+    """Of each virtual host and section that sets one. No php_value overrides an admin's."""
+    scopes: dict[int, list[Directive]] = {}
+    for line, server, sections in servers.find("php_value", "php_admin_value"):
+        if len(line.args) == 2 and line.args[0] == "memory_limit":
+            section = sections[-1] if sections else server.section
+            scopes.setdefault(section.order if section else -1, []).append(line)
+    locked = any(line.name == "php_admin_value" for line in scopes.pop(-1, ()))
+    last = (lines[-1] for lines in scopes.values())
+    winners = (line for line in last if line.name == "php_admin_value" or not locked)
+    return [ini_setting("memory_limit", [_line(line)]) for line in winners]
+
+
+def _allowed_bytes(limit: Setting) -> float:
+    """One that is not known may be the largest."""
+    size_bytes = known(limit.number)
+    return sys.maxsize if size_bytes is None else math.inf if size_bytes < 0 else size_bytes
+
+
+def ini_setting(key: str, lines: Sequence[IniLine]) -> Setting:
+    default, meaning = _KEYS[key]
+    value = lines[-1].value if lines else default
+    return setting_of(key, lines, value if isinstance(value, Unknown) else meaning(value))
+
+
+def setting_of(key: str, lines: Sequence[IniLine], effective: Fact[Optional[str]]) -> Setting:
+    """The setting that the last of these lines wins."""
+    written = [Shadowed("?" if isinstance(v, Unknown) else v, origin) for v, origin in lines]
+    return replace(last_wins(key, written, effective), value=lines[-1].value if lines else None)
+
+
+def _read_file(text: str, path: str, environment: Mapping[str, str], ini: Ini) -> None:
+    try:
+        for item in scan(text, environment):
+            if isinstance(item, IniSection):
+                if item.name.upper().startswith(("PATH=", "HOST=")):
+                    return  # The rest of the file is for one directory or site.
+            elif item.value is not None and item.key is None:
+                key = item.name
+                if key.lower() == "zend_extension" and "opcache" in str(item.value):
+                    key = OPCACHE_LOADED
+                if key in _KEYS or key == OPCACHE_LOADED:
+                    ini.lines.setdefault(key, []).append(
+                        IniLine(item.value, Origin(path, item.line))
+                    )
+    except IniSyntaxError as error:
+        cause = "syntax error: PHP ignores the rest of this file"
+        ini.problems.append(Problem(cause, Origin(path, error.line), fatal=False))
+
+
+def _bytes(text: str) -> str:
+    """Only the last letter counts, so `1.5G` is 1 GiB and `128MB` is 128 bytes."""
+    text = text.strip()
+    match = _QUANTITY.match(text)
+    if match is None:
+        return "0"
+    sign, hexadecimal, octal, decimal = match.groups()
+    number = int(hexadecimal, 16) if hexadecimal else int(octal, 8) if octal else int(decimal)
+    return str((-number if sign else number) * _FACTORS.get(text[-1].lower(), 1))
+
+
+def _memory_limit(text: str) -> Fact[str]:
+    size_bytes = int(_bytes(text))
+    if 0 <= size_bytes < _LEAST_MEMORY_BYTES:
+        return Unknown(f"PHP reads memory_limit as {size_bytes} bytes", "write it like 128M")
+    return str(max(size_bytes, -1))
+
+
+def _number(text: str) -> str:
+    return str(leading_number(text))
+
+
+def _switch(text: str) -> str:
+    return "1" if text.lower() in ("on", "yes", "true") or leading_number(text) else "0"
+
+
+_KEYS: dict[str, tuple[str, Callable[[str], Fact[str]]]] = {
+    "memory_limit": ("128M", _memory_limit),
+    "max_execution_time": ("30", _number),
+    "upload_max_filesize": ("2M", _bytes),
+    "post_max_size": ("8M", _bytes),
+    "opcache.enable": ("1", _switch),
+    "opcache.memory_consumption": ("128", _number),
+    "opcache.max_accelerated_files": ("10000", _number),
+    "opcache.validate_timestamps": ("1", _switch),
+}

@@ -1,0 +1,1 @@
+"""The facts about the machine, its kernel and its processes."""

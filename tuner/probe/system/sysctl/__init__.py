@@ -1,0 +1,1 @@
+"""Kernel settings, and the files that set them at boot."""

@@ -1,1 +1,0 @@
-"""Turns a plan into files, diffs and reports."""

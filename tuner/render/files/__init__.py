@@ -1,1 +1,0 @@
-"""Turns a plan into changed files: one module for each kind of file."""

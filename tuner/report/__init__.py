@@ -1,0 +1,1 @@
+"""The advice and the facts, for people and for programs."""

@@ -1,0 +1,100 @@
+"""A plan as a table of current against recommended, and what is left to do by hand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from tuner.model.patch import Patch
+from tuner.model.plan import Decision, Plan, Step
+from tuner.model.text import WIDTH, printable, wrap
+from tuner.model.units import counted
+from tuner.report import summary
+from tuner.report.colour import BOLD, GREEN, paint
+from tuner.report.table import GAP, Row, table_lines
+
+_HEADER = ("Setting", "Current", "Recommended", "Needs")
+_TITLES = {"apache": "Apache", "php-fpm": "PHP-FPM", "sysctl": "Kernel"}
+
+
+def change_table(plan: Plan) -> list[str]:
+    groups: dict[str, list[Row]] = {}
+    for decision in plan.decisions:
+        target = decision.target
+        title = f"{_TITLES.get(target.kind, target.kind)} {target.scope}".strip()
+        groups.setdefault(title, []).append(_row(decision))
+    if not groups:
+        return [nothing_to_change(plan)]
+    rows = _fitting({row for group in groups.values() for row in group})
+    header, *texts = table_lines([_HEADER, *rows], indent="")
+    drawn = dict(zip(rows, texts))
+    lines = [paint(header, BOLD)]
+    for title, group in groups.items():
+        lines += wrap(title, whole_words=True)
+        for row in group:
+            lines += [drawn[row]] if row in drawn else _sentence(row)
+    return lines
+
+
+def nothing_to_change(plan: Plan) -> str:
+    if plan.unchecked:
+        return "Nothing to change in what could be checked."
+    return paint("Nothing to change.", GREEN)
+
+
+def _row(decision: Decision) -> Row:
+    values = (summary.current_text(decision), summary.recommended_text(decision))
+    cells = ("  " + decision.target.name, *values, decision.change.activate.value)
+    return tuple(map(printable, cells))
+
+
+def _fitting(rows: set[Row]) -> list[Row]:
+    """Those that can share columns within the page's width, taking the shortest first."""
+    widths, fitting = list(map(len, _HEADER)), []
+    for row in sorted(rows, key=lambda row: (sum(map(len, row)), row)):
+        wider = list(map(max, widths, map(len, row)))
+        if sum(wider) + GAP * (len(wider) - 1) <= WIDTH:
+            widths = wider
+            fitting.append(row)
+    return fitting
+
+
+def _sentence(row: Row) -> list[str]:
+    name, current, recommended, needs = row
+    text = f"{name.strip()}: {current} → {recommended} ({needs})"
+    return wrap(text, "  ", "      ", whole_words=True)
+
+
+def follow_up(plan: Plan, patch: Patch, steps: Sequence[Step]) -> Iterator[str]:
+    if steps:
+        yield "Once the files are in place:"
+    yield from step_lines(steps)
+    yield from left_out(plan, patch)
+
+
+def left_out(plan: Plan, patch: Patch) -> Iterator[str]:
+    """Whatever the advice holds that the files do not."""
+    if patch.by_hand:
+        yield "Not in the files:"
+    for each in patch.by_hand:
+        target, value = each.decision.target, summary.recommended_text(each.decision)
+        scope = f" in {target.scope}" if target.scope else ""
+        yield from wrap(f"{target.name} → {value}{scope}: {each.reason}", "  ", "    ")
+    risky = sorted({x.rule.id for x in plan.items if x.decisions and not x.planned})
+    if risky:
+        yield from wrap(f"Left out as risky: {', '.join(risky)}. Add --risky to include it.")
+    for conflict in plan.conflicts:
+        yield from wrap(
+            f"{conflict.target.name} is left alone: {' and '.join(conflict.rules)} disagree."
+        )
+    for each_rule in plan.crashed:
+        yield from wrap(f"Rule {each_rule.rule} failed, which is a bug: {each_rule.reason}")
+    if unchecked := len({each.rule for each in plan.unchecked}):
+        yield f"{counted(unchecked, 'rule')} could not be checked; `tuner recommend` says why."
+
+
+def step_lines(steps: Sequence[Step], *, by_hand: bool = True) -> Iterator[str]:
+    for number, step in enumerate(steps, 1):
+        yield from wrap(step.title, f"  {number}. ", "     ")
+        yield from (f"       {printable(line)}" for line in step.shell_lines)
+        if by_hand and step.caution:
+            yield from wrap(step.caution, "     ")

@@ -1,0 +1,286 @@
+"""What every report says, whatever its format."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import astuple, dataclass, replace
+
+from tuner.model.advice import Advice
+from tuner.model.apache import State
+from tuner.model.budget import Allocation, Basis, Budget, Figure, Limit, Reserve
+from tuner.model.change import Activation
+from tuner.model.facts import Facts
+from tuner.model.plan import Decision, Plan, PlannedFinding
+from tuner.model.setting import Origin
+from tuner.model.units import counted, format_size
+from tuner.model.unknown import Unknown, known
+
+_STATES = {
+    State.RUNNING: "",
+    State.STOPPED: ", stopped",
+    State.COPIED: ", from a copied tree",
+    State.ABSENT: "",
+}
+CHANGE_HEADER = ("Setting", "Current", "Recommended", "Where")
+_MOST_NAMED = 5
+_LARGE_SHARE = 0.25  # Of a limit.
+_THOUSANDS = 2000  # So far from the limit, an exact ceiling is false precision.
+_UNREADABLE = re.compile(r"(.*cannot read )(/.*/)([^/]+)(: [^:/]+)")
+_MOST_COMPARED = 100  # Keeps the search for repeats linear on a host with thousands of sites.
+_NOTABLE_GAIN = 1.1
+_NEXT = {"cpu": "the CPU", "workers": "Apache's workers", "php-fpm": "PHP-FPM's children"}
+ACTIVATIONS = {
+    Activation.RESTART: "a stop and start",
+    Activation.REMOUNT: "a remount",
+    Activation.SYSCTL: "sysctl",
+    Activation.RELOAD: "a reload",
+}
+
+
+@dataclass(frozen=True)
+class Slice:
+    """One row of the budget."""
+
+    label: str
+    size_bytes: int
+    detail: str
+    role: str  # "workers", "reserve" or "free"
+    explained: bool = False  # A reserve so large that `detail` gives its arithmetic.
+
+
+def host_line(advice: Advice) -> str:
+    apache, config = advice.facts.apache, advice.facts.apache.config
+    mpm = f"{known(config.mpm) or 'unknown MPM'}{' (assumed)' * config.mpm_assumed}"
+    version = ".".join(map(str, config.version))
+    cpus, memory = known(advice.capacity.cpus), known(advice.capacity.memory_bytes)
+    parts = [
+        f"Apache {version} {mpm}{' + mod_php' * config.has_mod_php}{_STATES[apache.state]}",
+        apache.layout.title,
+        counted(round(cpus, 2), "CPU") if cpus else "",
+        format_size(memory.value) if memory else "",
+    ]
+    return " · ".join(filter(None, parts))
+
+
+def notices(advice: Advice) -> Iterator[str]:
+    apache = advice.facts.apache
+    yield from advice.notices
+    if apache.state is State.ABSENT:
+        yield "Apache is not installed here: this is advice for a fresh install."
+    if apache.state is State.STOPPED:
+        yield "Apache is not running, so this comes from its files alone."
+    if apache.front_proxy:
+        yield f"Apache is behind {apache.front_proxy}."
+    if apache.others:
+        pids = ", ".join(str(other.pid) for other in apache.others)
+        yield f"Also running: Apache with PID {pids}. Choose one with --pid."
+    yield f"Profile {advice.profile.name}: {advice.profile_reason}."
+
+
+def grouped(plan: Plan) -> list[PlannedFinding]:
+    """One item for findings that differ only in where they are."""
+    groups: dict[object, list[PlannedFinding]] = {}
+    for item in plan.items:
+        found = item.finding
+        key = (item.rule.id, item.severity, found.title, found.why, found.risky, item.overruled)
+        groups.setdefault(key, []).append(item)
+    return [_joined(items) for items in groups.values()]
+
+
+def _joined(items: list[PlannedFinding]) -> PlannedFinding:
+    finding = replace(
+        items[0].finding,
+        evidence=tuple(dict.fromkeys(x for item in items for x in item.finding.evidence)),
+        steps=tuple(dict.fromkeys(x for item in items for x in item.finding.steps)),
+    )
+    decisions = tuple(x for item in items for x in item.decisions)
+    return replace(items[0], finding=finding, decisions=decisions)
+
+
+def marks(item: PlannedFinding) -> list[str]:
+    return ["risky"] * item.finding.risky + ["estimate"] * item.finding.estimate
+
+
+def current_text(decision: Decision) -> str:
+    change = decision.change
+    written, effective = known(change.current.value), known(change.current.effective)
+    clamped = change.target.kind == "apache" and (written or "").isdigit() and effective != written
+    if clamped and effective:
+        return f"{written} (runs as {effective})"
+    return "not set" if change.was is None else change.was
+
+
+def recommended_text(decision: Decision) -> str:
+    return "remove" if decision.value is None else decision.value
+
+
+def setting_name(decision: Decision) -> str:
+    target = decision.target
+    return f"{target.scope} options" if target.kind == "fstab" else target.name
+
+
+def place_text(decision: Decision, facts: Facts) -> str:
+    """Where the current value comes from."""
+    change = decision.change
+    if change.current.origin:
+        return origin_text(change.current.origin, facts)
+    if change.section:
+        return f"in {change.target.scope}"
+    if change.was is None:
+        return ""
+    return "the kernel's value" if change.target.kind in ("sysctl", "ipadm", "ndd") else "default"
+
+
+def origin_text(origin: Origin, facts: Facts) -> str:
+    if facts.apache.state is State.ABSENT and origin.file in facts.apache.config.files:
+        return "as packaged"
+    return f"{origin}, used at {origin.via[-1]}" if origin.via else str(origin)
+
+
+def remarks(item: PlannedFinding, facts: Facts) -> Iterator[str]:
+    """What stands between these changes and their taking effect."""
+    if item.overruled:
+        yield f"Not changed: {item.overruled}."
+    for reason in dict.fromkeys(x.change.by_hand for x in item.decisions if x.change.by_hand):
+        yield f"By hand: {reason}."
+    origins = (x.change.current.origin for x in item.decisions)
+    owners = {facts.managed.get(origin.file) for origin in origins if origin}
+    for owner in sorted(filter(None, owners - {"the package"})):
+        yield f"{owner} manages the file: tuner overrides it where it can, and never edits it."
+    needed = {decision.change.activate for decision in item.decisions}
+    if Activation.RESTART in needed:
+        needed.discard(Activation.RELOAD)
+    how = " and ".join(words for kind, words in ACTIVATIONS.items() if kind in needed)
+    if how and not item.planned:
+        yield f"Planned only with --risky; needs {how}."
+    elif how:
+        yield f"Needs {how}."
+
+
+def change_rows(item: PlannedFinding, facts: Facts) -> list[tuple[str, ...]]:
+    """Under CHANGE_HEADER."""
+    return [
+        (setting_name(x), current_text(x), recommended_text(x), place_text(x, facts))
+        for x in item.decisions
+    ]
+
+
+def confidence_text(advice: Advice) -> str:
+    diagnosis = advice.diagnosis
+    if diagnosis is None or diagnosis.confidence == "none":
+        return ""
+    return f"Confidence: {diagnosis.confidence}" + (
+        f", from {diagnosis.basis}." if diagnosis.basis else "."
+    )
+
+
+def prediction_text(advice: Advice) -> str:
+    found = advice.prediction
+    if found is None:
+        return ""
+    now, planned, low, high, most = map(_about, astuple(found)[:-1])
+    text = f"Estimate: about {now} requests a second at the peak"
+    if found.gain >= _NOTABLE_GAIN:
+        text += f", and {planned} with these changes ({low} to {high})"
+    what = _NEXT.get(found.next_bottleneck, found.next_bottleneck)
+    return f"{text}. Near {most}, the limit is {what}."
+
+
+def _about(rate: float) -> str:
+    """Two digits are all that an estimate has."""
+    return f"{float(f'{rate:.2g}'):,g}" if rate < 1e6 else f"{rate:,.0f}"
+
+
+def caveats(advice: Advice) -> dict[str, list[str]]:
+    """What the findings leave open, by heading."""
+    plan = advice.plan
+    rules: dict[str, list[str]] = {}
+    causes = [str(each) for each in advice.facts.unread[:_MOST_COMPARED]]
+    for each in plan.unchecked:
+        # One unreadable file can stop a dozen rules, each over another setting.
+        cause = next((text for text in causes if text in each.reason), each.reason)
+        rules.setdefault(cause, []).append(each.rule)
+    unchecked = [f"{_rule_names(names)}: {reason}" for reason, names in rules.items()]
+    told = "\n".join(list(rules)[:_MOST_COMPARED])
+    lists = {
+        "Could not check": _by_directory(
+            unchecked + [str(x) for x in advice.facts.unread if x.reason not in told]
+        ),
+        "Skipped by the profile": [f"{x.rule}: {x.reason}" for x in plan.skipped],
+        "Failed: this is a bug in tuner": [f"{x.rule}: {x.reason}" for x in plan.crashed],
+    }
+    return {heading: lines for heading, lines in lists.items() if lines}
+
+
+def _by_directory(lines: Iterable[str]) -> list[str]:
+    """One line for the files of a directory that cannot be read for one reason."""
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for line in lines:
+        found = _UNREADABLE.fullmatch(line)
+        groups.setdefault(found.group(1, 2, 4) if found else (line,), []).append(line)
+    return [
+        f"{key[0]}{len(group)} files in {key[1].rstrip('/')}{key[2]}"
+        if len(key) > 1 and len(group) > 1
+        else group[0]
+        for key, group in groups.items()
+    ]
+
+
+def _rule_names(names: list[str]) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names) if len(names) <= _MOST_NAMED else counted(len(names), "rule")
+
+
+def shown_limits(budget: Budget) -> list[Limit]:
+    """Apache's own, and any other that sets a ceiling."""
+    binding = {allocation.limit.key for allocation in budget.allocations}
+    return [x for x in budget.limits if x is budget.limits[0] or x.key in binding]
+
+
+def slices(budget: Budget, limit: Limit) -> list[Slice]:
+    """How a limit is divided once the advice is followed."""
+    rows = [
+        Slice(x.consumer.label, x.size_bytes, _allocation_text(x), "workers")
+        for x in budget.within(limit)
+    ]
+    rows += [_reserve_slice(x, limit) for x in limit.reserves]
+    rows.append(Slice("headroom", limit.headroom_bytes, "assumed", "reserve"))
+    free = limit.total_bytes.value - sum(row.size_bytes for row in rows)
+    return [*rows, Slice("free", max(0, free), "", "free")]
+
+
+def _reserve_slice(reserve: Reserve, limit: Limit) -> Slice:
+    size = reserve.size_bytes
+    large = bool(size.note) and size.value > limit.total_bytes.value * _LARGE_SHARE
+    detail = f"{size.basis.value}: {size.note}" if large else size.basis.value
+    return Slice(reserve.label, size.value, detail, "reserve", large)
+
+
+def worst_case(allocation: Allocation) -> str:
+    """Said only where a run of the heaviest requests would not fit."""
+    worst = allocation.consumer.worst_bytes
+    if worst is None or worst.value * allocation.workers <= allocation.limit.total_bytes.value:
+        return ""
+    total = format_size(worst.value * allocation.workers)
+    return f"worst case {allocation.workers} × {format_size(worst.value)} ({worst.note}) = {total}"
+
+
+def figure_text(size: Figure) -> str:
+    return f"{format_size(size.value)} ({size.basis.value})"
+
+
+def _allocation_text(allocation: Allocation) -> str:
+    size = allocation.consumer.worker_bytes
+    # "Configured" would hide that an earlier run measured it.
+    basis = size.note if size.basis is Basis.CONFIGURED else size.basis.value
+    each = f"{format_size(size.value)} ({basis})"
+    ample = allocation.ceiling - allocation.workers >= _THOUSANDS
+    room = "thousands more" if ample else allocation.ceiling
+    return f"{allocation.workers} × {each}; room for {room}"
+
+
+def fact_text(fact: object) -> str:
+    if isinstance(fact, Unknown):
+        return f"unknown: {fact}"
+    return "none" if fact is None else str(fact)

@@ -1,0 +1,176 @@
+"""What the rules that size Apache and PHP-FPM have in common: the words for an allocation."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tuner.model.budget import Allocation, Basis, Figure
+from tuner.model.change import MEMORY, Change
+from tuner.model.finding import Finding, Severity
+from tuner.model.size_notes import size_note
+from tuner.model.units import counted, format_size
+from tuner.model.unknown import need
+from tuner.rules.base import Context
+from tuner.sizing.consumers import NEED_TOLERANCE
+
+# A pool that is cut to this few is filled by the traffic that swamped it, so all are kept ready.
+SMALL_POOL = 64
+OVER_TOLERANCE = 1.1  # A limit that is over the ceiling by less is within the measurement's noise.
+
+_LOADS = {Basis.ASSUMED: "likely", Basis.CONFIGURED: "expected", Basis.MEASURED: "observed"}
+
+
+def ready_workers(ctx: Context, allocation: Allocation) -> int:
+    """How many should not have to be forked when traffic arrives."""
+    consumer, workers, counters = (
+        allocation.consumer,
+        allocation.workers,
+        ctx.facts.evidence.counters,
+    )
+    was_swamped = (
+        consumer.was_full or ctx.demand.observed.killed or (counters and counters.oom_kills)
+    )
+    is_small_cut = workers < consumer.current and workers <= SMALL_POOL and consumer.step == 1
+    if is_small_cut and was_swamped and ctx.demand.ramp_would_hurt:
+        return workers
+    return min(consumer.ready, workers)
+
+
+def as_proposed(allocation: Allocation) -> Allocation:
+    """With the cut that a guess calls for, which the report shows even where the plan lacks it."""
+    return replace(allocation, workers=allocation.fitting)
+
+
+def sized(size: Figure) -> str:
+    return f"{format_size(size.value)} ({size.basis.value}: {size.note})"
+
+
+def limit_reason(allocation: Allocation) -> str:
+    """For the comment beside the limit."""
+    consumer = allocation.consumer
+    size = consumer.worker_bytes
+    fit = (
+        f"Memory holds {allocation.ceiling} at {format_size(size.value)} each ({size.basis.value})."
+    )
+    if consumer.pinned:
+        return f"Pinned by the profile. {fit}"
+    if allocation.workers > consumer.current and consumer.need:
+        return f"Sized for {consumer.need.note}. {fit}"
+    return fit
+
+
+def as_limit(change: Change, allocation: Allocation) -> Change:
+    """Marks the change of a worker limit: it wins conflicts, and carries the measurement."""
+    consumer = allocation.consumer
+    measured = consumer.runs_code and consumer.worker_bytes.basis is Basis.MEASURED
+    note = size_note(consumer.key, consumer.worker_bytes.value) if measured else ""
+    return replace(change, priority=MEMORY, note=note)
+
+
+def too_many(
+    ctx: Context, allocation: Allocation, who: str, changes: tuple[Change, ...]
+) -> Finding:
+    consumer, limit, budget = allocation.consumer, allocation.limit, need(ctx.budget)
+    size = consumer.worker_bytes
+    assumed = size.basis is Basis.ASSUMED
+    demand_bytes = consumer.current * size.value
+    total = format_size(limit.total_bytes.value)
+    others = sum(
+        x.fitting * x.consumer.worker_bytes.value
+        for x in budget.within(limit)
+        if x.consumer.key != consumer.key
+    )
+    left = format_size(max(0, limit.available_bytes - others))
+    why = (
+        f"A busy one takes {sized(size)}, so {consumer.current} take {format_size(demand_bytes)}."
+        f" Of {total} ({limit.label}), {left} is left for them. Past that the host swaps or the"
+        f" kernel kills workers; with {allocation.workers}, further requests wait in the queue."
+    )
+    starts = (x for x in changes if x.target.name in ("StartServers", "pm.start_servers"))
+    if any(starts) and ready_workers(ctx, allocation) == allocation.workers:
+        why += " They start at once, so that a burst does not wait for forks."
+    if allocation.is_guess:
+        why += " Nothing shows that memory has run out, so a guess is no reason to lower it yet."
+    if assumed:
+        why += " Run tuner again after real traffic to replace the estimate with a measurement."
+    # Only reserves are at stake below this point, and they may never be claimed in full.
+    certain = not assumed and demand_bytes > limit.total_bytes.value
+    return Finding(
+        f"{who} {'may' if assumed else 'can'} outgrow memory",
+        why,
+        changes,
+        severity=Severity.CRITICAL if certain else Severity.WARNING,
+        risky=allocation.is_guess,
+        estimate=assumed,
+        gain=1.0 if allocation.is_guess else ctx.gain,
+    )
+
+
+def tolerated(allocation: Allocation, who: str) -> Finding | None:
+    """For a limit that stays although memory does not hold it."""
+    consumer = allocation.consumer
+    is_over = allocation.workers == consumer.current > allocation.ceiling * OVER_TOLERANCE
+    if not (is_over and consumer.runs_code and allocation.ceiling):
+        return None
+    assumed = consumer.worker_bytes.basis is Basis.ASSUMED
+    because = (
+        "they would fit at a quarter less, and the size is only a guess"
+        if assumed
+        else "they only use up the headroom, and only if all are busy at once"
+    )
+    return Finding(
+        f"{who} are more than memory is sure to hold",
+        f"Memory holds {allocation.ceiling} at {sized(consumer.worker_bytes)}. The limit stays"
+        f" because {because}.",
+        steps=("Run tuner again after the next peak, while the workers are at their largest.",),
+        severity=Severity.INFO,
+        estimate=assumed,
+    )
+
+
+def too_few(ctx: Context, allocation: Allocation, who: str, changes: tuple[Change, ...]) -> Finding:
+    """The need is above the limit in effect, whether or not there is room to raise it."""
+    consumer = allocation.consumer
+    wanted = consumer.need or Figure(allocation.workers, Basis.ASSUMED, "")
+    is_bound = consumer.is_proven and wanted.basis is Basis.ASSUMED
+    if is_bound:
+        why = (
+            f"Requests waited for its {consumer.current}. {wanted.value} allow for {wanted.note}:"
+            " the logs do not say how many it was, and a limit costs little while it is unused."
+        )
+    else:
+        why = (
+            f"The limit is {consumer.current}, and the need is {wanted.value}"
+            f" ({wanted.basis.value}: {wanted.note}). Requests past the limit wait."
+        )
+    why += (
+        f" Memory holds {counted(allocation.ceiling, 'worker')} at {sized(consumer.worker_bytes)}."
+    )
+    if allocation.workers < wanted.value:
+        if consumer.most and consumer.most.value < min(wanted.value, allocation.ceiling):
+            why += f" The limit stops at {allocation.workers} because of {consumer.most.note}."
+        elif consumer.raise_bytes:
+            why += (
+                f" Until one is measured, a raise counts {format_size(consumer.raise_bytes)} each."
+            )
+        elif allocation.ceiling < wanted.value + consumer.step:
+            rest = "If requests still wait, that" if is_bound else "The rest"
+            why += f" {rest} needs more memory or another machine."
+    load = _LOADS[Basis.MEASURED if is_bound else wanted.basis]
+    return Finding(
+        f"{who} has too few workers for the {load} load",
+        why,
+        changes,
+        severity=Severity.WARNING if consumer.firm_need or changes else Severity.INFO,
+        estimate=Basis.ASSUMED in (wanted.basis, consumer.worker_bytes.basis),
+        gain=ctx.gain if consumer.is_proven else 1.0,
+    )
+
+
+def is_short(allocation: Allocation) -> bool:
+    """Whether the need is worth a finding: the limit rises for it, or a firm one is not met."""
+    consumer, wanted = allocation.consumer, allocation.consumer.need
+    if wanted is None or consumer.pinned or wanted.value <= consumer.current:
+        return False
+    unmet = consumer.firm_need is not None and wanted.value > consumer.current * NEED_TOLERANCE
+    return allocation.workers > consumer.current or unmet

@@ -1,0 +1,1 @@
+"""Rules on Apache's own settings."""

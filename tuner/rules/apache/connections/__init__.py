@@ -1,0 +1,1 @@
+"""Rules on how connections are accepted, kept and closed."""

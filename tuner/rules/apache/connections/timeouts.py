@@ -1,0 +1,124 @@
+"""How long a request may take."""
+
+from __future__ import annotations
+
+import re
+
+from tuner.httpd.semantics.virtual_hosts import VirtualHost
+from tuner.model.change import AtMost, Exactly
+from tuner.model.config import at_least
+from tuner.model.finding import Finding, Severity
+from tuner.model.units import counted
+from tuner.model.unknown import Unknown, known
+from tuner.rules.apache.serving import enable_step, is_behind_proxy, winning_lines
+from tuner.rules.base import HTTPD, IRIS, Context, Results, rule
+from tuner.rules.changes import line_change
+
+LONGEST_TIMEOUT_S = 300  # Debian's, and httpd's own until 2.4.
+_UNIT_S = {"m": 60, "h": 3600}
+_BACKENDS = ("ProxyPass", "ProxyPassMatch", "BalancerMember", "SetHandler", "AddHandler")
+_STREAMS = re.compile(r"wss?://|upgrade=|flushpackets=on|event-stream", re.I)
+
+
+@rule(
+    "request-timeout",
+    Severity.INFO,
+    risk="A request that is silent for longer than the new value is cut.",
+    activation="A reload.",
+    sources=(IRIS, HTTPD),
+)
+def request_timeout(ctx: Context) -> Results:
+    """Keep Timeout from holding a worker for a dead client for very long.
+
+    Timeout bounds each wait for the network, not the whole request: an upload that keeps moving is
+    never cut. Above 300 seconds it mostly keeps workers for clients that have gone.
+
+    It also bounds the silence of a WebSocket, an event stream, a CGI script and any proxy without
+    a ProxyTimeout. So the rule leaves it alone where the server has one of those, or WebDAV, or
+    where the profile says `long_requests`.
+
+    Timeout takes no unit: `5m` is 5 seconds. The rule writes such a value in seconds.
+    """
+    waiting: set[VirtualHost] | None = None
+    for found, setting in winning_lines(ctx, "Timeout"):
+        seconds = setting.number
+        if isinstance(seconds, Unknown):
+            yield seconds
+        elif unit := re.fullmatch(r"[1-9]\d{0,3}([mh])(?:in?)?", str(setting.value), re.I | re.A):
+            meant = Exactly(str(seconds * _UNIT_S[unit[1].lower()]))
+            yield Finding(
+                "Timeout ignores its unit",
+                f"httpd reads {setting.value} as {seconds} s, and cuts a request silent so long.",
+                (line_change(found, setting, meant, "Timeout is in seconds."),),
+                severity=Severity.WARNING,
+            )
+        elif seconds > LONGEST_TIMEOUT_S and not ctx.profile.long_requests:
+            waiting = _waiting_servers(ctx) if waiting is None else waiting
+            if waiting & {found.server, ctx.servers.main} or (waiting and not found.server.section):
+                continue
+            reason = "Frees the workers of clients that have gone."
+            yield Finding(
+                "A stalled client holds its worker very long",
+                f"It keeps it for {seconds} s. Nothing in the configuration shows a stream or a"
+                " backend that needs so long; check the application before you shorten it.",
+                (line_change(found, setting, AtMost(LONGEST_TIMEOUT_S), reason),),
+                risky=True,
+            )
+
+
+def _waiting_servers(ctx: Context) -> set[VirtualHost]:
+    """Those where something other than a client may rightly be silent for long."""
+    servers = ctx.servers
+    waiting = {found.server for found in servers.find("Dav")}
+    if ctx.config.has_module("cgi", "cgid"):
+        waiting.update(x.server for x in servers.find("ScriptAlias", "ScriptAliasMatch"))
+        handlers = servers.find("AddHandler", "SetHandler")
+        waiting.update(x.server for x in handlers if "cgi-script" in x.directive.text.lower())
+    # RewriteRule [P] and .htaccess files can proxy too, so the module alone is enough.
+    if ctx.config.has_module("proxy") and not servers.main.own("ProxyTimeout"):
+        waiting.update(server for server in servers.all if not server.own("ProxyTimeout"))
+    has_gateway = any(name.lower().startswith("csp_module") for name in ctx.config.modules)
+    if has_gateway or ctx.config.has_module("fcgid", "wsgi", "passenger"):
+        waiting.add(servers.main)
+    waiting.update(x.server for x in servers.find(*_BACKENDS) if _STREAMS.search(x.directive.text))
+    return waiting
+
+
+@rule(
+    "slow-clients",
+    Severity.INFO,
+    risk="A client that sends under 500 bytes a second is cut off with a 408.",
+    activation="A reload.",
+    sources=(HTTPD,),
+)
+def slow_clients(ctx: Context) -> Results:
+    """Limit how long a client may take to send its request.
+
+    On every MPM, event too, a worker waits while the headers arrive, and each byte restarts
+    Timeout. A few hundred trickling connections can hold them all. mod_reqtimeout's defaults end
+    that: 20 to 40 seconds for the headers, and 500 bytes a second.
+
+    A proxy or balancer in front reads requests first, so there the rule says nothing.
+    """
+    if is_behind_proxy(ctx) or ctx.config.gaps:
+        return
+    workers = known(ctx.servers.main.setting("MaxRequestWorkers").number)
+    title = "Slow clients can hold every worker"
+    enough = counted(workers, "trickling connection") if workers else "a few hundred slow clients"
+    why = f"Nothing limits the time for a request's headers, so {enough} can stop the server."
+    if not ctx.config.has_module("reqtimeout"):
+        if at_least(ctx.config.version, (2, 4)):
+            yield Finding(title, why, steps=(enable_step(ctx, "reqtimeout"),), risky=True)
+        return
+    # Each line sets only the stages that it names.
+    headers = {
+        found.server: (found.directive, word)
+        for found in ctx.servers.find("RequestReadTimeout")
+        for word in found.directive.args
+        if word.lower().startswith("header=")
+    }
+    off = [line for line, word in headers.values() if word.lower() == "header=0"]
+    if off:
+        step = "Replace header=0 with header=20-40,MinRate=500."
+        origins = tuple(line.origin for line in off)
+        yield Finding(title, why, evidence=origins, steps=(step,), risky=True)

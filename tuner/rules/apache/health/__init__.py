@@ -1,0 +1,1 @@
+"""Rules on what is broken, failing or overloaded."""

@@ -1,0 +1,210 @@
+"""Limits and failures that the error logs report since the last change."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Sequence
+
+from tuner.diagnosis.hits import recent_hits
+from tuner.diagnosis.peak import DESCRIPTORS
+from tuner.httpd.semantics.mpm import SPARE_SLOTS_SINCE
+from tuner.model.config import at_least
+from tuner.model.finding import Finding, Severity
+from tuner.model.traffic import LimitHit
+from tuner.model.units import duration_text, format_size, times_text
+from tuner.model.unknown import known
+from tuner.rules.base import HTTPD, LINUX, PHP, Context, Results, rule
+
+_NO_RISK = "None: it changes nothing."
+_NOTHING = "Nothing to activate."
+
+_START_FAILURES = {
+    errno.EPERM: (
+        "The container runtime's syscall filter (seccomp) refuses the call, usually clone3.",
+        "Upgrade the runtime and libseccomp, or allow clone3 in the seccomp profile.",
+    ),
+    errno.EAGAIN: (
+        "A task limit is full: TasksMax, the cgroup's pids.max, or the user's process limit.",
+        "Raise that limit above MaxRequestWorkers plus the children, or lower MaxRequestWorkers.",
+    ),
+    errno.ENOMEM: (
+        "The kernel had no memory for it.",
+        "Lower the worker limits, or add memory.",
+    ),
+}
+_UNEXPLAINED = (
+    "The usual causes are a task limit and memory.",
+    "Check both before adding workers.",
+)
+
+# By kind: the title, what it means, and what to do.
+_BACKEND_FAILURES = {
+    "backend-down": (
+        "A backend refused connections",
+        "Those requests got a 503.",
+        "Check that the backend runs, and that its own listen queue is not full.",
+    ),
+    "backend-timeout": (
+        "A backend did not answer in time",
+        "Each held a worker until the timeout. More Apache workers do not help.",
+        "Find what the backend waits for; a longer timeout only holds workers longer.",
+    ),
+    "backend-failed": (
+        "A backend broke off its answers",
+        "Those requests got a 502 or 503.",
+        "Look for crashes and restarts in the backend's own log.",
+    ),
+    "proxy-pool": (
+        "mod_proxy ran out of backend connections",
+        "Requests found every pooled connection taken.",
+        "Raise `max` or `acquire` on the ProxyPass line, if the backend can take more.",
+    ),
+    "fcgid-processes": (
+        "mod_fcgid ran out of processes",
+        "Those requests got a 503.",
+        "Raise FcgidMaxProcessesPerClass, as far as memory allows.",
+    ),
+    "database-connections": (
+        "The database refused connections",
+        "Every PHP worker holds one, so more workers make it worse.",
+        "Raise max_connections, or lower the PHP workers of all its clients to fit under it.",
+    ),
+}
+_PHP_LIMITS = {
+    "php-memory": "Scripts ran into memory_limit",
+    "php-timeout": "Scripts ran into max_execution_time",
+    "fpm-timeout": "Scripts ran into request_terminate_timeout",
+}
+
+
+def _seen(ctx: Context, hits: Sequence[LimitHit]) -> str:
+    """As "AH00480 (Operation not permitted) is in error.log 3 times, last 2 h ago."."""
+    last = max(hits, key=lambda hit: hit.last_at or 0)
+    times = times_text(sum(hit.count_since_change for hit in hits))
+    cause = f" ({last.cause})" if last.cause and last.cause != last.code else ""
+    now = ctx.facts.evidence.now
+    ago = ""
+    if now and last.last_at and last.last_at <= now:
+        ago = f", last {duration_text(now - last.last_at)} ago"
+    code = last.code if last.code.startswith("AH") else f'"{last.code}"'
+    return f"{code}{cause} is in {last.file} {times}{ago}."
+
+
+@rule(
+    "start-failures", Severity.CRITICAL, risk=_NO_RISK, activation=_NOTHING, sources=(HTTPD, LINUX)
+)
+def start_failures(ctx: Context) -> Results:
+    """Explain why a process or thread could not be started, from the error's number.
+
+    "Operation not permitted" comes from a container runtime's syscall filter, which no Apache
+    setting can mend. "Resource temporarily unavailable" is a limit on tasks. "Cannot allocate
+    memory" is what it says. While any of them is recent, tuner raises no worker limit.
+    """
+    hits = recent_hits(ctx.facts, "fork", "threads")
+    for number in dict.fromkeys(hit.errno for hit in hits):
+        alike = [hit for hit in hits if hit.errno == number]
+        cause, step = _START_FAILURES.get(number or 0, _UNEXPLAINED)
+        service = ctx.facts.apache.service
+        cgroup = known(service.cgroup) if service else None
+        if number == errno.EAGAIN and cgroup and cgroup.tasks:
+            cause += f" {cgroup.tasks.path} allows {cgroup.tasks.value}."
+        what = "threads" if any(hit.kind == "threads" for hit in alike) else "processes"
+        yield Finding(
+            f"New {what} could not be started", f"{_seen(ctx, alike)} {cause}", steps=(step,)
+        )
+
+
+@rule(
+    "descriptors-exhausted", Severity.CRITICAL, risk=_NO_RISK, activation=_NOTHING, sources=(LINUX,)
+)
+def descriptors_exhausted(ctx: Context) -> Results:
+    """Report that file descriptors really ran out.
+
+    `open-files` works out what the configuration needs, and patches the limit. This rule reports
+    what happened: "Too many open files" in a log, or a process seen within 5% of its limit. If the
+    limit looks sufficient, something leaks descriptors.
+    """
+    hits, observed = recent_hits(ctx.facts, "descriptors"), ctx.demand.observed
+    if not hits and observed.bottleneck != DESCRIPTORS:
+        return
+    source = known(ctx.facts.apache.open_files)
+    if any(hit.errno == errno.ENFILE for hit in hits):
+        step = "Raise fs.file-max: it is the machine's limit that was reached."
+    elif hits and all(hit.pool for hit in hits):
+        step = "Raise rlimit_files in the pool, or find the script that leaves files open."
+    elif source:
+        step = (
+            f"Double {source.setting.name} (now {source.setting.effective}), then stop and start."
+        )
+    else:
+        step = "Double the limit on open files where Apache is started."
+    yield Finding(
+        "File descriptors ran out",
+        f"{_seen(ctx, hits) if hits else observed.sentence} Past the limit, requests fail.",
+        steps=(step,),
+    )
+
+
+@rule("scoreboard-full", Severity.WARNING, risk=_NO_RISK, activation=_NOTHING, sources=(HTTPD,))
+def scoreboard_full(ctx: Context) -> Results:
+    """Report that old children left no slot for new ones.
+
+    After a reload, or when spare children are stopped, a child keeps its slot until its last
+    connection ends. With every slot taken Apache cannot grow, although it is under
+    MaxRequestWorkers.
+    """
+    if hits := recent_hits(ctx.facts, "scoreboard"):
+        steps = ["Reload less often, and keep MaxConnectionsPerChild at 0 or high."]
+        if ctx.config.mpm == "event" and at_least(ctx.config.version, SPARE_SLOTS_SINCE):
+            steps.insert(0, "Set ServerLimit to twice MaxRequestWorkers / ThreadsPerChild.")
+        if known(ctx.servers.clamps()):
+            steps.insert(0, "Mend the clamped MPM values first: they cause this too.")
+        why = f"{_seen(ctx, hits)} Children that were finishing held every slot."
+        yield Finding("The scoreboard filled before the worker limit", why, steps=tuple(steps))
+
+
+@rule("crashes", Severity.WARNING, risk=_NO_RISK, activation=_NOTHING, sources=(HTTPD, PHP))
+def crashes(ctx: Context) -> Results:
+    """Report children of Apache or PHP-FPM that died on a signal.
+
+    A crash loses every request in that process. It is a bug in a module or an extension, and
+    tuning does not mend it.
+    """
+    for kind, who, step in (
+        ("crash", "Apache", "Set CoreDumpDirectory, and read the backtrace of the next one."),
+        ("fpm-crash", "PHP-FPM", "Set rlimit_core in the pool, and read the next backtrace."),
+    ):
+        if hits := recent_hits(ctx.facts, kind):
+            why = f"{_seen(ctx, hits)} That is a bug in a module or extension, and not a limit."
+            yield Finding(f"{who} children have crashed", why, steps=(step,))
+
+
+@rule("backend-failures", Severity.WARNING, risk=_NO_RISK, activation=_NOTHING, sources=(HTTPD,))
+def backend_failures(ctx: Context) -> Results:
+    """Report backends that were down, timed out or had no connection left.
+
+    While a backend is slow, each request to it holds an Apache worker, so Apache can reach
+    MaxRequestWorkers without being the limit. tuner does not raise it on that evidence.
+
+    The rule also lists the logs that could not be read, since any of these may be in them.
+    """
+    evidence = ctx.facts.evidence
+    yield from (*evidence.unread, *(evidence.logs.unread if evidence.logs else ()))
+    for kind, (title, meaning, step) in _BACKEND_FAILURES.items():
+        if hits := recent_hits(ctx.facts, kind):
+            yield Finding(title, f"{_seen(ctx, hits)} {meaning}", steps=(step,))
+
+
+@rule("php-limits-hit", Severity.INFO, risk=_NO_RISK, activation=_NOTHING, sources=(PHP,))
+def php_limits_hit(ctx: Context) -> Results:
+    """Report scripts that PHP stopped at a memory or time limit.
+
+    Each is a failed request. Raising the limit lets one request take more of a worker's memory or
+    time, so look at the script first.
+    """
+    for kind, title in _PHP_LIMITS.items():
+        if hits := recent_hits(ctx.facts, kind):
+            size = hits[0].limit if kind == "php-memory" else None
+            limit = f" The limit was {format_size(size)}." if size else ""
+            step = "The log names each script: mend it, or raise the limit for it alone."
+            yield Finding(title, f"{_seen(ctx, hits)}{limit}", steps=(step,))

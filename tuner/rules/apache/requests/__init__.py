@@ -1,0 +1,1 @@
+"""Rules on the work that each request costs."""

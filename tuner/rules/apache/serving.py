@@ -1,0 +1,103 @@
+"""Questions that several rules ask about how Apache serves, and the steps that they share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tuner.httpd.semantics.directories import directory_config
+from tuner.httpd.semantics.fronting import is_behind_a_proxy
+from tuner.httpd.semantics.tunables import setting_of
+from tuner.httpd.semantics.virtual_hosts import FoundDirective, VirtualHost
+from tuner.model.change import Change, Constraint
+from tuner.model.config import Directive, flattened
+from tuner.model.content import TreeSample
+from tuner.model.setting import Setting
+from tuner.model.unknown import known
+from tuner.rules.base import Context
+from tuner.rules.changes import apache_change
+
+
+def wants_more(ctx: Context) -> bool:
+    """Whether the operator asked for more than what is plainly wrong."""
+    return bool(ctx.options.risky or ctx.options.profile or ctx.options.concurrency)
+
+
+def is_behind_proxy(ctx: Context) -> bool:
+    return bool(ctx.profile.balancer_idle_timeout_s or is_behind_a_proxy(ctx.facts))
+
+
+def main_change(ctx: Context, name: str, constraint: Constraint, reason: str) -> Change:
+    main = ctx.servers.main
+    return apache_change(main, main.setting(name), constraint, reason)
+
+
+def by_scope(ctx: Context, name: str) -> list[list[FoundDirective]]:
+    """The lines of this name, grouped by the server or section that holds them."""
+    scopes: dict[int, list[FoundDirective]] = {}
+    for found in ctx.servers.find(name):
+        section = found.sections[-1] if found.sections else found.server.section
+        scopes.setdefault(section.order if section else -1, []).append(found)
+    return list(scopes.values())
+
+
+def winning_lines(ctx: Context, name: str) -> Iterator[tuple[FoundDirective, Setting]]:
+    """The last line of this name in each server or section."""
+    return ((lines[-1], setting_of(lines[-1].directive, name)) for lines in by_scope(ctx, name))
+
+
+def tls_servers(ctx: Context) -> list[VirtualHost]:
+    in_use = ctx.servers.find("SSLEngine", "SSLCertificateFile")
+    return [server for server in ctx.servers.all if server.serves_tls] if in_use else []
+
+
+def http2_threads(ctx: Context) -> int:
+    """The most that mod_http2 starts in each child, beside the MPM's own."""
+    if not ctx.config.has_module("http2") or ctx.config.mpm == "prefork":
+        return 0
+    least, most = (known(ctx.servers.main.setting(f"H2{x}Workers").number) for x in ("Min", "Max"))
+    return most or max(4, (least or ctx.threads) * 3 // 2)
+
+
+def switch_of(server: VirtualHost, name: str) -> str:
+    """An On or Off directive as a server has or inherits it, in lower case; empty if unset.
+
+    Cheaper than `VirtualHost.setting`, for a question put to every virtual host.
+    """
+    lines = server.own(name) or server.servers.main.own(name)
+    return lines[-1].text.lower() if lines else ""
+
+
+def samples(ctx: Context) -> Iterator[tuple[VirtualHost, TreeSample]]:
+    """Each sampled tree, with the last server that has it as its root."""
+    content = known(ctx.facts.content)
+    sampled = [x for x in (content.samples if content else ()) if x.files]
+    owners = {server.document_root: server for server in ctx.servers.all} if sampled else {}
+    return ((owners[sample.root], sample) for sample in sampled if sample.root in owners)
+
+
+def htaccess_lines(ctx: Context) -> Iterator[Directive]:
+    """Every line of the .htaccess files that were found, whether or not httpd reads them."""
+    files = {x.path: x for scan in known(ctx.facts.access_scans) or () for x in scan.files}
+    for file in files.values():
+        yield from flattened(known(file.directives) or ())
+
+
+def htaccess_may_hide_more(ctx: Context, server: VirtualHost, root: str) -> bool:
+    """Whether httpd may read an .htaccess file in this tree that tuner has not seen."""
+    if not directory_config(server, root).reads_htaccess:
+        return False
+    scan = next((x for x in known(ctx.facts.access_scans) or () if x.root == root), None)
+    if scan is None or scan.incomplete:
+        return True
+    return any(known(file.directives) is None for file in scan.files)
+
+
+def enable_step(ctx: Context, *modules: str) -> str:
+    layout = ctx.facts.apache.layout
+    missing = [name for name in modules if not ctx.config.has_module(name)]
+    if layout.name in ("debian", "suse"):
+        commands = " && ".join(f"a2enmod {name}" for name in missing)
+        return f"Run `{commands}`."
+    names = " and ".join(f"mod_{name}" for name in missing)
+    how = f"in {layout.panel}" if layout.panel else "with LoadModule"
+    return f"Install {names} if need be, and enable it {how}."

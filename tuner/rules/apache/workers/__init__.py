@@ -1,0 +1,1 @@
+"""Rules on the MPM, its processes and their limits."""

@@ -1,0 +1,1 @@
+"""Rules on what runs the application: PHP, PHP-FPM and the others."""

@@ -1,0 +1,1 @@
+"""Rules on PHP-FPM's pools."""

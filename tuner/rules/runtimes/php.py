@@ -1,0 +1,182 @@
+"""The php.ini values that decide what a request costs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from tuner.model.budget import APACHE, Limit
+from tuner.model.change import Change, Exactly
+from tuner.model.finding import Finding, Severity
+from tuner.model.process import ProcessMemory
+from tuner.model.setting import Setting
+from tuner.model.units import GIB, MIB, format_size
+from tuner.model.unknown import Unknown, known, need
+from tuner.pools.fpm_routes import pool_uses
+from tuner.rules.base import BOOK, PHP, Context, Results, rule
+from tuner.rules.changes import change_by_hand, pool_change
+from tuner.rules.worker_counts import allocations, machine
+from tuner.sizing import workers
+from tuner.sizing.limits import capacity
+
+LEAST_LIMIT_BYTES = 128 * MIB  # PHP's default, which applications count on.
+MOST_LIMIT_BYTES = 512 * MIB  # Enough for the pages of common applications.
+PEAK_MARGIN = 1.5  # Over the largest worker seen.
+OPCACHE_BUILT_IN_SINCE = (8, 5)
+# Each with the least that suits an application with plug-ins, and PHP's default.
+OPCACHE_SIZES = {
+    "opcache.memory_consumption": (64, 128),
+    "opcache.max_accelerated_files": (4000, 10000),
+}
+
+
+@rule(
+    "php-memory-limit",
+    Severity.WARNING,
+    risk="A request that needs more fails. In a pool, scripts can no longer raise the limit.",
+    activation="A reload of PHP-FPM, or of Apache for mod_php.",
+    sources=(PHP,),
+)
+def php_memory_limit(ctx: Context) -> Results:
+    """Keep one or two runaway requests from taking all the memory.
+
+    Workers are counted by their typical size, and the budget shows the worst case beside it. This
+    rule speaks only where `memory_limit` is -1, or so high that two requests could fill the
+    machine or the cgroup. It proposes about a quarter of memory, between 128M and 512M, and more
+    where a worker has been seen to need it.
+    """
+    sized = allocations(ctx)
+    for use in pool_uses(ctx.facts):
+        if use.key in sized:
+            limit: Limit | None = sized[use.key].limit
+        else:
+            limit = machine(need(ctx.budget)) if use.referenced else None
+        setting = use.pool.setting("memory_limit")
+        if limit and isinstance(setting.effective, Unknown):
+            yield setting.effective
+        elif limit and (value := _safer_limit(setting, limit, use.pool.workers)):
+            change = pool_change(use, setting.name, Exactly(value), "Stops a runaway request.")
+            yield _runaway(setting, limit, change)
+    apache = ctx.facts.apache
+    if (own := apache.php_ini.get("memory_limit")) and APACHE in sized:
+        limit = sized[APACHE].limit
+        if value := _safer_limit(own, limit, apache.service.children if apache.service else ()):
+            where = "edit that line, then reload Apache"
+            yield _runaway(own, limit, change_by_hand("php-ini", own, value, where, "mod_php"))
+
+
+def _safer_limit(setting: Setting, limit: Limit, seen: Sequence[ProcessMemory]) -> str | None:
+    current, total_bytes = need(setting.number), limit.total_bytes.value
+    if 0 <= current * 2 < total_bytes:
+        return None
+    peak_bytes = max(map(workers.peak_bytes, seen), default=0)
+    size_bytes = LEAST_LIMIT_BYTES
+    while (
+        size_bytes * 2 <= min(total_bytes // 4, MOST_LIMIT_BYTES)
+        or size_bytes < peak_bytes * PEAK_MARGIN
+    ):
+        size_bytes *= 2
+    return f"{size_bytes // MIB}M" if current < 0 or size_bytes < current else None
+
+
+def _runaway(setting: Setting, limit: Limit, change: Change) -> Finding:
+    current = need(setting.number)
+    allows = "has no memory limit" if current < 0 else f"may take {format_size(current)}"
+    return Finding(
+        "One or two PHP requests can exhaust memory",
+        f"A request {allows}, of {format_size(limit.total_bytes.value)} in all ({limit.label})."
+        " With a lower limit a runaway script fails alone; without, the kernel picks what to kill.",
+        (change,),
+        risky=True,
+    )
+
+
+class _Php(NamedTuple):
+    name: str
+    ini: Mapping[str, Setting]
+    version: str
+    service: str  # What to reload.
+    new_file: str  # Where a setting that no file has would go.
+
+
+@rule(
+    "opcache",
+    Severity.WARNING,
+    risk="An edited script takes effect up to 2 seconds later. The cache takes memory as it fills.",
+    activation="By hand, then a reload: a pool can neither turn the cache on nor size it.",
+    sources=(BOOK, PHP),
+)
+def opcache(ctx: Context) -> Results:
+    """Have PHP compile each script once, not on every request.
+
+    The rule looks at mod_php and at each PHP-FPM that Apache sends requests to. It reports OPcache
+    where no ini file loads it, where it is turned off, and, on a host with over 1 GiB, where it has
+    under 64 MiB or room for under 4000 scripts. Whether a cache is full shows only inside PHP, in
+    `opcache_get_status()`.
+
+    On shared hosting a missing or disabled cache is left alone, since tenants would share it.
+    """
+    for php in _interpreters(ctx):
+        loaded, enabled = php.ini.get("zend_extension.opcache"), php.ini.get("opcache.enable")
+        if loaded is None or enabled is None:  # None of its ini files was found.
+            continue
+        version = tuple(map(int, re.findall(r"\d+", php.version)))
+        missing = loaded.effective == "Off" and version < OPCACHE_BUILT_IN_SINCE
+        if isinstance(enabled.effective, Unknown):
+            yield enabled.effective
+        elif not missing and enabled.effective != "0":
+            yield from _too_small(ctx, php)
+        elif not ctx.profile.shared_hosting:
+            yield _uncached(php, enabled, missing=missing)
+
+
+def _interpreters(ctx: Context) -> Iterator[_Php]:
+    if ctx.config.has_mod_php:
+        modules = " ".join(line.text for line in ctx.servers.main.own("LoadModule"))
+        version = "".join(re.findall(r"php(\d\.\d+)", modules)[:1])
+        yield _Php("mod_php", ctx.facts.apache.php_ini, version, "Apache", "php.ini")
+    serving = {use.fpm.name: use.fpm for use in pool_uses(ctx.facts) if use.referenced}
+    for name, fpm in serving.items():
+        place = f"an .ini file in {fpm.ini_directory}" if fpm.ini_directory else "php.ini"
+        yield _Php(name, fpm.ini, fpm.version or "", name, place)
+
+
+def _ini_change(php: _Php, setting: Setting, value: int) -> Change:
+    where = "edit that line" if setting.origin else f"set it in {php.new_file}"
+    return change_by_hand(
+        "php-ini", setting, value, f"{where}, then reload {php.service}", php.name
+    )
+
+
+def _uncached(php: _Php, enabled: Setting, *, missing: bool) -> Finding:
+    steps = (
+        f"Install PHP's opcache package, or add zend_extension=opcache to {php.new_file}, then"
+        f" reload {php.service}. Skip this if phpinfo() already shows Zend OPcache.",
+    )
+    cause = "No ini file loads OPcache" if missing else "OPcache is turned off"
+    return Finding(
+        "PHP compiles every script on every request",
+        f"{cause} for {php.name}, so each request parses and compiles all the files that it uses.",
+        (_ini_change(php, enabled, 1),) if enabled.effective == "0" else (),
+        steps=steps if missing else (),
+    )
+
+
+def _too_small(ctx: Context, php: _Php) -> Results:
+    memory = known(capacity(ctx.facts, ctx.options).memory_bytes)
+    changes = tuple(
+        _ini_change(php, php.ini[key], default)
+        for key, (least, default) in OPCACHE_SIZES.items()
+        if key in php.ini and need(php.ini[key].number) < least
+    )
+    if changes and memory and memory.value > GIB:
+        yield Finding(
+            "OPcache may be too small for the application",
+            f"The cache of {php.name} is under half of PHP's default size. Once it is full, the"
+            " scripts that did not fit are compiled on every request.",
+            changes,
+            steps=("To be sure, look at cache_full in opcache_get_status(), from a web page.",),
+            severity=Severity.INFO,
+            estimate=True,
+        )

@@ -1,0 +1,39 @@
+"""What idle keep-alive connections cost a front pool whose workers wait for them."""
+
+from __future__ import annotations
+
+from tuner.model.budget import IdleClients
+from tuner.sizing.demand import Demand
+
+NOTABLE_SHARE = 0.25  # Of the workers. With fewer idle, closing connections frees too little.
+
+
+def idle_workers(demand: Demand) -> int:
+    """Those that idle clients will hold, once the timeout is as short as it may be."""
+    keep_alive, seen = demand.front.keep_alive, demand.seen(demand.front)
+    if keep_alive is None:
+        return 0
+    return seen.briefly_idle if _may_change(demand) else seen.idle
+
+
+def idle_clients(demand: Demand, workers: int, passing: int) -> IdleClients | None:
+    """`workers` is the limit that memory allows; `passing` of them wait for pools behind."""
+    front = demand.front
+    if front.keep_alive is None or not _may_change(demand):
+        return None
+    seen = demand.seen(front)
+    room = max(0, workers - seen.working - passing)
+    must_close = seen.briefly_idle > max(room, workers * NOTABLE_SHARE)
+    return IdleClients(
+        now=seen.idle,
+        briefly=seen.briefly_idle,
+        workers=workers,
+        must_close=must_close,
+        must_shorten=seen.was_full or seen.idle > room or workers < (front.written or workers),
+    )
+
+
+def _may_change(demand: Demand) -> bool:
+    keep_alive = demand.front.keep_alive
+    runs = demand.options.runs("keepalive", demand.profile.skip)
+    return keep_alive is not None and keep_alive.may_change and runs

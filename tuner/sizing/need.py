@@ -1,0 +1,118 @@
+"""How many workers each pool would have needed at the peaks that were seen."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from tuner.diagnosis.bottleneck import WORKERS_PER_BUSY_CPU
+from tuner.diagnosis.peak import FULL_SHARE, Peak, PoolLoad, Span, exactly
+from tuner.model.budget import Basis, Figure
+from tuner.model.pool import WorkerPool
+from tuner.model.units import counted
+
+HEADROOM = 1.5  # The peak that was seen is seldom the largest.
+# A worker without an interpreter costs little, and a request costs more CPU while they are full,
+# since connections are then closed and opened again.
+PLAIN_WORKERS_PER_BUSY_CPU = 4 * WORKERS_PER_BUSY_CPU
+
+
+@dataclass(frozen=True)
+class SeenNeed:
+    """Workers, with headroom. The front's leave out those that only wait for a full pool."""
+
+    working: int = 0
+    idle: int = 0  # For clients that keep a connection open, under the timeout of the time.
+    briefly_idle: int = 0  # The same, under a short timeout.
+    everyone: int = 0  # For every client that came, whatever it waited for.
+    likely: int = 0  # The best guess at `working`, where that is an upper bound.
+    was_full: bool = False
+    may_raise: bool = False  # The CPUs are known to have had room.
+    basis: Basis = Basis.MEASURED
+    note: str = ""
+    useful: Figure | None = None  # The most at work that the CPUs can feed.
+
+
+def with_headroom(count: float) -> int:
+    return math.ceil(round(count * HEADROOM, 6))
+
+
+def enough_for(demand: Span) -> int:
+    """A limit costs little while it is unused, so it allows for all that may have come."""
+    return max(with_headroom(demand.least), math.ceil(round(demand.high, 6)))
+
+
+def seen_needs(peaks: Iterable[Peak], pools: Mapping[str, WorkerPool]) -> dict[str, SeenNeed]:
+    needs: dict[str, SeenNeed] = {}
+    for peak in peaks:
+        for load in (each for each in peak.loads if each.key in pools):
+            need = _need(peak, load, pools[load.key])
+            needs[load.key] = _greater(needs[load.key], need) if load.key in needs else need
+    return needs
+
+
+def _need(peak: Peak, load: PoolLoad, pool: WorkerPool) -> SeenNeed:
+    growth = peak.growth
+    if load is peak.front:
+        everyone = load.present
+        working = exactly(load.busy - load.idle - peak.passing_on).times(growth)
+    else:
+        everyone = working = load.present.times(growth)
+    useful = _useful(peak, load, pool)
+    need = SeenNeed(
+        idle=enough_for(exactly(load.idle).times(growth)),
+        briefly_idle=enough_for(exactly(load.briefly_idle).times(growth)),
+        everyone=enough_for(everyone),
+        useful=useful,
+    )
+    if not load.is_full and load.busy < load.limit * FULL_SHARE:
+        return need
+    count, note = enough_for(working), _note(load, everyone)
+    if pool.caller:  # No more can reach it than the front will have.
+        count = min(count, max(peak.front.limit, enough_for(peak.front.present)))
+    if useful and useful.value < count:
+        count, note = useful.value, f"{note}, as far as {useful.note}"
+    return replace(
+        need,
+        working=count,
+        likely=min(count, with_headroom(working.likely)),
+        was_full=load.is_full,
+        may_raise=useful is not None or peak.seconds is not None,
+        basis=Basis.MEASURED if everyone.is_exact else Basis.ASSUMED,
+        note=note,
+    )
+
+
+def _note(load: PoolLoad, everyone: Span) -> str:
+    least = round(everyone.least)
+    if everyone.is_exact:
+        return f"a peak of {counted(least, 'request')} at once"
+    if everyone.high < everyone.most:
+        return f"a peak of {least} or more requests at once"
+    return f"a peak of between {least} and {round(everyone.most)} requests at once"
+
+
+def _useful(peak: Peak, load: PoolLoad, pool: WorkerPool) -> Figure | None:
+    """As many as keep every CPU busy, with a margin."""
+    if peak.cpu is None or not load.workers_per_cpu:
+        return None
+    margin = WORKERS_PER_BUSY_CPU if pool.runs_code else PLAIN_WORKERS_PER_BUSY_CPU
+    most = math.ceil(round(margin * max(peak.cpu.allowed, 1) * load.workers_per_cpu, 6))
+    share = min(1, 1 / load.workers_per_cpu)
+    amount = f"about {share:.0%}" if share >= 0.01 else "under 1%"
+    return Figure(most, Basis.MEASURED, f"the CPUs allow ({amount} of a request's time is on one)")
+
+
+def _greater(first: SeenNeed, second: SeenNeed) -> SeenNeed:
+    """One that allows a raise stands before one that does not."""
+    lead = max(first, second, key=lambda x: (x.may_raise, x.working + x.briefly_idle))
+    return replace(
+        lead,
+        idle=max(first.idle, second.idle),
+        briefly_idle=max(first.briefly_idle, second.briefly_idle),
+        everyone=max(first.everyone, second.everyone),
+        likely=min(lead.working, max(first.likely, second.likely)),
+        was_full=first.was_full or second.was_full,
+        useful=lead.useful or first.useful or second.useful,
+    )

@@ -1,0 +1,75 @@
+"""What the templates are given: a value with its comment."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
+
+from tuner.model.facts import Facts
+from tuner.model.plan import Decision
+from tuner.model.setting import Origin
+from tuner.model.text import wrap
+from tuner.patch.edits import COMMENT_TAG
+from tuner.resources import data_directory
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+DROP_IN = "zz-tuner.conf"  # Sorts after every packaged name, `99-` and `www` included.
+COMMENT_WIDTH = 66
+
+
+@dataclass(frozen=True)
+class TemplateEntry:
+    name: str
+    value: str
+    comment: tuple[str, ...]
+    lines: tuple[str, ...] = ()  # For Apache, where one entry may be a whole section.
+
+
+def entry(decision: Decision) -> TemplateEntry:
+    return TemplateEntry(decision.target.name, decision.value or "", comment(decision))
+
+
+def comment(decision: Decision) -> tuple[str, ...]:
+    """Why, and what it was. ASCII, so that it suits a file in any encoding."""
+    change = decision.change
+    was = f"Was {change.was}." if change.was is not None else "Was not set."
+    if change.current.origin is None and change.was is not None:
+        was = f"Was not set ({change.was})."
+    text = f"{was} {change.reason}".encode("ascii", "backslashreplace").decode()
+    # A final backslash would make httpd and systemd read the next line as part of the comment.
+    lines = [line + " ." * line.endswith("\\") for line in wrap(text, width=COMMENT_WIDTH)]
+    return tuple(f"{COMMENT_TAG} {line}" for line in (*lines, change.note) if line)
+
+
+def not_editable(origin: Origin, facts: Facts) -> str:
+    """Why this line may not be edited, or nothing."""
+    if origin.via:
+        return f"a macro writes it, at {origin}, for the Use at {origin.via[-1]}"
+    if not origin.file.startswith("/"):
+        return f"it is given on the command line, with {origin.file}"
+    owner = facts.managed.get(origin.file)
+    return f"{origin.file} is managed by {owner}: set it there" if owner else ""
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(**values)
+
+
+def header(mark: str) -> str:
+    return render("header.j2", mark=mark)
+
+
+@cache
+def _environment() -> Environment:
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    return Environment(
+        loader=FileSystemLoader(data_directory("templates")),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )

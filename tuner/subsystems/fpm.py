@@ -1,0 +1,91 @@
+"""Puts each PHP-FPM change where it wins."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from itertools import groupby
+
+from tuner.model.facts import Facts
+from tuner.model.php import Fpm, Pool
+from tuner.model.plan import Decision
+from tuner.model.unknown import known
+from tuner.patch.edits import Append, Insert, Placed, Placements, Rewrite, Unplaced
+from tuner.subsystems.entries import (
+    DROP_IN,
+    TemplateEntry,
+    comment,
+    entry,
+    header,
+    not_editable,
+    render,
+)
+
+INI_KEYS = ("memory_limit",)
+KEY = r"[ \t]*[^=\s]+[ \t]*=[ \t]*"
+TRAILING_COMMENT = r"(?:[ \t]*;.*)?\s*\Z"
+
+
+def place(decisions: Sequence[Decision], facts: Facts) -> Placements:
+    pools = {
+        f"{fpm.name}/{pool.name}": (fpm, pool)
+        for fpm in facts.fpms
+        for pool in known(fpm.pools) or ()
+    }
+    in_order = sorted(decisions, key=lambda decision: decision.target.scope)
+    for key, group in groupby(in_order, key=lambda decision: decision.target.scope):
+        yield from _place_pool(list(group), *pools[key], facts)
+
+
+def _place_pool(decisions: Sequence[Decision], fpm: Fpm, pool: Pool, facts: Facts) -> Placements:
+    """A drop-in spares the packaged `www.conf`.
+
+    Other pools come and go, and a drop-in that outlived its pool would stop PHP-FPM from
+    starting. They are edited in their own files.
+    """
+    drop_in = _drop_in(fpm) if pool.name == "www" else None
+    anchor = pool.setting("pm.max_children").origin
+    appended = []
+    for decision in decisions:
+        origin = decision.change.current.origin
+        is_ini = decision.target.name in INI_KEYS
+        if is_ini and origin and origin.file not in fpm.files:
+            origin = None  # php.ini serves every pool, so the pool gets a line of its own.
+        # Of two such lines in a pool the first wins, so a drop-in cannot beat one.
+        beaten = origin is None or (not is_ini and _is_before(origin.file, drop_in or ""))
+        if drop_in and beaten and decision.value is not None:
+            appended.append(decision)
+        elif obstacle := not_editable(origin or anchor or pool.origin, facts):
+            yield Unplaced(decision, obstacle)
+        elif origin:
+            edit = Rewrite(origin, KEY, decision.value, ";", comment(decision), TRAILING_COMMENT)
+            yield Placed((decision,), edit)
+        elif anchor:
+            text = render("php-fpm.conf.j2", pool=None, entries=[_entry(decision)])
+            yield Placed((decision,), Insert(anchor.file, anchor.line, text))
+        else:
+            yield Unplaced(decision, f"pool {pool.name} has no pm.max_children to put it beside")
+    if drop_in and appended:
+        text = render("php-fpm.conf.j2", pool=pool.name, entries=[_entry(x) for x in appended])
+        yield Placed(tuple(appended), Append(drop_in, text, header(";")))
+
+
+def _entry(decision: Decision) -> TemplateEntry:
+    plain = entry(decision)
+    is_ini = plain.name in INI_KEYS
+    return replace(plain, name=f"php_admin_value[{plain.name}]") if is_ini else plain
+
+
+def _drop_in(fpm: Fpm) -> str | None:
+    for pattern in reversed(fpm.include_patterns):
+        directory, names = posixpath.split(pattern)
+        if fnmatchcase(DROP_IN, names) and not set(directory) & set("*?["):
+            return posixpath.join(directory, DROP_IN)
+    return None
+
+
+def _is_before(path: str, drop_in: str) -> bool:
+    """The main file may go on after its include, so only a sibling is sure to be read first."""
+    return posixpath.dirname(path) == posixpath.dirname(drop_in) and path < drop_in

@@ -1,0 +1,1 @@
+"""`tuner watch`: follows a running server, and records it."""

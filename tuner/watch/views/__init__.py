@@ -1,0 +1,1 @@
+"""What `tuner watch` shows, on a terminal or in a pipe."""
