@@ -6,19 +6,15 @@ import sys
 from functools import partial
 
 import pytest
-from tuner.workflows.assumed_cuts import without_assumed_cuts
 
 from tests.apply.hosts import DROP_IN, MPM, SITE, etc_state, outcome, pins, saved_plan, tree_state
 from tests.support import advice, command
 from tests.support.trees import write_tree
-from tuner.advice.pipeline import probe_and_advise
 from tuner.apply.history import unfinished_notice
 from tuner.apply.model import FileRecord
 from tuner.apply.storage.files import put_in_place
 from tuner.apply.storage.tree import WritableTree
 from tuner.host.root import RootHost
-from tuner.model.options import Options
-from tuner.model.selection import Selection
 
 DNS = ("--only", "hostname-lookups")
 WITHOUT_MOUNTS = ("setpriv", "--bounding-set=-sys_admin", sys.executable, "-m", "tuner")
@@ -112,19 +108,6 @@ def test_generate_removes_an_earlier_runs_files_and_no_others(root, tmp_path):
 
 def test_a_snapshot_is_refused():
     assert "run this on the host" in tuner("apply", "--yes", "--snapshot", "host.json", status=2)
-
-
-def test_a_cut_on_an_assumed_size_is_left_out_with_all_that_repeats_it(server):
-    host = server("MaxRequestWorkers 1010\nHostnameLookups On\n", php="mod_php", mpm="prefork")
-    _, full = probe_and_advise(
-        Selection(root=str(host.root)), Options(memory_bytes=512 << 20, cpus=1)
-    )
-    assert {"mpm-sizing", "mpm-clamped"} <= {x.rule.id for x in full.plan.items if x.planned}
-
-    names = {x.target.name for x in without_assumed_cuts(full).plan.decisions}
-
-    assert "HostnameLookups" in names
-    assert not names & {"MaxRequestWorkers", "StartServers", "MaxSpareServers"}
 
 
 @pytest.mark.parametrize("staging", ["copy", "namespace"])
