@@ -2,9 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.advice import service
+from tests.diagnosis import scenes
+from tests.support.advice import service, worker
+from tuner.advice.advise import demand_of
 from tuner.bench.model import BenchResult, Failures, Machine, ServerUse, Trial
-from tuner.capacity.cost import bench_cost, host_cost
+from tuner.capacity.cost import bench_cost, host_cost, peak_cost
 from tuner.model.evidence import Counters, Effort, Evidence, Recording, Sample, Workers
 from tuner.model.traffic import Logs, PathStat, Percentiles, Traffic, TrafficPoint
 from tuner.model.unknown import Unknown
@@ -96,3 +98,16 @@ def test_time_in_the_pools_queue_is_not_taken_for_work(cost, at_once, is_measure
 
     response = cost(replace(logged, timeline=points, busiest=(page,))).response
     assert isinstance(response, Unknown) is not is_measured
+
+
+def test_a_full_pool_gives_the_figures_of_the_prediction(server):
+    full = scenes.hit("fpm-children", pool=scenes.POOL_KEY)
+    logs = scenes.logged(full, requests=scenes.traffic(50), php=Effort(1.5))
+    advice = server(php="fpm", alter=scenes.with_php(logs, (worker(10),) * 5)).advise()
+
+    found = peak_cost(demand_of(advice))
+
+    assert (found.cpu.seconds.value, found.response.seconds.value) == pytest.approx((0.0005, 0.1))
+    children = advice.budget.allocation(scenes.POOL_KEY).workers
+    assert advice.prediction.most_per_s <= children / found.response.seconds.value
+    assert peak_cost(demand_of(server(php="fpm").advise())) is None

@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Sequence
 
 from tuner.bench.model import BenchResult, TrialsAtConcurrency
-from tuner.capacity.model import Estimate, RequestCost, Timing
+from tuner.capacity.model import Estimate, RequestCost, Timing, exactly
 from tuner.diagnosis.bottleneck import CPU_FULL_SHARE
 from tuner.model.budget import Basis
 from tuner.model.evidence import Recording
@@ -16,7 +16,8 @@ from tuner.model.traffic import Traffic
 from tuner.model.units import counted, duration_text
 from tuner.model.unknown import CannotCheckError, Fact, Unknown, known
 from tuner.pools.fpm_routes import pool_uses
-from tuner.sizing.prediction import OTHER_LOAD
+from tuner.sizing.demand import Demand
+from tuner.sizing.prediction import OTHER_LOAD, request_seconds
 
 FAILING_SHARE = 0.01  # An error is cheaper than a page, so more would flatter the server.
 MOST_QUEUED_SHARE = 0.2  # With more, the mean is largely time in the pool's queue.
@@ -29,6 +30,18 @@ QUIET_START_S = 3600  # A log that begins later than this after the start has lo
 
 _REMEDY = "give --recording, --bench or --cpu-per-request"
 _NO_DURATIONS = Unknown("the access log has no durations", "log %D, or give --response-time")
+
+
+def peak_cost(demand: Demand) -> RequestCost | None:
+    """The figures behind the prediction of `tuner recommend`, where a pool has been full."""
+    seconds = request_seconds(demand)
+    if seconds is None:
+        return None
+    cpu, held = (exactly(each).widened(OTHER_LOAD) for each in seconds)
+    return RequestCost(
+        Timing(cpu, Basis.MEASURED, "at the last peak"),
+        Timing(held, Basis.MEASURED, "busy workers over the rate, while they were full"),
+    )
 
 
 def host_cost(facts: Facts) -> RequestCost:

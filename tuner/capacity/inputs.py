@@ -10,7 +10,7 @@ from tuner.advice.ec2 import shipped_types
 from tuner.advice.profiles import load_profile
 from tuner.advice.workload import pick_profile
 from tuner.bench.saved_result import RESULT
-from tuner.capacity.cost import bench_cost, host_cost
+from tuner.capacity.cost import bench_cost, host_cost, peak_cost
 from tuner.capacity.forecast import make_forecast
 from tuner.capacity.model import CapacityOptions, Forecast, Ranking, RequestCost, Timing, exactly
 from tuner.capacity.ranking import Entry, rank
@@ -47,7 +47,7 @@ def forecast(
     room = capacity(facts, options)
     profile = profile or load_profile(pick_profile(facts, room)[0])
     demand = Demand(facts, options, profile, known(room.cpus))
-    found = make_forecast(demand, _cost(facts, benched, question), question, table, current)
+    found = make_forecast(demand, _cost(demand, benched, question), question, table, current)
     return replace(found, notes=(*notes, *found.notes))
 
 
@@ -83,8 +83,8 @@ def _detected(
     return types.get(name or "")
 
 
-def _cost(facts: Facts, benched: RequestCost | None, question: CapacityOptions) -> RequestCost:
-    cost = host_cost(facts)
+def _cost(demand: Demand, benched: RequestCost | None, question: CapacityOptions) -> RequestCost:
+    cost = peak_cost(demand) or host_cost(demand.facts)
     if benched:
         cost = benched if known(benched.response) else replace(cost, cpu=benched.cpu)
     if question.cpu_s:

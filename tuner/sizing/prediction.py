@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
-from tuner.diagnosis.peak import CPU, KEEP_ALIVE, MEMORY, WORKERS, Peak, Span, exactly
+from tuner.diagnosis.peak import CPU, KEEP_ALIVE, MEMORY, WORKERS, Peak, PoolLoad, Span, exactly
 from tuner.diagnosis.traffic import recent_traffic
 from tuner.model.budget import Allocation, Budget
 from tuner.model.diagnosis import Prediction
@@ -46,6 +45,25 @@ def predict(demand: Demand, budget: Budget) -> Prediction | None:
     )
 
 
+def request_seconds(demand: Demand) -> tuple[float, float] | None:
+    """A request's CPU time, and how long it holds a worker. Only a full pool shows the second."""
+    peak, traffic = demand.observed.lead, recent_traffic(demand.facts)
+    if not (peak and peak.cpu and traffic and traffic.rate_per_s) or peak.ran_out:
+        return None
+    full = [x for x in peak.behind if x.is_full] or [x for x in (peak.front,) if x.is_full]
+    used = _used_cpus(peak)
+    if not (full and used and peak.cpu.server) or peak.front.idle:
+        return None
+    own = used * peak.cpu.server / (peak.cpu.server + peak.cpu.database)
+    held = _at_work(sum(x.busy for x in full), full[0], used)
+    return own / traffic.rate_per_s, held / traffic.rate_per_s
+
+
+def _at_work(busy: float, load: PoolLoad, used_cpus: float) -> float:
+    """Of the busy workers: those that were not just waiting for a CPU."""
+    return min(busy, (load.workers_per_cpu or 0) * used_cpus or busy)
+
+
 def _crowd(peak: Peak) -> Span:
     """All who wanted a worker, over those who had one."""
     full, growth = [load for load in peak.behind if load.is_full], peak.growth
@@ -77,11 +95,9 @@ def _bounds(peak: Peak, budget: Budget) -> Iterator[tuple[float, str]]:
     behind = 0.0
     if full:
         load, allocation = full[0]
-        behind = sum(x.busy for x, _ in full)
-        behind = min(behind, (load.workers_per_cpu or math.inf) * used or behind)
+        behind = _at_work(sum(x.busy for x, _ in full), load, used)
         yield sum(x.workers for _, x in full) / behind, _held_by(allocation, load.kind)
-    working = front.busy - front.idle - peak.passing_on
-    working = min(working, (front.workers_per_cpu or math.inf) * used or working)
+    working = _at_work(front.busy - front.idle - peak.passing_on, front, used)
     clients = budget.idle_clients
     idle = front.idle if clients is None else 0 if clients.must_close else front.briefly_idle
     if front.key in planned and (held := working + idle + behind):
