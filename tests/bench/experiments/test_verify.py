@@ -9,9 +9,15 @@ from tests.support.advice import running
 from tests.support.command import tuner
 from tests.support.sandbox import Sandbox
 from tuner.bench.experiments.contest import contest
-from tuner.bench.experiments.model import Conditions, ShadowTrial, TrialTiming, Verification
-from tuner.bench.experiments.reach import forking_s
-from tuner.bench.experiments.view import verification_data, verification_lines
+from tuner.bench.experiments.model import (
+    Conditions,
+    Optimization,
+    ShadowTrial,
+    TrialTiming,
+    Verification,
+)
+from tuner.bench.experiments.reach import ChangedLimit, forking_s
+from tuner.bench.experiments.view import optimization_lines, verification_data, verification_lines
 from tuner.bench.model import Failures, Trial, Verdict
 from tuner.bench.shadow.cgroups import ShadowCgroups
 from tuner.bench.shadow.database import crowding, within_connections
@@ -297,3 +303,26 @@ def test_the_warm_up_allows_for_prefork_to_start_its_children(server, mpm, confi
     side = SimpleNamespace(facts=server(config, mpm=mpm).subject().facts)
 
     assert forking_s(side, 75) == seconds
+
+
+@pytest.mark.parametrize(
+    ("candidate", "why"),
+    [
+        (run(200, failed=5), "0.5% of its requests failed."),
+        (run(200, kills=1), "It had 3 OOM kills."),
+        (run(102), "It did not serve clearly more requests."),
+    ],
+)
+def test_optimize_says_why_its_best_candidate_was_not_confirmed(candidate, why):
+    conditions = Conditions(("/",), False, 8, "given", "wrk", TrialTiming(1, 0))
+    result = contest(run, lambda: candidate, 3)
+    found = Optimization(conditions, None, (), None, result, False, True, None)
+
+    assert f"  {why}" in optimization_lines(found, None)
+
+
+def test_one_client_past_a_limit_does_not_test_it():
+    limit = ChangedLimit(74, "MaxRequestWorkers")
+
+    assert not limit.is_passed_by(75)
+    assert limit.is_passed_by(limit.telling_clients)

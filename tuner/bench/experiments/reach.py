@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tuner.bench.shadow.builder import Side
 from tuner.model.unknown import known
 
-_WELL_PAST = 1.25  # A change must gain 5% to be measured.
+_BARELY_PAST, _WELL_PAST = 1.05, 1.25  # A change must gain 5% to be measured.
 _STEP_DOWN = 0.95
 _MOST_FORKS_A_SECOND = 32
 
@@ -23,6 +23,9 @@ class ChangedLimit(NamedTuple):
     @property
     def telling_clients(self) -> int:
         return math.ceil(self.lower * _WELL_PAST)
+
+    def is_passed_by(self, clients: int) -> bool:
+        return clients > self.lower * _BARELY_PAST
 
     def __str__(self) -> str:
         return f"{self.name} {self.lower}"

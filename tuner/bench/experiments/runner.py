@@ -107,7 +107,7 @@ class ShadowRunner:
 
     def out_of_reach(self) -> Iterator[str]:
         """One note on the changed limits that this load does not put to the test."""
-        unmet = [limit for limit in self._changed if self.clients <= limit.lower]
+        unmet = [limit for limit in self._changed if not limit.is_passed_by(self.clients)]
         if not unmet:
             return
         needed = unmet[-1].telling_clients
@@ -117,8 +117,8 @@ class ShadowRunner:
         elif self._workload.allow_backends and crowding(self._advice, needed):
             way_out = f"More would take the real site's database connections, so {_ELSEWHERE}."
         yield (
-            f"A load of {counted(self.clients, 'client')} stays within"
-            f" {' and '.join(map(str, unmet))}, so that change was not tested. {way_out}"
+            f"A load of {counted(self.clients, 'client')} is too small to test"
+            f" {' and '.join(map(str, unmet))}. {way_out}"
         )
 
     def _wanted_clients(self) -> tuple[int, str]:
@@ -146,7 +146,7 @@ class ShadowRunner:
         if self._workload.allow_backends:
             clients = most_that_fit(clients, lambda x: fits(x) and not crowding(self._advice, x))
         way_out = f"give --concurrency {clients}"
-        if self._changed and clients <= self._changed[0].lower:
+        if self._changed and not self._changed[0].is_passed_by(clients):
             way_out = f"no load that passes {self._changed[0]} fits, so {_ELSEWHERE}"
         raise InputError(f"{self._lack(self._sides, wanted, {})}; {way_out}")
 

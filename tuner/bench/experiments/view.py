@@ -7,6 +7,7 @@ from dataclasses import asdict
 from textwrap import shorten
 from typing import Any
 
+from tuner.bench.experiments.contest import STRAY_FAILURE_SHARE
 from tuner.bench.experiments.model import (
     SWITCHES,
     Attempt,
@@ -120,6 +121,7 @@ def optimization_lines(found: Optimization, plan: Plan) -> Iterator[str]:
         yield paint(f"Fresh trials confirm it: {_merit(found.contest)}.", GREEN)
     elif found.contest:
         yield paint("Fresh trials do not confirm it, so the plan stands.", BOLD)
+        yield from wrap(_shortfall(found.contest, found.max_p99_ms), "  ")
     else:
         trials = counted(len(found.attempts), "trial")
         yield paint(f"No better values were found in {trials}, so the plan stands.", BOLD)
@@ -139,6 +141,20 @@ def _merit(result: Contest) -> str:
         return "the kernel kills no worker"
     fewer = result.b.level.failed < result.a.level.failed
     return "fewer requests fail" if fewer else "it keeps the latency bound"
+
+
+def _shortfall(result: Contest, max_p99_ms: float | None) -> str:
+    """Why the fresh trials did not confirm the best candidate."""
+    if result.b.oom_kills:
+        return f"It had {counted(result.b.oom_kills, 'OOM kill')}."
+    if result.b.level.failed_share > STRAY_FAILURE_SHARE:
+        return f"{result.b.level.failed_share:.1%} of its requests failed."
+    if result.throughput.verdict is not Verdict.BETTER:
+        bound = f" within a p99 of {max_p99_ms:g} ms" if max_p99_ms else ""
+        return f"It did not serve clearly more requests{bound}."
+    if max_p99_ms:
+        return f"Its p99 was over {max_p99_ms:g} ms."
+    return "It served more requests, but its p99 or its failures were worse."
 
 
 def attempt_line(attempt: Attempt, plan: Values) -> str:
