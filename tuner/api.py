@@ -52,7 +52,7 @@ def recommend(selection: Selection | None = None, options: Options | None = None
     """As `tuner recommend --format json`."""
     from tuner.advice.pipeline import probe_and_advise
     from tuner.apply.history import with_unfinished_notice
-    from tuner.report.structured import build_report
+    from tuner.report.json_report import build_report
 
     subject, advice = probe_and_advise(_checked(selection, Selection), _checked(options, Options))
     return build_report(with_unfinished_notice(advice, subject.host))
@@ -64,7 +64,7 @@ def diff(selection: Selection | None = None, options: Options | None = None) -> 
     from tuner.patch.proposal import propose
     from tuner.patch.unified import unified_diff
     from tuner.report.changes import follow_up
-    from tuner.report.structured import build_report
+    from tuner.report.json_report import build_report
 
     proposal = propose(_checked(selection, Selection), _checked(options, Options))
     advice = with_unfinished_notice(proposal.advice, proposal.subject.host)

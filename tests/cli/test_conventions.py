@@ -73,7 +73,9 @@ def test_the_version_and_help_load_nothing_but_click():
 
     assert done.stdout == f"tuner {__version__}\n"
     assert "tuner.cli.main" in helped.stderr
-    assert not re.search(r"\b(jinja2|psutil|pydantic|yaml|tuner\.workflows)\b", helped.stderr)
+    assert not re.search(
+        r"\b(jinja2|psutil|pydantic|yaml|tuner\.(advice|probe|rules))\b", helped.stderr
+    )
 
 
 def with_a_closed_pipe(stream, *args):

@@ -27,7 +27,7 @@ def member(name, options=OPTIONS, groups=(), **variables):
 
 
 class Hosts:
-    """Courier and operator in one."""
+    """Job sender and operator in one."""
 
     def __init__(self, server, scratch, monkeypatch):
         self.roots = {name: server("HostnameLookups On\n").root for name in "abc"}

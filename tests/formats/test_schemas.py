@@ -13,7 +13,7 @@ from tuner.advice.profiles import load_profile
 from tuner.formats.schemas import json_schema
 from tuner.formats.snapshot.store import dump_snapshot
 from tuner.model.errors import InputError
-from tuner.report.structured import report_json
+from tuner.report.json_report import report_json
 
 PROFILE_1 = Path(__file__).with_name("profile-1.yaml")
 SNAPSHOT_1 = CHECKOUT / "tests/formats/snapshot-1.json"

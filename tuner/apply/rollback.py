@@ -74,7 +74,7 @@ def unfinished_entry(journal: Journal) -> JournalEntry | None:
 def _last_applied(host: Host, selection: Selection, journal: Journal) -> JournalEntry | None:
     """Of the chosen server, if one was chosen."""
     chosen = selection.config or selection.pid or selection.server_root
-    main_file = chosen and host.real_path(discover(host, selection).site.main_file)
+    main_file = chosen and host.real_path(discover(host, selection).installation.main_file)
     for entry in map(journal.load, reversed(journal.numbers())):
         same = not main_file or host.real_path(entry.reading.config) == main_file
         if same and entry.status is JournalStatus.APPLIED:

@@ -1,4 +1,4 @@
-"""Load to offer, what came of it, and saved benchmark results."""
+"""What came of a load: trials, saved results and their comparisons."""
 
 from __future__ import annotations
 

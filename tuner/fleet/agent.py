@@ -1,4 +1,4 @@
-"""What runs on each host of a fleet: one job, through the workflows of the ordinary commands."""
+"""What runs on each host of a fleet: one job, done as the ordinary commands do it."""
 
 from __future__ import annotations
 

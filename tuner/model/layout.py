@@ -1,4 +1,7 @@
-"""How a distribution or product arranges Apache. The table is in `tuner.probe`."""
+"""How a distribution or product arranges Apache.
+
+The table is in tuner/probe/apache/discovery/layouts.py.
+"""
 
 from __future__ import annotations
 

@@ -51,7 +51,7 @@ def gather(host: Host, selection: Selection) -> Facts:
     found = discover(host, selection)
     servers = VirtualHosts(read_found(host, found))
     system = read_system(host)
-    if found.site.scheme.windows:
+    if found.installation.scheme.windows:
         system = replace(system, os="windows")
     nginx = read_nginx(host, servers)
     apache = _apache(host, found, servers, system)
@@ -81,7 +81,7 @@ def gather(host: Host, selection: Selection) -> Facts:
         kernel=read_kernel(host, system),
         remembered_bytes=_remembered_bytes(host, servers, fpms),
     )
-    managed = find_managed(host, found.site, dict.fromkeys(_editable_files(found, facts)))
+    managed = find_managed(host, found.installation, dict.fromkeys(_editable_files(found, facts)))
     managed.update({path: PACKAGE for path in found.stock if host.stat(path) is None})
     unread = tuple(dict.fromkeys(_unread(found, facts)))
     return replace(facts, managed=managed, unread=unread).sharing(servers)

@@ -75,13 +75,18 @@ class HeaderNotingHost(HostView):
 
 
 def find_managed(
-    host: HeaderNotingHost, site: Installation, paths: Iterable[str]
+    host: HeaderNotingHost, installation: Installation, paths: Iterable[str]
 ) -> dict[str, str]:
     """Each of these files that has another owner, also under the name that its link leads to."""
-    generator = {"cpanel": "cPanel"}.get(site.scheme.name, f"{site.scheme.title}'s scripts")
+    generator = {"cpanel": "cPanel"}.get(
+        installation.scheme.name, f"{installation.scheme.title}'s scripts"
+    )
     generated = [
         (re.compile("|".join(map(fnmatch.translate, patterns))), owner)
-        for patterns, owner in ((site.scheme.generated, generator), (PLESK_GENERATED, "Plesk"))
+        for patterns, owner in (
+            (installation.scheme.generated, generator),
+            (PLESK_GENERATED, "Plesk"),
+        )
         if patterns
     ]
     managed = {}

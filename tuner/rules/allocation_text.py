@@ -1,4 +1,4 @@
-"""What the rules that size Apache and PHP-FPM have in common: the words for an allocation."""
+"""The words for an allocation, shared by the rules that size Apache and PHP-FPM."""
 
 from __future__ import annotations
 

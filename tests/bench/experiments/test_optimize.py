@@ -13,7 +13,7 @@ from tuner.bench.experiments.model import (
     TrialTiming,
 )
 from tuner.bench.experiments.search import OutOfTimeError, Search, WorkerRange
-from tuner.bench.experiments.view import optimization_lines
+from tuner.bench.experiments.views.optimize import optimization_lines
 from tuner.bench.model import Failures, Trial
 from tuner.model.budget import APACHE, Basis, Figure
 from tuner.model.content import Content

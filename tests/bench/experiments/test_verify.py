@@ -17,7 +17,11 @@ from tuner.bench.experiments.model import (
     Verification,
 )
 from tuner.bench.experiments.reach import ChangedLimit, forking_s
-from tuner.bench.experiments.view import optimization_lines, verification_data, verification_lines
+from tuner.bench.experiments.views.verify import (
+    optimization_lines,
+    verification_data,
+    verification_lines,
+)
 from tuner.bench.model import Failures, Trial, Verdict
 from tuner.bench.shadow.cgroups import ShadowCgroups
 from tuner.bench.shadow.database import crowding, within_connections

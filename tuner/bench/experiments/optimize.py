@@ -22,7 +22,7 @@ from tuner.bench.experiments.model import (
 from tuner.bench.experiments.runner import ShadowRunner, Tell
 from tuner.bench.experiments.search import OutOfTimeError, Search, is_acceptable
 from tuner.bench.experiments.verify import load_notes, race, unreproduced
-from tuner.bench.experiments.view import attempt_line
+from tuner.bench.experiments.views.optimize import attempt_line
 from tuner.bench.model import Verdict
 from tuner.bench.shadow.builder import Side, refuse_elsewhere, runnable
 from tuner.bench.shadow.database import crowding

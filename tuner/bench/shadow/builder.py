@@ -153,7 +153,7 @@ class ShadowBuilder:
     def _facts(self, host: Host) -> Facts:
         facts, found = self._advice.facts, self._found
         unit = facts.apache.unit and read_unit(host, facts.apache.unit.name)
-        startup = read_startup(host, found.site, found.service, self._given_env)
+        startup = read_startup(host, found.installation, found.service, self._given_env)
         started = replace(found, startup=startup)
         server = replace(
             facts.apache,

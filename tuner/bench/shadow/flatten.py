@@ -59,9 +59,9 @@ def flatten(host: Host, invocation: Invocation) -> FlatConfig:
 
 
 def _read(
-    host: Host, invocation: Invocation, hindsight: FirstReadingResult
+    host: Host, invocation: Invocation, first_reading: FirstReadingResult
 ) -> tuple[Evaluator, _Transcript]:
-    reading = Evaluator(host, invocation, hindsight)
+    reading = Evaluator(host, invocation, first_reading)
     reading.tree = transcript = _Transcript()
     reading.run()
     return reading, transcript

@@ -13,7 +13,7 @@ from tuner.cli.options import Command, advice_options, directory_option, file_op
 from tuner.cli.output import Exit, show, show_lines, tell
 from tuner.cli.verbose import verbose_option
 from tuner.fleet.model import FleetReport, HostOutcome, Inventory, Rollout
-from tuner.fleet.views import report as render
+from tuner.fleet.views import report as views
 from tuner.fleet.views.rollout import change_lines, roll_data, roll_text
 from tuner.model.errors import InputError
 from tuner.model.finding import Severity
@@ -89,7 +89,7 @@ def recommend(fail_on: str | None, options: Options, **values: Any) -> Exit:
       tuner fleet recommend -i hosts.ini --become
       tuner fleet recommend --snapshots saved/ --format html --output fleet.html
     """
-    report = _report(values, options, render.text_report)
+    report = _report(values, options, views.text_report)
     ranks = (noted.severity.rank for host in report.hosts for noted in host.findings)
     met = bool(fail_on) and any(rank <= Severity(fail_on).rank for rank in ranks)
     return _status(report, asked=bool(fail_on), met=met)
@@ -106,7 +106,7 @@ def diff(exit_code: bool, options: Options, **values: Any) -> Exit:
     Example:
       tuner fleet diff -i hosts.ini --become --limit web
     """
-    report = _report(values, options, render.diff_report)
+    report = _report(values, options, views.diff_report)
     return _status(report, asked=exit_code, met=any(host.edits for host in report.hosts))
 
 
@@ -196,9 +196,9 @@ def _report(
     else:
         report = report_on_snapshots(values["snapshots"], options)
     if values["form"] == "json":
-        show(dumps(render.json_report(report)), values["output"])
+        show(dumps(views.json_report(report)), values["output"])
     else:
-        as_page = render.html_report if values["form"] == "html" else as_text
+        as_page = views.html_report if values["form"] == "html" else as_text
         show(as_page(report), values["output"])
     return report
 

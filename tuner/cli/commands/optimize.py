@@ -40,7 +40,7 @@ def command(
     """
     from tuner.bench.experiments.model import Workload
     from tuner.bench.experiments.optimize import check_out, optimize, save
-    from tuner.bench.experiments.view import optimization_data, optimization_lines
+    from tuner.bench.experiments.views.optimize import optimization_data, optimization_lines
     from tuner.model.text import printable
     from tuner.report.changes import follow_up
     from tuner.report.json_text import dumps

@@ -60,7 +60,7 @@ def command(
 
 def _report(form: str, subject: Subject, advice: Advice) -> str:
     if form == "json":
-        from tuner.report.structured import report_json
+        from tuner.report.json_report import report_json
 
         return report_json(advice)
     if form == "markdown":

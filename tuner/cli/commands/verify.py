@@ -49,7 +49,7 @@ def command(
     """
     from tuner.bench.experiments.model import TrialTiming, Workload
     from tuner.bench.experiments.verify import verify
-    from tuner.bench.experiments.view import verification_data, verification_lines
+    from tuner.bench.experiments.views.verify import verification_data, verification_lines
     from tuner.report.json_text import dumps
 
     found = verify(

@@ -21,12 +21,12 @@ _DIRECT_VERBS = (("-t",), ("-k", "graceful"), ("-k", "stop"), ("-k", "start"))
 
 
 def layout_of(host: Host, found: FoundApache, *, trusted: bool) -> Layout:
-    site, scheme = found.site, found.site.scheme
-    plesk = site.standard and site.has_any(host, PLESK_MARKERS)
+    installation, scheme = found.installation, found.installation.scheme
+    plesk = installation.standard and installation.has_any(host, PLESK_MARKERS)
     layout = Layout(
         name=scheme.name,
         title=f"Plesk on {scheme.title}" if plesk else scheme.title,
-        drop_ins=site.paths(scheme.drop_ins),
+        drop_ins=installation.paths(scheme.drop_ins),
         service=found.service,
         panel="Plesk" if plesk else scheme.panel or None,
     )
@@ -72,7 +72,7 @@ def is_trusted(host: Host, found: FoundApache) -> bool:
     if found.running:
         # Whatever the owner of its files, root has chosen to run them.
         return found.running.parent.uid in owners
-    paths = filter(None, (found.binary, found.site.main_file))
+    paths = filter(None, (found.binary, found.installation.main_file))
     return all(_only_writable_by(host, path, owners) for path in paths)
 
 
@@ -90,17 +90,19 @@ def _only_writable_by(host: Host, path: str, owners: set[int]) -> bool:
 
 
 def _commands(found: FoundApache) -> list[tuple[str, ...]]:
-    site, scheme = found.site, found.site.scheme
-    if site.standard and scheme.control and (scheme is DEBIAN or not site.suffix):
-        instance = ("env", f"APACHE_CONFDIR={site.fill('{conf}')}") if site.suffix else ()
+    installation, scheme = found.installation, found.installation.scheme
+    if installation.standard and scheme.control and (scheme is DEBIAN or not installation.suffix):
+        instance = (
+            ("env", f"APACHE_CONFDIR={installation.fill('{conf}')}") if installation.suffix else ()
+        )
         return [(*instance, scheme.control, verb) for verb in scheme.verbs]
-    expected = site.paths(scheme.binaries)[:1] if site.standard else ()
+    expected = installation.paths(scheme.binaries)[:1] if installation.standard else ()
     program = found.binary or next(iter(expected), None)
     if program is None:
         return []
     invocation = found.invocation
     words = [program]
-    if found.running or not site.standard or found.startup.arguments.main_file:
+    if found.running or not installation.standard or found.startup.arguments.main_file:
         words += ["-d", invocation.server_root, "-f", invocation.main_file]
     words += [f"-D{name}" for name in invocation.defines if name not in ATTACHING]
     for option, lines in (("-C", invocation.before), ("-c", invocation.after)):

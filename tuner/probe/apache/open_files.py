@@ -47,8 +47,8 @@ def read_open_files(
 
 def _starts_through_apache2ctl(found: FoundApache) -> bool:
     """As root, that script sets the limit itself, whatever LimitNOFILE gave it."""
-    site, running = found.site, found.running
-    if site.scheme is not DEBIAN or not site.standard or found.startup.direct:
+    installation, running = found.installation, found.running
+    if installation.scheme is not DEBIAN or not installation.standard or found.startup.direct:
         return False
     if running is None:
         return True
@@ -78,5 +78,5 @@ def _from_envvars(found: FoundApache, ceiling: int | None) -> Fact[OpenFiles]:
         effective = value if isinstance(value, Unknown) else limit[1]
     else:
         value = effective = Unknown(f"{_VARIABLE} is not a plain `ulimit -n NUMBER`")
-    file = origin.file if origin else found.site.fill("{conf}/envvars")
+    file = origin.file if origin else found.installation.fill("{conf}/envvars")
     return OpenFiles(Setting(_VARIABLE, value, effective, origin), "envvars", file, ceiling)

@@ -21,7 +21,7 @@ from tuner.probe.apache.discovery.instances import RunningApache, describe, inst
 
 
 class Choice(NamedTuple):
-    site: Installation | None  # None where there is no Apache at all.
+    installation: Installation | None  # None where there is no Apache at all.
     running: RunningApache | None = None
 
 
@@ -39,8 +39,8 @@ def choose(host: Host, selection: Selection, instances: Sequence[RunningApache])
         return Choice(installed[0] if installed else None if host.live else search_tree(host))
     # The system's own is the one that reads an installed main file; root's beats a tenant's.
     own = (
-        [instance for instance in local if _reads(host, instance, site.main_file)]
-        for site in installed
+        [instance for instance in local if _reads(host, instance, installation.main_file)]
+        for installation in installed
     )
     candidates = next(filter(None, own), local)
     running = only_one([each for each in candidates if each.parent.uid == 0] or candidates, local)
@@ -88,9 +88,11 @@ def _site_of(host: Host, running: RunningApache) -> Installation:
     if running.arguments.main_file:
         return installed_as(host, running.arguments.main_file)
     if not any(word[:2] in ("-f", "-d") for word in running.parent.argv):
-        for site in find_installations(host):  # Its binary is unreadable, but may be a known one.
-            if running.binary in site.paths(site.scheme.binaries):
-                return site
+        for installation in find_installations(
+            host
+        ):  # Its binary is unreadable, but may be a known one.
+            if running.binary in installation.paths(installation.scheme.binaries):
+                return installation
     raise InputError(
         f"cannot tell which file process {running.parent.pid} ({running.binary}) reads;"
         " run as root, or give --pid with --config"

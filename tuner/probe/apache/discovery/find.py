@@ -35,7 +35,7 @@ _MPM_IN_NAME = re.compile(r"[-.](prefork|worker|event|itk)$")
 @dataclass(frozen=True)
 class FoundApache:
     state: State
-    site: Installation
+    installation: Installation
     invocation: Invocation = field(repr=False)  # Its environment can hold secrets.
     startup: Startup = field(repr=False)
     binary: str | None
@@ -50,27 +50,31 @@ class FoundApache:
 def discover(host: Host, selection: Selection) -> FoundApache:
     instances = find_instances(host)
     chosen, running = choose(host, selection, instances)
-    site = chosen or fresh_installation(host)
-    service = (_unit_of(host, running) if running else None) or site.service
-    startup = read_startup(host, site, service, selection.env)
+    installation = chosen or fresh_installation(host)
+    service = (_unit_of(host, running) if running else None) or installation.service
+    startup = read_startup(host, installation, service, selection.env)
     arguments = running.arguments if running else startup.arguments
     if not running and not selection.config and arguments.main_file:
-        named = resolve_path(arguments.server_root or site.server_root, arguments.main_file)
-        site = site if host.stat(named) is None else replace(site, main_file=named)
+        named = resolve_path(arguments.server_root or installation.server_root, arguments.main_file)
+        installation = (
+            installation if host.stat(named) is None else replace(installation, main_file=named)
+        )
 
-    binary, build, own_binary = _binary(host, site, startup, running)
-    version, version_assumed = _version(host, selection, site, build, own_binary)
+    binary, build, own_binary = _binary(host, installation, startup, running)
+    version, version_assumed = _version(host, selection, installation, build, own_binary)
     if not own_binary and (build.version or version)[:2] != version[:2]:
         binary, build = None, HttpdBuild()
     built_in = build.modules if own_binary else ()
-    assumed = () if built_in else site.scheme.built_ins
+    assumed = () if built_in else installation.scheme.built_ins
     named_mpm = _MPM_IN_NAME.search(startup.binary or host.real_path(binary or "/"))
     if named_mpm and not built_in:
         assumed += (f"mpm_{named_mpm[1]}_module",)
     env = running.env if running and running.env is not None else startup.shell.environment
     invocation = Invocation(
-        main_file=site.main_file,
-        server_root=_server_root(host, selection, site, arguments, build if own_binary else None),
+        main_file=installation.main_file,
+        server_root=_server_root(
+            host, selection, installation, arguments, build if own_binary else None
+        ),
         version=version,
         static_modules=built_in or (*CORE_MODULES, *assumed),
         defines=(*arguments.defines, *selection.defines),
@@ -78,17 +82,17 @@ def discover(host: Host, selection: Selection) -> FoundApache:
         before=(*arguments.before, *selection.before),
         after=(*arguments.after, *selection.after),
         mpm=selection.mpm,
-        default_mpm=site.scheme.default_mpm
-        if version >= (2, 4) or site.scheme.windows
+        default_mpm=installation.scheme.default_mpm
+        if version >= (2, 4) or installation.scheme.windows
         else "prefork",
-        windows=site.scheme.windows,
+        windows=installation.scheme.windows,
         env_complete=running is not None and running.env is not None,
         static_complete=bool(built_in),
     )
     stopped = State.STOPPED if host.live else State.COPIED
     return FoundApache(
         state=State.RUNNING if running else stopped if chosen else State.ABSENT,
-        site=site,
+        installation=installation,
         invocation=invocation,
         startup=startup,
         binary=binary,
@@ -97,7 +101,7 @@ def discover(host: Host, selection: Selection) -> FoundApache:
         others=tuple(instance.listed for instance in instances if instance is not running),
         version_assumed=version_assumed,
         assumed_modules=assumed,
-        stock={} if chosen else stock_files(site),
+        stock={} if chosen else stock_files(installation),
     )
 
 
@@ -125,13 +129,13 @@ def _unit_of(host: Host, running: RunningApache) -> str | None:
 
 
 def _binary(
-    host: Host, site: Installation, startup: Startup, running: RunningApache | None
+    host: Host, installation: Installation, startup: Startup, running: RunningApache | None
 ) -> tuple[str | None, HttpdBuild, bool]:
     """The binary, and whether it is this site's own rather than one that could run it."""
     if running:
         return running.binary, running.build, True
-    own = [*filter(None, [startup.binary]), *site.paths(site.scheme.binaries)]
-    spare = [] if site.standard else find_installations(host)
+    own = [*filter(None, [startup.binary]), *installation.paths(installation.scheme.binaries)]
+    spare = [] if installation.standard else find_installations(host)
     for path in (*own, *(path for each in spare for path in each.paths(each.scheme.binaries))):
         build = read_build(host, path)
         if build is not None:
@@ -140,20 +144,24 @@ def _binary(
 
 
 def _version(
-    host: Host, selection: Selection, site: Installation, build: HttpdBuild, own_binary: bool
+    host: Host,
+    selection: Selection,
+    installation: Installation,
+    build: HttpdBuild,
+    own_binary: bool,
 ) -> tuple[Version, bool]:
     version = selection.version or (build.version if own_binary else None)
-    version = version or packaged_version(host, site)
+    version = version or packaged_version(host, installation)
     if version:
         return version, False
-    guess = guessed_version(host, site)
+    guess = guessed_version(host, installation)
     return build.version if build.version and build.version[:2] == guess else guess, True
 
 
 def _server_root(
     host: Host,
     selection: Selection,
-    site: Installation,
+    installation: Installation,
     arguments: Arguments,
     build: HttpdBuild | None,
 ) -> str:
@@ -163,6 +171,6 @@ def _server_root(
         return resolve_path("/", arguments.server_root)
     root = build.server_root if build else None
     # A tree that was moved since it was built, or a second instance, is started with -d.
-    if build and root and resolve_path(root, build.main_file or "") == site.main_file:
+    if build and root and resolve_path(root, build.main_file or "") == installation.main_file:
         return root
-    return site.server_root
+    return installation.server_root

@@ -74,9 +74,9 @@ _PACKAGES = {
 }
 
 
-def stock_files(site: Installation) -> dict[str, bytes]:
-    package = _PACKAGES[site.scheme.name]
-    directories = [site.fill(directory) for directory in package.includes]
+def stock_files(installation: Installation) -> dict[str, bytes]:
+    package = _PACKAGES[installation.scheme.name]
+    directories = [installation.fill(directory) for directory in package.includes]
     modules = [f"mpm_{package.mpm}", "authz_core", *package.modules.split()]
     lines = [
         *(f"LoadModule {name}_module modules/mod_{name}.so" for name in modules),
@@ -89,9 +89,11 @@ def stock_files(site: Installation) -> dict[str, bytes]:
     ]
     files = {}
     if package.sizing_file:
-        path = site.fill(package.sizing_file)
+        path = installation.fill(package.sizing_file)
         files[path] = package.sizing.split(";")
         if path.rpartition("/")[0] not in directories:
             lines.append(f"Include {path}")
-    files[site.main_file] = lines + [f"IncludeOptional {each}/*.conf" for each in directories]
+    files[installation.main_file] = lines + [
+        f"IncludeOptional {each}/*.conf" for each in directories
+    ]
     return {path: "".join(f"{line}\n" for line in text).encode() for path, text in files.items()}

@@ -69,23 +69,39 @@ class Installation:
 
 
 def installation_of(host: Host, main_file: str) -> Installation:
-    sites = [
+    installations = [
         Installation(scheme, main_file, standard=True)
         for scheme in SCHEMES
         if any(wildcard(pattern)(main_file) for pattern in scheme.main_files)
     ]
-    if len(sites) > 1:
+    if len(installations) > 1:
         native = native_scheme(host)
-        marked = [site for site in sites if site.has_any(host, site.scheme.markers)]
-        sites = [site for site in sites if site.scheme is native] or marked or sites[:1]
-        if not marked and sites[0].scheme.server_root[0] != "{" and sites[0].scheme is not native:
-            sites = []  # Nothing supports that guess, and its server root would mislead.
-    if sites:
-        return sites[0]
+        marked = [
+            installation
+            for installation in installations
+            if installation.has_any(host, installation.scheme.markers)
+        ]
+        installations = (
+            [installation for installation in installations if installation.scheme is native]
+            or marked
+            or installations[:1]
+        )
+        if (
+            not marked
+            and installations[0].scheme.server_root[0] != "{"
+            and installations[0].scheme is not native
+        ):
+            installations = []  # Nothing supports that guess, and its server root would mislead.
+    if installations:
+        return installations[0]
     if not host.live and _DRIVE_ROOT.search(text_of(host, main_file)):
         return Installation(WINDOWS, main_file, standard=False)
     copies = (Installation(scheme, main_file, standard=False) for scheme in SCHEMES)
-    marked = [site for site in copies if site.has_any(host, site.scheme.markers)]
+    marked = [
+        installation
+        for installation in copies
+        if installation.has_any(host, installation.scheme.markers)
+    ]
     return marked[0] if marked else Installation(CUSTOM, main_file, standard=False)
 
 
@@ -94,18 +110,21 @@ def find_installations(host: Host) -> list[Installation]:
     patterns = dict.fromkeys(pattern for scheme in SCHEMES for pattern in scheme.main_files)
     windows = () if not host.live else WINDOWS.main_files
     files = [path for each in patterns if each not in windows for path in glob(host, each, [])]
-    sites = [installation_of(host, path) for path in files]
-    return sorted(sites, key=lambda site: not site.has_any(host, site.scheme.binaries))
+    installations = [installation_of(host, path) for path in files]
+    return sorted(
+        installations,
+        key=lambda installation: not installation.has_any(host, installation.scheme.binaries),
+    )
 
 
 def installed_as(host: Host, main_file: str) -> Installation:
     """The site of a main file, which may be another name for an installed server's."""
-    site = installation_of(host, main_file)
-    if site.standard:
-        return site
+    installation = installation_of(host, main_file)
+    if installation.standard:
+        return installation
     real = host.real_path(main_file)
     same = (each for each in find_installations(host) if host.real_path(each.main_file) == real)
-    return next(same, site)
+    return next(same, installation)
 
 
 def search_tree(host: Host) -> Installation | None:

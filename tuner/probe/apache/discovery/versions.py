@@ -32,8 +32,8 @@ _ONLY_22 = re.compile(
 )
 
 
-def packaged_version(host: Host, site: Installation) -> Version | None:
-    name = site.scheme.name if site.standard else ""
+def packaged_version(host: Host, installation: Installation) -> Version | None:
+    name = installation.scheme.name if installation.standard else ""
     found = None
     if name in _PACKAGE_FILES:
         path, pattern = _PACKAGE_FILES[name]
@@ -44,13 +44,13 @@ def packaged_version(host: Host, site: Installation) -> Version | None:
     return tuple(map(int, found.groups())) if found else None
 
 
-def guessed_version(host: Host, site: Installation) -> Version:
-    text = text_of(host, site.main_file)
+def guessed_version(host: Host, installation: Installation) -> Version:
+    text = text_of(host, installation.main_file)
     if _ONLY_24.search(text):
         return (2, 4)
-    old_system = site.standard and (
-        "apache22" in site.main_file
-        or (site.main_file.startswith("/etc/httpd/") and _is_rhel_6(host))
+    old_system = installation.standard and (
+        "apache22" in installation.main_file
+        or (installation.main_file.startswith("/etc/httpd/") and _is_rhel_6(host))
     )
     return (2, 2) if old_system or _ONLY_22.search(text) else (2, 4)
 

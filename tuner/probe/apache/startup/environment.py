@@ -32,21 +32,21 @@ class Startup:
 
 
 def read_startup(
-    host: Host, site: Installation, service: str | None, given: dict[str, str]
+    host: Host, installation: Installation, service: str | None, given: dict[str, str]
 ) -> Startup:
     """`given` are the variables that the user supplied, on which the files may build."""
-    scheme = site.scheme
+    scheme = installation.scheme
     launch = read_unit_launch(host, service) if service else None
-    ohs = _OHS_MAIN_FILE.fullmatch(site.main_file)  # Its node manager sets these.
+    ohs = _OHS_MAIN_FILE.fullmatch(installation.main_file)  # Its node manager sets these.
     env = {**(ohs.groupdict() if ohs else {}), **(launch.environment if launch else {}), **given}
     if scheme is DEBIAN:
-        env["APACHE_CONFDIR"] = site.fill("{conf}")
+        env["APACHE_CONFDIR"] = installation.fill("{conf}")
     shell = Shell(host, env, exports_all=scheme.exports_all)
     unread = list(launch.unread) if launch else []
     if launch and launch.exec_start and _HTTPD_ITSELF.fullmatch(launch.exec_start[0]):
         program, *words = launch.exec_start
         return Startup(shell, parse_arguments(words), program, True, tuple(unread))
-    for path in site.paths(scheme.env_files):
+    for path in installation.paths(scheme.env_files):
         shell.source(path)
 
     def variable(name: str) -> str:

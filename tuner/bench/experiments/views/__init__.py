@@ -1,0 +1,1 @@
+"""What `tuner verify` and `optimize` print."""
