@@ -18,7 +18,6 @@ from tuner.pools.fpm_routes import pool_uses
 
 if TYPE_CHECKING:
     from tuner.probe.activity.sampler import Sampler
-from tuner.formats.recording import load_recording
 
 MOMENT_SAMPLES = 3
 MOMENT_INTERVAL_S = 0.2  # Two periods of a CPU quota.
@@ -27,7 +26,11 @@ BUSY_SHARE = 0.5  # Of a limit.
 
 def gather_evidence(host: Host | None, facts: Facts, selection: Selection) -> Evidence:
     """`host` is None for a snapshot, which brings its own."""
-    recording = load_recording(selection.recording) if selection.recording else None
+    recording = None
+    if selection.recording:
+        from tuner.formats.recording import load_recording
+
+        recording = load_recording(selection.recording)
     evidence = facts.evidence
     if host is not None:
         evidence = _from_the_kernel(host, facts) if host.live else Evidence()

@@ -17,8 +17,8 @@ from tuner.bench.experiments.model import (
     Verification,
 )
 from tuner.bench.experiments.reach import ChangedLimit, forking_s
+from tuner.bench.experiments.views.optimize import optimization_lines
 from tuner.bench.experiments.views.verify import (
-    optimization_lines,
     verification_data,
     verification_lines,
 )
