@@ -10,6 +10,8 @@ from tests.support.advice import SITE
 from tests.support.command import tuner
 from tuner.apply.storage.saved_plan import load_plan
 from tuner.formats.recording import RECORDING
+from tuner.host.live import LiveHost
+from tuner.probe.history.recorded_days import read_store
 
 HERE = Path(__file__).parent
 
@@ -38,4 +40,13 @@ def test_a_recording_of_format_1_opens():
     recording = RECORDING.load(str(HERE / "recording-1.json"))
 
     assert recording.strains[0].worst.pools["php8.2-fpm/www"].queued == 145
+    assert recording.worker_bytes == {"php8.2-fpm/www": 3 << 20}
+
+
+def test_a_recorders_store_of_format_1_opens():
+    recording, unread = read_store(LiveHost(), str(HERE / "store-1"), "0123456789abcdef", 1_100_000)
+
+    (strain,) = recording.strains
+    assert (unread, recording.unattended, recording.seconds) == ((), True, 8)
+    assert (strain.longest_run_s, strain.total.pools["php8.2-fpm/www"].queued) == (8, 145)
     assert recording.worker_bytes == {"php8.2-fpm/www": 3 << 20}

@@ -100,7 +100,7 @@ def _unqueued_response(levels: Sequence[TrialsAtConcurrency], result: BenchResul
 def _host_cpu(facts: Facts) -> Fact[Timing]:
     recording = facts.evidence.recording
     try:
-        if recording:
+        if recording and not recording.unattended:  # The logs seldom cover all of its days.
             return _recorded_cpu(recording, facts)
         return _cpu_since_start(facts)
     except CannotCheckError as error:

@@ -62,7 +62,7 @@ def _with_older_logs(subject: Subject) -> Facts:
     if host is None or service is None or traffic is None or traffic.whole:
         return facts
     starts = [service.started_at, *(x.started_at for y in facts.fpms if (x := known(y.service)))]
-    if evidence.recording and evidence.recording.timeline:
+    if evidence.recording and evidence.recording.timeline and not evidence.recording.unattended:
         starts = [evidence.recording.timeline[0].at]
     sources = configured_sources(host, facts, None, min(starts))
     if sources.size_bytes > MOST_LOG_BYTES:

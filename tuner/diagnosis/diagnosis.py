@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tuner.diagnosis.assessment import Assessment, changed_limits
+from tuner.diagnosis.from_samples import current_samples
 from tuner.diagnosis.hits import log_is_spent
 from tuner.diagnosis.peak import KEEP_ALIVE, MEMORY
 from tuner.diagnosis.traffic import recent_traffic
@@ -77,7 +78,7 @@ def _no_limit(facts: Facts, basis: str) -> Diagnosis | None:
     evidence = facts.evidence
     recording, load = evidence.recording, recent_traffic(facts)
     changed = changed_limits(recording, facts) if recording else []
-    if changed and not load:
+    if recording and changed and not load and not recording.unattended:
         sentence = f"The recording is from before {changed[0]} changed, so {_ADVICE} again."
         return Diagnosis(None, sentence, "none", basis)
     watched = recording if recording and not changed else evidence.moment
@@ -86,8 +87,9 @@ def _no_limit(facts: Facts, basis: str) -> Diagnosis | None:
             return None
         return Diagnosis(None, f"No traffic to judge by yet: {_ADVICE}.", "none", basis)
     seen, grade = [], _grade(facts)
+    advice = "let the recorder see a peak" if watched and watched.unattended else _ADVICE
     if watched:
-        peak = max(watched.timeline, key=lambda x: x.apache.busy, default=None)
+        peak = max(current_samples(watched), key=lambda x: x.apache.busy, default=None)
         if peak:
             seen.append(f"at most {peak.apache.busy} of {peak.apache.limit} workers were busy")
     if load and not watched and log_is_spent(facts):
@@ -102,7 +104,7 @@ def _no_limit(facts: Facts, basis: str) -> Diagnosis | None:
     opening = "No limit was reached" if grade else "Too little traffic to find a limit"
     sentence = f"{opening}: {', and '.join(seen) or 'nothing was recorded'}."
     if not grade:
-        sentence += f" To find one, {_ADVICE}."
+        sentence += f" To find one, {advice}."
     return Diagnosis(None, sentence, ("low", "medium", "high")[grade], basis)
 
 
@@ -129,8 +131,13 @@ def _grade(facts: Facts) -> int:
     recording, load = facts.evidence.recording, recent_traffic(facts)
     grade = 0
     if recording and not changed_limits(recording, facts):
-        busy_s = sum(sample.length_s for sample in recording.timeline if sample.connections)
+        samples = current_samples(recording)
+        busy_s = sum(sample.length_s for sample in samples if sample.connections)
         grade = (busy_s >= SOME_RECORDED_S) + (busy_s >= LONG_RECORDED_S)
+        if recording.unattended:  # Nobody chose a busy time for it, so it must be as long as a log.
+            busy_s, length_s = recording.traffic_s, sum(sample.length_s for sample in samples)
+            grade = int(busy_s >= SOME_RECORDED_S and length_s >= SOME_S)
+            grade += busy_s >= LONG_RECORDED_S and length_s >= A_DAY_S
     if load and load.points:
         span_s = load.points[-1].at + load.points[-1].length_s - load.points[0].at
         some = load.requests >= SOME_REQUESTS and span_s >= SOME_S
@@ -142,7 +149,8 @@ def _sources(facts: Facts) -> Iterator[str]:
     evidence = facts.evidence
     if recording := evidence.recording:
         old = " from before the last change" if changed_limits(recording, facts) else ""
-        yield f"a recording of {duration_text(recording.seconds)}{old}"
+        what = "the recorder's" if recording.unattended else "a recording of"
+        yield f"{what} {duration_text(recording.seconds)}{old}"
     if evidence.moment:
         yield "a live sample"
     traffic = evidence.logs.traffic if evidence.logs else None
@@ -153,3 +161,5 @@ def _sources(facts: Facts) -> Iterator[str]:
         yield "error logs"
     if evidence.counters:
         yield "the kernel's counters"
+    if evidence.sysstat:
+        yield "sysstat's files"

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from tuner.diagnosis import from_sysstat
 from tuner.diagnosis.hits import CLOCK_SLACK_S, full_hit, recent_hits
 from tuner.diagnosis.peak import (
     DATABASE,
@@ -111,6 +112,9 @@ class _Logged:
 
     @cached_property
     def cpu(self) -> Cpu | None:
+        return self._counted_cpu() or from_sysstat.cpu_at_the_peak(self.facts, self.cpus)
+
+    def _counted_cpu(self) -> Cpu | None:
         """Each program's CPU time for a request, times the rate at the peak."""
         counters, spent = self.counters, []
         for group in self.groups:
@@ -262,6 +266,8 @@ class _Logged:
         return replace(peak, front=front, behind=tuple(map(completed, peak.behind)))
 
     def _ran_out(self) -> Iterator[tuple[str, str]]:
+        if swapping := from_sysstat.swapping_at_the_peak(self.facts):
+            yield MEMORY, swapping
         for kinds, what in _RAN_OUT:
             for hit in recent_hits(self.facts, *kinds)[:1]:
                 cause = f" ({hit.cause})" if hit.cause else ""

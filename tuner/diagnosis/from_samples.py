@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from tuner.diagnosis.peak import (
@@ -33,6 +34,9 @@ SHORT_WAIT = 5  # Under its limit, a server forks its way through a queue shorte
 ENOUGH_SAMPLES = 2
 ENOUGH_SHARE = 0.01  # Of the recording, unless it lasted as long as the next.
 ENOUGH_S = 30
+# Over days, hiccups add up to any total, and the worst peak is a tiny share. So for the recorder
+# a limit counts once it has held this long without a break, or has cost this many connections.
+UNBROKEN_S, ENOUGH_DROPS = 5, 10
 CONVINCING_S = 3
 MEASURABLE_S = 1.0  # Of workers' time in requests; less says nothing of how it divides.
 CLOCK_TICK_S = 0.01
@@ -77,25 +81,25 @@ def peak_of(sample: Sample) -> Peak:
 def recorded_peaks(recording: Recording) -> list[Peak]:
     """The worst moment of each limit that lasted, longest first; then each pool's busiest."""
     samples = current_samples(recording)
-    seconds = sum(sample.length_s for sample in samples)
     lasting = sorted(
-        (each for each in recording.strains if samples and _lasted(each, seconds)),
-        key=lambda each: (each.bottleneck == MEMORY, each.seconds),
+        _lasting(recording, samples),
+        key=lambda x: (x.bottleneck == MEMORY, x.seconds),
         reverse=True,
     )
     # Clients that have only just gone idle look busy, so idle ones explain those samples too.
     if lasting and lasting[0].bottleneck == KEEP_ALIVE:
         lasting = [each for each in lasting if each.bottleneck != WORKERS]
-    peaks = [_strained(each, samples) for each in lasting]
-    peaks += (_unstrained(sample) for sample in _busiest(samples))
-    per_cpu, share = _workers_per_cpu(recording, samples), _briefly_idle_share(recording, samples)
-
-    def completed(load: PoolLoad) -> PoolLoad:
-        return replace(load, workers_per_cpu=per_cpu.get(load.key), briefly_idle=load.idle * share)
-
-    return [
-        replace(x, front=completed(x.front), behind=tuple(map(completed, x.behind))) for x in peaks
-    ]
+    per_cpu = _workers_per_cpu(recording.blocked_s, samples)
+    share = _briefly_idle_share(recording, samples)
+    peaks = []
+    for strain in lasting:
+        if recording.unattended and strain.total:  # Quiet days say nothing of a peak's costs.
+            own = _workers_per_cpu(strain.blocked_s, [strain.total])
+            peak = _completed(_strained(strain, [strain.total]), own, share)
+            peaks.append(replace(peak, during=(strain.total.at, strain.last_at)))
+        else:
+            peaks.append(_completed(_strained(strain, samples), per_cpu, share))
+    return peaks + [_completed(_unstrained(x), per_cpu, share) for x in _busiest(samples)]
 
 
 def current_samples(recording: Recording) -> list[Sample]:
@@ -104,7 +108,10 @@ def current_samples(recording: Recording) -> list[Sample]:
 
 def most_active(recording: Recording) -> int:
     """The most connections that were making requests at once, more than once."""
-    counts = sorted(sample.active for sample in current_samples(recording))
+    samples = current_samples(recording)
+    if recording.unattended:  # A whole peak may lie in one stretch.
+        samples += (x.total for x in recording.strains if x.total and x.longest_run_s)
+    counts = sorted(sample.active for sample in samples)
     return counts[-ENOUGH_SAMPLES] if len(counts) >= ENOUGH_SAMPLES else 0
 
 
@@ -148,6 +155,28 @@ def _memory_evidence(sample: Sample) -> str:
         rate = format_size(sample.swapped_in_bytes / sample.length_s)
         return f"the host swapped in {rate} a second, with {used} in use"
     return f"{used} was in use, with no room for the page cache"
+
+
+def _completed(peak: Peak, per_cpu: Mapping[str, float], briefly_idle_share: float) -> Peak:
+    front, *behind = (
+        replace(x, workers_per_cpu=per_cpu.get(x.key), briefly_idle=x.idle * briefly_idle_share)
+        for x in peak.loads
+    )
+    return replace(peak, front=front, behind=tuple(behind))
+
+
+def _lasting(recording: Recording, samples: list[Sample]) -> list[Strain]:
+    if recording.unattended:
+        return [each for each in recording.strains if _lasted_unbroken(each)]
+    seconds = sum(sample.length_s for sample in samples)
+    return [each for each in recording.strains if samples and _lasted(each, seconds)]
+
+
+def _lasted_unbroken(strain: Strain) -> bool:
+    dropped = (strain.total or strain.worst).dropped
+    if strain.bottleneck == ACCEPT_QUEUE:
+        return dropped >= ENOUGH_DROPS
+    return strain.worst.oom_kills > 0 or strain.longest_run_s >= UNBROKEN_S
 
 
 def _lasted(strain: Strain, seconds: float) -> bool:
@@ -196,16 +225,16 @@ def _unstrained(sample: Sample) -> Peak:
     return replace(peak, cpu=cpu, ran_out={}, killed=False, downloads=False)
 
 
-def _workers_per_cpu(recording: Recording, samples: list[Sample]) -> dict[str, float]:
+def _workers_per_cpu(blocked_s: Mapping[str, float], samples: list[Sample]) -> dict[str, float]:
     """A master's CPU time is not kept by pool, so all pools share one figure."""
-    pools = ({key for x in samples for key in x.pools} | set(recording.blocked_s)) - {APACHE}
+    pools = ({key for x in samples for key in x.pools} | set(blocked_s)) - {APACHE}
     all_s = sum((x.server_cpus + x.database_cpus) * x.length_s for x in samples)
     found = {}
     for keys, own_s in (
         ({APACHE}, sum(x.apache_cpus * x.length_s for x in samples)),
         (pools, sum(x.php_cpus * x.length_s for x in samples)),
     ):
-        held_s = own_s + sum(recording.blocked_s.get(key, 0) for key in keys)
+        held_s = own_s + sum(blocked_s.get(key, 0) for key in keys)
         if held_s >= MEASURABLE_S:
             found.update(dict.fromkeys(keys, held_s / max(all_s, CLOCK_TICK_S)))
     return found

@@ -8,6 +8,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
+from tuner.model.evidence import MachineStretch
+
 # The values of `bottleneck` in reports. A pool behind Apache brings its own.
 ACCEPT_QUEUE, WORKERS, KEEP_ALIVE, BACKEND = "accept-queue", "workers", "keep-alive", "backend"
 DATABASE, CPU, MEMORY, APPLICATION = "database", "cpu", "memory", "application"
@@ -79,6 +81,8 @@ class Cpu:
     is_contended: bool = False  # The machine has none to spare.
     is_throttled: bool = False
     stolen_share: float = 0.0
+    # From sysstat, which cannot tell programs apart: `server` is then all that the machine used.
+    machine_wide: MachineStretch | None = None
 
     @property
     def spare_factor(self) -> float:
@@ -105,6 +109,8 @@ class Peak:
     connections: int = 0  # Open, at least.
     downloads: bool = False  # Most workers were waiting for slow clients to take large files.
     slow_pages: str = ""  # In words.
+    # The recorder's: its first and last moment, which may be days from the log's peak.
+    during: tuple[float, float] | None = None
 
     @property
     def loads(self) -> tuple[PoolLoad, ...]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
@@ -18,6 +18,8 @@ from tuner.pools.fpm_routes import pool_uses
 from tuner.sizing.limits import capacity
 
 MOST_STRETCHES = 360
+MOST_UNATTENDED_STRETCHES = 24  # In each of the parts that the recorder stores.
+BREAK_S = 0.5  # Samples that follow each other are no further apart.
 MOST_POOLS = 16  # A shared host has hundreds: a sample keeps the busiest.
 
 _SUMS = ("length_s", "dropped", "syn_cookies", "oom_kills", "swapped_in_bytes")
@@ -52,24 +54,53 @@ def under_limits(recording: Recording, limits: dict[str, str], now: float) -> Re
     """New limits make history of the strains. The timeline and the sizes stay."""
     if limits == recording.limits:
         return recording
-    return replace(recording, limits=limits, limits_since=now, strains=(), blocked_s={})
+    return replace(
+        recording, limits=limits, limits_since=now, strains=(), blocked_s={}, traffic_s=0.0
+    )
 
 
 def record(recording: Recording, sample: Sample, sizes_bytes: Mapping[str, int]) -> Recording:
-    blocked_s = dict(recording.blocked_s)
-    for key, workers in {APACHE: sample.apache, **sample.pools}.items():
-        if blocked := max(0, workers.busy - workers.keep_alive - workers.runnable):
-            blocked_s[key] = round(blocked_s.get(key, 0) + blocked * sample.length_s, 3)
+    blocked_s = {
+        key: blocked * sample.length_s
+        for key, workers in {APACHE: sample.apache, **sample.pools}.items()
+        if (blocked := max(0, workers.busy - workers.keep_alive - workers.runnable))
+    }
+    most = MOST_UNATTENDED_STRETCHES if recording.unattended else MOST_STRETCHES
     sample = replace(sample, pools=_busiest(sample.pools))
     timeline = (*recording.timeline, sample)
     return replace(
         recording,
         samples=recording.samples + 1,
-        timeline=_shortened(timeline) if len(timeline) > MOST_STRETCHES else timeline,
-        strains=_with_strain(recording.strains, sample),
-        blocked_s=blocked_s,
+        timeline=_shortened(timeline) if len(timeline) > most else timeline,
+        strains=_with_sample(recording.strains, sample, blocked_s),
+        blocked_s=_sums(recording.blocked_s, blocked_s),
         worker_bytes=_peaks(recording.worker_bytes, sizes_bytes),
+        traffic_s=round(recording.traffic_s + sample.length_s * (sample.connections > 0), 3),
     )
+
+
+def joined(parts: Sequence[Recording]) -> Recording:
+    """Recordings of one server as one, as if a single run had made them. Oldest first."""
+    whole = parts[0]
+    for part in parts[1:]:
+        sizes_bytes = dict(whole.worker_bytes)
+        if any(whole.limits.get(x) != part.limits.get(x) for x in ("MPM", "ThreadsPerChild")):
+            sizes_bytes.pop(APACHE, None)  # Its processes are of another kind now.
+        whole = under_limits(whole, part.limits, part.timeline[0].at)
+        strains = whole.strains
+        for strain in part.strains:
+            strains = _with_strain(strains, strain)
+        whole = replace(
+            whole,
+            samples=whole.samples + part.samples,
+            restarts=whole.restarts + part.restarts,
+            timeline=(*whole.timeline, *part.timeline),
+            strains=strains,
+            blocked_s=_sums(whole.blocked_s, part.blocked_s),
+            worker_bytes=_peaks(sizes_bytes, part.worker_bytes),
+            traffic_s=whole.traffic_s + part.traffic_s,
+        )
+    return whole
 
 
 def limit_in(sample: Sample) -> str | None:
@@ -77,14 +108,42 @@ def limit_in(sample: Sample) -> str | None:
     return found.kind if found else None
 
 
-def _with_strain(strains: tuple[Strain, ...], sample: Sample) -> tuple[Strain, ...]:
+def _with_sample(
+    strains: tuple[Strain, ...], sample: Sample, blocked_s: dict[str, float]
+) -> tuple[Strain, ...]:
     bottleneck = limit_in(sample)
     if bottleneck is None:
         return strains
-    others = tuple(each for each in strains if each.bottleneck != bottleneck)
-    old = next((x for x in strains if x.bottleneck == bottleneck), Strain(bottleneck, 0, 0, sample))
-    worst = max(old.worst, sample, key=_severity)
-    return (*others, Strain(bottleneck, old.samples + 1, old.seconds + sample.length_s, worst))
+    runs = (x for x in strains if x.bottleneck == bottleneck)
+    before_s = next((x.run_s for x in runs if abs(sample.at - x.last_at) <= BREAK_S), 0.0)
+    run_s = round(before_s + sample.length_s, 3)
+    new = Strain(
+        bottleneck,
+        samples=1,
+        seconds=sample.length_s,
+        worst=sample,
+        total=sample,
+        blocked_s=blocked_s,
+        last_at=round(sample.at + sample.length_s, 3),
+        run_s=run_s,
+        longest_run_s=run_s if before_s else 0.0,
+    )
+    return _with_strain(strains, new)
+
+
+def _with_strain(strains: tuple[Strain, ...], new: Strain) -> tuple[Strain, ...]:
+    others = tuple(each for each in strains if each.bottleneck != new.bottleneck)
+    for old in (each for each in strains if each.bottleneck == new.bottleneck):
+        new = replace(
+            new,
+            samples=old.samples + new.samples,
+            seconds=old.seconds + new.seconds,
+            worst=max(old.worst, new.worst, key=_severity),
+            total=old.total and new.total and _merged(old.total, new.total),
+            blocked_s=_sums(old.blocked_s, new.blocked_s),
+            longest_run_s=max(old.longest_run_s, new.longest_run_s),
+        )
+    return (*others, new)
 
 
 def _severity(sample: Sample) -> tuple[float, ...]:
@@ -148,6 +207,10 @@ def _peak_workers(first: Workers, second: Workers) -> Workers:
 
 def _peaks(first: Mapping[str, int], second: Mapping[str, int]) -> dict[str, int]:
     return {key: max(first.get(key, 0), second.get(key, 0)) for key in {**first, **second}}
+
+
+def _sums(first: Mapping[str, float], second: Mapping[str, float]) -> dict[str, float]:
+    return {key: round(first.get(key, 0) + second.get(key, 0), 3) for key in {**first, **second}}
 
 
 def _busiest(pools: dict[str, Workers]) -> dict[str, Workers]:

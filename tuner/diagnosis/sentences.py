@@ -95,6 +95,11 @@ def _full_pools(peak: Peak, first: PoolLoad) -> str:
 
 
 def _cpu_evidence(cpu: Cpu, *, is_estimate: bool) -> str:
+    if whole := cpu.machine_wide:
+        return (
+            f"sysstat shows the machine's {counted(whole.cpus, 'CPU')} {whole.busy_share:.0%} busy"
+            f" over {duration_text(whole.length_s)}, with a run queue of {whole.run_queue}"
+        )
     allowed, about = counted(round(cpu.allowed, 2), "CPU"), "about " * is_estimate
     share = f"{about}{min(1, cpu.server / cpu.allowed):.0%} of its {allowed}"
     if uses_all_its_cpu(cpu):

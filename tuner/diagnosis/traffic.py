@@ -42,6 +42,9 @@ class RecentTraffic:
         """Whether something happened at about the time of the peak."""
         return at is None or self.minute.at - NEAR_S <= at <= self.end_at + NEAR_S
 
+    def overlaps(self, during: tuple[float, float] | None) -> bool:
+        return during is None or (during[0] <= self.end_at and self.minute.at <= during[1])
+
     @cached_property
     def rate_per_s(self) -> float:
         """Requests finished in a busy second."""

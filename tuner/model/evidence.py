@@ -90,6 +90,12 @@ class Strain:
     samples: int
     seconds: float
     worst: Sample
+    # The rest is for the recorder, whose timeline is too coarse to show a peak.
+    total: Optional[Sample] = None  # All of them, merged.
+    blocked_s: dict[str, float] = field(default_factory=dict)  # As in `Recording`.
+    last_at: float = 0.0  # The end of the latest.
+    run_s: float = 0.0  # How long they had then followed each other without a break.
+    longest_run_s: float = 0.0  # Of two samples or more.
 
 
 @dataclass(frozen=True)
@@ -108,6 +114,8 @@ class Recording:
     # Time in a request that needed no CPU, summed over the workers.
     blocked_s: dict[str, float] = field(default_factory=dict)
     worker_bytes: dict[str, int] = field(default_factory=dict)  # A busy process, at its largest.
+    unattended: bool = False  # The recorder's: days of ordinary traffic, and not one chosen peak.
+    traffic_s: float = 0.0  # The time with a client connected, since `limits_since`.
 
     @property
     def seconds(self) -> float:
@@ -146,6 +154,23 @@ class Counters:
 
 
 @dataclass(frozen=True)
+class MachineStretch:
+    """The whole machine between two of sysstat's readings, which are usually ten minutes apart."""
+
+    at: float
+    length_s: float
+    cpus: int
+    busy_share: float  # A mean, with the next two in it.
+    nice_share: float
+    steal_share: float
+    swapped_in_bytes: int
+    # The rest is the moment at its end.
+    run_queue: int
+    memory_bytes: int
+    available_bytes: int
+
+
+@dataclass(frozen=True)
 class Evidence:
     now: Optional[float] = None  # When it was gathered; None for a copied tree.
     logs: Optional[Logs] = None  # None if they were left out.
@@ -153,3 +178,4 @@ class Evidence:
     moment: Optional[Recording] = None  # Under a second, taken only if the server was busy.
     recording: Optional[Recording] = None
     unread: tuple[Unknown, ...] = ()
+    sysstat: Optional[MachineStretch] = None  # The one that holds the logged peak.

@@ -1,4 +1,4 @@
-"""Gathers the evidence for advice: logs, counters, a short sample and a recording. No request."""
+"""Gathers the evidence for advice: logs, counters, a short sample and history. No request."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from tuner.model.facts import Facts
 from tuner.model.selection import Selection
 from tuner.model.unknown import CannotCheckError, known
 from tuner.pools.fpm_routes import pool_uses
+from tuner.probe.history.recorded_days import with_recorded_days
+from tuner.probe.history.sysstat import with_sysstat
 
 if TYPE_CHECKING:
     from tuner.probe.activity.sampler import Sampler
@@ -40,6 +42,10 @@ def gather_evidence(host: Host | None, facts: Facts, selection: Selection) -> Ev
         from tuner.probe.logs.read import read_logs
 
         evidence = replace(evidence, logs=read_logs(host, facts))
+    if host is not None and host.live and not host.entered_through:
+        evidence = with_sysstat(host, replace(facts, evidence=evidence).sharing(facts.servers))
+        if recording is None:
+            return with_recorded_days(host, facts, evidence)
     if recording is None:
         return evidence
     if evidence.counters and evidence.counters.host != recording.host:

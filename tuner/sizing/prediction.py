@@ -22,7 +22,7 @@ def predict(demand: Demand, budget: Budget) -> Prediction | None:
     """
     observed, traffic = demand.observed, recent_traffic(demand.facts)
     peak = observed.lead or next((x for x in reversed(observed.peaks) if x.cpu), None)
-    if not (traffic and traffic.rate_per_s and peak):
+    if not (traffic and traffic.rate_per_s and peak and traffic.overlaps(peak.during)):
         return None
     bounds = sorted(_bounds(peak, budget))
     if not bounds:
@@ -49,6 +49,8 @@ def request_seconds(demand: Demand) -> tuple[float, float] | None:
     """A request's CPU time, and how long it holds a worker. Only a full pool shows the second."""
     peak, traffic = demand.observed.lead, recent_traffic(demand.facts)
     if not (peak and peak.cpu and traffic and traffic.rate_per_s) or peak.ran_out:
+        return None
+    if peak.cpu.machine_wide or not traffic.overlaps(peak.during):
         return None
     full = [x for x in peak.behind if x.is_full] or [x for x in (peak.front,) if x.is_full]
     used = _used_cpus(peak)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -29,10 +30,19 @@ from tuner.sizing.workers import after_reclaim, code_worker_bytes, proven_bytes
 from tuner.watch.status_pages import StatusPages
 
 SAVE_EVERY_S = 10
-WEIGH_EVERY_S = 2  # Reading smaps walks a process's page tables.
 MOST_WEIGHED = 32
 REST_PER_PROBE = 4  # While it waits for a server, probing takes at most a fifth of the time.
 LOOK_FOR_PHP_EVERY_S = 10
+SETTLED_S = 300  # A probe this long after the last one is not another try at the same thing.
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How often to do what costs much more than a sample."""
+
+    weigh_every_s: float = 2  # Reading smaps walks a process's page tables.
+    most_rest_per_probe: float = REST_PER_PROBE  # The rest doubles with each try, up to this.
+    probe_every_s: float = math.inf  # For the changes that no watched file shows.
 
 
 @dataclass(frozen=True)
@@ -46,11 +56,23 @@ class WatchFrame:
     source: str = ""
 
 
+def require_live(selection: Selection) -> None:
+    if selection.root or selection.snapshot:
+        raise InputError("only a running server can be watched, not --root or --snapshot")
+
+
 class Watcher:
-    def __init__(self, selection: Selection, output: str | None, *, ask_status: bool) -> None:
-        if selection.root or selection.snapshot:
-            raise InputError("only a running server can be watched, not --root or --snapshot")
+    def __init__(
+        self,
+        selection: Selection,
+        output: str | None,
+        *,
+        ask_status: bool,
+        pace: Pace | None = None,
+    ) -> None:
+        require_live(selection)
         self._selection, self._output, self._ask_status = selection, output, ask_status
+        self._pace, self._rest_per_probe = pace or Pace(), float(REST_PER_PROBE)
         self._sampler: Sampler | None = None
         self._weighed_s = self._saved_s = self._probed_s = self._rest_s = -float("inf")
         try:
@@ -98,11 +120,13 @@ class Watcher:
 
     def _probe(self) -> tuple[Host, Facts]:
         started_s = time.monotonic()
+        doubled = min(self._rest_per_probe * 2, self._pace.most_rest_per_probe)
+        self._rest_per_probe = doubled if started_s - self._probed_s < SETTLED_S else REST_PER_PROBE
         try:
             subject = open_subject(self._selection, with_evidence=False)
         finally:
             self._probed_s = time.monotonic()
-            self._rest_s = (self._probed_s - started_s) * REST_PER_PROBE
+            self._rest_s = (self._probed_s - started_s) * self._rest_per_probe
         assert subject.host is not None
         return subject.host, subject.facts
 
@@ -117,6 +141,7 @@ class Watcher:
         stopped_php = any(x.referenced and not known(x.fpm.service) for x in pool_uses(self._facts))
         stale = self._last_edit() != self._edited_at
         stale |= stopped_php and since_s > LOOK_FOR_PHP_EVERY_S
+        stale |= since_s > self._pace.probe_every_s
         if since_s < self._rest_s or (self._sampler and not stale):
             return
         try:
@@ -147,7 +172,7 @@ class Watcher:
         return max((each.modified_at for each in stats if isinstance(each, Stat)), default=0.0)
 
     def _sizes_bytes(self, sample: Sample) -> Iterator[tuple[str, int]]:
-        if self._sampler is None or time.monotonic() - self._weighed_s < WEIGH_EVERY_S:
+        if self._sampler is None or time.monotonic() - self._weighed_s < self._pace.weigh_every_s:
             return
         for key, workers in {APACHE: sample.apache, **sample.pools}.items():
             if not workers.busy:

@@ -3,18 +3,21 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import select
 import shlex
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import click
 
 from tuner.cli.options import Parsed, file_option, server_only_options
 from tuner.cli.output import show, tell
+from tuner.model.errors import InputError
 from tuner.model.selection import Selection
+from tuner.model.text import printable, wrap
 from tuner.model.units import parse_duration
 
 if TYPE_CHECKING:
@@ -39,16 +42,17 @@ def _seconds(text: str) -> float:
 @click.option(
     "--interval",
     type=Parsed("time", _seconds),
-    default="1s",
-    help="Between samples; 1s by default.",
+    help="Between samples; 1s by default, and 2s for the recorder.",
 )
 @click.option("--no-status", is_flag=True, help="Make no request to a status page.")
+@click.option("--recorder", is_flag=True, help="Be the recorder: keep 14 days for `recommend`.")
 @server_only_options
 def command(
     output: str | None,
     duration: float | None,
-    interval: float,
+    interval: float | None,
     no_status: bool,
+    recorder: bool,
     selection: Selection,
 ) -> None:
     """Show the server live, and record it for advice. Ctrl-C stops it and keeps the recording.
@@ -59,15 +63,45 @@ def command(
       sudo tuner watch --duration 2h --output peak.json
       sudo tuner recommend --recording peak.json
     """
-    from tuner.model.text import printable
+    if recorder:
+        if output:
+            raise InputError("--recorder has its own store, and takes no --output")
+        _record(selection, interval, duration or math.inf)
+    else:
+        _watch(selection, output, interval or 1, duration or math.inf, ask_status=not no_status)
+
+
+def _record(selection: Selection, interval_s: float | None, duration_s: float) -> None:
+    from tuner.formats.recording import STORE
+    from tuner.watch.store import Store
+    from tuner.watch.unattended import INTERVAL_S, Recorder
+
+    store = Store(STORE)
+    recorder = Recorder(selection, store, lambda text: tell(printable(text)))
+    with store.locked():
+        try:
+            for _ in _ticks(lambda: recorder.pause_s(interval_s or INTERVAL_S), duration_s):
+                recorder.step()
+        finally:
+            recorder.save()
+
+
+def _watch(
+    selection: Selection,
+    output: str | None,
+    interval_s: float,
+    duration_s: float,
+    *,
+    ask_status: bool,
+) -> None:
     from tuner.watch.views.sample_line import sample_line
     from tuner.watch.watcher import Watcher
 
-    watch = Watcher(selection, output, ask_status=not no_status)
+    watch = Watcher(selection, output, ask_status=ask_status)
     on_screen = sys.stdout.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
     try:
         with _screen() if on_screen else contextlib.nullcontext() as view:
-            for _ in _ticks(interval, duration or math.inf):
+            for _ in _ticks(lambda: interval_s, duration_s):
                 frame = watch.frame()
                 if view:
                     _draw(view, frame, output)
@@ -80,19 +114,18 @@ def command(
     _conclude(watch, output and printable(shlex.quote(output)))
 
 
-def _ticks(interval_s: float, duration_s: float) -> Iterator[None]:
+def _ticks(pause_s: Callable[[], float], duration_s: float) -> Iterator[None]:
     """Ends with the time or at a signal, which is never let into the middle of a sample."""
-    stopped: list[int] = []
+    stopped, stop = os.pipe()
     for number in _STOPS:
         if signal.getsignal(number) is not signal.SIG_IGN or number == signal.SIGINT:  # nohup
-            signal.signal(number, lambda received, _: stopped.append(received))
+            signal.signal(number, lambda *_: os.write(stop, b"x"))
     due_s = time.monotonic()
     end_s = due_s + duration_s
     while due_s < end_s - SHORTEST_INTERVAL_S / 2:
+        interval_s = pause_s()
         due_s = min(end_s, max(due_s + interval_s, time.monotonic() + interval_s / 2))
-        while not stopped and (left_s := due_s - time.monotonic()) > 0:
-            time.sleep(min(left_s, SHORTEST_INTERVAL_S))
-        if stopped:
+        if select.select([stopped], [], [], max(0, due_s - time.monotonic()))[0]:
             return
         yield
 
@@ -143,8 +176,6 @@ def _reader_has_left() -> bool:
 
 
 def _conclude(watch: Watcher, output: str | None) -> None:
-    from tuner.model.text import wrap
-
     tell(*wrap(watch.conclusion()))
     if output:
         program = os.environ.get("TUNER_COMMAND", "tuner")
