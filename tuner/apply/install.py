@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import posixpath
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Optional
 
 from tuner.advice.advise import check_options
@@ -14,8 +15,8 @@ from tuner.advice.pipeline import probe_and_advise
 from tuner.apply.checks import prepare as checking
 from tuner.apply.checks.affected_sites import survey_for
 from tuner.apply.checks.configtest import ConfigTest, check_staged, safe_order
-from tuner.apply.checks.in_effect import atime_option, not_in_effect
-from tuner.apply.checks.objections import objections
+from tuner.apply.checks.in_effect import not_in_effect
+from tuner.apply.checks.objections import objections, overridden
 from tuner.apply.checks.requests import Survey
 from tuner.apply.consent import Operator, ask, denied, guarded
 from tuner.apply.history import changeable_host, open_journal
@@ -35,7 +36,7 @@ from tuner.apply.model import (
 from tuner.apply.pending import fingerprints, pending_install, stale_files
 from tuner.apply.rollback import restore, unfinished_entry
 from tuner.apply.services import apache as control
-from tuner.apply.services.activation import live_sysctl
+from tuner.apply.services.activation import this_system
 from tuner.apply.services.control import (
     ActivationPlan,
     HostToChange,
@@ -53,15 +54,19 @@ from tuner.host.base import MAX_FILE_BYTES, Host
 from tuner.host.live import LiveHost
 from tuner.host.overlay import OverlayHost
 from tuner.model.apache import State
+from tuner.model.budget import APACHE
 from tuner.model.errors import InputError
 from tuner.model.facts import Facts
 from tuner.model.options import Options
-from tuner.model.plan import Action
+from tuner.model.plan import Action, Effect
 from tuner.model.selection import Selection
-from tuner.model.unknown import Fact, known
+from tuner.model.unknown import Fact
 from tuner.patch.proposal import proposal_for
 from tuner.probe.gather import gather
 from tuner.probe.subject import Subject, open_subject
+from tuner.subsystems.activation import testing_servers
+from tuner.subsystems.base import RunningSystem
+from tuner.subsystems.registry import by_subsystem
 
 SHOWN_FILES = 5
 
@@ -146,8 +151,8 @@ def _install(
     )
     # A new file goes first: it does nothing until something includes it.
     files = {x.path: x.after for x in sorted(pending.files, key=lambda x: x.before is not None)}
-    after = _read_with(target, files)
-    tests = checking.config_tests(target, after, files, activation.steps)
+    after, losers = _read_with(target, files, pending.effects)
+    tests = checking.config_tests(target, after, files, pending.effects, activation.steps)
     preview = _preview(target, pending, activation, tested=bool(tests))
     operator.show(preview)
 
@@ -160,7 +165,9 @@ def _install(
         operator.say(f"Not tested: {obstacle}.")
         return ApplyOutcome(ApplyResult.DRY_RUN)
     restart = any(x.action is Action.RESTART for x in (*steps, *activation.manual_steps))
-    for objection in objections(target.facts, after, pending.effects, restart=restart):
+    for objection in chain(
+        losers, objections(target.facts, after, pending.effects, restart=restart)
+    ):
         raise ApplyError(objection)
     refuse_a_stop_without_a_start(target, steps)
     order = _tested_order(tests, files, operator)
@@ -211,16 +218,22 @@ class _NotingHost(OverlayHost):
         return super().read_bytes(path, limit_bytes=limit_bytes, follow=follow)
 
 
-def _read_with(target: HostToChange, files: checking.Files) -> Facts:
-    """The host as it will be. A plan can hold no file that is none of tuner's business."""
+def _read_with(
+    target: HostToChange, files: checking.Files, effects: Sequence[Effect]
+) -> tuple[Facts, list[str]]:
+    """The host as it will be, and the changes that would not win there.
+
+    A plan can hold no file that is none of tuner's business.
+    """
     overlay = _NotingHost(target.host, files)
     try:
         after = gather(overlay, target.selection)
     except InputError as error:
         raise ApplyError(f"the plan would break a file: {error}") from None
+    losers = list(overridden(after, overlay, effects))
     for path in sorted(overlay.unread - {target.host.real_path("/etc/fstab")}):
         raise InputError("the plan writes this, which is not a file of this server", path)
-    return after
+    return after, losers
 
 
 def _read_again(target: HostToChange, services: Services) -> Facts:
@@ -253,7 +266,8 @@ def _preview(
         if pending.risky:
             yield f"Risky, so the site's own URLs are compared too: {', '.join(pending.risky)}."
         yield checking.unloaded_note(checking.unloaded_edits(target, activation.steps))
-        if target.is_here and not tested and any(x.kind == "apache" for x in pending.effects):
+        needs_httpd = APACHE in testing_servers(pending.effects, target.facts)
+        if target.is_here and needs_httpd and not tested:
             yield "There is no httpd here that tuner may run, so the files are not tested."
         yield activation.note
 
@@ -276,8 +290,10 @@ def _entry(
     missing = {
         x for each in records for x in tree.missing_directories(posixpath.dirname(each.path))
     }
-    keys = [x.name for x in pending.effects if x.kind == "sysctl" and target.is_here]
-    mounts = ((x.target, known(x.options)) for x in known(target.facts.mounts) or ())
+    system = this_system() if target.is_here else RunningSystem()
+    before = {
+        x.kind: x.remember(own, target.facts, system) for x, own in by_subsystem(pending.effects)
+    }
     root = given.server_root and target.found.invocation.server_root
     return JournalEntry(
         number=max(journal.numbers(), default=0) + 1,
@@ -292,10 +308,8 @@ def _entry(
         effects=pending.effects,
         files=records,
         directories=tuple(sorted(missing)),
-        sysctls={key: value for key in keys if (value := live_sysctl(key)) is not None},
-        atimes={mount: atime_option(options) for mount, options in mounts if options},
         services=services_of(target),
-    )
+    ).remembering(before)
 
 
 def _user_name() -> str:

@@ -6,12 +6,13 @@ without a new format number.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Optional
 
 from tuner.model.patch import FileChange
 from tuner.model.plan import Effect, Step
+from tuner.subsystems.base import Applied
 
 Command = tuple[str, ...]
 
@@ -165,6 +166,17 @@ class JournalEntry:
     begun: tuple[Step, ...] = ()  # While it is unfinished: the steps that were started.
     completed: bool = False  # It reached APPLIED.
     cause: str = ""  # Why it failed.
+    # By kind, what other subsystems remember: as `sysctls` and `atimes` do for those two.
+    remembered: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def remembering(self, by_kind: dict[str, dict[str, str]]) -> JournalEntry:
+        others = {kind: values for kind, values in by_kind.items() if values}
+        sysctls, atimes = others.pop("sysctl", {}), others.pop("fstab", {})
+        return replace(self, sysctls=sysctls, atimes=atimes, remembered=others)
+
+    def applied(self, kind: str) -> Applied:
+        by_kind = {"sysctl": self.sysctls, "fstab": self.atimes, **self.remembered}
+        return Applied([x for x in self.effects if x.kind == kind], by_kind.get(kind, {}))
 
     @property
     def unfinished(self) -> bool:

@@ -15,6 +15,7 @@ from tuner.patch.proposal import Proposal
 from tuner.report.changes import left_out
 from tuner.rules.htaccess.blocks import NEW_COPY
 from tuner.rules.htaccess.overrides import NAMES as OVERRIDE_NAMES
+from tuner.subsystems.registry import subsystems
 
 
 def pending_install(proposal: Proposal) -> PendingInstall:
@@ -58,13 +59,9 @@ def stale_files(pending: PendingInstall, host: Host, inputs: dict[str, str]) -> 
 
 
 def _inputs(facts: Facts, effects: Sequence[Effect]) -> Iterator[str]:
-    kinds, apache = {effect.kind for effect in effects}, facts.apache
-    yield from apache.config.files
-    source = known(apache.open_files)
-    yield from [source.file] if source and source.file else ()
-    yield from (path for fpm in facts.fpms for path in fpm.files)
-    yield from facts.sysctls.files if "sysctl" in kinds else ()
-    yield from apache.unit.files if apache.unit and "systemd" in kinds else ()
+    kinds = {effect.kind for effect in effects}
+    for each in subsystems().values():
+        yield from each.inputs(facts, is_changed=each.kind in kinds)
 
 
 def _access_inputs(facts: Facts, effects: Sequence[Effect]) -> Iterator[tuple[str, str]]:

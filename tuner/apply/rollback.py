@@ -20,7 +20,7 @@ from tuner.apply.model import (
     Preview,
     Services,
 )
-from tuner.apply.services.activation import live_sysctl
+from tuner.apply.services.activation import this_system
 from tuner.apply.services.control import (
     APACHE_ACTIONS,
     ActivationPlan,
@@ -43,7 +43,9 @@ from tuner.model.plan import Effect, Step
 from tuner.model.selection import Selection
 from tuner.probe.apache.discovery.find import discover
 from tuner.probe.gather import gather
-from tuner.subsystems.activation import kernel_steps
+from tuner.subsystems.activation import own_steps
+from tuner.subsystems.base import RunningSystem
+from tuner.subsystems.registry import by_subsystem
 
 _CLOCK_SLACK_S = 2.0  # A start time is derived from the boot time, which shifts with the clock.
 
@@ -98,11 +100,16 @@ def restore(
     services = services_of(target) if target else Services()
     activation = _activation(host, target, entry, services, apply_options)
     # Through --root, the running kernel is not the one that the entry is about.
-    live = entry if host.live and not host.entered_through else replace(entry, sysctls={})
-    steps = turned_back(activation.steps, live)
+    system = this_system() if host.live and not host.entered_through else RunningSystem()
+    steps = turned_back(activation.steps, entry, system)
     services = _with_those_down(services, entry.services)
     edits = checking.unloaded_edits(target, steps) if target else ()
     others = checking.unloaded_note([x for x in edits if host.real_path(x) not in old])
+    left = [
+        note
+        for each, _ in by_subsystem(entry.effects)
+        for note in each.left_by_undo(entry.applied(each.kind), system)
+    ]
     preview = Preview(
         files=tuple(
             FileChange(path, data, old[path])
@@ -111,8 +118,8 @@ def restore(
         ),
         effects=tuple(replace(x, was=x.value, value=x.was) for x in entry.effects),
         steps=tuple(steps),
-        manual_steps=tuple(turned_back(activation.manual_steps, live)),
-        notes=tuple(filter(None, (_story(entry), *_set_since(live), others, activation.note))),
+        manual_steps=tuple(turned_back(activation.manual_steps, entry, system)),
+        notes=tuple(filter(None, (_story(entry), *left, others, activation.note))),
         removed=tuple(each.path for each in changes if each.before is None),
         rules=entry.rules,
     )
@@ -179,8 +186,8 @@ def _activation(
 ) -> ActivationPlan:
     may_run = host.live and not host.entered_through and apply_options.activate
     if target is None:
-        kernel = tuple(kernel_steps(entry.effects))
-        return ActivationPlan(kernel) if may_run else ActivationPlan((), kernel)
+        own = tuple(own_steps(entry.effects))
+        return ActivationPlan(own) if may_run else ActivationPlan((), own)
     activation = activation_of(target, _needs(entry, services), activate=apply_options.activate)
     running = {fpm.name for fpm in services.fpms}
     down = [
@@ -228,7 +235,7 @@ def _checks(
     steps: list[Step],
     apply_options: ApplyOptions,
 ) -> Checks:
-    tests = checking.config_tests(target, target.facts, old, steps)
+    tests = checking.config_tests(target, target.facts, old, entry.effects, steps)
     if not steps:
         return Checks(tests)
     survey = survey_for(target, old, entry.effects, apply_options.urls, thorough=False)
@@ -242,12 +249,3 @@ def _story(entry: JournalEntry) -> str:
     last = f" The last step begun was: {entry.begun[-1].title}." if entry.begun else ""
     cause = f" It had failed: {entry.cause}." if entry.cause else ""
     return f"{what} {entry.number} did not finish.{cause}{last}"
-
-
-def _set_since(entry: JournalEntry) -> list[str]:
-    applied = {x.name: x.value for x in entry.effects if x.kind == "sysctl"}
-    return [
-        f"{key} has been set to {live} since, and stays so."
-        for key, before in entry.sysctls.items()
-        if (live := live_sysctl(key)) not in (None, before, applied.get(key))
-    ]

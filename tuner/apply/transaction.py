@@ -21,15 +21,17 @@ from tuner.apply.model import (
     JournalEntry,
     JournalStatus,
 )
-from tuner.apply.services.activation import live_sysctl, perform
+from tuner.apply.services.activation import perform, this_system
 from tuner.apply.services.commands import PATH, run
 from tuner.apply.services.fpm import StillBusyError
 from tuner.apply.storage.files import put_in_place
 from tuner.apply.storage.journal import Journal
 from tuner.apply.storage.tree import WritableTree
 from tuner.model.patch import FileChange
-from tuner.model.plan import Action, Step
+from tuner.model.plan import Step
 from tuner.model.units import counted
+from tuner.subsystems.activation import owner_of
+from tuner.subsystems.base import RunningSystem
 
 Say = Callable[[str], None]
 
@@ -221,7 +223,9 @@ class Transaction:
         try:
             self._write_old()
             self._activate_old(
-                turned_back(self._entry.begun, self._entry), may_cut=True, revive=True
+                turned_back(self._entry.begun, self._entry, this_system()),
+                may_cut=True,
+                revive=True,
             )
         except (OSError, ApplyError) as error:
             more = f"{cause}. Undoing it failed too: {self._explained(error)}"
@@ -279,34 +283,16 @@ def is_edited(found: bytes | None, change: FileChange) -> bool:
     return all(found != each.ljust(max(map(len, versions)), b"\n") for each in versions)
 
 
-def turned_back(steps: Sequence[Step], entry: JournalEntry) -> list[Step]:
-    """The steps as they undo the entry. A kernel value that someone has set since is left."""
-    applied = {x.name: (x.value or "").split() for x in entry.effects if x.kind == "sysctl"}
-    back = []
-    for step in steps:
-        if step.action is Action.SYSCTL:
-            commands = tuple(
-                ("sysctl", "-w", f"{key}={value}")
-                for key, value in entry.sysctls.items()
-                if (live_sysctl(key) or "").split() == applied.get(key) != value.split()
-            )
-            step = replace(step, title="Restore the kernel's values", commands=commands)
-        elif step.action is Action.REMOUNT:  # A bare remount would keep the present option.
-            options = f"remount,{entry.atimes.get(step.subject, 'relatime')}"
-            step = replace(step, commands=(("mount", "-o", options, step.subject),))
-        if step.commands or step.action is not Action.SYSCTL:
-            back.append(step)
-    return back
+def turned_back(steps: Sequence[Step], entry: JournalEntry, system: RunningSystem) -> list[Step]:
+    """The steps as they undo the entry."""
+    owned = ((step, owner_of(step)) for step in steps)
+    back = (x.undo(step, entry.applied(x.kind), system) if x else step for step, x in owned)
+    return [step for step in back if step]
 
 
 def _as_applied(step: Step, entry: JournalEntry) -> Step:
-    if step.action is Action.SYSCTL:
-        values = (x for x in entry.effects if x.kind == "sysctl" and x.value is not None)
-        commands = tuple(("sysctl", "-w", f"{x.name}={x.value}") for x in values)
-        return replace(step, title="Set the kernel's values again", commands=commands)
-    if step.action is Action.REMOUNT:
-        return replace(step, commands=(("mount", "-o", "remount", step.subject),))
-    return step
+    owner = owner_of(step)
+    return owner.redo(step, entry.applied(owner.kind)) if owner else step
 
 
 def _listed(failures: Sequence[str]) -> str:

@@ -21,7 +21,7 @@ class Activation(str, Enum):
 
 @dataclass(frozen=True, order=True)
 class Target:
-    kind: str  # "apache", "php-fpm", "sysctl", "fstab", "systemd", "envvars", ...
+    kind: str  # That of a subsystem: "apache", "php-fpm", "sysctl", ...
     name: str
     # Empty for Apache's main server and for sysctls. Else the section as people read it, the
     # pool's key, the unit or the mount point.

@@ -88,6 +88,7 @@ class Action(str, Enum):
     RESTART_FPM = "restart-php-fpm"
     RELOAD = "reload"
     RESTART = "restart"
+    COMMAND = "command"  # Any other of a subsystem's own, run as it is written.
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,7 @@ class Step:
     subject: str = ""  # The PHP-FPM service or the mount point.
     caution: str = field(default="", compare=False)  # For whoever runs the commands without tuner.
     line: str = field(default="", compare=False)  # To paste, where the bare commands are unsafe.
+    kind: str = field(default="", compare=False)  # The subsystem whose own step it is.
 
     @property
     def shell_lines(self) -> list[str]:

@@ -2,41 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Optional, Protocol
+from collections.abc import Mapping, Sequence
 
 from tuner.model.change import Target
 from tuner.model.facts import Facts
 from tuner.model.patch import ByHand, FileChange, Patch
 from tuner.model.plan import Decision, Plan
 from tuner.model.unknown import Fact, Unknown
-from tuner.patch.edits import Append, Placed, Placements, Rewrite, StaleError, apply_edits
-from tuner.subsystems import apache, fpm, fstab, proxy, solaris, system
-
-
-def _place_apache(decisions: Sequence[Decision], facts: Facts) -> Placements:
-    yield from proxy.place([x for x in decisions if x.target.name in proxy.PARAMETERS], facts)
-    yield from apache.place([x for x in decisions if x.target.name not in proxy.PARAMETERS], facts)
-
-
-PLACERS: Mapping[str, Callable[[Sequence[Decision], Facts], Placements]] = {
-    "apache": _place_apache,
-    "php-fpm": fpm.place,
-    "sysctl": system.place_sysctls,
-    "systemd": system.place_unit_limits,
-    "envvars": system.place_envvars,
-    "fstab": fstab.place,
-}
+from tuner.patch.edits import Append, Placed, Rewrite, StaleError, apply_edits
+from tuner.subsystems.base import CurrentFiles
+from tuner.subsystems.registry import subsystem, subsystems
 
 Refusals = dict[Target, str]
-
-
-class CurrentFiles(Protocol):
-    """The files as they are now."""
-
-    def real_path(self, path: str) -> str: ...
-
-    def read_bytes(self, path: str) -> Fact[Optional[bytes]]: ...
 
 
 def make_patch(
@@ -56,7 +33,11 @@ def make_patch(
         for each in plan.decisions
         if each.change.by_hand or each.target in refusals
     )
-    snippets = {"fstab.snippet": fstab.snippet(plan, facts), **solaris.snippets(plan)}
+    snippets = {
+        name: text
+        for each in subsystems().values()
+        for name, text in each.snippets(plan, facts).items()
+    }
     return Patch(changes, tuple(placeable), by_hand, snippets)
 
 
@@ -78,7 +59,8 @@ def _write(
     failed: Refusals = {}
     by_file: dict[str, list[Placed]] = {}
     for kind in dict.fromkeys(decision.target.kind for decision in decisions):
-        for result in PLACERS[kind]([x for x in decisions if x.target.kind == kind], facts):
+        own = [x for x in decisions if x.target.kind == kind]
+        for result in subsystem(kind).place(own, facts, files):
             if isinstance(result, Placed):
                 by_file.setdefault(files.real_path(result.edit.file), []).append(result)
             else:

@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain
+from typing import Optional
 
-from tuner.host.base import Host
+from tuner.host.base import DirectoryEntry, Host
 from tuner.host.overlay import OverlayHost
 from tuner.model.advice import Advice
 from tuner.model.change import Added, Target
 from tuner.model.errors import InputError
-from tuner.model.facts import Facts
 from tuner.model.patch import Patch
-from tuner.model.plan import Decision
+from tuner.model.plan import Decision, Effect
 from tuner.model.setting import Setting
-from tuner.model.unknown import known
+from tuner.model.unknown import Fact, known
 from tuner.patch.files import make_patch
-from tuner.pools.fpm_routes import pool_uses
 from tuner.probe.subject import Subject
+from tuner.subsystems.base import CurrentFiles, SnapshotFiles
+from tuner.subsystems.registry import subsystem, subsystems
 
 
 def proven_patch(subject: Subject, advice: Advice) -> Patch:
     """Reads the host again with the new files laid over it, and drops what would not win."""
     refused: dict[Target, str] = {}
     while True:
-        patch = make_patch(advice.plan, subject.facts, subject, refused)
+        patch = make_patch(advice.plan, subject.facts, _files_of(subject), refused)
         losers = dict(_losers(subject, patch))
         if not losers:
             return patch
@@ -41,13 +44,15 @@ def _losers(subject: Subject, patch: Patch) -> Iterator[tuple[Target, str]]:
     except InputError as error:
         yield from ((x.target, f"the edit would break a file: {error}") for x in patch.decisions)
         return
-    for kind, cause in _new_problems(subject.facts, after).items():
-        broken = [x for x in patch.decisions if x.target.kind == kind]
-        yield from ((x.target, f"the edited files would be refused: {cause}") for x in broken)
+    for each in dict.fromkeys(subsystem(x.target.kind) for x in patch.decisions):
+        if causes := set(each.faults(after)) - set(each.faults(subject.facts)):
+            reason = f"the edited files would be refused: {max(causes)}"
+            yield from ((x.target, reason) for x in patch.decisions if x.target.kind == each.kind)
     for decision in patch.decisions:
-        setting = _setting_after(decision, after)
-        if setting and not _holds(setting, decision.value or "", overlay):
-            yield decision.target, f"{setting.origin or 'another line'} would override it"
+        if not _wins_by_its_place(decision):
+            setting = subsystem(decision.target.kind).read_back(Effect.of(decision), after, overlay)
+            if not _holds(setting, decision.value or "", overlay):
+                yield decision.target, f"{setting.origin or 'another line'} would override it"
 
 
 def _holds(setting: Setting, value: str, host: Host) -> bool:
@@ -58,30 +63,31 @@ def _holds(setting: Setting, value: str, host: Host) -> bool:
     return value in (known(setting.value), known(setting.effective))
 
 
-def _new_problems(before: Facts, after: Facts) -> dict[str, str]:
-    def causes(facts: Facts) -> set[tuple[str, str]]:
-        found = {("apache", x.cause) for x in facts.apache.config.problems if x.fatal}
-        return found | {("php-fpm", x.cause) for f in facts.fpms for x in f.problems if x.fatal}
-
-    return dict(sorted(causes(after) - causes(before)))
+def _wins_by_its_place(decision: Decision) -> bool:
+    """A removed line has no value to read, and new lines go last in their section."""
+    change = decision.change
+    return decision.value is None or isinstance(change.constraint, Added) or bool(change.section)
 
 
-def _setting_after(decision: Decision, after: Facts) -> Setting | None:
-    """None where the edit wins by construction: in the winning line, or last in its section."""
-    change, target = decision.change, decision.target
-    if decision.value is None or isinstance(change.constraint, Added) or change.section:
-        return None
-    unset = Setting(target.name)
-    if target.kind == "apache":
-        return after.servers.main.setting(target.name)
-    if target.kind == "php-fpm":
-        pools = (use.pool for use in pool_uses(after) if use.key == target.scope)
-        return next((pool.setting(target.name) for pool in pools), unset)
-    if target.kind == "sysctl":
-        return after.sysctls.persisted.get(target.name, unset)
-    if target.kind == "systemd" and after.apache.unit and after.apache.unit.name == target.scope:
-        return after.apache.unit.settings.get(target.name, unset)
-    if target.kind == "envvars":
-        source = known(after.apache.open_files)
-        return source.setting if source else unset
-    return None
+def _files_of(subject: Subject) -> CurrentFiles:
+    if subject.host:
+        return _LinkedFiles(subject.host, dict(subject.facts.apache.config.flattened_links))
+    inputs = (x.inputs(subject.facts, is_changed=True) for x in subsystems().values())
+    return SnapshotFiles(frozenset(chain(("/etc/fstab",), *inputs)))
+
+
+@dataclass(frozen=True)
+class _LinkedFiles:
+    """A host's files, with the links that a copy of it has lost."""
+
+    host: Host
+    lost_links: Mapping[str, str]
+
+    def real_path(self, path: str) -> str:
+        return self.host.real_path(self.lost_links.get(path, path))
+
+    def read_bytes(self, path: str) -> Fact[Optional[bytes]]:
+        return self.host.read_bytes(path)
+
+    def list_dir(self, path: str) -> Fact[Optional[tuple[DirectoryEntry, ...]]]:
+        return self.host.list_dir(path)

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Optional
 
 from tuner.host.base import Host
 from tuner.model.errors import InputError
 from tuner.model.facts import Facts
 from tuner.model.selection import Selection
-from tuner.model.unknown import Fact, Unknown
 
 
 @dataclass(frozen=True)
@@ -17,26 +15,6 @@ class Subject:
     selection: Selection
     facts: Facts
     host: Host | None  # None for a snapshot.
-
-    def real_path(self, path: str) -> str:
-        if self.host is None:
-            return path
-        return self.host.real_path(dict(self.facts.apache.config.flattened_links).get(path, path))
-
-    def read_bytes(self, path: str) -> Fact[Optional[bytes]]:
-        if self.host:
-            return self.host.read_bytes(path)
-        if path in self._files_on_the_host():
-            return Unknown(f"editing {path} needs the host, since a snapshot is redacted")
-        return None
-
-    def _files_on_the_host(self) -> set[str]:
-        facts = self.facts
-        files = {"/etc/fstab", *facts.apache.config.files, *facts.sysctls.files}
-        files.update(path for fpm in facts.fpms for path in fpm.files)
-        files.update(facts.apache.unit.files if facts.apache.unit else ())
-        source = facts.apache.open_files
-        return files if isinstance(source, Unknown) else {*files, source.file or ""}
 
 
 def open_subject(selection: Selection, *, with_evidence: bool = True) -> Subject:

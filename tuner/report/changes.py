@@ -11,16 +11,16 @@ from tuner.model.units import counted
 from tuner.report import summary
 from tuner.report.colour import BOLD, GREEN, paint
 from tuner.report.table import GAP, Row, table_lines
+from tuner.subsystems.registry import subsystem
 
 _HEADER = ("Setting", "Current", "Recommended", "Needs")
-_TITLES = {"apache": "Apache", "php-fpm": "PHP-FPM", "sysctl": "Kernel"}
 
 
 def change_table(plan: Plan) -> list[str]:
     groups: dict[str, list[Row]] = {}
     for decision in plan.decisions:
         target = decision.target
-        title = f"{_TITLES.get(target.kind, target.kind)} {target.scope}".strip()
+        title = f"{subsystem(target.kind).title} {target.scope}".strip()
         groups.setdefault(title, []).append(_row(decision))
     if not groups:
         return [nothing_to_change(plan)]

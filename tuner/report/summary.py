@@ -15,6 +15,7 @@ from tuner.model.plan import Decision, Plan, PlannedFinding
 from tuner.model.setting import Origin
 from tuner.model.units import counted, format_size
 from tuner.model.unknown import Unknown, known
+from tuner.subsystems.registry import subsystem
 
 _STATES = {
     State.RUNNING: "",
@@ -105,8 +106,8 @@ def marks(item: PlannedFinding) -> list[str]:
 def current_text(decision: Decision) -> str:
     change = decision.change
     written, effective = known(change.current.value), known(change.current.effective)
-    clamped = change.target.kind == "apache" and (written or "").isdigit() and effective != written
-    if clamped and effective:
+    differs = (written or "").isdigit() and effective != written
+    if differs and effective and subsystem(change.target.kind).is_clamped:
         return f"{written} (runs as {effective})"
     return "not set" if change.was is None else change.was
 
@@ -116,8 +117,7 @@ def recommended_text(decision: Decision) -> str:
 
 
 def setting_name(decision: Decision) -> str:
-    target = decision.target
-    return f"{target.scope} options" if target.kind == "fstab" else target.name
+    return subsystem(decision.target.kind).setting_name(decision.target)
 
 
 def place_text(decision: Decision, facts: Facts) -> str:
@@ -129,7 +129,7 @@ def place_text(decision: Decision, facts: Facts) -> str:
         return f"in {change.target.scope}"
     if change.was is None:
         return ""
-    return "the kernel's value" if change.target.kind in ("sysctl", "ipadm", "ndd") else "default"
+    return subsystem(change.target.kind).unset_text
 
 
 def origin_text(origin: Origin, facts: Facts) -> str:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from tuner.model.apache import State
+from tuner.model.budget import APACHE
 from tuner.model.change import Activation
 from tuner.model.control import (
     apache_restart,
@@ -19,8 +22,15 @@ from tuner.model.facts import Facts
 from tuner.model.php import Fpm
 from tuner.model.plan import Action, Decision, Effect, Step
 from tuner.model.unknown import known
+from tuner.subsystems.base import Subsystem
+from tuner.subsystems.registry import by_subsystem, subsystem
 
 RESTART_CONTAINER = Step("Restart the container: a short outage", (), Action.RESTART)
+_KINDS_IN_OLD_JOURNALS = {
+    Action.SYSCTL: "sysctl",
+    Action.REMOUNT: "fstab",
+    Action.DAEMON_RELOAD: "systemd",
+}
 _SLOW_STOP = (
     "This unit closes the ports and then waits for every request in progress, so one slow download"
     " keeps the site down until TimeoutStopSec: 90 s by default. `tuner apply` cuts the wait short."
@@ -32,34 +42,30 @@ def activation_steps(decisions: Sequence[Decision], facts: Facts) -> tuple[Step,
 
 
 def steps_for(effects: Sequence[Effect], facts: Facts) -> tuple[Step, ...]:
-    """The kernel first, because a listener takes its queue length when it opens."""
-    steps = [*kernel_steps(effects)]
-    for fpm in facts.fpms:
-        steps += _fpm({x.activate for x in effects if _is_for(fpm, x)}, fpm, facts)
-    own = {x.activate for x in effects if not any(_is_for(fpm, x) for fpm in facts.fpms)}
-    # PrivateTmp, which the packaged units set, gives Apache a copy of each mount with the options
-    # that it had at the start. A remount does not reach that copy.
-    if Activation.REMOUNT in own and apache_unit(facts):
-        own.add(Activation.RESTART)
-    return (*steps, *_apache(own, facts))
+    """The subsystems' own steps, then each PHP-FPM, then Apache, which sends to them."""
+    needed: dict[str, set[Activation]] = defaultdict(set)
+    for effect in effects:
+        for server, activation in subsystem(effect.kind).reloads(effect, facts).items():
+            needed[server].add(activation)
+    pools = (step for fpm in facts.fpms for step in _fpm(needed[fpm.name], fpm, facts))
+    return (*own_steps(effects), *pools, *_apache(needed[APACHE], facts))
 
 
-def _is_for(fpm: Fpm, effect: Effect) -> bool:
-    return effect.scope.partition("/")[0].removesuffix(".service") == fpm.name
+def own_steps(effects: Sequence[Effect]) -> Iterator[Step]:
+    """Those that are no server's reload or restart."""
+    for each, own in by_subsystem([x for x in effects if x.activate is not Activation.NONE]):
+        yield from (replace(step, kind=each.kind) for step in each.steps(own))
 
 
-def kernel_steps(effects: Sequence[Effect]) -> Iterator[Step]:
-    effects = [x for x in effects if x.activate is not Activation.NONE]
-    settings = [x for x in effects if x.kind == "sysctl" and x.value is not None]
-    if settings:
-        commands = tuple(("sysctl", "-w", f"{x.name}={x.value}") for x in settings)
-        yield Step("Set the kernel's values", commands, Action.SYSCTL)
-    for target in dict.fromkeys(x.scope for x in effects if x.kind == "fstab"):
-        command = ("mount", "-o", "remount", target)
-        yield Step(f"Remount {target}", (command,), Action.REMOUNT, target)
-    if any(x.kind == "systemd" for x in effects):
-        reread = ("systemctl", "daemon-reload")
-        yield Step("Have systemd read the new limits", (reread,), Action.DAEMON_RELOAD)
+def owner_of(step: Step) -> Subsystem | None:
+    """None for a server's reload or restart, which is its own undoing."""
+    kind = step.kind or _KINDS_IN_OLD_JOURNALS.get(step.action)
+    return subsystem(kind) if kind else None
+
+
+def testing_servers(effects: Sequence[Effect], facts: Facts) -> set[str]:
+    """Those whose configuration test reads one of these settings."""
+    return {name for x in effects for name in subsystem(x.kind).tested_by(x, facts)}
 
 
 def _fpm(needed: set[Activation], fpm: Fpm, facts: Facts) -> Iterator[Step]:

@@ -1,31 +1,96 @@
-"""Puts each Apache change where it wins."""
+"""Apache's directives: each change goes where it wins."""
 
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from tuner.httpd.semantics.mpm import MPM_DIRECTIVES
 from tuner.httpd.semantics.tunables import spelling
 from tuner.httpd.syntax.quoting import quote
-from tuner.model.change import Added, NewDirective
+from tuner.model.budget import APACHE
+from tuner.model.change import Activation, Added, NewDirective
 from tuner.model.config import IncludePoint, at_least
 from tuner.model.facts import Facts
-from tuner.model.plan import Decision
-from tuner.model.setting import Origin
+from tuner.model.plan import Decision, Effect
+from tuner.model.setting import Origin, Setting
 from tuner.model.unknown import known
 from tuner.patch.edits import COMMENT_TAG, Append, Insert, Placed, Placements, Rewrite, Unplaced
-from tuner.subsystems.entries import DROP_IN, TemplateEntry, comment, header, not_editable, render
+from tuner.subsystems.base import (
+    CurrentFiles,
+    RunningSystem,
+    ServerSubsystem,
+)
+from tuner.subsystems.entries import (
+    DROP_IN,
+    TemplateEntry,
+    comment,
+    header,
+    not_editable,
+    render,
+)
 
 _NAME = r"[ \t]*[^\s\\]+[ \t]+"
 _INDENT = "    "
+_OF_A_PROXY = ("enablereuse", "disablereuse")
+_AFTER_PARAMETER = r"""(?s)[\s>"'].*\Z|\Z"""
 # These belong together: each one limits the next.
 _THE_SET = ("ServerLimit", "ThreadLimit", "ThreadsPerChild", "MaxRequestWorkers")
 
 
-def place(decisions: Sequence[Decision], facts: Facts) -> Placements:
+class ApacheSubsystem(ServerSubsystem):
+    def place(self, decisions: Sequence[Decision], facts: Facts, files: CurrentFiles) -> Placements:
+        yield from (_place_parameter(x, facts) for x in decisions if x.target.name in _OF_A_PROXY)
+        yield from _place([x for x in decisions if x.target.name not in _OF_A_PROXY], facts)
+
+    def read_back(self, effect: Effect, facts: Facts, files: CurrentFiles) -> Setting:
+        return facts.servers.main.setting(effect.name)
+
+    def can_read_back(self, effect: Effect, facts: Facts) -> bool:
+        return not effect.scope and effect.name in facts.servers.tunables()
+
+    def inputs(self, facts: Facts, *, is_changed: bool) -> Iterable[str]:
+        """Every plan rests on them."""
+        return facts.apache.config.files
+
+    def faults(self, facts: Facts) -> Iterable[str]:
+        return (problem.cause for problem in facts.apache.config.problems if problem.fatal)
+
+    def tested_by(self, effect: Effect, facts: Facts) -> Iterable[str]:
+        return (APACHE,)
+
+    def reloads(self, effect: Effect, facts: Facts) -> Mapping[str, Activation]:
+        return {APACHE: effect.activate}
+
+    def confirm(self, effect: Effect, facts: Facts, system: RunningSystem) -> str | None:
+        apache, wanted = facts.apache, effect.value or ""
+        if effect.scope or apache.service is None:
+            return None
+        if effect.name == "MaxRequestWorkers" and wanted.isdecimal():
+            slots = system.scoreboard_slots()  # Children that are finishing add to them.
+            # The error log says so too, where the ServerLimit of the last start cuts the workers.
+            logged = int(apache.running.get(effect.name, 0))
+            return next((str(x) for x in (slots, logged) if x and x < int(wanted)), None)
+        # After a reload, old children with another number of threads are still about.
+        return None if effect.name == "ThreadsPerChild" else apache.running.get(effect.name)
+
+
+def _place_parameter(decision: Decision, facts: Facts) -> Placed | Unplaced:
+    """One parameter of a mod_proxy line, so that its variables and secrets stay as written."""
+    origin = decision.change.current.origin
+    assert origin is not None
+    if obstacle := not_editable(origin, facts):
+        return Unplaced(decision, obstacle)
+    if origin.last_line > origin.line:
+        return Unplaced(decision, f"the directive at {origin} continues over several lines")
+    keep = rf"""(?i).*[\s"']{decision.target.name}="""
+    edit = Rewrite(origin, keep, decision.value, "#", comment(decision), _AFTER_PARAMETER)
+    return Placed((decision,), edit)
+
+
+def _place(decisions: Sequence[Decision], facts: Facts) -> Placements:
     names = MPM_DIRECTIVES.get(known(facts.apache.config.mpm) or "", ())
     sizing = [x for name in names for x in decisions if x.target.name == name]
     if sizing:
@@ -179,3 +244,15 @@ def directive_lines(directives: Sequence[NewDirective]) -> Iterator[str]:
             yield directive.verbatim or f"<{words}>"
             yield from (_INDENT + line for line in directive_lines(directive.children))
             yield f"</{directive.name}>"
+
+
+SUBSYSTEMS = (
+    ApacheSubsystem(
+        "apache",
+        "Apache",
+        in_an_image=True,
+        not_in_a_shadow=None,
+        is_clamped=True,
+        affects_descriptors=True,
+    ),
+)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 DROP_IN = "zz-tuner.conf"  # Sorts after every packaged name, `99-` and `www` included.
 COMMENT_WIDTH = 66
+ASSIGNMENT = r"[^=\n]+=[ \t]*"  # A `key = value` line, up to the value.
 
 
 @dataclass(frozen=True)
@@ -73,3 +75,7 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
+
+
+def is_plain_path(path: str) -> bool:
+    return "\0" not in path and path == posixpath.normpath("/" + path.lstrip("/"))

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from tuner.model.facts import Facts
 from tuner.model.kernel import solaris_command
 from tuner.model.plan import Plan
 from tuner.model.text import printable
-from tuner.subsystems.entries import TemplateEntry, comment, render
+from tuner.subsystems.by_hand import ByHandSubsystem
+from tuner.subsystems.entries import (
+    TemplateEntry,
+    comment,
+    render,
+)
 
 
 def snippets(plan: Plan) -> dict[str, str]:
@@ -21,3 +27,19 @@ def snippets(plan: Plan) -> dict[str, str]:
             lines.append(TemplateEntry(printable(target.scope), line, comment(decision)))
     files = {"tcp-settings.sh": commands, "etc-system.snippet": lines}
     return {name: render(f"{name}.j2", entries=found) for name, found in files.items() if found}
+
+
+class SolarisSubsystem(ByHandSubsystem):
+    def snippets(self, plan: Plan, facts: Facts) -> dict[str, str]:
+        return snippets(plan)
+
+
+SUBSYSTEMS = (
+    *(
+        SolarisSubsystem(
+            tool, tool, in_an_image=True, not_in_a_shadow=None, unset_text="the kernel's value"
+        )
+        for tool in ("ipadm", "ndd")
+    ),
+    SolarisSubsystem("etc-system", "etc-system", in_an_image=True, not_in_a_shadow=None),
+)

@@ -9,6 +9,8 @@ from tuner.model.php import Fpm
 from tuner.model.plan import Effect
 from tuner.model.process import Service, Unit
 from tuner.model.unknown import known
+from tuner.subsystems.base import CurrentFiles
+from tuner.subsystems.registry import subsystem
 
 BASE_DESCRIPTORS = 8  # Standard streams, the pipe to the children, and one connection.
 OWN_THREADS = 2  # A threaded child's main thread and its listener.
@@ -17,8 +19,7 @@ OWN_THREADS = 2  # A threaded child's main thread and its listener.
 def objections(
     now: Facts, after: Facts, effects: Sequence[Effect], *, restart: bool
 ) -> Iterator[str]:
-    yield from _overridden(after, effects)
-    if any(effect.kind in ("apache", "envvars", "systemd") for effect in effects):
+    if any(subsystem(effect.kind).affects_descriptors for effect in effects):
         yield from _descriptors(after, restart)
     needed, apache = _apache_tasks(after), after.apache
     if needed > _apache_tasks(now):
@@ -29,20 +30,15 @@ def objections(
             yield from _too_many(fpm.name, _fpm_tasks(fpm), known(fpm.service), None)
 
 
-def _overridden(after: Facts, effects: Sequence[Effect]) -> Iterator[str]:
+def overridden(after: Facts, files: CurrentFiles, effects: Sequence[Effect]) -> Iterator[str]:
     """A saved plan was proven with the flags of the day, and may have been edited."""
-    tunables = after.servers.tunables()
     for effect in effects:
-        if effect.kind == "sysctl":
-            setting = after.sysctls.persisted.get(effect.name)
-        elif effect.kind == "apache" and not effect.scope and effect.name in tunables:
-            setting = tunables[effect.name]
-        else:
-            continue
-        values = (known(setting.value), known(setting.effective)) if setting else ()
-        if effect.value is not None and effect.value not in values:
-            winner = f": {setting.origin} wins" if setting and setting.origin else ""
-            yield f"the files would not set {effect.name} to {effect.value}{winner}"
+        each = subsystem(effect.kind)
+        if each.can_read_back(effect, after):
+            setting = each.read_back(effect, after, files)
+            if effect.value not in (None, known(setting.value), known(setting.effective)):
+                winner = f": {setting.origin} wins" if setting.origin else ""
+                yield f"the files would not set {effect.name} to {effect.value}{winner}"
 
 
 def _descriptors(after: Facts, restart: bool) -> Iterator[str]:

@@ -14,13 +14,15 @@ from tuner.apply.services.control import APACHE_ACTIONS, HostToChange
 from tuner.host.base import Host
 from tuner.host.overlay import OverlayHost
 from tuner.httpd.syntax.invocation import ATTACHING
+from tuner.model.budget import APACHE
 from tuner.model.facts import Facts
 from tuner.model.php import Fpm
-from tuner.model.plan import Action, Step
+from tuner.model.plan import Action, Effect, Step
 from tuner.model.unknown import known
 from tuner.probe.arguments import option_value
 from tuner.probe.gather import read_apache_config
 from tuner.probe.system.systemd.launch import read_unit_launch
+from tuner.subsystems.activation import testing_servers
 
 MAX_LOGS = 20
 SHOWN_EDITS = 5
@@ -30,20 +32,27 @@ Files = Mapping[str, bytes]
 
 
 def config_tests(
-    target: HostToChange, after: Facts, files: Files, steps: Sequence[Step]
+    target: HostToChange,
+    after: Facts,
+    files: Files,
+    effects: Sequence[Effect],
+    steps: Sequence[Step],
 ) -> tuple[ConfigTest, ...]:
     """For each server that reads one of the files, or is to be reloaded."""
     if not target.is_here:
         return ()
     actions = {step.action for step in steps}
+    servers = testing_servers(effects, after) | {step.subject for step in steps}
+    if actions.intersection(APACHE_ACTIONS):
+        servers.add(APACHE)
     tests = [
         test
         for test in _apache_tests(target, after, Action.RESTART in actions)
-        if not test.paths.isdisjoint(files) or actions.intersection(APACHE_ACTIONS)
+        if not test.paths.isdisjoint(files) or APACHE in servers
     ]
     for fpm in after.fpms:
         test = _fpm_test(target.host, fpm, files)
-        if test and (not test.paths.isdisjoint(files) or fpm.name in (x.subject for x in steps)):
+        if test and (not test.paths.isdisjoint(files) or fpm.name in servers):
             tests.append(test)
     return tuple(tests)
 

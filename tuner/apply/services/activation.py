@@ -10,7 +10,9 @@ from tuner.apply.model import ApplyError, Services
 from tuner.apply.services import apache, fpm
 from tuner.apply.services.commands import require, run
 from tuner.apply.services.detached import detached
+from tuner.host.live import LiveHost
 from tuner.model.plan import Action, Step
+from tuner.subsystems.base import RunningSystem
 
 _SYSCTLS = Path("/proc/sys")
 # Through Linux's newer calls, mount 2.39 cannot take noatime off again, and may not say so.
@@ -52,7 +54,11 @@ def _activate_fpm(step: Step, services: Services, may_cut: bool, revive: bool) -
         fpm.restart(service, step.commands[0])
 
 
-def live_sysctl(key: str) -> str | None:
+def this_system() -> RunningSystem:
+    return RunningSystem(LiveHost(), _live_sysctl)
+
+
+def _live_sysctl(key: str) -> str | None:
     try:
         if _SYSCTLS.is_dir():
             return " ".join(_path_of(key).read_text().split())

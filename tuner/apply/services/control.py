@@ -20,7 +20,7 @@ from tuner.probe.apache.control import why_it_must_not_stop
 from tuner.probe.apache.discovery.find import FoundApache, discover
 from tuner.probe.apache.tls_keys import key_with_a_prompt
 from tuner.probe.textfiles import text_of
-from tuner.subsystems.activation import RESTART_CONTAINER, kernel_steps, steps_for
+from tuner.subsystems.activation import RESTART_CONTAINER, own_steps, steps_for
 
 APACHE_ACTIONS = (Action.RELOAD, Action.RESTART)
 MAX_POOLS = 20
@@ -65,7 +65,7 @@ def activation_of(
     steps, service = steps_for(effects, target.facts), target.facts.apache.service
     if target.host.entered_through or (service and service.parent.pid == 1):
         note = "Apache runs in a container, so tuner only writes the files."
-        return ActivationPlan((), (*kernel_steps(effects), RESTART_CONTAINER), note)
+        return ActivationPlan((), (*own_steps(effects), RESTART_CONTAINER), note)
     if not target.is_here:
         return ActivationPlan((), steps, "With --root, nothing is tested or run.")
     if not activate:

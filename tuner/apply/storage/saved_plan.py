@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Optional
@@ -16,13 +14,14 @@ from tuner.model.errors import InputError
 from tuner.model.patch import FileChange
 from tuner.model.units import MIB
 from tuner.model.unknown import Unknown
+from tuner.subsystems.entries import is_plain_path
+from tuner.subsystems.registry import subsystems
 
 NAME = "plan.json"
 FORMAT = 1
 MAX_PLAN_BYTES = 512 * MIB
 
 _KIND = "plan"
-_SYSCTL_KEY = re.compile(r"\w+(\.[\w-]+)+")
 
 
 @dataclass(frozen=True)
@@ -63,15 +62,13 @@ def load_plan(path: str) -> PendingInstall:
 
 def _faults(pending: PendingInstall) -> Iterator[str]:
     paths = [file.path for file in pending.files]
-    for path in (*paths, *(x.scope for x in pending.effects if x.kind == "fstab")):
-        if "\0" in path or path != posixpath.normpath("/" + path.lstrip("/")):
+    for path in paths:
+        if not is_plain_path(path):
             yield f"{path!r} is not a plain absolute path"
     if len(set(paths)) < len(paths):
         yield "a file is listed twice"
     for effect in pending.effects:
-        if (
-            effect.kind == "sysctl"
-            and effect.value is not None
-            and not _SYSCTL_KEY.fullmatch(effect.name)
-        ):
-            yield f"{effect.name!r} is not the name of a kernel setting"
+        if effect.kind in subsystems():
+            yield from subsystems()[effect.kind].malformed(effect)
+        else:
+            yield f"{effect.kind!r} is no kind of setting that this version of tuner knows"

@@ -16,15 +16,17 @@ from tuner.bench.experiments.runner import ShadowRunner, Tell
 from tuner.bench.shadow.builder import Side, refuse_elsewhere, runnable
 from tuner.bench.shadow.database import crowding
 from tuner.bench.shadow.model import ShadowError
+from tuner.model.budget import APACHE
 from tuner.model.errors import InputError
 from tuner.model.options import Options
 from tuner.model.plan import Effect
 from tuner.model.selection import Selection
 from tuner.patch.proposal import proposal_for
 from tuner.probe.subject import Subject
+from tuner.subsystems.activation import testing_servers
+from tuner.subsystems.registry import by_subsystem
 
 GENERATOR_LIMIT = 0.9  # Of its CPUs.
-_NOT_IN_A_SHADOW = {"sysctl": "kernel settings", "fstab": "mount options"}
 
 
 def verify(
@@ -57,7 +59,7 @@ def verify(
         notes.append("The plan changes nothing that a shadow has, so it cannot affect this load.")
         if not always:
             return Verification(pending.effects, notes=tuple(dict.fromkeys(notes)))
-    elif not runner.dynamic and any(effect.kind == "php-fpm" for effect in pending.effects):
+    elif not runner.dynamic and testing_servers(pending.effects, subject.facts) - {APACHE}:
         notes.append("No URL reaches PHP, so the changes to PHP-FPM cannot affect this load.")
     if workload.allow_backends and (warning := crowding(advice, runner.clients)):
         tell(warning)
@@ -92,8 +94,9 @@ def race(runner: ShadowRunner, a: Side, b: Side, pairs: int, tell: Tell) -> Cont
 
 
 def unreproduced(effects: Sequence[Effect]) -> Iterator[str]:
-    for kind, what in _NOT_IN_A_SHADOW.items():
-        if names := [effect.name for effect in effects if effect.kind == kind]:
+    for each, own in by_subsystem(effects):
+        if what := each.not_in_a_shadow:
+            names = [effect.name for effect in own]
             yield f"Not reproduced: the planned {what} ({', '.join(names)}). Both had today's."
 
 

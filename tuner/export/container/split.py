@@ -9,6 +9,8 @@ from tuner.model.advice import Advice
 from tuner.model.plan import Plan
 from tuner.model.sysctl import is_per_container
 from tuner.model.unknown import known
+from tuner.subsystems.registry import subsystem
+from tuner.subsystems.sysctl import kernel_values
 
 DEFAULT_SOMAXCONN = (
     4096  # What a new network namespace gets since Linux 5.4, whatever the host has.
@@ -16,7 +18,6 @@ DEFAULT_SOMAXCONN = (
 # The limit binds PHP-FPM too, and Debian's apachectl asks for this many unless told otherwise.
 FEWEST_OPEN_FILES = 8192
 
-_NOT_IN_AN_IMAGE = ("sysctl", "systemd", "limit", "fstab")
 _OPEN_FILES = ("LimitNOFILE", "APACHE_ULIMIT_MAX_FILES", "nofile")
 _TASKS = ("TasksMax", "pids.max")
 
@@ -25,7 +26,7 @@ def for_the_image(plan: Plan) -> Plan:
     items = (
         replace(
             item,
-            decisions=tuple(x for x in item.decisions if x.target.kind not in _NOT_IN_AN_IMAGE),
+            decisions=tuple(x for x in item.decisions if subsystem(x.target.kind).in_an_image),
         )
         for item in plan.items
     )
@@ -34,7 +35,7 @@ def for_the_image(plan: Plan) -> Plan:
 
 def for_the_runtime(advice: Advice) -> ContainerSettings:
     decisions = [x for x in advice.plan.decisions if x.value is not None]
-    sysctls = {x.target.name: x.value or "" for x in decisions if x.target.kind == "sysctl"}
+    sysctls = kernel_values(decisions)
 
     def most(*names: str) -> int | None:
         values = (x.value or "" for x in decisions if x.target.name in names)

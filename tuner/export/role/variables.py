@@ -12,8 +12,10 @@ import yaml
 from tuner.model.errors import InputError
 from tuner.model.facts import Facts
 from tuner.model.patch import FileChange, Patch
-from tuner.model.plan import Action, Step
+from tuner.model.plan import Action, Effect, Step
 from tuner.model.unknown import known
+from tuner.subsystems.activation import owner_of, testing_servers
+from tuner.subsystems.base import Applied, RunningSystem
 
 HEADER = "# Made by `tuner generate`, which replaces this whole role each time.\n"
 _SERVER_ACTIONS = (Action.RELOAD, Action.RESTART, Action.RELOAD_FPM, Action.RESTART_FPM)
@@ -44,7 +46,7 @@ def source_name(index: int, file: FileChange) -> str:
 def role_variables(facts: Facts, patch: Patch, steps: Sequence[Step], pid_file: str | None) -> str:
     # A new file goes first: it does nothing until something includes it.
     files = sorted(enumerate(patch.files), key=lambda x: x[1].before is not None)
-    commands = {step: list(_commands(step, facts, pid_file)) for step in steps}
+    commands = {step: list(_commands(step, facts, patch, pid_file)) for step in steps}
     values = {
         "tuner_files": [_file(*each) for each in files],
         "tuner_planned_tests": [list(map(_word, x)) for x in _tests(facts, patch)],
@@ -78,13 +80,13 @@ def _tests(facts: Facts, patch: Patch) -> Iterator[Sequence[str]]:
     if not facts.apache.layout.test_command:
         return
     yield facts.apache.layout.test_command
-    scopes = {x.target.scope.partition("/")[0] for x in patch.decisions}
+    servers = testing_servers([Effect.of(x) for x in patch.decisions], facts)
     for fpm in facts.fpms:
-        if fpm.binary and fpm.name in scopes:
+        if fpm.binary and fpm.name in servers:
             yield fpm.binary, "--test", "-y", fpm.main_file
 
 
-def _commands(step: Step, facts: Facts, pid_file: str | None) -> Iterator[Values]:
+def _commands(step: Step, facts: Facts, patch: Patch, pid_file: str | None) -> Iterator[Values]:
     """Nothing where the step is left to the operator."""
     commands = step.commands
     if commands and commands[0][0] == "kill":  # A process id is another's by the time this runs.
@@ -99,7 +101,9 @@ def _commands(step: Step, facts: Facts, pid_file: str | None) -> Iterator[Values
         yield {
             "title": _FromTheHost(step.title),
             "argv": list(map(_word, command)),
-            "recovery": [list(map(_word, x)) for x in _recovery(step, command, commands[-1])],
+            "recovery": [
+                list(map(_word, x)) for x in _recovery(step, command, commands[-1], patch)
+            ],
             **waiting,
             **_kernel_value(step, command),
             **({"caution": _FromTheHost(step.caution)} if step.caution else {}),
@@ -114,10 +118,15 @@ def _kernel_value(step: Step, command: Sequence[str]) -> Values:
     return {"mount": _word(step.subject)} if step.action is Action.REMOUNT else {}
 
 
-def _recovery(step: Step, command: Sequence[str], last: Sequence[str]) -> Iterator[Sequence[str]]:
+def _recovery(
+    step: Step, command: Sequence[str], last: Sequence[str], patch: Patch
+) -> Iterator[Sequence[str]]:
     """What follows a command once the old files are back, whether or not its server still runs."""
-    if step.action is Action.DAEMON_RELOAD:
-        yield command
+    owner = owner_of(step)
+    if owner and step.action in (Action.DAEMON_RELOAD, Action.COMMAND):
+        effects = [Effect.of(x) for x in patch.decisions if x.target.kind == owner.kind]
+        back = owner.undo(step, Applied(effects, {}), RunningSystem())
+        yield from back.commands if back else ()
     elif step.action in _SERVER_ACTIONS and command[0] == "systemctl":
         yield "systemctl", "reset-failed", command[-1]  # It refuses a unit that failed too often.
         yield "systemctl", "restart" if step.outage else "reload-or-restart", command[-1]

@@ -1,18 +1,26 @@
-"""Puts each PHP-FPM change where it wins."""
+"""The settings of PHP-FPM's pools."""
 
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import groupby
 
+from tuner.model.change import Activation
 from tuner.model.facts import Facts
 from tuner.model.php import Fpm, Pool
-from tuner.model.plan import Decision
+from tuner.model.plan import Decision, Effect
+from tuner.model.setting import Setting
 from tuner.model.unknown import known
 from tuner.patch.edits import Append, Insert, Placed, Placements, Rewrite, Unplaced
+from tuner.subsystems.base import (
+    CurrentFiles,
+    RunningSystem,
+    ServerSubsystem,
+    server_of,
+)
 from tuner.subsystems.entries import (
     DROP_IN,
     TemplateEntry,
@@ -28,15 +36,40 @@ KEY = r"[ \t]*[^=\s]+[ \t]*=[ \t]*"
 TRAILING_COMMENT = r"(?:[ \t]*;.*)?\s*\Z"
 
 
-def place(decisions: Sequence[Decision], facts: Facts) -> Placements:
-    pools = {
+class PhpFpmSubsystem(ServerSubsystem):
+    def place(self, decisions: Sequence[Decision], facts: Facts, files: CurrentFiles) -> Placements:
+        pools = _pools(facts)
+        in_order = sorted(decisions, key=lambda decision: decision.target.scope)
+        for key, group in groupby(in_order, key=lambda decision: decision.target.scope):
+            yield from _place_pool(list(group), *pools[key], facts)
+
+    def read_back(self, effect: Effect, facts: Facts, files: CurrentFiles) -> Setting:
+        found = _pools(facts).get(effect.scope)
+        return found[1].setting(effect.name) if found else Setting(effect.name)
+
+    def inputs(self, facts: Facts, *, is_changed: bool) -> Iterable[str]:
+        """Every plan rests on them, since the pools share memory with Apache."""
+        return (path for fpm in facts.fpms for path in fpm.files)
+
+    def faults(self, facts: Facts) -> Iterable[str]:
+        return (x.cause for fpm in facts.fpms for x in fpm.problems if x.fatal)
+
+    def tested_by(self, effect: Effect, facts: Facts) -> Iterable[str]:
+        return (server_of(effect.scope, facts),)
+
+    def reloads(self, effect: Effect, facts: Facts) -> Mapping[str, Activation]:
+        return {server_of(effect.scope, facts): effect.activate}
+
+    def confirm(self, effect: Effect, facts: Facts, system: RunningSystem) -> str | None:
+        return None  # A running master shows none of its settings.
+
+
+def _pools(facts: Facts) -> dict[str, tuple[Fpm, Pool]]:
+    return {
         f"{fpm.name}/{pool.name}": (fpm, pool)
         for fpm in facts.fpms
         for pool in known(fpm.pools) or ()
     }
-    in_order = sorted(decisions, key=lambda decision: decision.target.scope)
-    for key, group in groupby(in_order, key=lambda decision: decision.target.scope):
-        yield from _place_pool(list(group), *pools[key], facts)
 
 
 def _place_pool(decisions: Sequence[Decision], fpm: Fpm, pool: Pool, facts: Facts) -> Placements:
@@ -89,3 +122,6 @@ def _drop_in(fpm: Fpm) -> str | None:
 def _is_before(path: str, drop_in: str) -> bool:
     """The main file may go on after its include, so only a sibling is sure to be read first."""
     return posixpath.dirname(path) == posixpath.dirname(drop_in) and path < drop_in
+
+
+SUBSYSTEMS = (PhpFpmSubsystem("php-fpm", "PHP-FPM", in_an_image=True, not_in_a_shadow=None),)
