@@ -10,6 +10,7 @@ DECLARED = {
     "bs4",
     "rich",
     "click",
+    "crawleruseragents",
     "jinja2",
     "markupsafe",
     "psutil",

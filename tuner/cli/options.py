@@ -116,6 +116,9 @@ _SERVER = (
 _EVIDENCE = (
     file_option("--recording", help="What `tuner watch --output` saved."),
     click.option("--no-logs", is_flag=True, help="Do not read the access and error logs."),
+    click.option(
+        "--since", metavar="WHEN", help="Logs from then on, not a week's: 2h, 2026-03-01."
+    ),
 )
 _ADVICE = (
     profile_option,
@@ -168,7 +171,9 @@ def _gathering(
 
 def _selection(values: dict[str, Any]) -> Selection:
     values["env"] = dict(values["env"])
-    names = [field.name for field in fields(Selection) if field.name in values]
+    # A command without the options for evidence may have a --since of its own.
+    own = () if "no_logs" in values else ("since",)
+    names = [x.name for x in fields(Selection) if x.name in values and x.name not in own]
     return Selection(**{name: values.pop(name) for name in names})
 
 

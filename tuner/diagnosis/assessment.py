@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from tuner.diagnosis.bottleneck import NO_RAISE, Bottleneck, bottleneck_of
+from tuner.diagnosis.floods import FLOODED, NOT_FOR_BOTS, is_flooded
 from tuner.diagnosis.from_logs import logged_peak
 from tuner.diagnosis.from_samples import most_active, recorded_peaks
 from tuner.diagnosis.peak import WORKERS, Peak
@@ -63,16 +64,18 @@ def assess(facts: Facts, groups: Sequence[PoolGroup], cpus: float | None) -> Ass
     current = [peaks[0] for peaks in sources[bool(changed) :] if peaks]
     blocking = [peaks[0] for peaks in sources[bool(set(changed) & set(_HARDWARE)) :] if peaks]
     no_raise = next(filter(None, (NO_RAISE.get(_kind(x) or "") for x in blocking)), None)
+    flooded = is_flooded(facts)
     found = Assessment(
         tuple(peak for peaks in sources for peak in peaks),
-        no_raise=no_raise,
+        no_raise=no_raise or (FLOODED if flooded else None),
         failing=failing,
         active=most_active(evidence.recording) if evidence.recording else 0,
     )
     # Advice that raises nothing must open with the reason for that.
     for peak in sorted(current, key=lambda x: _kind(x) not in NO_RAISE):
         if bottleneck := bottleneck_of(peak):
-            return _led_by(found, peak, bottleneck)
+            found = _led_by(found, peak, bottleneck)
+            return replace(found, sentence=found.sentence + NOT_FOR_BOTS * flooded)
     return found
 
 

@@ -8,7 +8,7 @@ from tuner.diagnosis.assessment import Assessment, changed_limits
 from tuner.diagnosis.from_samples import current_samples
 from tuner.diagnosis.hits import log_is_spent
 from tuner.diagnosis.peak import KEEP_ALIVE, MEMORY
-from tuner.diagnosis.traffic import recent_traffic
+from tuner.diagnosis.traffic import RecentTraffic, recent_traffic
 from tuner.model.budget import Allocation, Basis, Budget
 from tuner.model.diagnosis import Diagnosis
 from tuner.model.facts import Facts
@@ -82,6 +82,8 @@ def _no_limit(facts: Facts, basis: str) -> Diagnosis | None:
         sentence = f"The recording is from before {changed[0]} changed, so {_ADVICE} again."
         return Diagnosis(None, sentence, "none", basis)
     watched = recording if recording and not changed else evidence.moment
+    if not watched and (sentence := _untried_limits(facts, load)):
+        return Diagnosis(None, sentence, "none", basis)
     if not load and not watched:
         if facts.apache.service is None:
             return None
@@ -100,12 +102,34 @@ def _no_limit(facts: Facts, basis: str) -> Diagnosis | None:
         return Diagnosis(None, sentence, "none", basis)
     if load:
         since = " since the last change" if load.requests < load.traffic.requests else ""
-        seen.append(f"the logs show none in {counted(load.requests, 'request')}{since}")
+        requests, about = _searched(facts, load)[0], "about " * (not load.traffic.whole)
+        seen.append(f"the logs show none in {about}{counted(requests, 'request')}{since}")
     opening = "No limit was reached" if grade else "Too little traffic to find a limit"
     sentence = f"{opening}: {', and '.join(seen) or 'nothing was recorded'}."
     if not grade:
         sentence += f" To find one, {advice}."
     return Diagnosis(None, sentence, ("low", "medium", "high")[grade], basis)
+
+
+def _untried_limits(facts: Facts, load: RecentTraffic | None) -> str:
+    """Soon after a change, when the log has far busier minutes from before it."""
+    logs = facts.evidence.logs
+    if not (logs and logs.changed_at and logs.week):
+        return ""
+    before = [x for x in logs.week.points if x.at < logs.changed_at]
+    requests = sum(x.requests for x in before)
+    if requests < FIRST_REQUESTS:
+        return ""
+    top_per_s = max(x.requests / max(x.length_s, 1) for x in before)
+    is_soon = logs.week.points[-1].at - logs.changed_at < A_DAY_S
+    if load and not (is_soon and load.rate_per_s * 2 < top_per_s and load.requests < requests):
+        return ""
+    period = duration_text(min(logs.changed_at, before[-1].at + before[-1].length_s) - before[0].at)
+    return (
+        f"The new limits have not met a peak yet. In the {period} before they changed, the logs"
+        f" have about {float(f'{requests:.2g}'):,.0f} requests, and up to about"
+        f" {float(f'{top_per_s:.2g}'):,g} a second. Run tuner again after the next peak."
+    )
 
 
 def has_carried_traffic(facts: Facts) -> bool:
@@ -139,10 +163,22 @@ def _grade(facts: Facts) -> int:
             grade = int(busy_s >= SOME_RECORDED_S and length_s >= SOME_S)
             grade += busy_s >= LONG_RECORDED_S and length_s >= A_DAY_S
     if load and load.points:
-        span_s = load.points[-1].at + load.points[-1].length_s - load.points[0].at
-        some = load.requests >= SOME_REQUESTS and span_s >= SOME_S
-        grade = max(grade, some + (load.requests >= MANY_REQUESTS and span_s >= A_DAY_S))
+        requests, span_s = _searched(facts, load)
+        some = requests >= SOME_REQUESTS and span_s >= SOME_S
+        grade = max(grade, some + (requests >= MANY_REQUESTS and span_s >= A_DAY_S))
     return grade
+
+
+def _searched(facts: Facts, load: RecentTraffic) -> tuple[int, float]:
+    """The requests and the seconds that the logs cover since the last change."""
+    if not load.points:
+        return 0, 0
+    logs, first_at = facts.evidence.logs, load.points[0].at
+    end_at = load.points[-1].at + load.points[-1].length_s
+    if load.traffic.whole or not (logs and load.week and load.week.points):
+        return load.requests, end_at - first_at
+    from_at = min(first_at, max(logs.changed_at or 0, load.week.points[0].at))
+    return load.requests + round(load.week.requests_between(from_at, first_at)), end_at - from_at
 
 
 def _sources(facts: Facts) -> Iterator[str]:
@@ -154,7 +190,11 @@ def _sources(facts: Facts) -> Iterator[str]:
     if evidence.moment:
         yield "a live sample"
     traffic = evidence.logs.traffic if evidence.logs else None
-    if traffic and traffic.first_at is not None and traffic.last_at is not None:
+    week = evidence.logs.week if evidence.logs else None
+    if traffic and not traffic.whole and week and week.points:
+        end_at = week.points[-1].at + week.points[-1].length_s
+        yield f"the last {duration_text(end_at - week.points[0].at)} of access logs"
+    elif traffic and traffic.first_at is not None and traffic.last_at is not None:
         window = duration_text(traffic.last_at + 1 - traffic.first_at)
         yield f"{'' if traffic.whole else 'the last '}{window} of access logs"
     if evidence.logs and evidence.logs.error_files:

@@ -296,9 +296,9 @@ class _Logged:
         traffic = self.traffic
         if traffic is None:
             return None
-        failed = sum(x.server_errors for x in traffic.points if traffic.is_near(x.at))
-        failed = min(failed, traffic.traffic.statuses.get("500", 0))
-        pages = sum(x.requests for x in traffic.points if traffic.is_near(x.at))
+        failed = sum(x.server_errors for x in traffic.peak_points if traffic.is_near(x.at))
+        failed = min(failed, traffic.at_the_peak.statuses.get("500", 0))
+        pages = sum(x.requests for x in traffic.peak_points if traffic.is_near(x.at))
         if failed >= max(ENOUGH_FAILURES, pages * traffic.dynamic_share * FAILING_SHARE):
             return f"{failed:,} requests ended in status 500"
         return None

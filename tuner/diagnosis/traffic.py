@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tuner.model.facts import Facts
+from tuner.model.incidents import Week
 from tuner.model.traffic import NEAR_S, BusyMinute, Traffic, TrafficPoint
 from tuner.model.units import KIB
 from tuner.model.unknown import known
@@ -29,6 +30,16 @@ class RecentTraffic:
     minute: BusyMinute
     workers: int  # Apache's limit.
     has_large_files: bool
+    week: Week | None = None
+    around: Traffic | None = None  # The minutes around the peak, if they were read apart.
+
+    @property
+    def at_the_peak(self) -> Traffic:
+        return self.around or self.traffic
+
+    @property
+    def peak_points(self) -> tuple[TrafficPoint, ...]:
+        return self.around.timeline if self.around else self.points
 
     @property
     def requests(self) -> int:
@@ -86,31 +97,40 @@ class RecentTraffic:
 
     @property
     def is_small_files(self) -> bool:
-        sizes = self.traffic.size_bytes
+        sizes = self.at_the_peak.size_bytes
         most_bytes = STALLED_BYTES if self.has_large_files else SMALL_FILE_BYTES
         return self.dynamic_share < FEW_SHARE and sizes is not None and sizes.p50 <= most_bytes
 
     @property
     def is_large_files(self) -> bool:
-        sizes = self.traffic.size_bytes
+        sizes = self.at_the_peak.size_bytes
         most_bytes = STALLED_BYTES if self.has_large_files else SMALL_FILE_BYTES
         return self.dynamic_share * 2 < 1 and sizes is not None and sizes.p50 > most_bytes
 
     @property
     def concurrency(self) -> int | None:
-        return _most([point.peak_concurrency for point in self.points])
+        return _most([point.peak_concurrency for point in self.peak_points])
 
     @property
     def dynamic_concurrency(self) -> int | None:
-        return _most([point.peak_dynamic_concurrency for point in self.points])
+        return _most([point.peak_dynamic_concurrency for point in self.peak_points])
 
     def served_since(self, started_at: float) -> float:
         traffic = self.traffic
         served = sum(x.requests for x in traffic.timeline if x.at + x.length_s > started_at)
         first_at, last_at = traffic.first_at or 0, traffic.last_at or 0
-        if not traffic.whole and started_at < first_at:  # The part that was not read was alike.
-            return served * (last_at + 1 - started_at) / (last_at + 1 - first_at)
-        return served
+        if traffic.whole or started_at >= first_at:
+            return served
+        if self.week and self.week.points:
+            known_from = min(first_at, max(started_at, self.week.points[0].at))
+            served, first_at = (
+                served + round(self.week.requests_between(known_from, first_at)),
+                known_from,
+            )
+            if self.week.is_all:
+                return served
+        # The time before what is known was alike.
+        return served * (last_at + 1 - started_at) / (last_at + 1 - first_at)
 
 
 def recent_traffic(facts: Facts) -> RecentTraffic | None:
@@ -131,7 +151,7 @@ def _recent_traffic(facts: Facts) -> RecentTraffic | None:
     workers = known(facts.servers.main.setting("MaxRequestWorkers").number) or 0
     content = known(facts.content)
     large = any(x.large > x.files * LARGE_SHARE for x in (content.samples if content else ()))
-    return RecentTraffic(traffic, points, minute, workers, large)
+    return RecentTraffic(traffic, points, minute, workers, large, logs.week, logs.peak_traffic)
 
 
 def _minute_of(points: Sequence[TrafficPoint], traffic: Traffic) -> BusyMinute | None:

@@ -241,6 +241,59 @@ class Unread:
 
 
 @dataclass(frozen=True)
+class ReportedEvent:
+    """What the error logs tell of in an incident. `subject` is a pool, or a killed process."""
+
+    kind: str
+    at: float
+    count: int
+    subject: Optional[str]
+
+
+@dataclass(frozen=True)
+class ReportedSender:
+    """A `crawler`, a few `addresses` or a `swarm`. A snapshot holds no addresses."""
+
+    kind: str
+    name: Optional[str]
+    requests: int
+    address_count: int
+    addresses: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ReportedPage:
+    """`share` is of the time that requests took; without durations in the log, of the pages."""
+
+    path: str
+    method: str
+    requests: int
+    share: float
+
+
+@dataclass(frozen=True)
+class ReportedIncident:
+    """A `flood`, `rush`, `surge`, `errors`, `silence` or `kill`. Times are since the epoch."""
+
+    kind: str
+    title: str
+    began_at: float
+    ended_at: float
+    ongoing: bool
+    requests: int
+    errors: int
+    estimated: bool
+    requests_per_second: float
+    usual_per_second: Optional[float]
+    events: tuple[ReportedEvent, ...]
+    senders: tuple[ReportedSender, ...]
+    pages: tuple[ReportedPage, ...]
+    parameters: tuple[str, ...]
+    advice: str
+    blocking_lines: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Report:
     """What `tuner recommend --format json` prints. `findings` has the worst first.
 
@@ -262,3 +315,6 @@ class Report:
     failed: tuple[SilentRule, ...]
     unread: tuple[Unread, ...]
     prediction: Optional[ReportedPrediction] = None
+    down_now: Optional[str] = None
+    incidents: tuple[ReportedIncident, ...] = ()
+    not_searched: tuple[str, ...] = ()

@@ -23,3 +23,4 @@ class Selection:
     thorough: bool = False  # Search far larger trees for .htaccess files, as moving them needs.
     recording: str | None = None  # What `tuner watch --output` saved.
     no_logs: bool = False
+    since: str | None = None  # The period of the logs, if not a week: "2d", "2026-03-01".

@@ -1,10 +1,11 @@
-"""What the logs say, as aggregates: no line, client address or query string is kept."""
+"""What the logs say, as aggregates: no line or query value, and addresses only in incidents."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from typing import Optional
 
+from tuner.model.incidents import Incident, Week
 from tuner.model.unknown import Unknown
 
 FULL_KINDS = ("workers", "fpm-children")  # Of `LimitHit`: a pool had no worker to spare.
@@ -108,3 +109,7 @@ class Logs:
     error_files: tuple[str, ...] = ()  # The error logs that were searched for hits.
     errors_whole: bool = True  # False if only their recent part was.
     peak: Optional[BusyMinute] = None  # Since the last change, and near the last full pool.
+    peak_traffic: Optional[Traffic] = None  # The minutes around it, if they were read apart.
+    peak_is_flood: bool = False  # Nothing but bots has filled a pool since the last change.
+    week: Optional[Week] = None
+    incidents: tuple[Incident, ...] = ()  # One that is going on first, and then the worst.

@@ -39,9 +39,11 @@ def gather_evidence(host: Host | None, facts: Facts, selection: Selection) -> Ev
     if selection.no_logs:
         evidence = replace(evidence, logs=None)
     elif host is not None:
+        from tuner.probe.logs.clock import local_zone, start_of_period
         from tuner.probe.logs.read import read_logs
 
-        evidence = replace(evidence, logs=read_logs(host, facts))
+        since = start_of_period(selection.since, local_zone(host)) if selection.since else 0
+        evidence = replace(evidence, logs=read_logs(host, facts, since=since))
     if host is not None and host.live and not host.entered_through:
         evidence = with_sysstat(host, replace(facts, evidence=evidence).sharing(facts.servers))
         if recording is None:

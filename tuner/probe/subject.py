@@ -20,6 +20,10 @@ class Subject:
 def open_subject(selection: Selection, *, with_evidence: bool = True) -> Subject:
     """Evidence takes up to a second, so a caller that gives no advice can leave it out."""
     if selection.snapshot is not None:
+        if selection.since is not None:
+            raise InputError(
+                "--since needs the logs themselves: a snapshot holds only their totals"
+            )
         if replace(selection, snapshot=None, recording=None, no_logs=False) != Selection():
             raise InputError(
                 "--snapshot cannot be combined with other options that choose a server"

@@ -18,6 +18,8 @@ from tuner.model.plan import Decision, PlannedFinding
 from tuner.model.setting import Origin, Setting
 from tuner.model.unknown import Fact, Unknown, known
 from tuner.report import summary
+from tuner.report.incidents import down_now, left_out
+from tuner.report.incidents_data import reported_incident
 from tuner.report.json_text import Json, dumps
 
 
@@ -40,7 +42,7 @@ def _keys(part: Any) -> Json:
 def build_report(advice: Advice) -> report.Report:
     facts, plan, diagnosis = advice.facts, advice.plan, advice.diagnosis
     memory, cpus = known(advice.capacity.memory_bytes), known(advice.capacity.cpus)
-    budget = known(advice.budget)
+    budget, logs = known(advice.budget), facts.evidence.logs
     return report.Report(
         schema=1,
         host=report.ReportedHost(
@@ -63,6 +65,9 @@ def build_report(advice: Advice) -> report.Report:
         failed=_silent(plan.crashed),
         unread=tuple(report.Unread(x.reason, x.remedy) for x in facts.unread),
         prediction=_prediction(advice.prediction) if advice.prediction else None,
+        down_now=down_now(facts) or None,
+        incidents=tuple(map(reported_incident, logs.incidents if logs else ())),
+        not_searched=tuple(left_out(logs)),
     )
 
 

@@ -12,6 +12,9 @@ from tuner.model.text import wrap
 from tuner.model.traffic import LimitHit, Logs, PathStat, Percentiles, Traffic
 from tuner.model.units import counted, format_size
 from tuner.report.colour import BOLD, paint
+from tuner.report.incidents import left_out, stories
+from tuner.report.incidents_data import reported_incident
+from tuner.report.incidents_text import story_lines
 from tuner.report.table import table_lines
 
 Rows = Iterator[tuple[str, str]]
@@ -51,6 +54,8 @@ _TITLES = {
 
 def logs_json(logs: Logs) -> str:
     data = asdict(logs)
+    data["incidents"] = [asdict(reported_incident(x)) for x in logs.incidents]
+    del data["peak_traffic"]
     traffic = data.pop("traffic") or asdict(Traffic((), 0, 0))
     return json.dumps({"schema": SCHEMA, **traffic, **data}, indent=2) + "\n"
 
@@ -59,7 +64,7 @@ def logs_text(logs: Logs, zone: tzinfo) -> str:
     def when(at: float) -> str:
         return datetime.fromtimestamp(at, zone).strftime("%Y-%m-%d %H:%M:%S")
 
-    blocks = []
+    blocks = [list(story_lines(story)) for story in stories(logs)]
     if traffic := logs.traffic:
         blocks += [
             _table("Traffic", _traffic(traffic, when, zone)),
@@ -68,6 +73,7 @@ def logs_text(logs: Logs, zone: tzinfo) -> str:
         ]
     if logs.error_files:
         blocks.append(_list("Limits and failures", _hits(logs, when)))
+    blocks.append(_list("Not searched for incidents", left_out(logs)))
     blocks.append(_list("Not read", map(str, logs.unread)))
     text = "\n\n".join("\n".join(lines) for lines in blocks if lines)
     return f"{text or 'The logs of this server are empty or absent. Try `tuner logs FILE`.'}\n"

@@ -13,6 +13,7 @@ from tuner.model.text import printable
 from tuner.model.units import format_size
 from tuner.model.unknown import known
 from tuner.report import summary
+from tuner.report.incidents import down_now, stories
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>|&~]|(?<!\w)_|_(?!\w)|^[#+-]")
 
@@ -33,6 +34,7 @@ def markdown_report(advice: Advice, next_command: Sequence[str]) -> str:
             1, f"**{escape(advice.diagnosis.sentence)}** {escape(summary.confidence_text(advice))}"
         )
         blocks.insert(2, escape(summary.prediction_text(advice)))
+    blocks[1:1] = _incidents(advice.facts)
     budget, plan = known(advice.budget), advice.plan
     for limit in summary.shown_limits(budget) if budget else ():
         assert budget is not None
@@ -49,6 +51,17 @@ def markdown_report(advice: Advice, next_command: Sequence[str]) -> str:
     if next_command:
         blocks += ["## Next", f"    {printable(shlex.join(next_command))}"]
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _incidents(facts: Facts) -> Iterator[str]:
+    if alarm := down_now(facts):
+        yield f"**{escape(alarm)}**"
+    told = stories(facts.evidence.logs)
+    for story in told:
+        yield f"## {escape(story.title)}"
+        yield from (f"**{label}:** {escape(text)}" for label, text in story.rows)
+        yield "\n".join(f"    {printable(line)}" for line in story.lines)
+    yield "## The server" * bool(told)
 
 
 def _finding(item: PlannedFinding, facts: Facts) -> Iterator[str]:

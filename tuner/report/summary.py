@@ -15,6 +15,7 @@ from tuner.model.plan import Decision, Plan, PlannedFinding
 from tuner.model.setting import Origin
 from tuner.model.units import counted, format_size
 from tuner.model.unknown import Unknown, known
+from tuner.report.incidents import left_out
 from tuner.subsystems.registry import subsystem
 
 _STATES = {
@@ -207,6 +208,7 @@ def caveats(advice: Advice) -> dict[str, list[str]]:
         "Could not check": _by_directory(
             unchecked + [str(x) for x in advice.facts.unread if x.reason not in told]
         ),
+        "Not searched for incidents": left_out(advice.facts.evidence.logs),
         "Skipped by the profile": [f"{x.rule}: {x.reason}" for x in plan.skipped],
         "Failed: this is a bug in tuner": [f"{x.rule}: {x.reason}" for x in plan.crashed],
     }

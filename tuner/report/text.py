@@ -16,6 +16,8 @@ from tuner.model.units import counted, format_size
 from tuner.model.unknown import Unknown
 from tuner.report import summary
 from tuner.report.colour import BOLD, CYAN, DIM, GREEN, SEVERITY, paint
+from tuner.report.incidents import down_now, stories
+from tuner.report.incidents_text import alarm_lines, opening_blocks
 from tuner.report.table import table_lines
 
 MOST_PLACES = 8  # A finding that repeats further is counted; `tuner diff` lists every place.
@@ -28,6 +30,8 @@ _FILLS = {"workers": ("█", GREEN), "reserve": ("▒", CYAN), "free": ("·", DI
 
 def text_report(advice: Advice, next_command: Sequence[str]) -> str:
     blocks = [
+        alarm_lines(down_now(advice.facts)),
+        *opening_blocks(stories(advice.facts.evidence.logs)),
         [
             *(paint(line, BOLD) for line in wrap(summary.host_line(advice))),
             *(line for notice in summary.notices(advice) for line in wrap(notice)),

@@ -1,4 +1,5 @@
 import gzip
+from dataclasses import replace
 from datetime import timezone
 
 import pytest
@@ -99,7 +100,7 @@ def test_broken_lines_are_counted_and_skipped():
 def test_a_log_reads_alike_however_it_was_saved(save):
     text = "".join(line(T0 + n, took_s=n) for n in range(1, 6))
 
-    assert read(save(text)) == read(text)
+    assert replace(read(save(text)), week=None) == replace(read(text), week=None)
 
 
 def test_no_format_is_made_of_a_line_with_thousands_of_fields():

@@ -24,6 +24,7 @@ from tuner.model.errors import InputError
 REQUIREMENTS = (
     "beautifulsoup4>=4.14",
     "click>=8.1",
+    "crawler-user-agents>=1.67",
     "jinja2>=3.1",
     "psutil>=5.9",
     "pydantic>=2.7",

@@ -15,6 +15,7 @@ from tuner.formats.snapshot.allowlist import (
 )
 from tuner.model.apache import SHORTEST_SECRET, is_secret
 from tuner.model.config import Directive
+from tuner.model.evidence import Evidence
 from tuner.model.facts import Facts
 from tuner.model.htaccess import AccessFile
 from tuner.model.layout import Layout
@@ -67,7 +68,8 @@ class Redactor:
         apache = replace(
             apache, config=config, layout=_layout(apache.layout, self._masked), secrets=()
         )
-        self.facts = replace(facts, apache=apache, access_scans=scans)
+        evidence = _without_addresses(facts.evidence)
+        self.facts = replace(facts, apache=apache, access_scans=scans, evidence=evidence)
 
     def message(self, text: str) -> str:
         """Text that tuner wrote, which may quote a line."""
@@ -142,6 +144,16 @@ class Redactor:
         children = children and self._directives(children)
         doubt = doubt and self.message(doubt)
         return Directive(name, kept, file, line, first_line, last_line, order, children, via, doubt)
+
+
+def _without_addresses(evidence: Evidence) -> Evidence:
+    if evidence.logs is None:
+        return evidence
+    incidents = tuple(
+        replace(x, senders=tuple(replace(sender, addresses=()) for sender in x.senders))
+        for x in evidence.logs.incidents
+    )
+    return replace(evidence, logs=replace(evidence.logs, incidents=incidents))
 
 
 def _is_parameter(arg: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import re
 import struct
@@ -11,6 +12,8 @@ from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Optional, TypeVar
 
 from tuner.host.base import Host
+from tuner.model.errors import InputError
+from tuner.model.units import parse_duration
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -76,6 +79,18 @@ def local_zone(host: Host) -> tzinfo:
         except (ValueError, struct.error, IndexError, AssertionError):
             pass
     return timezone.utc
+
+
+def start_of_period(text: str, zone: tzinfo) -> float:
+    """What --since means."""
+    with contextlib.suppress(ValueError):
+        return max(1, time.time() - parse_duration(text))
+    try:
+        moment = datetime.fromisoformat(text.strip().replace("Z", "+00:00"))
+        return max(1, moment.replace(tzinfo=moment.tzinfo or zone).timestamp())
+    except (ValueError, OverflowError):
+        examples = "2h, 7d, 2026-03-01 or '2026-03-01 14:30'"
+        raise InputError(f"--since takes a time such as {examples}, not {text!r}") from None
 
 
 def time_pattern(layout: str, named: set[str] | None = None) -> str:

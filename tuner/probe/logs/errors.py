@@ -9,6 +9,7 @@ from datetime import tzinfo
 from typing import Optional
 
 from tuner.model.facts import Facts
+from tuner.model.incidents import LoggedEvent
 from tuner.model.php import Fpm
 from tuner.model.traffic import LimitHit
 from tuner.model.unknown import known
@@ -80,6 +81,14 @@ class ErrorReader:
             return None
         masters = [fpm.name] if fpm else self._masters.get(pool, [])
         return f"{masters[0]}/{pool}" if len(masters) == 1 else pool
+
+    def events(self) -> Iterator[LoggedEvent]:
+        """Every time that a limit was hit, or a service started."""
+        for message, seen in self._seen.items():
+            subject = message.cause if message.kind == "oom" else message.pool or ""
+            yield from (LoggedEvent(message.kind, at, n, subject) for at, n in seen.times.items())
+        for name, loads in self.loads.items():
+            yield from (LoggedEvent(FPM_STARTED if name else STARTED, at) for at in loads.times)
 
     def hits(self, changes: ChangeTimes) -> Iterator[LimitHit]:
         """The most recent first."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 from itertools import compress, repeat
@@ -30,6 +30,14 @@ _FIXED = {
     "s": r"\d{3}|-",
     "X": "[-+X]",
 }
+_DETAILS = {
+    ("h", ""): "client",
+    ("a", ""): "client",
+    ("i", "x-forwarded-for"): "forwarded",
+    ("i", "cf-connecting-ip"): "forwarded",
+    ("i", "user-agent"): "agent",
+    ("i", "referer"): "referer",
+}
 _CLF_PATTERN = r"\[\d\d/.../\d{4}:\d\d:\d\d:\d\d [-+]\d{4}\]"
 # An unquoted value may hold the character that ends it. Each field that is allowed to multiplies
 # the work on a line that does not match, so only a few are.
@@ -51,6 +59,7 @@ class Batch:
     statuses: Optional[Column]
     sizes: Optional[Column]
     handlers: Optional[Column]
+    details: Mapping[str, Column]  # From a detailed parser: "line", and those in `_DETAILS`.
 
 
 class _Time(NamedTuple):
@@ -61,13 +70,14 @@ class _Time(NamedTuple):
 class AccessLogParser:
     """Raises ValueError for a format that httpd would refuse, or that is of no use."""
 
-    def __init__(self, text: str, zone: tzinfo) -> None:
+    def __init__(self, text: str, zone: tzinfo, *, detailed: bool = False) -> None:
         self.text = text
+        self._detailed = detailed
         items = split_format(text)
         if any(isinstance(item, str) and "\n" in item.rstrip() for item in items):
             raise ValueError("it spreads a request over several lines")
         fields = {index: item for index, item in enumerate(items) if isinstance(item, Field)}
-        self._roles = _roles(fields)
+        self._roles = _roles(fields) | (_details(fields) if detailed else {})
         self._unit_us = _unit_us(fields[self._roles["duration"]]) if self.timed else 0
         self._choose_clock(fields, zone)
         captured = sorted({*self._roles.values(), *self._clock})
@@ -102,6 +112,8 @@ class AccessLogParser:
             return None, lines
         unfit = [x for x, found in zip(lines, matches) if not found] if None in matches else []
         columns: list[Column] = list(zip(*rows))
+        if self._detailed:
+            columns.append(list(compress(lines, matches)))
         stamps = [columns[self._column[index]] for index in self._clock]
         texts = stamps[0] if len(stamps) == 1 else map(b"\n".join, zip(*stamps))
         times = list(map(self._times, texts))
@@ -136,6 +148,7 @@ class AccessLogParser:
             statuses=by_role.get("status"),
             sizes=by_role.get("size"),
             handlers=by_role.get("handler"),
+            details={**by_role, "line": columns[-1]} if self._detailed else {},
         )
 
 
@@ -192,6 +205,12 @@ def _roles(fields: dict[int, Field]) -> dict[str, int]:
         },
     }
     return {role: min(choices)[1] for role, choices in ranked.items() if choices}
+
+
+def _details(fields: dict[int, Field]) -> dict[str, int]:
+    """The fields that tell who sent a request."""
+    found = ((_DETAILS.get((x.letter, x.argument.lower())), i) for i, x in fields.items())
+    return {role: index for role, index in found if role and not fields[index].conditional}
 
 
 def _line_pattern(items: list[Item], captured: set[int]) -> str:

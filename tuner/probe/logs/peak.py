@@ -8,8 +8,8 @@ from itertools import accumulate
 
 from tuner.model.traffic import FULL_KINDS, NEAR_S, BusyMinute, LimitHit
 
-_MINUTE_S = 60
-_EARLIER_S = 120  # The time before it, which shows whether the traffic came all at once.
+MINUTE_S = 60
+EARLIER_S = 120  # The time before it, which shows whether the traffic came all at once.
 
 
 def busiest_minute(
@@ -29,10 +29,10 @@ def busiest_minute(
     if not times:
         return None
     totals = [0, *accumulate(seconds[second][0] for second in times)]
-    ends = [bisect_left(times, second + _MINUTE_S) for second in times]
+    ends = [bisect_left(times, second + MINUTE_S) for second in times]
     first = max(range(len(times)), key=lambda n: (totals[ends[n]] - totals[n], n))
     begin, end = times[first], times[ends[first] - 1]
     counts = [seconds.get(second, (0, 0)) for second in range(begin, end + 1)]
-    earlier = sum(seconds.get(second, (0, 0))[0] for second in range(begin - _EARLIER_S, begin))
+    earlier = sum(seconds.get(second, (0, 0))[0] for second in range(begin - EARLIER_S, begin))
     requests, dynamic = zip(*counts)
-    return BusyMinute(begin, requests, dynamic, round(earlier / _EARLIER_S, 3))
+    return BusyMinute(begin, requests, dynamic, round(earlier / EARLIER_S, 3))

@@ -23,6 +23,9 @@ from tuner.probe.logs.peak import busiest_minute
 from tuner.probe.logs.rotation import WINDOW_S, Log, LogFinder, everything, recent
 from tuner.probe.logs.sources import find_access_logs, find_error_logs, without_repeats
 from tuner.probe.logs.stream import LogPart, LogReading
+from tuner.probe.logs.week.messages import kernel_kills, older_lines
+from tuner.probe.logs.week.replay import Replays
+from tuner.probe.logs.week.survey import WeekSources, week_sources, with_week
 
 DEFAULT_BUDGET_BYTES = 2 * MIB  # Of access logs: about 10,000 requests, read in half a second.
 
@@ -41,6 +44,7 @@ class LogSources:
     unread: list[Unknown] = field(default_factory=list)
     access_whole: bool = True
     errors_whole: bool = True
+    week: WeekSources | None = None  # Without it, `access` has whole files.
 
     @property
     def size_bytes(self) -> int:
@@ -48,9 +52,12 @@ class LogSources:
         return sum(part.size_bytes - part.offset for part in parts)
 
 
-def read_logs(host: Host, facts: Facts, *, budget_bytes: int | None = DEFAULT_BUDGET_BYTES) -> Logs:
-    """The recent part of every log; with no budget, all of them."""
-    return read_sources(host, facts, configured_sources(host, facts, budget_bytes), LogReading())
+def read_logs(
+    host: Host, facts: Facts, *, budget_bytes: int | None = DEFAULT_BUDGET_BYTES, since: float = 0
+) -> Logs:
+    """The end of every log, and the peaks and incidents before it; with no budget, every line."""
+    sources = configured_sources(host, facts, budget_bytes, since)
+    return read_sources(host, facts, sources, LogReading(), since)
 
 
 def configured_sources(
@@ -78,9 +85,13 @@ def configured_sources(
         sources.errors += chain(*ends)
         sources.errors_whole &= whole
     sources.writers = {file.path: log.fpm for log in errors if log.fpm for file in log.files}
-    journal_since = since if budget_bytes is None else time.time() - WINDOW_S
+    journal_since = since if since or budget_bytes is None else time.time() - WINDOW_S
     sources.journals += read_journals(host, facts, journal_since, sources.unread)
     sources.writers.update({x.name: x.fpm for x in sources.journals if x.fpm})
+    if budget_bytes is not None:
+        sources.week = week_sources(host, access, errors, since)
+        since = sources.week.since
+    sources.journals += kernel_kills(host, sources.journals, since)
     return sources
 
 
@@ -93,7 +104,13 @@ def read_sources(
     zone = local_zone(host)
     errors = ErrorReader(facts, sources.writers, zone, since)
     access = AccessReader(reading, zone, since, errors.read)
-    traffic = access.read(sources.access, sources.access_whole)
+    replays = Replays()
+    traffic = access.read([replays.keeping(x) for x in sources.access], sources.access_whole)
+    week = sources.week or WeekSources(since=since)
+    if sources.week is None:
+        week.access = [replays.again(x, week.left_out) for x in sources.access]
+    for name, lines in older_lines(week.errors, sources.errors, week.left_out):
+        errors.read(name, lines)
     for part in sources.errors:
         for lines in reading.lines(part):
             errors.read(part.name, lines)
@@ -101,7 +118,7 @@ def read_sources(
         errors.read(journal.name, journal.lines)
     changes = find_changes(host, facts, errors.loads) if facts else ChangeTimes()
     hits = tuple(errors.hits(changes))
-    return Logs(
+    logs = Logs(
         traffic=replace(traffic, whole=False) if traffic and since else traffic,
         hits=hits,
         changed_at=changes.latest_at,
@@ -110,6 +127,7 @@ def read_sources(
         errors_whole=sources.errors_whole and all(x.whole for x in sources.journals),
         peak=busiest_minute(access.seconds, hits, changes.latest_at),
     )
+    return with_week(logs, week, list(errors.events()), changes, zone)
 
 
 def _few(unread: Sequence[Unknown]) -> tuple[Unknown, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from tuner.model.unknown import Fact, Unknown
 CHUNK_BYTES = 256 * KIB
 MAX_LINE_BYTES = 64 * KIB  # httpd allows 8 kB for the request line and for each header.
 
-_GZIP = b"\x1f\x8b"
+GZIP = b"\x1f\x8b"
 _OTHER_PACKERS = {b"BZh9": "bzcat", b"\xfd7zX": "xzcat", b"\x28\xb5\x2f\xfd": "zstdcat"}
 _BROKEN = b"?"  # Stands for a line that is too long to keep.
 
@@ -51,6 +52,13 @@ class LogReading:
                 except OSError as error:
                     self.unread.append(Unknown(f"cannot read {part.name}: {error.strerror}"))
 
+    def chunks(self, part: LogPart) -> Iterator[bytes]:
+        """Its bytes, unpacked and as UTF-8. What cannot be read ends them."""
+        stream = part.open()
+        if not isinstance(stream, Unknown) and stream is not None:
+            with stream, contextlib.suppress(OSError):
+                yield from _as_utf8(self._chunks(part, stream, CHUNK_BYTES))
+
     def _limited(self, chunks: Iterable[bytes], part: LogPart) -> Iterator[bytes]:
         left = part.limit_bytes
         for chunk in chunks:
@@ -69,7 +77,7 @@ class LogReading:
         if part.offset:
             stream.seek(part.offset - 1)  # So that a line which begins at the offset is whole.
         data = read()
-        if not part.offset and data.startswith(_GZIP):
+        if not part.offset and data.startswith(GZIP):
             yield from self._unpacked(part.name, data, read, chunk_bytes)
         elif not part.offset and data[:4] in _OTHER_PACKERS:
             remedy = f"pipe it through {_OTHER_PACKERS[data[:4]]} into `tuner logs -`"

@@ -5,10 +5,9 @@ from __future__ import annotations
 import contextlib
 import re
 import resource
-import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from datetime import datetime, timezone, tzinfo
+from datetime import timezone, tzinfo
 from typing import NamedTuple
 
 from tuner.host.base import Host
@@ -18,8 +17,7 @@ from tuner.model.errors import InputError, suggestion
 from tuner.model.facts import Facts
 from tuner.model.selection import Selection
 from tuner.model.traffic import Logs
-from tuner.model.units import parse_duration
-from tuner.probe.logs.clock import local_zone
+from tuner.probe.logs.clock import local_zone, start_of_period
 from tuner.probe.logs.named_files import given_sources
 from tuner.probe.logs.parser import AccessLogParser
 from tuner.probe.logs.read import configured_sources, read_sources
@@ -51,7 +49,7 @@ def summarise_logs(
     own = host is not None
     host = host or LiveHost()
     zone = local_zone(host)
-    since_at = _instant(since, zone) if since is not None else 0
+    since_at = start_of_period(since, zone) if since is not None else 0
     if files or facts is None:
         layout = _layout(log_format, facts) if log_format is not None else None
         sources, own = given_sources(host, facts if own else None, files, layout)
@@ -81,17 +79,6 @@ def _saved(facts: Facts, since: str | None) -> LogSummary:
     if facts.evidence.logs is None:
         raise InputError("the snapshot holds nothing from the logs")
     return LogSummary(facts.evidence.logs, timezone.utc)
-
-
-def _instant(text: str, zone: tzinfo) -> float:
-    with contextlib.suppress(ValueError):
-        return max(1, time.time() - parse_duration(text))
-    try:
-        moment = datetime.fromisoformat(text.strip().replace("Z", "+00:00"))
-        return max(1, moment.replace(tzinfo=moment.tzinfo or zone).timestamp())
-    except (ValueError, OverflowError):
-        examples = "2h, 7d, 2026-03-01 or '2026-03-01 14:30'"
-        raise InputError(f"--since takes a time such as {examples}, not {text!r}") from None
 
 
 def _layout(text: str, facts: Facts | None) -> str:

@@ -20,11 +20,21 @@ class ChartLine:
 
 
 @dataclass(frozen=True)
+class Band:
+    """A marked stretch, in percent of the width."""
+
+    label: str
+    left: str
+    width: str
+
+
+@dataclass(frozen=True)
 class Chart:
     title: str
     lines: tuple[ChartLine, ...]
     y_labels: tuple[str, ...]  # From the top.
     x_labels: tuple[str, ...]
+    bands: tuple[Band, ...] = ()
 
 
 def number(value: float) -> str:
@@ -38,6 +48,7 @@ def chart(
     *,
     x_label: Label = number,
     y_label: Label = number,
+    marked: Mapping[str, tuple[float, float]] | None = None,
 ) -> Chart | None:
     """Each series is a list of unbroken runs. None if there is nothing to draw."""
     everything = {**series, **(limits or {})}
@@ -59,6 +70,10 @@ def chart(
         )
         return "".join(moves)
 
+    def band(label: str, start: float, end: float) -> Band:
+        left, right = (min(1, max(0, (x - first) / (last - first or 1))) for x in (start, end))
+        return Band(label, f"{left * 100:.2f}", f"{(right - left) * 100:.2f}")
+
     return Chart(
         title,
         tuple(
@@ -66,6 +81,7 @@ def chart(
         ),
         tuple(y_label(y) for y in (top, top / 2, 0)),
         tuple(x_label(x) for x in dict.fromkeys((first, (first + last) / 2, last))),
+        tuple(band(label, *ends) for label, ends in (marked or {}).items()),
     )
 
 

@@ -17,7 +17,8 @@ from tuner.report import summary
 from tuner.report.changes import follow_up
 from tuner.report.diff import readable_lines
 from tuner.report.html.page import render_page
-from tuner.report.html.timelines import timelines
+from tuner.report.html.timelines import timelines, week_chart
+from tuner.report.incidents import down_now, stories
 
 _DIFF_CLASSES = {"+": "added", "-": "removed", "@": "hunk"}
 
@@ -39,6 +40,9 @@ def html_report(advice: Advice, patch: Patch, steps: Sequence[Step]) -> str:
         "report.html.j2",
         title=summary.host_line(advice),
         notices=list(summary.notices(advice)),
+        alarm=down_now(facts),
+        stories=stories(facts.evidence.logs),
+        week=week_chart(facts.evidence.logs),
         diagnosis=advice.diagnosis,
         confidence=summary.confidence_text(advice),
         prediction=summary.prediction_text(advice),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timezone
 
 from tuner.model.evidence import Evidence, Sample, Workers
-from tuner.model.traffic import TrafficPoint
+from tuner.model.traffic import Logs, TrafficPoint
 from tuner.model.units import MIB
 from tuner.report.html.charts import Chart, Label, Points, chart, steps
 
@@ -21,6 +21,24 @@ def timelines(evidence: Evidence, worker_limit: int | None) -> list[Chart]:
         *_from_a_recording(evidence.recording.timeline if evidence.recording else ()),
     ]
     return list(filter(None, charts))
+
+
+def week_chart(logs: Logs | None) -> Chart | None:
+    """None where the charts of the log's end show all that there is."""
+    if not (logs and logs.week and logs.week.points):
+        return None
+    if logs.traffic and logs.traffic.whole and not logs.incidents:
+        return None
+    points = logs.week.points
+    rates = {"all": steps([(x.at, x.length_s, x.requests / x.length_s) for x in points])}
+    if any(x.server_errors for x in points):
+        rates["failed"] = steps([(x.at, x.length_s, x.server_errors / x.length_s) for x in points])
+    return chart(
+        "Requests per second, estimated from samples of the access log (times in UTC)",
+        rates,
+        x_label=_clock([point.at for point in points]),
+        marked={str(n): (x.began_at, x.ended_at) for n, x in enumerate(logs.incidents, 1)},
+    )
 
 
 def _clock(times: Sequence[float]) -> Label:

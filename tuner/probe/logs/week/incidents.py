@@ -1,0 +1,264 @@
+"""Reads each suspect stretch closely, and says whether it was an incident and of what kind."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Optional
+
+from tuner.model.incidents import (
+    AFTERMATH_S,
+    ERRORS,
+    FLOOD,
+    KILL,
+    RUSH,
+    SILENCE,
+    SURGE,
+    Incident,
+    LoggedEvent,
+)
+from tuner.model.traffic import FULL_KINDS
+from tuner.model.units import KIB, MIB
+from tuner.probe.logs.week import pages, senders
+from tuner.probe.logs.week.curve import HOUR_S, Curve
+from tuner.probe.logs.week.files import LogIndex
+from tuner.probe.logs.week.requests import LoggedRequest, requests_between, total
+from tuner.probe.logs.week.suspects import (
+    LEAST_ERRORS,
+    LEAST_SURGE_REQUESTS,
+    Period,
+    Suspect,
+    silences,
+    suspects,
+)
+
+MOST_SUSPECTS = 12
+
+_WHOLE_BYTES = 12 * MIB  # Read line by line, in all. Beyond that, stretches are sampled.
+_SAMPLE_BYTES, _LATER_SAMPLE_BYTES, _FIRST_SUSPECTS = 1536 * KIB, 256 * KIB, 2
+_USUAL_BYTES = 256 * KIB
+_MARGIN_S = 180  # The curve is no sharper than this.
+_FAILED_SHARE = 0.1
+_OUTAGE_S, _OUTAGE_ERRORS = 120, 50  # A deploy is over sooner.
+_HARMLESS_FACTOR = 5  # Visitors who broke nothing are news only at this many times the usual.
+_LEAST_ORDINARY, _LEAST_ORDINARY_S = 20, 20
+_RECENT_S, _STILL_S = 600, 10
+_RESTART_S = 1800  # A restart this soon after an incident is part of it.
+_STARTS = ("started", "fpm-started")
+
+
+@dataclass
+class Examiner:
+    index: LogIndex
+    curve: Optional[Curve]
+    events: Sequence[LoggedEvent]  # In order of time.
+    now: float
+    unexamined: int = 0
+    _whole_bytes: float = _WHOLE_BYTES
+
+    def incidents(self) -> tuple[Incident, ...]:
+        """One that is going on first, and then the worst."""
+        found: list[Incident] = []
+        if curve := self.curve:
+            ranked = suspects(curve, self.events)
+            self.unexamined = len(ranked[MOST_SUSPECTS:])
+            for rank, suspect in enumerate(ranked[:MOST_SUSPECTS]):
+                sample_bytes = _SAMPLE_BYTES if rank < _FIRST_SUSPECTS else _LATER_SAMPLE_BYTES
+                found += filter(None, [self._examined(curve, suspect, sample_bytes)])
+            quiet = sorted(silences(curve), key=lambda x: -x.weight)[:MOST_SUSPECTS]
+            found += filter(None, (self._silence(curve, x) for x in quiet))
+        found += self._lone_kills(found)
+        return tuple(sorted(map(self._completed, found), key=_gravity, reverse=True))
+
+    def _read(self, start_at: float, end_at: float, sample_bytes: int) -> list[LoggedRequest]:
+        size_bytes = self.index.bytes_between(start_at, end_at)
+        if sample_bytes < size_bytes <= self._whole_bytes:
+            self._whole_bytes -= size_bytes
+            sample_bytes = size_bytes
+        return requests_between(self.index, start_at, end_at, sample_bytes)
+
+    def _examined(self, curve: Curve, suspect: Suspect, sample_bytes: int) -> Incident | None:
+        start_at, end_at = suspect.start_at - _MARGIN_S, suspect.end_at + _MARGIN_S
+        # Hours of errors after a flood must not thin out the flood's own sample.
+        cut_at = min(end_at, suspect.surge[1] + _MARGIN_S) if suspect.surge else end_at
+        read = self._read(start_at, cut_at, sample_bytes) + self._read(cut_at, end_at, sample_bytes)
+        read = [x for x in read if x.second >= curve.first_at]
+        usual = curve.usual_per_s(suspect.start_at, suspect.end_at)
+        surge = _surge(read, usual, curve)
+        failing = _failing(read, _FAILED_SHARE + curve.usual_failed_share)
+        near = self._between(start_at, end_at)
+        kills = [(x.at, x.at) for x in near if x.kind == "oom"]
+        fills = [x for x in near if x.kind in FULL_KINDS]
+        periods = [x for x in (surge, failing, *kills) if x]
+        if not (read and (surge or failing or fills)):
+            return None
+        load = surge or failing or (min(x.second for x in read), max(x.second for x in read) + 1)
+        began_at, ended_at = (
+            min(x[0] for x in (load, *periods)),
+            max(x[1] for x in (load, *periods)),
+        )
+        inside = [x for x in read if began_at <= x.second < ended_at]
+        failed = [x for x in inside if x.failed]
+        during = senders.Stretch(
+            [x for x in read if load[0] <= x.second < load[1]], load[1] - load[0]
+        )
+        bots = senders.bots(during, self._ordinary(curve, began_at, ended_at))
+        rate = total(during.requests) / during.seconds
+        is_fresh = self.now - curve.last_at < _RECENT_S and end_at >= curve.last_at
+        is_down = is_fresh and failing is not None and _still_fails(read)
+        is_outage = is_down or (
+            failing is not None
+            and failing[1] - failing[0] >= _OUTAGE_S
+            and total(failed) >= _OUTAGE_ERRORS
+        )
+        harmed = bool(is_outage or kills or fills)
+        stands_out = surge is not None and suspect.surge is not None
+        if sum(x.requests for x in bots) * 2 > total(during.pages) > 0 and (harmed or stands_out):
+            kind = FLOOD
+        elif stands_out and (harmed or rate >= (usual or 0) * _HARMLESS_FACTOR):
+            kind = RUSH if senders.are_visitors(during) else SURGE
+        elif is_outage or (kills and failing):
+            kind = ERRORS
+        else:
+            return None
+        # In an outage, the pages that failed say more than those that were busy.
+        asked = failed if kind == ERRORS else during.requests
+        costliest, timed = pages.costliest_pages(asked)
+        shares = pages.parameter_shares(during.pages) if kind != ERRORS else {}
+        leading = next((name for name, share in shares.items() if share > 0.5), "")
+        return Incident(
+            kind,
+            began_at,
+            ended_at,
+            round(total(inside)),
+            round(total(failed)),
+            load_ended_at=load[1],
+            requests_per_second=round(rate, 2),
+            usual_per_second=None if usual is None else round(usual, 3),
+            estimated=any(x.weight > 1 for x in inside),
+            ongoing=is_down or (kind != ERRORS and self.now - load[1] < _STILL_S),
+            failing_now=is_down,
+            statuses=tuple(x.decode() for x, _ in Counter(x.status for x in failed).most_common(3)),
+            senders=tuple(bots) if kind == FLOOD else (),
+            pages=costliest,
+            pages_timed=timed,
+            parameters=tuple(shares),
+            unreferred_parameter=leading if _came_unreferred(during, bots) else "",
+        )
+
+    def _ordinary(self, curve: Curve, began_at: float, ended_at: float) -> senders.Stretch | None:
+        """The hours before, or else those after."""
+        for start_at, end_at in (
+            (max(curve.first_at, began_at - 3 * HOUR_S), began_at),
+            (ended_at, min(curve.last_at, ended_at + 3 * HOUR_S)),
+        ):
+            read = requests_between(self.index, start_at, end_at, _USUAL_BYTES)
+            read = [x for x in read if start_at <= x.second < end_at]
+            if len(read) >= _LEAST_ORDINARY and end_at - start_at >= _LEAST_ORDINARY_S:
+                return senders.Stretch(read, end_at - start_at)
+        return None
+
+    def _silence(self, curve: Curve, suspect: Suspect) -> Incident | None:
+        start_at, end_at = suspect.start_at - _MARGIN_S, suspect.end_at + _MARGIN_S
+        seconds = sorted({x.second for x in self._read(start_at, end_at, _SAMPLE_BYTES)})
+        gap = max(zip(seconds, seconds[1:]), key=lambda x: x[1] - x[0], default=(0, 0))
+        if gap[1] - gap[0] < max(_MARGIN_S, (suspect.end_at - suspect.start_at) / 2):
+            return None
+        return Incident(SILENCE, *gap, 0, 0, gap[1], 0, curve.usual_per_s(*gap))
+
+    def _lone_kills(self, found: Sequence[Incident]) -> list[Incident]:
+        kills: list[Incident] = []
+        for at in (x.at for x in self.events if x.kind == "oom"):
+            if any(x.began_at - AFTERMATH_S <= at <= x.ended_at + AFTERMATH_S for x in found):
+                continue
+            began_at = kills.pop().began_at if kills and at - kills[-1].ended_at < HOUR_S else at
+            kills.append(Incident(KILL, began_at, at, 0, 0, at, 0))
+        return [self._with_traffic(x) for x in kills[-MOST_SUSPECTS:]]
+
+    def _with_traffic(self, kill: Incident) -> Incident:
+        read = self._read(kill.began_at, kill.ended_at, _LATER_SAMPLE_BYTES)
+        requests, errors = total(read), total([x for x in read if x.failed])
+        return replace(kill, requests=round(requests), errors=round(errors), estimated=bool(read))
+
+    def _between(self, start_at: float, end_at: float) -> list[LoggedEvent]:
+        return [x for x in self.events if start_at <= x.at <= end_at]
+
+    def _completed(self, incident: Incident) -> Incident:
+        began_at, ended_at = incident.began_at, incident.ended_at
+        near = self._between(began_at - AFTERMATH_S, ended_at + AFTERMATH_S)
+        starts = self._between(began_at, ended_at + _RESTART_S)
+        events = [x for x in near if x.kind not in _STARTS] + [
+            x for x in starts if x.kind in _STARTS
+        ]
+        moment = datetime.fromtimestamp(began_at, self.index.zone)
+        offset = moment.utcoffset()
+        return replace(
+            incident,
+            events=tuple(_summed(events)),
+            utc_offset_s=int(offset.total_seconds()) if offset else 0,
+            zone=moment.tzname() or "UTC",
+        )
+
+
+def _gravity(incident: Incident) -> tuple[bool, bool, float, float]:
+    killed = any(x.kind == "oom" for x in incident.events)
+    missed = (incident.usual_per_second or 0) * (incident.ended_at - incident.began_at)
+    lost = missed if incident.kind == SILENCE else incident.errors
+    return incident.ongoing, killed, lost, incident.began_at
+
+
+def _summed(events: Iterable[LoggedEvent]) -> Iterator[LoggedEvent]:
+    alike = defaultdict(list)
+    for event in events:
+        alike[event.kind, event.subject].append(event)
+    return (replace(x[0], count=sum(each.count for each in x)) for x in alike.values())
+
+
+def _came_unreferred(during: senders.Stretch, bots: Sequence[senders.Sender]) -> bool:
+    """Whether a swarm's requests, which are all those without a Referer, have none."""
+    swarm = sum(x.requests for x in bots if x.kind == "swarm")
+    return total([x for x in during.pages if x.referer == b"-"]) >= swarm * 0.9 > 0
+
+
+def _still_fails(read: Sequence[LoggedRequest]) -> bool:
+    """Files are served whatever the application does, so the last pages tell."""
+    last = sorted((x for x in read if x.page.dynamic), key=lambda x: x.second)[-LEAST_ERRORS:]
+    return sum(x.failed for x in last) >= LEAST_ERRORS * 0.8 and last[-1].failed
+
+
+def _surge(read: Sequence[LoggedRequest], usual: float | None, curve: Curve) -> Period | None:
+    """The run of seconds with the most requests beyond twice the usual."""
+    counts: dict[int, float] = defaultdict(float)
+    for each in read:
+        counts[each.second] += each.weight
+    if usual is None or not counts:
+        return None
+    top = max(curve.requests[curve.place(min(counts)) : curve.place(max(counts)) + 1])
+    period, excess = _best_run(counts, max(2 * usual, top / curve.bin_s / 10))
+    return period if excess >= LEAST_SURGE_REQUESTS / 2 else None
+
+
+def _failing(read: Sequence[LoggedRequest], share: float) -> Period | None:
+    """The run of seconds with the most errors beyond that share of the requests."""
+    scores: dict[int, float] = defaultdict(float)
+    for each in read:
+        scores[each.second] += each.weight * (each.failed - share)
+    period, excess = _best_run(scores, 0)
+    return period if excess >= LEAST_ERRORS * (1 - share) else None
+
+
+def _best_run(scores: Mapping[int, float], cost_per_s: float) -> tuple[Period, float]:
+    """Kadane's largest sum, in which every second costs the same whether or not it has a score."""
+    best: tuple[Period, float] = ((0, 0), 0)
+    start = previous = 0
+    running = 0.0
+    for second in sorted(scores):
+        running -= (second - previous - 1) * cost_per_s
+        if running <= 0:
+            start, running = second, 0
+        running, previous = running + scores[second] - cost_per_s, second
+        if running > best[1]:
+            best = ((start, second + 1), running)
+    return best
