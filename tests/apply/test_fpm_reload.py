@@ -13,6 +13,11 @@ from tests.apply.hosts import SITE, etc_state, outcome, pins
 from tests.apply.traffic import load
 
 TUNER = (sys.executable, "-m", "tuner")
+# Root with Docker's default capabilities.
+DOCKER = "chown dac_override fsetid fowner mknod net_raw setgid setuid setfcap setpcap"
+DOCKER += " net_bind_service sys_chroot kill audit_write"
+IN_DOCKER = ("setpriv", "--bounding-set=-all,+" + DOCKER.replace(" ", ",+"))
+REUSE = "<Proxy fcgi://127.0.0.1:9001 enablereuse=on max=1>\nProxySet ttl=99\n</Proxy>\n"
 LOG = "/var/log/php-fpm.log"
 # Each of these waits returns early on a signal.
 WAITING = """<?php
@@ -33,21 +38,21 @@ echo 'done';
 # Holds its worker until the test lets it go.
 HELD = "<?php touch('/run/lock/in'); while (!file_exists('/run/lock/go')) usleep(9000); ?>done"
 POOLS = {
-    "static": ("127.0.0.1:9001", "pm.max_requests = 7"),
+    "static": ("127.0.0.1:9001", ""),
     "ondemand": ("9002", "pm.status_path = /status\npm.status_listen = /run/php/status.sock"),
     "dynamic": ("/run/php/dynamic.sock", "pm.min_spare_servers = 1\npm.max_spare_servers = 1"),
 }
 
 
-def started(sandbox, main_file="", handler=""):
+def started(sandbox, main_file="", handler="", mpm=None, static="pm.max_requests = 7"):
     """With a pool of each kind beside www, whose pages are under /static and so on."""
-    box = sandbox(php="fpm")
+    box = sandbox(mpm, php="fpm")
     home = f"/etc/php/{box.php_version}/fpm"
     box.write(f"{home}/php-fpm.conf", f"[global]\nerror_log = {LOG}\n{main_file}\n", append=True)
     for pm, (listen, more) in POOLS.items():
         user = "user = www-data\nlisten.owner = www-data"
         pool = f"[{pm}]\n{user}\nlisten = {listen}\npm = {pm}\npm.max_children = 3\n{more}\n"
-        box.write(f"{home}/pool.d/{pm}.conf", pool)
+        box.write(f"{home}/pool.d/{pm}.conf", pool + (static if pm == "static" else ""))
         place = f"fcgi://127.0.0.1:{listen[-4:]}"
         place = f"unix:{listen}|fcgi://{pm}" if "/" in listen else place
         route = f'<Location /{pm}/>\nSetHandler "proxy:{place}"\n</Location>\n'
@@ -81,20 +86,35 @@ def reloads(box):
     return box.read(LOG).count("Reloading in progress")
 
 
+def apply_and_roll_back(box, plan, prefix):
+    for command in (("apply", *plan), ("rollback",)):
+        if prefix:
+            box.run(*prefix, *TUNER, *command, "--yes")
+        else:
+            outcome(box, *command)
+    assert reloads(box) == 2
+    assert "on signal 9" not in box.read(LOG)
+
+
 @pytest.mark.parametrize(
-    "main_file", [pytest.param("", marks=pytest.mark.slow), "process_control_timeout = 10s"]
+    ("main_file", "prefix"),
+    [
+        pytest.param("", (), marks=pytest.mark.slow),
+        pytest.param("", IN_DOCKER, marks=pytest.mark.slow),
+        pytest.param("process_control_timeout = 10s", (), marks=pytest.mark.slow),
+        ("process_control_timeout = 10s", IN_DOCKER),
+    ],
 )
-def test_no_waiting_page_is_cut_short_in_pools_that_are_never_idle(sandbox, plan, main_file):
+def test_no_waiting_page_is_cut_short_in_pools_that_are_never_idle(
+    sandbox, plan, main_file, prefix
+):
     box = started(sandbox, main_file)
     waits = ("sleep&s=0.3", "select&s=0.2", "read&s=0.25", "sleep&s=0.1", "select&s=0.15")
 
     with load(box, *(f"/{pm}/wait.php?in={x}" for pm in POOLS for x in waits)) as answers:
-        outcome(box, "apply", *plan)
-        outcome(box, "rollback")
+        apply_and_roll_back(box, plan, prefix)
 
     assert list(answers) == [(200, True)]
-    assert reloads(box) == 2
-    assert "on signal 9" not in box.read(LOG)
 
 
 @pytest.mark.parametrize("blow", [signal.SIGSTOP, signal.SIGKILL])
@@ -132,7 +152,8 @@ def test_workers_go_back_to_work_by_themselves_if_the_drain_itself_hangs(sandbox
     box = started(sandbox)
     drain = (
         "from tuner.apply.services.fpm_drain import *; import sys;"
-        f"drain = Drain({box.fpm_pid}); print(wait_for(drain.all_parked, 30), flush=True);"
+        f"drain = Drain({box.fpm_pid}, pools_of({box.fpm_pid}, ()), 4);"
+        "print(wait_for(drain.all_parked, 30), flush=True);"
         "sys.stdin.read()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -151,36 +172,51 @@ def test_a_request_that_outlasts_the_drain_is_left_to_finish(sandbox, plan):
     with a_request_in_progress(box), load(box, *["/dynamic/wait.php?in=sleep&s=0.1"] * 3) as others:
         failed = outcome(box, "apply", *plan, status=3)
 
-    assert "still had a request or an open connection after 10 s" in failed["error"]
+    assert "an open connection was still there after 30 s" in failed["error"]
     assert list(others) == [(200, True)]
     assert (reloads(box), etc_state(box)) == (0, first)
     assert "on signal 9" not in box.read(LOG)
 
 
 @pytest.mark.slow
-def test_a_kept_connection_is_named_and_never_cut_unasked(sandbox, plan):
-    reuse = "<Proxy fcgi://127.0.0.1:9001 enablereuse=on max=1>\nProxySet ttl=99\n</Proxy>\n"
-    box = started(sandbox, handler=reuse)
-    box.write(
-        f"/etc/php/{box.php_version}/fpm/pool.d/static.conf", "pm.max_requests = 0\n", append=True
-    )
-    box.restart()
-
-    with load(box, "/static/wait.php?in=sleep&s=0.05") as answers:
-        failed = outcome(box, "apply", *plan, status=3)
-
-    assert any("enablereuse=on at /etc/apache2/sites-" in note for note in failed["notes"])
-    assert list(answers) == [(200, True)]
-    assert reloads(box) == 0
-    outcome(box, "apply", "--allow-restart", *plan)
-    assert reloads(box) == 1
-
-
-def test_workers_that_cannot_be_seen_are_not_signalled(sandbox, plan):
+@pytest.mark.parametrize("prefix", [(), IN_DOCKER])
+def test_requests_of_15_seconds_that_always_overlap_all_finish(sandbox, plan, prefix, monkeypatch):
+    monkeypatch.setattr("tests.support.sandbox.WAIT_S", 90)
     box = started(sandbox)
-    as_in_docker = ("setpriv", "--bounding-set=-sys_ptrace", *TUNER)
+    pages = [f"/static/wait.php?in=sleep&s={seconds}" for seconds in (15, 11)]
 
-    done = box.run(*as_in_docker, "apply", "--yes", *plan, check=False)
+    with load(box, *pages, *["/dynamic/wait.php?in=sleep&s=0.1"] * 3) as answers:
+        box.run(*prefix, *TUNER, "apply", "--yes", *plan)
 
-    assert "cannot see its workers' sockets" in " ".join((done.stdout + done.stderr).split())
-    assert (done.returncode, reloads(box)) == (3, 0)
+    assert (list(answers), reloads(box)) == ([(200, True)], 1)
+    assert "on signal 9" not in box.read(LOG)
+
+
+@pytest.mark.parametrize(
+    ("mpm", "prefix"),
+    [
+        ("event", ()),
+        pytest.param("event", IN_DOCKER, marks=pytest.mark.slow),
+        pytest.param("prefork", (), marks=pytest.mark.slow),
+    ],
+)
+def test_connections_that_apache_keeps_open_lose_no_request(sandbox, plan, mpm, prefix):
+    box = started(sandbox, handler=REUSE, mpm=mpm, static="pm.max_children = 16")
+
+    with load(box, *["/static/wait.php?in=sleep&s=0.05"] * 3) as answers:
+        apply_and_roll_back(box, plan, prefix)
+
+    assert list(answers) == [(200, True)]
+
+
+def test_sockets_that_cannot_be_found_refuse_the_apply_before_any_change(sandbox, plan):
+    box = sandbox(php="fpm")
+    box.start()
+    moved = "listen = /run/php/moved.sock\n"
+    box.write(f"/etc/php/{box.php_version}/fpm/pool.d/www.conf", moved, append=True)
+
+    done = box.run(*IN_DOCKER, *TUNER, "apply", "--yes", *plan, check=False)
+
+    assert "cannot see its sockets" in " ".join((done.stdout + done.stderr).split())
+    assert done.returncode == 3
+    assert not box.path("/var/lib/tuner/journal/000001").exists()

@@ -41,6 +41,7 @@ from tuner.apply.services.control import (
     ActivationPlan,
     HostToChange,
     activation_of,
+    refuse_a_reload_that_would_cut,
     refuse_a_stop_without_a_start,
     refuse_what_a_server_would_die_of,
     services_of,
@@ -170,6 +171,8 @@ def _install(
     ):
         raise ApplyError(objection)
     refuse_a_stop_without_a_start(target, steps)
+    if not apply_options.allow_restart:
+        refuse_a_reload_that_would_cut(services, steps)
     order = _tested_order(tests, files, operator)
     refuse_what_a_server_would_die_of(after, steps)
     survey = Survey()

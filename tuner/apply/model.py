@@ -103,6 +103,8 @@ class FpmService:
     start: Command = ()
     cgroups: tuple[str, ...] = ()
     traits: Optional[Traits] = None
+    kept_by_apache: bool = False  # Apache keeps its FastCGI connections open.
+    proxy_timeout_s: Optional[int] = None
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from tuner.apply.services.control import (
     ActivationPlan,
     HostToChange,
     activation_of,
+    refuse_a_reload_that_would_cut,
     refuse_a_stop_without_a_start,
     refuse_what_a_server_would_die_of,
     services_of,
@@ -137,6 +138,8 @@ def restore(
     if target:
         refuse_a_stop_without_a_start(target, steps)
         refuse_what_a_server_would_die_of(target.facts, steps)
+    if not apply_options.allow_restart:
+        refuse_a_reload_that_would_cut(services, steps)
     checks = _checks(target, entry, old, steps, apply_options) if target else Checks()
     for test in () if entry.unfinished or apply_options.force else checks.tests:
         try:

@@ -49,7 +49,7 @@ def _activate_fpm(step: Step, services: Services, may_cut: bool, revive: bool) -
     if revive and fpm.find_master(service) is None:
         fpm.restart(service, service.start)
     elif step.action is Action.RELOAD_FPM:
-        fpm.reload(service, may_cut=may_cut)
+        fpm.reload(service, partial(apache.renew_children, services.apache), may_cut=may_cut)
     else:
         fpm.restart(service, step.commands[0])
 

@@ -67,6 +67,12 @@ def reload(service: ApacheService, command: Command) -> None:
     wait_for(lambda: reloaded() and children(parent.pid) - old, BLIND_RELOAD_S)
 
 
+def renew_children(service: ApacheService | None) -> None:
+    """A graceful reload that begins at once. Only for the files that Apache already runs on."""
+    if service and (parent := find_parent(service)):
+        os.kill(parent.pid, signal.SIGUSR1)
+
+
 def restart(service: ApacheService, commands: tuple[Command, ...]) -> None:
     """`commands` are the service manager's one, or a stop and a start."""
     if len(commands) > 1:

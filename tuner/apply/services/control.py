@@ -9,8 +9,11 @@ from dataclasses import dataclass, replace
 from tuner.apply.checks.preflight import fatal_lines
 from tuner.apply.model import ApacheService, ApplyError, FpmService, Services
 from tuner.apply.services.apache import GRACE_S
+from tuner.apply.services.fpm import refuse_a_blind_reload
+from tuner.apply.services.fpm_proxy import reuse_origin, shortest_timeout_s
 from tuner.apply.services.inheritance import out_of_reach, traits_of
 from tuner.host.base import Host
+from tuner.model.change import Activation
 from tuner.model.control import apache_unit
 from tuner.model.facts import Facts
 from tuner.model.plan import Action, Effect, Step
@@ -23,7 +26,10 @@ from tuner.probe.textfiles import text_of
 from tuner.subsystems.activation import RESTART_CONTAINER, own_steps, steps_for
 
 APACHE_ACTIONS = (Action.RELOAD, Action.RESTART)
-MAX_POOLS = 20
+_KEPT = (
+    "Apache keeps its connections to PHP-FPM open ({}). To close them, tuner reloads Apache"
+    " gracefully once more as it reloads PHP-FPM."
+)
 
 
 @dataclass(frozen=True)
@@ -70,26 +76,26 @@ def activation_of(
         return ActivationPlan((), steps, "With --root, nothing is tested or run.")
     if not activate:
         return ActivationPlan((), steps)
+    reuse = _reuse(target.facts) if any(x.action is Action.RELOAD_FPM for x in steps) else None
+    if reuse:
+        steps = _with_apache_first(effects, target.facts)
     if obstacle := next(_obstacles(target, steps), ""):
         return ActivationPlan((), steps, f"{obstacle}, so tuner only writes the files.")
     note = "Apache is stopped, and stays so."
     if service:
-        note = " ".join((*_kept_connections(target.facts, steps), *_costs(target, steps)))
+        note = " ".join((*([_KEPT.format(reuse)] if reuse else []), *_costs(target, steps)))
     return ActivationPlan(steps, (), note)
 
 
-def _kept_connections(facts: Facts, steps: Sequence[Step]) -> Iterator[str]:
-    """Ending a worker would lose the request that Apache sends it at that moment."""
-    if any(step.action is Action.RELOAD_FPM for step in steps):
-        found = facts.servers.find("Proxy", "ProxySet", "ProxyPass", "ProxyPassMatch")
-        texts = {x.directive.origin: [y.text for y in (*x.sections, x.directive)] for x in found}
-        for origin, words in texts.items():
-            if all(x in " ".join(words).lower() for x in ("fcgi://", "enablereuse=on")):
-                yield (
-                    f"With enablereuse=on at {origin}, Apache keeps connections to PHP-FPM open."
-                    " While it has one, a reload can lose a request, and needs --allow-restart."
-                )
-                return
+def _reuse(facts: Facts) -> str | None:
+    return reuse_origin(facts) if facts.apache.service and facts.apache.trusted else None
+
+
+def _with_apache_first(effects: Sequence[Effect], facts: Facts) -> tuple[Step, ...]:
+    """The reload that closes Apache's connections must find no file that it has yet to load."""
+    reload = replace(effects[0], kind="apache", scope="", activate=Activation.RELOAD)
+    steps = steps_for([*effects, reload], facts)
+    return tuple(sorted(steps, key=lambda x: x.action in (Action.RELOAD_FPM, Action.RESTART_FPM)))
 
 
 def _costs(target: HostToChange, steps: Sequence[Step]) -> Iterator[str]:
@@ -152,6 +158,7 @@ def _apache(target: HostToChange) -> ApacheService | None:
 
 def _fpms(target: HostToChange) -> Iterator[FpmService]:
     processes = {process.pid: process for process in known(target.host.processes()) or ()}
+    proxy = bool(_reuse(target.facts)), shortest_timeout_s(target.facts)
     for fpm in target.facts.fpms:
         service = known(fpm.service)
         if service is None or service.parent.pid not in processes:
@@ -162,10 +169,10 @@ def _fpms(target: HostToChange) -> Iterator[FpmService]:
             start = ("systemctl", "restart", fpm.name)
         elif fpm.binary and master.uid == os.geteuid():
             start = (fpm.binary, "--daemonize", "--fpm-config", fpm.main_file)
-        sockets = (known(pool.setting("listen").effective) for pool in known(fpm.pools) or ())
-        listed = tuple(filter(None, sockets))[:MAX_POOLS]
+        keys, pools = ("listen", "pm.status_listen"), known(fpm.pools) or ()
+        listed = tuple(filter(None, (known(x.setting(y).effective) for y in keys for x in pools)))
         inherited = tuple(_other_cgroups(target.host, master.pid)), traits_of(master.pid)
-        yield FpmService(fpm.name, master.title, master.uid, listed, start, *inherited)
+        yield FpmService(fpm.name, master.title, master.uid, listed, start, *inherited, *proxy)
 
 
 def _other_cgroups(host: Host, pid: int) -> Iterator[str]:
@@ -184,6 +191,13 @@ def refuse_what_a_server_would_die_of(facts: Facts, steps: Sequence[Step]) -> No
             f"{fault}. The server would stop on reading this. Mend it first, or use --no-activate"
             " to write the files only"
         )
+
+
+def refuse_a_reload_that_would_cut(services: Services, steps: Sequence[Step]) -> None:
+    reloaded = {step.subject for step in steps if step.action is Action.RELOAD_FPM}
+    for service in services.fpms:
+        if service.name in reloaded:
+            refuse_a_blind_reload(service)
 
 
 def refuse_a_stop_without_a_start(target: HostToChange, steps: Sequence[Step]) -> None:

@@ -1,35 +1,44 @@
 """Brings all of a PHP-FPM's workers between two requests at once, without a signal.
 
 A reload signals every worker, which kills its request or, with `process_control_timeout`, still
-ends a `sleep` or a wait on a socket early. So tuner first queues one silent connection for each
-worker. A worker that accepts it is parked: it waits for a first byte, and has no request. The
-master counts it as idle, and so forks no other. New requests wait in the listen queue, which stays
-open across the reload. After five silent seconds, the worker hangs up by itself and goes back to
-work (`fcgi_accept_request` in PHP's main/fastcgi.c).
+ends a `sleep` or a wait on a socket early. So tuner first queues silent connections. A worker that
+accepts one is parked: it waits for a first byte, and has no request. The master counts it as idle,
+and so forks no other. A worker has one connection at a time, so all are parked when as many silent
+connections are accepted as there are workers. That shows without CAP_SYS_PTRACE.
+
+New requests wait in the listen queue, which stays open across the reload. After five silent seconds
+a worker hangs up by itself (`fcgi_accept_request` in PHP's main/fastcgi.c). So the workers move on
+to fresh connections in turns, and those of all turns are queued at once, ahead of the new requests.
 """
 
 from __future__ import annotations
 
+import math
 import resource
 import socket
 import time
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.apply.services.addresses import family_of, local_address
 from tuner.apply.services.commands import children, wait_for
-from tuner.apply.services.sockets import Address, Listening, far_end, held_by, listening
+from tuner.apply.services.sockets import Address, Listening, accepted, far_end, held_by, listeners
 
-PHP_HANGS_UP_S = 5.0
-_MARGIN_S = 1.0  # For the master to get the signal and pass it on, on a busy machine.
-_FULL_SHARE = 0.8  # Of a listen queue. Once it overflows, Apache answers 503.
-_HIDDEN_LOOKS = 20
-_REFUSALS = 5  # Beyond one for each worker: listen.allowed_clients turns tuner away.
+_FRESH_S = 4.0  # A second less than PHP waits, for the master to get the signal and pass it on.
+_TURN_S = 3.0
+# The master tells a spare worker to quit, and kills it a second later if it lingers. Where tuner
+# cannot see which worker that is, it lets all of them go sooner than that.
+_QUICK_TURN_S = 0.5
+_LOOKS_PER_TURN = 3  # However slow the machine: it takes two to see that all are parked.
+_SIGNALLED_S = 0.5
+_OWN_SHARE, _FULL_SHARE = 0.5, 0.8  # Of a listen queue. Once it overflows, Apache answers 503.
+_REFUSALS = 20  # listen.allowed_clients turns tuner away.
 
 
-@dataclass
+@dataclass(eq=False)
 class _Silent:
     """A connection on which nothing is ever sent."""
 
@@ -39,51 +48,72 @@ class _Silent:
     inode: int = 0  # Of the worker's end, once it is accepted.
 
 
-class Drain:
-    """Holds the workers until it is closed. Raises OSError where it cannot see their sockets."""
+def pools_of(master: int, listens: Sequence[str]) -> list[Listening]:
+    """By the pools' `listen` where the master's sockets are hidden. Raises OSError."""
+    try:
+        held = held_by(master)
+        pools = [each for each in listeners() if each.inode in held]
+    except PermissionError:
+        pools = [each for each in listeners() if any(_is_at(each.address, x) for x in listens)]
+    if not pools:
+        raise OSError("the kernel does not list them")
+    return pools
 
-    def __init__(self, master: int) -> None:
-        self._master = master
+
+class Drain:
+    """Holds the workers for about `hold_s`, or until it is closed."""
+
+    def __init__(self, master: int, pools: Sequence[Listening], hold_s: float) -> None:
+        self._master, self._hold_s = master, hold_s
+        self._pools = {pool.inode for pool in pools}
         self._silent: list[_Silent] = []
         self._turned_away: Counter[int] = Counter()
-        self._hidden: Counter[int] = Counter()
-        self.workers: set[int] = set()
-        self._pools = {pool.inode for pool in listening(master)}
-        self.busy: set[int] = set()  # The workers that were not parked at the last look.
-        if not self._pools:
-            raise OSError("the kernel does not list them")
+        self._turned_at, self._looks = time.monotonic(), 0
+        self._turn_s = _TURN_S
+        self.workers = children(master)
+        self.busy_count = 0  # The workers that were not parked at the last look.
+        self._quitting()
         _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+        found = accepted(pools)
+        self.in_progress = {inode for inodes in found.values() for inode in inodes}
+        self._sizes = {pool: len(inodes) for pool, inodes in found.items()}  # At least, in workers.
+        self._queue()
 
     def all_parked(self) -> bool:
         """Takes one look, and queues what is missing. If true, the reload must follow at once."""
-        held, before = self._look(), self.workers
-        self.workers = set(held)
-        self._queue(held)
+        # Accepted at the look before: a worker also accepts a connection that it then turns away.
+        taken = [x for x in self._silent if x.inode]
+        before, self.workers = self.workers, children(self._master)
+        quitting = self._quitting()
+        self._look()
+        for each in [x for x in self._silent if x.inode in quitting]:
+            self._drop(each)
         settled = self.workers == before == children(self._master) and _sleeps(self._master)
-        since = time.monotonic() - (PHP_HANGS_UP_S - _MARGIN_S)
-        ends = {x.inode for x in self._silent if x.queued_at > since}
-        self.busy = {pid for pid, inodes in held.items() if not inodes & ends}
+        since, left = time.monotonic() - _FRESH_S, set(self._silent)
+        parked = [x for x in taken if x in left and x.queued_at > since]
+        self.busy_count = max(0, len(self.workers) - sum(bool(x.inode) for x in self._silent))
         # An ondemand pool without an idle worker would fork one for the next request.
-        covered = {x.pool for x in self._silent if x.inode} == self._pools
-        return settled and covered and not self.busy
+        covered = {x.pool for x in parked} == self._pools
+        if settled and covered and len(parked) == len(self.workers):
+            return True
+        self._queue()
+        self._take_turns()
+        return False
 
     def see_out(self) -> None:
-        """After the signal to reload: a worker let go any sooner would take another request."""
-
-        def none_parked() -> bool:
-            self._look()
-            return not any(x.inode for x in self._silent)
-
-        with suppress(OSError):  # A process that is ending may refuse a look.
-            wait_for(none_parked, PHP_HANGS_UP_S)
+        """After the signal to reload: a worker let go before the master has passed it on would
+        take another request."""
+        parked = [x.connection for x in self._silent if x.inode]
+        with suppress(OSError):  # The master may have made way for a new one already.
+            wait_for(lambda: _sleeps(self._master), _FRESH_S)
+        wait_for(lambda: all(map(_is_hung_up, parked)), _SIGNALLED_S)
 
     def close(self) -> None:
-        for each in list(self._silent):
-            self._drop(each)
+        while self._silent:
+            self._silent.pop().connection.close()
 
-    def _look(self) -> dict[int, set[int]]:
-        """The sockets of each worker. Drops the connections that have served their purpose."""
+    def _look(self) -> None:
         for each in list(self._silent):
             now = time.monotonic()
             if _is_hung_up(each.connection):
@@ -93,36 +123,36 @@ class Drain:
                 with suppress(OSError):  # It is still connecting.
                     each.inode = far_end(each.connection)
                 each.queued_at = each.queued_at if each.inode else now
-        held = {pid: self._held_by(pid) for pid in children(self._master)}
-        # A worker that the master has told to quit closes the pool's socket. It must be let go:
-        # the master kills a spare worker that lingers, and forks another.
-        quitting = {x for inodes in held.values() if not inodes & self._pools for x in inodes}
-        for each in [x for x in self._silent if x.inode in quitting]:
-            self._drop(each)
-            held = {pid: inodes - {each.inode} for pid, inodes in held.items()}
-        return held
 
-    def _held_by(self, worker: int) -> set[int]:
-        try:
-            return held_by(worker)
-        except PermissionError:  # Also what a worker that is just ending gives.
-            self._hidden[worker] += 1
-            if self._hidden[worker] > _HIDDEN_LOOKS:
-                raise
-            return set()
+    def _quitting(self) -> set[int]:
+        """The sockets of the workers that were told to quit, and so have closed their pool's."""
+        held = []
+        for worker in self.workers:
+            with suppress(PermissionError):  # Also what a worker that is just ending gives.
+                held.append(held_by(worker))
+        self._turn_s = _TURN_S if held or not self.workers else _QUICK_TURN_S
+        return {inode for inodes in held if not inodes & self._pools for inode in inodes}
 
-    def _queue(self, held: dict[int, set[int]]) -> None:
-        # A worker that was forked a moment ago still has the sockets of all pools.
-        own = (inodes & self._pools for inodes in held.values())
-        workers = Counter(pool for pools in own if len(pools) == 1 for pool in pools)
-        for pool in listening(self._master):
+    def _take_turns(self) -> None:
+        self._looks += 1
+        if self._looks >= _LOOKS_PER_TURN and time.monotonic() > self._turned_at + self._turn_s:
+            self._turned_at, self._looks = time.monotonic(), 0
+            for each in [x for x in self._silent if x.inode]:
+                self._drop(each)
+
+    def _queue(self) -> None:
+        turns = math.ceil(self._hold_s / self._turn_s) + 1
+        for pool in (x for x in listeners() if x.inode in self._pools):
             ours = [x for x in self._silent if x.pool == pool.inode]
-            wanted = max(workers[pool.inode], 1)
+            size = max(self._sizes[pool.inode], sum(bool(x.inode) for x in ours))
+            self._sizes[pool.inode] = size
             if pool.waiting > pool.backlog * _FULL_SHARE:
                 for each in ours:
                     self._drop(each)
-            elif self._turned_away[pool.inode] <= wanted + _REFUSALS:
-                room = int(pool.backlog * _FULL_SHARE) - pool.waiting
+            elif self._turned_away[pool.inode] <= size + _REFUSALS:
+                # One at first: an empty ondemand pool would fork a worker for each.
+                wanted = max(1, size * turns)
+                room = math.ceil(pool.backlog * _OWN_SHARE) - pool.waiting
                 for _ in range(min(wanted - len(ours), room)):
                     self._connect(pool)
 
@@ -138,12 +168,23 @@ class Drain:
         self._silent.remove(each)
 
 
+def _is_at(address: Address, listen: str) -> bool:
+    if isinstance(address, str):
+        return address == listen
+    host, _, port = listen.rpartition(":")
+    return port == str(address[1]) and _local(host.strip("[]")) == _local(address[0])
+
+
+def _local(host: str) -> str | None:
+    """PHP-FPM's [::] takes IPv4 too, and listen.allowed_clients mostly names 127.0.0.1 alone."""
+    return local_address("" if host == "::" else host.removeprefix("::ffff:"))
+
+
 def _way_to(address: Address) -> tuple[socket.AddressFamily, Address]:
     if isinstance(address, str):
         return socket.AF_UNIX, address
     host, port = address
-    # PHP-FPM's [::] takes IPv4 too, and listen.allowed_clients mostly names 127.0.0.1 alone.
-    local = local_address("" if host == "::" else host.removeprefix("::ffff:"))
+    local = _local(host)
     if local is None:
         raise OSError(f"{host} is not an address of this machine")
     return family_of(local), (local, port)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import socket
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Union
 
@@ -13,7 +13,7 @@ Address = Union[str, tuple[str, int]]  # A path, or an IP address and a port.
 
 _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY = 4, 20
 _ONE, _ALL = 0x1, 0x301
-_LISTEN = 10
+_ESTABLISHED, _CLOSE_WAIT, _LISTEN = 1, 8, 10
 _ANY_STATE = 0xFFFFFFFF
 _NO_COOKIE = b"\xff" * 8
 _HEADER = struct.Struct("=IHHII")  # struct nlmsghdr
@@ -47,7 +47,28 @@ def held_by(pid: int) -> set[int]:
 def listening(pid: int) -> list[Listening]:
     """The sockets on which it listens. Raises OSError where the system does not show them."""
     held = held_by(pid)
-    return [each for each in (*_tcp_listeners(), *_unix_listeners()) if each.inode in held]
+    return [each for each in listeners() if each.inode in held]
+
+
+def listeners() -> list[Listening]:
+    """All of them, whoever holds them. Raises OSError where the system does not show them."""
+    return [*_tcp_sockets(1 << _LISTEN), *_unix_sockets(1 << _LISTEN)]
+
+
+def accepted(pools: Sequence[Listening]) -> dict[int, set[int]]:
+    """For each listener's inode, those of the connections that it has accepted and not closed."""
+    by_place: dict[str | int, set[int]] = {_place(pool): set() for pool in pools}
+    states = 1 << _ESTABLISHED | 1 << _CLOSE_WAIT
+    ports = [place for place in by_place if isinstance(place, int)]
+    tcp = (each for port in ports for each in _tcp_sockets(states, port))
+    for each in (*tcp, *_unix_sockets(states)):
+        if each.inode and _place(each) in by_place:
+            by_place[_place(each)].add(each.inode)
+    return {pool.inode: by_place[_place(pool)] for pool in pools}
+
+
+def _place(each: Listening) -> str | int:
+    return each.address if isinstance(each.address, str) else each.address[1]
 
 
 def far_end(connection: socket.socket) -> int:
@@ -65,17 +86,18 @@ def far_end(connection: socket.socket) -> int:
     return next((int(inode) for state, *_, inode in answers if state != _LISTEN), 0)
 
 
-def _tcp_listeners() -> Iterator[Listening]:
+def _tcp_sockets(states: int, own_port: int = 0) -> Iterator[Listening]:
     for family, address_bytes in ((socket.AF_INET, 4), (socket.AF_INET6, 16)):
-        request = _TCP_REQUEST.pack(family, socket.IPPROTO_TCP, 1 << _LISTEN, *[b""] * 5)
+        ends = (own_port.to_bytes(2, "big"), *[b""] * 4)
+        request = _TCP_REQUEST.pack(family, socket.IPPROTO_TCP, states, *ends)
         for answer in _ask(request, _ALL):
             _, port, host, waiting, backlog, inode = _TCP_ANSWER.unpack_from(answer)
             address = socket.inet_ntop(family, host[:address_bytes]), int.from_bytes(port, "big")
             yield Listening(inode, address, waiting, backlog)
 
 
-def _unix_listeners() -> Iterator[Listening]:
-    request = _UNIX_REQUEST.pack(socket.AF_UNIX, 1 << _LISTEN, 0, 1 << _NAME | 1 << _QUEUE, b"")
+def _unix_sockets(states: int) -> Iterator[Listening]:
+    request = _UNIX_REQUEST.pack(socket.AF_UNIX, states, 0, 1 << _NAME | 1 << _QUEUE, b"")
     for answer in _ask(request, _ALL):
         found = _attributes(answer)
         path = os.fsdecode(found.get(_NAME, b"").rstrip(b"\0"))
