@@ -180,8 +180,7 @@ def test_a_request_that_outlasts_the_drain_is_left_to_finish(sandbox, plan):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("prefix", [(), IN_DOCKER])
-def test_requests_of_15_seconds_that_always_overlap_all_finish(sandbox, plan, prefix, monkeypatch):
-    monkeypatch.setattr("tests.support.sandbox.WAIT_S", 90)
+def test_requests_of_15_seconds_that_always_overlap_all_finish(sandbox, plan, prefix):
     box = started(sandbox)
     pages = [f"/static/wait.php?in=sleep&s={seconds}" for seconds in (15, 11)]
 

@@ -24,6 +24,7 @@ MPMS = ("prefork", "worker", "event")
 APACHE_PID_FILE = "/run/apache2/apache2.pid"
 ERROR_LOG = "/var/log/apache2/error.log"
 WAIT_S = 30
+ANSWER_S = 120  # A reload of PHP-FPM can wait longer for a request than WAIT_S.
 POLL_S = 0.01
 
 
@@ -137,7 +138,7 @@ class Sandbox(Namespace):
     def get(self, url_path, headers=None, *, method="GET", port=80):
         connection = http.client.HTTPConnection("localhost", port)
         with self.socket() as connection.sock:
-            connection.sock.settimeout(WAIT_S)
+            connection.sock.settimeout(ANSWER_S)
             connection.sock.connect(("127.0.0.1", port))
             connection.request(method, url_path, headers=headers or {})
             with connection.getresponse() as response:
