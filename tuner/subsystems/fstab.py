@@ -82,9 +82,9 @@ class FstabSubsystem(Subsystem):
         return {x.scope: live for x in effects if (live := _live_atime(x.scope, facts))}
 
     def undo(self, step: Step, applied: Applied, system: RunningSystem) -> Step | None:
-        """A bare remount would keep the present option."""
+        """A bare remount would keep the present option, and only `atime` takes noatime off."""
         atime = applied.before.get(step.subject, "relatime")
-        return replace(step, commands=_remount(step.subject, atime))
+        return replace(step, commands=_remount(step.subject, "atime", atime))
 
     def redo(self, step: Step, applied: Applied) -> Step:
         return replace(step, commands=_remount(step.subject))
