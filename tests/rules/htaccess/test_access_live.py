@@ -201,6 +201,7 @@ def test_a_directory_linked_in_after_the_move_is_searched(box, tree, target):
     box.write("/srv/outside/.htaccess", DENY)
     box.write("/srv/extra/private/.htaccess", DENY)
     move(box)
+    box.run("sed", "-i", "--follow-symlinks", "/# tuner:/d", SITES, DROP_IN)  # The copies tell.
     assert check(box)[0] == 0
 
     box.link(f"{tree}/shared", target)

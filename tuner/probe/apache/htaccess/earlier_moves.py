@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
+from pathlib import PurePosixPath
 
 from tuner.host.base import Host, Stat
 from tuner.httpd.semantics.virtual_hosts import VirtualHosts
@@ -29,7 +30,8 @@ class Moves:
         """Whether tuner turned overrides off for exactly this directory."""
         if directory not in self._switched_off:
             lines = self._off_lines.get(directory, ())
-            self._switched_off[directory] = any(SWITCHED_OFF in self._comment(x) for x in lines)
+            noted = any(SWITCHED_OFF in self._comment(x) for x in lines)
+            self._switched_off[directory] = noted or directory in self._with_copies
         return self._switched_off[directory]
 
     def covers(self, directory: str) -> bool:
@@ -71,6 +73,12 @@ class Moves:
         if path not in self._lines:
             self._lines[path] = (known(self._host.read_text(path)) or "").split("\n")
         return self._lines[path]
+
+    @cached_property
+    def _with_copies(self) -> set[str]:
+        """Where overrides are off just above a copy, in case the comment there was removed."""
+        above = (map(str, PurePosixPath(path).parents) for path, _ in self.copied_files())
+        return {next(filter(self._off_lines.__contains__, each), "/") for each in above} - {"/"}
 
     @cached_property
     def _off_lines(self) -> dict[str, list[Directive]]:
