@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from enum import IntEnum
 
 from tuner.model.advice import Advice
@@ -61,10 +61,9 @@ def nagios_report(advice: Advice) -> str:
     return "\n".join([f"{nagios_line(status(advice), headline)} | {data}", *details]) + "\n"
 
 
-def prometheus_metrics(advice: Advice, aliases: Mapping[str, str] | None = None) -> str:
-    """`aliases` stand in for the keys of pools whose names must not be shown."""
+def prometheus_metrics(advice: Advice) -> str:
     lines = []
-    for name, meaning, samples in _metrics(advice, aliases or {}):
+    for name, meaning, samples in _metrics(advice):
         if samples:
             lines += [f"# HELP tuner_{name} {meaning}", f"# TYPE tuner_{name} gauge"]
             lines += [f"tuner_{name}{_labels(labels)} {value}" for labels, value in samples]
@@ -80,7 +79,7 @@ def prometheus_failure() -> str:
 _STATUS_HELP = "0 OK, 1 warning, 2 critical, 3 unknown."
 
 
-def _metrics(advice: Advice, aliases: Mapping[str, str]) -> Iterator[_Metric]:
+def _metrics(advice: Advice) -> Iterator[_Metric]:
     plan, counts = advice.plan, _counts(advice)
     yield "status", _STATUS_HELP, [({}, status(advice).value)]
     yield "findings", "Findings.", [({"severity": x.value}, counts[x]) for x in Severity]
@@ -98,7 +97,7 @@ def _metrics(advice: Advice, aliases: Mapping[str, str]) -> Iterator[_Metric]:
     memory, budget = known(advice.capacity.memory_bytes), known(advice.budget)
     yield "memory_limit_bytes", "What Apache may use.", [({}, memory.value)] if memory else []
     allocations = budget.allocations if budget else ()
-    pools = [({"pool": aliases.get(x.consumer.key, x.consumer.key)}, x) for x in allocations]
+    pools = [({"pool": x.consumer.key}, x) for x in allocations]
     yield "workers_limit", "The limit in effect.", [(k, x.consumer.current) for k, x in pools]
     yield "workers_recommended", "The advised limit.", [(k, x.workers) for k, x in pools]
     yield "workers_ceiling", "The most that memory holds.", [(k, x.ceiling) for k, x in pools]

@@ -56,12 +56,12 @@ def command(
       sudo tuner check --prometheus /var/lib/prometheus/node-exporter/tuner.prom
     """
     from tuner.advice.pipeline import probe_and_advise
-    from tuner.cli.output_files import private_pools, write_metrics
+    from tuner.cli.output_files import write_metrics
 
     metrics = monitoring.prometheus_failure()
     try:
-        subject, advice = probe_and_advise(selection, options)
-        metrics = monitoring.prometheus_metrics(advice, private_pools(subject))
+        _, advice = probe_and_advise(selection, options)
+        metrics = monitoring.prometheus_metrics(advice)
     finally:
         if textfile:
             write_metrics(textfile, metrics)
