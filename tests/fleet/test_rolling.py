@@ -118,6 +118,21 @@ def test_rollback_changes_nothing_if_a_dry_run_fails(hosts):
     assert hosts.rollback(yes=True).turns == ()
 
 
+def test_a_rollback_that_could_expose_a_file_needs_its_option(hosts):
+    section = "<Directory /var/www/html>\nAllowOverride All\n</Directory>\n"
+    guards = [root / "var/www/html/.htaccess" for root in hosts.roots.values()]
+    for name, guard in zip(hosts.roots, guards):
+        hosts.site(name).write_text(f"DocumentRoot /var/www/html\n{section}")
+        guard.parent.mkdir(parents=True, exist_ok=True)
+        guard.write_text("Require all denied\n")
+    move = Options(only=("allow-override",), risky=True, htaccess_dirs=("/var/www",))
+    assert results(hosts.apply(move, yes=True)) == ["applied"] * 3
+    guards[2].unlink()
+
+    assert results(hosts.rollback(yes=True)) == ["not-started", "not-started", "refused"]
+    assert results(hosts.rollback(yes=True, allow_exposure=True)) == ["rolled-back"] * 3
+
+
 def test_a_later_apply_by_hand_is_undone_only_by_name(hosts, tmp_path):
     hosts.apply(yes=True)
     (tmp_path / "mine.yaml").write_text("pin: {apache: {Timeout: 7}}\n")

@@ -118,7 +118,13 @@ def _rollback(job: Json, selection: Selection, apply_options: ApplyOptions) -> J
 
     journal = open_journal(changeable_host(selection), apply_options.state_dir)
     # Forced, so that it names the entry even where the rollback itself will be refused.
-    look = ApplyOptions(dry_run=True, force=True, activate=False, state_dir=apply_options.state_dir)
+    look = ApplyOptions(
+        dry_run=True,
+        force=True,
+        allow_exposure=True,
+        activate=False,
+        state_dir=apply_options.state_dir,
+    )
     next_up = rollback(selection, look, _Unattended())
     if next_up.number is None:
         return outcome_data(next_up, Preview((), ()))

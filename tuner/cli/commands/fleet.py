@@ -131,6 +131,11 @@ def apply(batch: int, options: Options, **values: Any) -> Exit:
 @command.command()
 @click.argument("hosts", nargs=-1)
 @click.option("--force", is_flag=True, help="Restore edited files too, keeping a copy of each.")
+@click.option(
+    "--allow-exposure",
+    is_flag=True,
+    help="Undo an .htaccess move though the files have changed since, and may deny less.",
+)
 @_with(*_HOSTS, _BATCH, changing_options)
 def rollback(hosts: tuple[str, ...], batch: int, **values: Any) -> Exit:
     """Undo the last fleet apply, on the hosts that it changed.
