@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from tuner.apply.model import Services
 from tuner.apply.services.activation import perform
 from tuner.model.plan import Action, Step
-from tuner.subsystems.registry import owner_of
+from tuner.subsystems.activation import owner_of
 step = Step("Remount", (), Action.REMOUNT, "/srv")
 back = owner_of(step).undo(step, SimpleNamespace(before={"/srv": sys.argv[1]}), None)
 perform(back, Services(), may_cut=False)
