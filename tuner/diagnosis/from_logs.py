@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tuner.diagnosis import from_sysstat
-from tuner.diagnosis.hits import CLOCK_SLACK_S, full_hit, recent_hits
+from tuner.diagnosis.hits import CLOCK_SLACK_S, backend_errors, full_hit, recent_hits
 from tuner.diagnosis.peak import (
     DATABASE,
     DESCRIPTORS,
@@ -285,6 +285,10 @@ class _Logged:
                 hits = [hit for hit in hits if (hit.last_at or since) >= since]
                 if (count := sum(hit.count_since_change for hit in hits)) >= ENOUGH_FAILURES:
                     yield pool.key, f"the log has {count} failures of a backend ({hits[0].code})"
+                elif pool is self.front and (errors := backend_errors(self.facts)):
+                    count, code = errors[0].count_near_peak, errors[0].code or errors[0].module
+                    if count >= ENOUGH_FAILURES:
+                        yield pool.key, f"the log has {count} errors about a backend ({code})"
         if reason := self._site_failure():
             pools = (self.front, *self.behind)
             yield from ((pool.key, reason) for pool in pools if pool.runs_code)

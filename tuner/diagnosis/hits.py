@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from tuner.model.facts import Facts
 from tuner.model.pool import WorkerPool
-from tuner.model.traffic import LimitHit
+from tuner.model.traffic import ErrorGroup, LimitHit
 
 CLOCK_SLACK_S = 1  # A start time rests on the boot time, which is kept in whole seconds.
 
@@ -14,6 +14,13 @@ CLOCK_SLACK_S = 1  # A start time rests on the boot time, which is kept in whole
 def recent_hits(facts: Facts, *kinds: str) -> list[LimitHit]:
     logs = facts.evidence.logs
     return [x for x in (logs.hits if logs else ()) if x.kind in kinds and x.count_since_change]
+
+
+def backend_errors(facts: Facts) -> list[ErrorGroup]:
+    """What else the modules that call a backend have logged, the most at the peak first."""
+    logs = facts.evidence.logs
+    groups = (x for x in (logs.errors if logs else ()) if x.is_of_a_backend)
+    return sorted(groups, key=lambda group: -group.count_near_peak)
 
 
 def full_hit(facts: Facts, pool: WorkerPool) -> LimitHit | None:

@@ -1,4 +1,4 @@
-"""What the logs say, as aggregates: no line or query value, and addresses only in incidents."""
+"""What the logs say, as aggregates: no login or query value, and addresses only in incidents."""
 
 from __future__ import annotations
 
@@ -10,6 +10,12 @@ from tuner.model.unknown import Unknown
 
 FULL_KINDS = ("workers", "fpm-children")  # Of `LimitHit`: a pool had no worker to spare.
 NEAR_S = 900  # A message and a peak that are this close belong together.
+
+_REPEATED = {"crit": 1, "error": 10, "warn": 100}  # Lines of each level that are worth a report.
+_BACKEND_MODULES = ("proxy", "lbmethod", "fcgid", "fastcgi", "cgi", "wsgi", "jk", "passenger")
+_MANY_500S = 20
+_MANY_500S_SHARE = 0.01
+_BURST_OF_500S_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,16 @@ class Traffic:
     whole_second_durations: bool = False  # %T: a request shorter than a second counts as 0.
     formats: tuple[str, ...] = ()  # The LogFormat strings that lines were read with.
     health_checks: dict[str, int] = field(default_factory=dict)  # By the balancer's name.
+    own_requests: int = 0  # Apache's `OPTIONS *` to wake a child. No other figure has them.
+
+    @property
+    def has_many_500s(self) -> bool:
+        failed = self.statuses.get("500", 0)
+        bursts = (
+            min(failed, x.server_errors) >= max(_MANY_500S, x.requests * _BURST_OF_500S_SHARE)
+            for x in self.timeline
+        )
+        return failed >= max(_MANY_500S, self.requests * _MANY_500S_SHARE) or any(bursts)
 
 
 @dataclass(frozen=True)
@@ -88,6 +104,33 @@ class LimitHit:
     pool: Optional[str] = None  # The pool's key, or its name where the master is not known.
     limit: Optional[int] = None  # The limit that the message names.
     count_since_change: int = 0  # The rest is history: see `Logs.changed_at`.
+
+
+@dataclass(frozen=True)
+class ErrorGroup:
+    """The error lines with one code or shape, where they tell of no limit."""
+
+    module: str  # httpd's name for it, "php", "php-fpm", "script", or nothing.
+    level: str  # "crit" (or worse), "error" or "warn".
+    code: str  # "AH00125", or nothing.
+    text: str  # The first line's message, with `*` for addresses, logins, values and tokens.
+    count: int
+    file: str
+    first_at: Optional[float] = None
+    last_at: Optional[float] = None
+    count_near_peak: int = 0
+
+    @property
+    def message(self) -> str:
+        return f"{self.code}: {self.text}" if self.code else self.text
+
+    @property
+    def is_notable(self) -> bool:
+        return self.count >= _REPEATED.get(self.level, 1)
+
+    @property
+    def is_of_a_backend(self) -> bool:
+        return self.level != "warn" and self.module.startswith(_BACKEND_MODULES)
 
 
 @dataclass(frozen=True)
@@ -113,3 +156,6 @@ class Logs:
     peak_is_flood: bool = False  # Nothing but bots has filled a pool since the last change.
     week: Optional[Week] = None
     incidents: tuple[Incident, ...] = ()  # One that is going on first, and then the worst.
+    errors: tuple[ErrorGroup, ...] = ()  # The notable ones first; at most 50.
+    error_lines: int = 0  # Of all groups, with those that are not listed.
+    everyday_lines: dict[str, int] = field(default_factory=dict)  # By code, or a word for the kind.

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from datetime import datetime, tzinfo
 
+from tuner.model.error_codes import EXPLANATIONS
 from tuner.model.text import wrap
-from tuner.model.traffic import LimitHit, Logs, PathStat, Percentiles, Traffic
+from tuner.model.traffic import ErrorGroup, LimitHit, Logs, PathStat, Percentiles, Traffic
 from tuner.model.units import counted, format_size
 from tuner.report.colour import BOLD, paint
 from tuner.report.incidents import left_out, stories
@@ -71,8 +72,7 @@ def logs_text(logs: Logs, zone: tzinfo) -> str:
             _paths("Busiest paths", traffic.busiest),
             _paths("Slowest paths", traffic.slowest),
         ]
-    if logs.error_files:
-        blocks.append(_list("Limits and failures", _hits(logs, when)))
+    blocks.append(_list("Limits and failures", _failures(logs, when)))
     blocks.append(_list("Not searched for incidents", left_out(logs)))
     blocks.append(_list("Not read", map(str, logs.unread)))
     text = "\n\n".join("\n".join(lines) for lines in blocks if lines)
@@ -96,6 +96,8 @@ def _traffic(traffic: Traffic, when: Callable[[float], str], zone: tzinfo) -> Ro
     share = f", {traffic.dynamic_requests / max(1, traffic.requests):.0%} dynamic"
     requests = f"{traffic.requests:,}{share * bool(traffic.busiest)}"
     yield "Requests", requests + skipped * bool(traffic.unparsed_lines)
+    if traffic.own_requests:
+        yield "Left out", f"{traffic.own_requests:,} of Apache's own `OPTIONS *`"
     if traffic.first_at is None or traffic.last_at is None:
         return
     period = f"{when(traffic.first_at)} to {when(traffic.last_at)}"
@@ -159,9 +161,30 @@ def _paths(title: str, stats: Sequence[PathStat]) -> list[str]:
     return [paint(header, BOLD), *lines]
 
 
-def _hits(logs: Logs, when: Callable[[float], str]) -> Iterator[str]:
-    if not logs.hits:
+def _failures(logs: Logs, when: Callable[[float], str]) -> Iterator[str]:
+    shown = [x for x in logs.errors if x.is_notable][:_MOST_HITS]
+    many_500s = logs.traffic is not None and logs.traffic.has_many_500s
+    if logs.traffic and many_500s:
+        yield f"{logs.traffic.statuses['500']:,} requests ended in status 500."
+    yield from _hits(logs, when)
+    yield from (_error(group, when) for group in shown)
+    if count := logs.error_lines - sum(group.count for group in shown):
+        yield f"Other errors and warnings: {_many(count, 'line')}; --format json has the commonest."
+    if logs.error_files and not (logs.hits or logs.errors or many_500s):
         yield f"None in {_names(logs.error_files)}."
+    if count := sum(logs.everyday_lines.values()):
+        yield f"Left out: {_many(count, 'everyday line')}, such as notices and denied requests."
+
+
+def _error(group: ErrorGroup, when: Callable[[float], str]) -> str:
+    last = f", last at {when(group.last_at)}" if group.last_at else ""
+    seen = f"{_many(group.count, 'time')}{last}"
+    if known := EXPLANATIONS.get(group.code):
+        return f"{known.title} ({group.code}): {seen}. {known.step}"
+    return f'"{group.message}": {seen}, in {group.file}.'
+
+
+def _hits(logs: Logs, when: Callable[[float], str]) -> Iterator[str]:
     for hit in logs.hits[:_MOST_HITS]:
         yield "".join(_hit(hit, when))
     if len(logs.hits) > _MOST_HITS:

@@ -10,6 +10,7 @@ from tuner.formats.documents import Format, plain, replace_file
 from tuner.formats.snapshot.redact import Redactor
 from tuner.model.config import Gap, Problem
 from tuner.model.facts import Facts
+from tuner.model.traffic import ErrorGroup
 from tuner.model.units import MIB
 from tuner.model.unknown import Unknown
 
@@ -19,7 +20,12 @@ SNAPSHOT = Format(
     "snapshot", "facts", Facts, FORMAT, MAX_SNAPSHOT_BYTES, "tuner probe --output FILE"
 )
 
-_MESSAGE_FIELDS: dict[type, str] = {Problem: "cause", Gap: "reason", Unknown: "reason"}
+_MESSAGE_FIELDS: dict[type, str] = {
+    Problem: "cause",
+    Gap: "reason",
+    Unknown: "reason",
+    ErrorGroup: "text",
+}
 
 PathName = Union[str, "os.PathLike[str]"]
 

@@ -7,7 +7,9 @@ from typing import NamedTuple, Optional
 
 from tuner.httpd.semantics.log_format import COMMON
 from tuner.httpd.semantics.virtual_hosts import VirtualHost, VirtualHosts
-from tuner.model.config import Directive
+from tuner.model.config import Directive, at_least
+
+_OWN_NICKNAME_WINS_SINCE = (2, 4, 63)  # Before it, the main server's hid a virtual host's.
 
 
 class AccessLog(NamedTuple):
@@ -57,7 +59,8 @@ def _format(
             return COMMON, None, server
         line = formats[holder, ""]
         text = line.args[0]
-    for owner in (server, main):
+    own_first = at_least(server.servers.config.version, _OWN_NICKNAME_WINS_SINCE)
+    for owner in (server, main) if own_first else (main, server):
         if named := formats.get((owner, text.lower())):
             return named.args[0], named, owner
     return text, line, holder

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import heapq
+import re
 from collections.abc import Callable, Generator, Iterator, Sequence
 from datetime import tzinfo
-from itertools import chain, filterfalse
+from itertools import chain
 from typing import NamedTuple
 
 from tuner.httpd.semantics.log_format import has_duration
@@ -13,8 +14,9 @@ from tuner.model.traffic import Traffic
 from tuner.model.units import KIB, MIB
 from tuner.model.unknown import Unknown
 from tuner.probe.logs.clock import Memo
+from tuner.probe.logs.containers import unwrapped
 from tuner.probe.logs.health_checks import count_health_checks
-from tuner.probe.logs.messages import is_error_line
+from tuner.probe.logs.messages import is_continuation, is_error_line, is_request_line
 from tuner.probe.logs.parser import AccessLogParser, Batch
 from tuner.probe.logs.recognise import recognise
 from tuner.probe.logs.stream import CHUNK_BYTES, LogPart, LogReading
@@ -22,8 +24,9 @@ from tuner.probe.logs.tally import Tally
 
 _ALL_CHUNKS_BYTES = 8 * MIB
 _LEAST_CHUNK_BYTES = 2 * KIB
-_MAX_FORMATS = 6  # In one log. Each is tried on every line that the others leave.
+_MAX_FORMATS = 8  # In one log. Each is tried on every line that the others leave.
 _DURATION = " %D"
+_OWN_REQUEST = re.compile(rb"OPTIONS \* HTTP/1\.0|\(internal dummy connection\)")
 
 
 class AccessSource(NamedTuple):
@@ -88,22 +91,46 @@ class AccessReader:
             sample: Sequence[bytes] = ()
             chunks = self._reading.lines(part, chunk_bytes)
             # A window is small, and reading it at once keeps few files open.
-            for lines in chunks if whole else list(chunks):
-                self._tally.health_checks += count_health_checks(lines)
+            for chunk in chunks if whole else list(chunks):
+                lines = self._of_visitors(
+                    unwrapped(chunk, source.formats) if source.mixed else chunk
+                )
                 left = yield from self._parse(lines, formats)
-                if len(left) > len(lines) / 2 and not source.strict:
-                    left = yield from self._parse(left, _learn(left, formats))
+                if not source.strict:
+                    left = yield from self._parse_learning(left, formats, len(lines), source.mixed)
                 fit += len(lines) - len(left)
-                if source.mixed and (found := list(filter(is_error_line, left))):
-                    self._on_errors(part.name, found)
-                    left, errors = list(filterfalse(set(found).__contains__, left)), errors + 1
+                if source.mixed and left:
+                    found, left = _split_errors(left, is_error_log=not fit, seen=errors)
+                    if found:
+                        self._on_errors(part.name, found)
+                    errors += len(found)
                 unfit, sample = unfit + len(left), left or sample
-            if errors and not fit:  # Its other lines are stack traces and the like.
+            if errors and not (fit or unfit):
                 self._error_logs.add(part.name)
                 continue
             self._tally.unparsed_lines += unfit
             if unfit > fit:
                 self._wrong_format(part.name, source, unfit, fit + unfit, sample)
+
+    def _of_visitors(self, lines: Sequence[bytes]) -> Sequence[bytes]:
+        """Without the requests that Apache sends itself to wake a child."""
+        text = b"\n".join(lines)
+        self._tally.health_checks += count_health_checks(text)
+        if b"*" not in text:  # By far the quickest search.
+            return lines
+        kept = [x for x in lines if b"*" not in x or not _OWN_REQUEST.search(x)]
+        self._tally.own_requests += len(lines) - len(kept)
+        return kept
+
+    def _parse_learning(
+        self, left: Sequence[bytes], formats: list[str], total: int, mixed: bool
+    ) -> Generator[Batch, None, Sequence[bytes]]:
+        """A few odd lines are broken ones, and no format is made of them."""
+        # Error lines may be most of a container's output.
+        odd = [x for x in left if not (mixed and (is_error_line(x) or is_continuation(x)))]
+        if len(odd) > total - len(left):
+            left = yield from self._parse(left, _learn(odd, formats))
+        return left
 
     def _parse(
         self, lines: Sequence[bytes], formats: Sequence[str]
@@ -124,6 +151,22 @@ class AccessReader:
         remedy = f"they look like '{likely}'" if likely else "give its LogFormat with --log-format"
         reason = f"{unfit:,} of {total:,} lines in {name} do not fit {wanted}"
         self._reading.unread.append(Unknown(reason, remedy))
+
+
+def _split_errors(
+    lines: Sequence[bytes], *, is_error_log: bool, seen: int
+) -> tuple[list[bytes], list[bytes]]:
+    """The lines of an error log, and the rest. `seen` is how many the file has had before."""
+    marked = list(map(is_error_line, lines))
+    if not (seen or any(marked)):
+        return [], list(lines)
+    found: list[bytes] = []
+    rest: list[bytes] = []
+    for line, is_error in zip(lines, marked):
+        # An error log also has whatever scripts print.
+        printed = not is_error and (is_error_log or is_continuation(line))
+        (found if is_error or (printed and not is_request_line(line)) else rest).append(line)
+    return found, rest
 
 
 def _compiled(text: str, zone: tzinfo) -> AccessLogParser | None:

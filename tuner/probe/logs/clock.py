@@ -45,7 +45,8 @@ _CONVERSIONS = {
     "Y": r"\d{4}",
     "b": r"[A-Za-z]{3,9}",
     "p": r"[AaPp][Mm]",
-    "z": r"[-+]\d\d:?\d\d",
+    "z": r"(?:[-+]\d\d:?\d\d|Z)",
+    "N": r"\d{1,9}",
     "s": r"\d{1,10}",
     "t": r"\t",
     "%": "%",
@@ -57,12 +58,13 @@ _CONVERSION = re.compile(r"%[-_0^#EO]?(.)|([^%]+|%)", re.S)
 class Memo(dict[K, V]):
     """Remembers a function's recent results. A look-up costs far less than a call."""
 
-    def __init__(self, compute: Callable[[K], V]) -> None:
+    def __init__(self, compute: Callable[[K], V], entries: int = _MEMO_ENTRIES) -> None:
         super().__init__()
         self._compute = compute
+        self._entries = entries
 
     def __missing__(self, key: K) -> V:
-        if len(self) >= _MEMO_ENTRIES:
+        if len(self) >= self._entries:
             self.clear()
         value = self[key] = self._compute(key)
         return value

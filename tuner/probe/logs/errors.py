@@ -1,9 +1,11 @@
-"""Counts the limits that error logs tell of, and separates the current ones from history."""
+"""Counts every line of the error logs: limits, now and in the past, and all other errors."""
 
 from __future__ import annotations
 
+import math
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Optional
@@ -11,13 +13,28 @@ from typing import Optional
 from tuner.model.facts import Facts
 from tuner.model.incidents import LoggedEvent
 from tuner.model.php import Fpm
-from tuner.model.traffic import LimitHit
+from tuner.model.traffic import NEAR_S, BusyMinute, ErrorGroup, LimitHit
 from tuner.model.unknown import known
 from tuner.probe.logs.changes import ChangeTimes, ConfigLoads
-from tuner.probe.logs.messages import FPM_STARTED, STARTED, WORDS, Message, message_of, time_of
+from tuner.probe.logs.clock import Memo
+from tuner.probe.logs.error_groups import ErrorTally
+from tuner.probe.logs.messages import (
+    FPM_STARTED,
+    FROM_PHP_ITSELF,
+    STARTED,
+    WORDS,
+    Message,
+    message_of,
+    time_of,
+)
+from tuner.probe.logs.shapes import kind_of
 
 _MAX_KINDS = 2_000  # Of messages, counting each pool and errno apart.
 _MAX_TIMES = 2_000  # For each; beyond that, older times are merged in pairs.
+_MAX_GROUPS = 50  # In the result.
+_STAMP = re.compile(rb"(\[[^\].]{19,60})(?:\.\d+)?([^\]]{0,12}\] )")
+# httpd adds these to the line that says why a backend failed.
+_ECHOES = ("AH00898", "AH00940", "AH00959", "AH01067", "AH01079", "AH01114")
 
 
 @dataclass
@@ -39,9 +56,19 @@ class _Seen:
 
 class ErrorReader:
     def __init__(
-        self, facts: Facts | None, writers: Mapping[str, Fpm], zone: tzinfo, since: float
+        self,
+        facts: Facts | None,
+        writers: Mapping[str, Fpm],
+        zone: tzinfo,
+        since: float,
+        php_logs: Collection[str] = (),
     ) -> None:
         self.files: dict[str, None] = {}
+        self.everyday: Counter[str] = Counter()
+        self.others = ErrorTally()  # The lines that are neither a limit nor everyday.
+        self._php_logs = php_logs
+        self._stamps: Memo[bytes, float | None] = Memo(lambda stamp: time_of(stamp, zone))
+        self._last_at: dict[str, float] = {}  # By file.
         self._writers = writers
         self._zone = zone
         self._since = since
@@ -54,16 +81,36 @@ class ErrorReader:
 
     def read(self, name: str, lines: Sequence[bytes]) -> None:
         self.files[name] = None
-        if not lines:
-            return
         fpm = self._writers.get(name)
-        if first_at := time_of(lines[0], self._zone) or time_of(lines[-1], self._zone):
+        if name in self._php_logs:
+            # A tenant may choose this file. Nothing else in it is shown, or taken for httpd's word.
+            lines = list(filter(FROM_PHP_ITSELF.match, lines))
+        elif lines and (first_at := self._time_of(lines[0]) or self._time_of(lines[-1])):
             self.loads.setdefault(fpm.name if fpm else None, ConfigLoads()).covers(first_at)
         text = b"\n".join(lines)
         present = [words for words in WORDS if words in text]
-        for number in sorted({n for x in present for n, line in enumerate(lines) if x in line}):
-            if message := message_of(lines[number]):
-                self._add(message, time_of(lines[number], self._zone) or 0.0, name, fpm)
+        of_limits = {n for x in present for n, line in enumerate(lines) if x in line}
+        at = self._last_at.get(name, 0.0)
+        for number, line in enumerate(lines):
+            if number in of_limits and (message := message_of(line)):
+                own_at = time_of(line, self._zone)
+                at = own_at or at
+                self._add(message, own_at or 0.0, name, fpm)
+                continue
+            at = self._time_of(line) or at  # What a program prints has no time of its own.
+            if 0 < at < self._since:
+                continue
+            kind = kind_of(line)
+            if isinstance(kind, str):
+                self.everyday[kind] += 1
+            else:
+                self.others.add(kind, at, name)
+        self._last_at[name] = at
+
+    def _time_of(self, line: bytes) -> float | None:
+        """To the second, which many lines share."""
+        stamp = _STAMP.match(line)
+        return (self._stamps[stamp[1] + stamp[2]] if stamp else None) or time_of(line, self._zone)
 
     def _add(self, message: Message, at: float, name: str, fpm: Fpm | None) -> None:
         if message.kind in (STARTED, FPM_STARTED):
@@ -89,6 +136,15 @@ class ErrorReader:
             yield from (LoggedEvent(message.kind, at, n, subject) for at, n in seen.times.items())
         for name, loads in self.loads.items():
             yield from (LoggedEvent(FPM_STARTED if name else STARTED, at) for at in loads.times)
+
+    def groups(self, peak: BusyMinute | None, changed_at: float | None) -> tuple[ErrorGroup, ...]:
+        """The notable ones first. With no peak, any time since the change may have had it."""
+        start_at = max(changed_at or 0, peak.at - NEAR_S if peak else 0)
+        end_at = peak.at + len(peak.requests) + NEAR_S if peak else math.inf
+        told = any(message.kind.startswith("backend") for message in self._seen)
+        groups = self.others.groups(start_at, end_at)
+        news = (x for x in groups if x.code not in _ECHOES or not told)
+        return tuple(sorted(news, key=lambda group: not group.is_notable)[:_MAX_GROUPS])
 
     def hits(self, changes: ChangeTimes) -> Iterator[LimitHit]:
         """The most recent first."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 
 # The start of each one's User-Agent. HAProxy sends none, so its default request stands for it.
 _MARKS = {
@@ -19,7 +18,6 @@ _MARKS = {
 }
 
 
-def count_health_checks(lines: Sequence[bytes]) -> Counter[str]:
+def count_health_checks(text: bytes) -> Counter[str]:
     """By the balancer's name. One search of all the lines costs far less than parsing an agent."""
-    text = b"\n".join(lines)
     return +Counter({name: text.count(mark) for mark, name in _MARKS.items()})

@@ -10,10 +10,9 @@ from tuner.model.facts import Facts
 from tuner.model.php import Fpm
 from tuner.model.unknown import Unknown
 from tuner.probe.logs.rotation import written_path
-from tuner.probe.logs.sources import fpm_log, main_error_log
+from tuner.probe.logs.sources import STREAMS, fpm_log, main_error_log
 
 _LINES = 5_000
-_STREAMS = ("/dev/stderr", "/dev/stdout", "/proc/self/fd/")
 
 
 class SystemdJournal(NamedTuple):
@@ -32,7 +31,7 @@ def read_journals(
     masters = [(fpm.name, fpm_log(fpm), fpm.unit, fpm) for fpm in facts.fpms]
     for name, target, unit, fpm in (*services, *masters):
         path = written_path(facts.servers, target)
-        if not target or (path and not path.startswith(_STREAMS)):
+        if not target or (path and not path.startswith(STREAMS)):
             continue
         if running and unit:
             wanted.append((f"the journal of {unit.name}", [f"--unit={unit.name}"], fpm))

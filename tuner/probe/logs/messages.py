@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from datetime import tzinfo
+from datetime import timezone, tzinfo
+from functools import lru_cache
 from typing import NamedTuple, Optional
 
 from tuner.httpd.semantics.log_format import CLIENT_MARK
@@ -73,13 +74,16 @@ _OF_A_REQUEST = (
     _Known("fork", b"couldn't create child process"),
     _Known("fcgid-processes", b"can't apply process slot"),
 )
-_OF_THE_KERNEL = _Known("oom", b"Killed process", rb" \d+[^(]{0,20}\(([\w.+-]{1,16})\)")
+_OF_THE_KERNEL = _Known("oom", b"Killed process", rb" \d+[^(]{0,20}\(([\w./+-]{1,16})\)")
 
 WORDS = tuple(
     {x.words: None for x in (*_OF_THE_SERVER, *_OF_FPM, *_OF_PHP, *_OF_A_REQUEST, _OF_THE_KERNEL)}
 )
 
-_SERVICES = re.compile(rb"apache2|httpd|php|/usr/sbin/|mysqld|mariadbd|postgres")
+# The kernel keeps 15 characters of a name, and mod_perl makes Apache's name its whole path.
+_SERVICES = re.compile(
+    rb"(?:.*/)?(?:apache2|httpd|php|mysqld|mariadbd|postgres)|/usr/sbin/apach|/usr/local/apac"
+)
 _TIMED_OUT = (70007, 110, 60)  # APR's own number, Linux's and BSD's.
 _OUT_OF_FILES = (23, 24)
 _NO_RESOURCES = (11, 12)
@@ -108,6 +112,14 @@ _TIMES = tuple(
     )
 )
 _TIME_WITHIN_BYTES = 160
+# How a line of PHP's own error log begins. PHP-FPM's has no zone.
+FROM_PHP_ITSELF = re.compile(
+    rb"\[\d\d-[A-Z][a-z]{2}-\d{4} [\d:]{8} ([A-Z][\w/+-]{1,40}|[-+]\d\d:\d\d)\] "
+)
+_CONTINUATION = re.compile(
+    rb"\s|#\d+ |(?:PHP )?Stack trace:|PHP +\d+\. |Traceback \(|Next [\w\\]+: |[)}]$"
+)
+_REQUEST = re.compile(rb"\b(?:GET|POST|HEAD|PUT|DELETE|OPTIONS)\b| HTTP/\d|\bstatus\W{1,4}\d{3}\b")
 _LEVEL = re.compile(
     rb"[\[:\"](?:emerg|alert|crit|error|warn|notice|info|debug|trace\d)[\]\"]| kernel: "
     rb"| (?:httpd|apache2|php-fpm[\d.]*)\[\d+\]: "
@@ -116,7 +128,17 @@ _LEVEL = re.compile(
 
 def is_error_line(line: bytes) -> bool:
     head = line[: 2 * _TIME_WITHIN_BYTES]
-    return bool(_LEVEL.search(head) or _FPM_LINE.search(head) or _CODE.search(head))
+    return any(x.search(head) for x in (_LEVEL, _FPM_LINE, _CODE, FROM_PHP_ITSELF))
+
+
+def is_continuation(line: bytes) -> bool:
+    """A stack trace, or another further line of a message."""
+    return _CONTINUATION.match(line) is not None
+
+
+def is_request_line(line: bytes) -> bool:
+    """Whether it looks like a line of an access log, in whatever format."""
+    return _REQUEST.search(line) is not None
 
 
 def is_about_a_client(line: bytes) -> bool:
@@ -126,6 +148,8 @@ def is_about_a_client(line: bytes) -> bool:
 
 def time_of(line: bytes, zone: tzinfo) -> float | None:
     """In any of the layouts that ErrorLogFormat, PHP-FPM, syslog and journalctl offer."""
+    if own := FROM_PHP_ITSELF.match(line):
+        zone = _named_zone(own[1].decode()) or zone
     for pattern in _TIMES:
         if found := pattern.search(line, 0, _TIME_WITHIN_BYTES):
             at = instant(found.groupdict(), zone)
@@ -133,11 +157,22 @@ def time_of(line: bytes, zone: tzinfo) -> float | None:
     return None
 
 
+@lru_cache(maxsize=32)
+def _named_zone(name: str) -> tzinfo | None:
+    """PHP writes in the zone of date.timezone, whatever the host's is."""
+    from zoneinfo import ZoneInfo
+
+    try:
+        return timezone.utc if name == "UTC" else ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        return None
+
+
 def message_of(line: bytes) -> Message | None:
     line = _FPM_REQUEST.sub(rb"\1", line)
     if quoting := _QUOTING_A_CLIENT.search(line):
         line = line[: quoting.start()]
-    if _FROM_PHP.search(line):
+    if _FROM_PHP.search(line) or FROM_PHP_ITSELF.match(line):
         found = _first(_OF_PHP, line)
         return found and found._replace(pool=_pool(line))
     if fpm := _FPM_LINE.search(line, 0, _TIME_WITHIN_BYTES):

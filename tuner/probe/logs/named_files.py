@@ -47,7 +47,7 @@ def given_sources(
             for name in (parts.pop(identity).name for identity in formats if identity not in kept):
                 reason = f"{name} is left out: its requests are in another of these logs"
                 sources.unread.append(Unknown(reason))
-        errors = [(file, x.fpm) for x in find_error_logs(facts, finder) for file in x.files]
+        errors = [(file, x.fpm) for x in find_error_logs(facts, finder, []) for file in x.files]
         errors = [(file, fpm) for file, fpm in errors if file.identity in parts]
         sources.writers = {parts[file.identity].name: fpm for file, fpm in errors if fpm}
         own = bool(logs or errors)

@@ -24,7 +24,8 @@ _UNITS_US = {"": MICROSECONDS, "s": MICROSECONDS, "ms": 1000, "us": 1}
 _EPOCH_UNITS_US = {"sec": MICROSECONDS, "msec": 1000, "usec": 1}
 _FRACTION_DIGITS = {"msec_frac": 3, "usec_frac": 6}
 _FIXED = {
-    **dict.fromkeys("DTBIOSkp", _NUMBER),
+    **dict.fromkeys("DBIOSkp", _NUMBER),
+    "T": _NUMBER + r"(?:\.\d{1,9})?",  # httpd writes no fraction, but what is in front of it may.
     "b": _NUMBER + "|-",
     "^FB": _NUMBER + "|-",
     "s": r"\d{3}|-",
@@ -129,7 +130,10 @@ class AccessLogParser:
     def _batch(self, starts: Sequence[float], columns: list[Column]) -> Batch:
         by_role = {role: columns[self._column[index]] for role, index in self._roles.items()}
         durations_us = None
-        if self.timed:
+        has_fractions = self._unit_us > 1 and b"." in b"".join(by_role["duration"])
+        if has_fractions:
+            durations_us = [round(float(x) * self._unit_us) for x in by_role["duration"]]
+        elif self.timed:
             durations_us = list(map(int, by_role["duration"]))
             if self._unit_us > 1:
                 durations_us = list(map(mul, durations_us, repeat(self._unit_us)))
@@ -143,7 +147,7 @@ class AccessLogParser:
             starts=starts,
             fine_starts=self._step_us < MICROSECONDS,
             durations_us=durations_us,
-            whole_second_durations=self._unit_us == MICROSECONDS,
+            whole_second_durations=self._unit_us == MICROSECONDS and not has_fractions,
             paths=by_role.get("path"),
             statuses=by_role.get("status"),
             sizes=by_role.get("size"),
@@ -216,11 +220,12 @@ def _details(fields: dict[int, Field]) -> dict[str, int]:
 def _line_pattern(items: list[Item], captured: set[int]) -> str:
     if items and isinstance(items[-1], str):
         items = [*items[:-1], items[-1].rstrip()]
-    ends = [_end_of(items, index) for index in range(len(items))]
+    has_tabs = any(isinstance(item, str) and "\t" in item for item in items)
+    ends = [_end_of(items, index) or ("\t" if has_tabs else " ") for index in range(len(items))]
     unquoted = [
         (item.argument.lower() != "user-agent", index)
         for index, item in enumerate(items)
-        if isinstance(item, Field) and item.letter in _LOOSE_LETTERS and ends[index] != '"'
+        if isinstance(item, Field) and item.letter in _LOOSE_LETTERS and ends[index] not in '"\t'
     ]
     loose = {index for _, index in sorted(unquoted)[:_LOOSE_FIELDS]}
     parts = []
@@ -237,7 +242,7 @@ def _line_pattern(items: list[Item], captured: set[int]) -> str:
 
 def _end_of(items: list[Item], index: int) -> str:
     """The first literal character after an item."""
-    return next((item[0] for item in items[index + 1 :] if isinstance(item, str) and item), " ")
+    return next((item[0] for item in items[index + 1 :] if isinstance(item, str) and item), "")
 
 
 def _field_pattern(field: Field, end: str, words: int, capture: bool, touches: bool) -> str:

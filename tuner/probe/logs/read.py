@@ -40,6 +40,7 @@ class LogSources:
     access: list[AccessSource] = field(default_factory=list)
     errors: list[LogPart] = field(default_factory=list)
     writers: dict[str, Fpm] = field(default_factory=dict)  # Of the error logs that are PHP-FPM's.
+    php_logs: set[str] = field(default_factory=set)  # The error logs that only PHP writes.
     journals: list[SystemdJournal] = field(default_factory=list)
     unread: list[Unknown] = field(default_factory=list)
     access_whole: bool = True
@@ -76,10 +77,12 @@ def configured_sources(
     access = without_repeats(find_access_logs(facts.servers, finder, sources.unread))
     ends, sources.access_whole = parts([log.files for log in access], 1)
     sources.access = [AccessSource(end, log.formats) for end, log in zip(ends, access) if end]
-    errors = list(find_error_logs(facts, finder))
+    errors = list(find_error_logs(facts, finder, sources.unread))
     # One noisy log must not crowd out another that tells of a limit only once.
     mains = [[log] for log in errors if log.main]
-    for group in (*mains, [log for log in errors if not log.main]):
+    of_php = [log for log in errors if log.of_php]
+    sources.php_logs = {file.path for log in of_php for file in log.files}
+    for group in (*mains, [x for x in errors if not (x.main or x.of_php)], of_php):
         share = _ERROR_SHARE * (max(1, len(mains) // 2) if group and group[0].main else 1)
         ends, whole = parts([log.files for log in group], share)
         sources.errors += chain(*ends)
@@ -102,7 +105,7 @@ def read_sources(
     if not (sources.access or sources.errors or sources.journals):
         return Logs(unread=_few(sources.unread))
     zone = local_zone(host)
-    errors = ErrorReader(facts, sources.writers, zone, since)
+    errors = ErrorReader(facts, sources.writers, zone, since, sources.php_logs)
     access = AccessReader(reading, zone, since, errors.read)
     replays = Replays()
     traffic = access.read([replays.keeping(x) for x in sources.access], sources.access_whole)
@@ -126,8 +129,11 @@ def read_sources(
         error_files=tuple(errors.files),
         errors_whole=sources.errors_whole and all(x.whole for x in sources.journals),
         peak=busiest_minute(access.seconds, hits, changes.latest_at),
+        error_lines=errors.others.lines,
+        everyday_lines=dict(errors.everyday.most_common()),
     )
-    return with_week(logs, week, list(errors.events()), changes, zone)
+    logs = with_week(logs, week, list(errors.events()), changes, zone)
+    return replace(logs, errors=errors.groups(logs.peak, changes.latest_at))
 
 
 def _few(unread: Sequence[Unknown]) -> tuple[Unknown, ...]:

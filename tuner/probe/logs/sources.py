@@ -15,6 +15,8 @@ from tuner.model.php import Fpm
 from tuner.model.unknown import Unknown, known
 from tuner.probe.logs.rotation import Log, LogFinder, written_path
 
+STREAMS = ("/dev/stderr", "/dev/stdout", "/dev/fd/", "/proc/")
+
 _DEFAULT_ERROR_LOG = "logs/error_log"
 
 
@@ -42,6 +44,7 @@ class ErrorLogFiles(NamedTuple):
     files: Log
     main: bool  # The parent process writes here, so it holds the limits of the whole server.
     fpm: Optional[Fpm] = None
+    of_php: bool = False  # PHP's own `error_log`.
 
 
 @lru_cache(maxsize=256)
@@ -111,7 +114,9 @@ def _overlap(one: str, other: str) -> bool:
     return "=!" in one or "=!" in other  # "All but some" holds most of any other selection.
 
 
-def find_error_logs(facts: Facts, finder: LogFinder) -> Iterator[ErrorLogFiles]:
+def find_error_logs(
+    facts: Facts, finder: LogFinder, unread: list[Unknown]
+) -> Iterator[ErrorLogFiles]:
     servers = facts.servers
     targets = [main_error_log(servers)]
     targets += (x.directive.args[0] for x in servers.find("ErrorLog") if x.directive.args)
@@ -123,6 +128,26 @@ def find_error_logs(facts: Facts, finder: LogFinder) -> Iterator[ErrorLogFiles]:
         if files and files[0].identity not in seen:
             seen.add(files[0].identity)
             yield ErrorLogFiles(files, main, fpm)
+    for path in dict.fromkeys(_php_log_paths(facts)):
+        if not path.startswith("/"):
+            reason = "PHP's error_log is syslog, or a file beside each script"
+            unread.append(Unknown(reason, "name the file: `tuner logs FILE`"))
+        elif not path.startswith(STREAMS):  # Those lead to the server's own error log.
+            files = [file for file in finder.files(path) if file.identity not in seen]
+            seen.update(file.identity for file in files)
+            if files:
+                yield ErrorLogFiles(files, main=False, of_php=True)
+
+
+def _php_log_paths(facts: Facts) -> Iterator[str]:
+    settings = [facts.apache.php_ini.get("error_log")]
+    for fpm in facts.fpms:
+        pools = known(fpm.pools) or ()
+        settings += (x.settings.get("error_log") or fpm.ini.get("error_log") for x in pools)
+    yield from filter(None, (known(x.effective) for x in settings if x))
+    if facts.apache.config.has_mod_php:
+        lines = (x.directive.args for x in facts.servers.find("php_value", "php_admin_value"))
+        yield from (args[1] for args in lines if len(args) == 2 and args[0] == "error_log")
 
 
 def main_error_log(servers: VirtualHosts) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -83,6 +84,9 @@ class LogReading:
             remedy = f"pipe it through {_OTHER_PACKERS[data[:4]]} into `tuner logs -`"
             self.unread.append(Unknown(f"{part.name} is compressed, but not with gzip", remedy))
         else:
+            while data and data == bytes(len(data)):  # As logrotate's copytruncate leaves them.
+                _skip_hole(stream)
+                data = read()
             yield data
             yield from iter(read, b"")
 
@@ -105,6 +109,12 @@ class LogReading:
         except zlib.error:
             pass
         self.unread.append(Unknown(f"{name} is cut short or damaged; it was read up to there"))
+
+
+def _skip_hole(stream: BinaryIO) -> None:
+    """A pipe has none, and cannot seek."""
+    with contextlib.suppress(OSError, ValueError):
+        stream.seek(stream.tell(), os.SEEK_DATA)
 
 
 def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:

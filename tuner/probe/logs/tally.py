@@ -50,7 +50,7 @@ class Distribution:
 
 class Tally:
     def __init__(self) -> None:
-        self.requests = self.unparsed_lines = 0
+        self.requests = self.unparsed_lines = self.own_requests = 0
         self.health_checks: Counter[str] = Counter()
         self._dynamic = self._timed = 0
         self._whole_seconds = False
@@ -125,5 +125,6 @@ class Tally:
             concurrency_exact=timed and self._concurrency.exact,
             whole_second_durations=self._whole_seconds,
             formats=tuple(formats),
+            own_requests=self.own_requests,
             health_checks=dict(self.health_checks.most_common()),
         )

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from tuner.model.units import KIB
 from tuner.model.unknown import Unknown
+from tuner.probe.logs.containers import unwrapped
 from tuner.probe.logs.parser import AccessLogParser, Batch
 from tuner.probe.logs.stream import LogPart, LogReading
 
@@ -46,6 +47,7 @@ class Formats:
     parsers: list[AccessLogParser]
 
     def batches(self, lines: Sequence[bytes]) -> Iterator[Batch]:
+        lines = unwrapped(lines, [parser.text for parser in self.parsers])
         for parser in tuple(self.parsers):
             if not lines:
                 return

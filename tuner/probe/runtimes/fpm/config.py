@@ -57,7 +57,7 @@ POOL_KEYS = {
     "pm": (r"(?i)static|dynamic|ondemand", "static, dynamic or ondemand"),
     "rlimit_core": _CORE_SIZE,
 }
-_PHP_KEYS = ("memory_limit", "max_execution_time")
+_PHP_KEYS = ("memory_limit", "max_execution_time", "error_log")
 _ARRAYS = {
     **_keys(TEXT, "php_value php_admin_value access.suppress_path"),
     **_keys(SWITCH, "php_flag php_admin_flag"),

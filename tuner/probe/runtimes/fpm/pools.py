@@ -79,8 +79,9 @@ def build_pools(
         _resolve_paths(block, settings, build)
         _adjust(settings, build)
         settings["memory_limit"] = _php_setting("memory_limit", block, ini)
-        if _own_lines("max_execution_time", block):
-            settings["max_execution_time"] = _php_setting("max_execution_time", block, ini)
+        for key in ("max_execution_time", "error_log"):
+            if _own_lines(key, block):
+                settings[key] = _php_setting(key, block, ini)
         refusals = [*_size_refusals(settings), *_other_refusals(settings, build)]
         listen = known(settings["listen"].effective)
         if listen and (first := listeners.setdefault(listen, block.name)) != block.name:

@@ -1,4 +1,4 @@
-"""The php.ini values that bear on memory and time, for PHP-FPM and mod_php."""
+"""The php.ini values that bear on memory, time and logging, for PHP-FPM and mod_php."""
 
 from __future__ import annotations
 
@@ -181,6 +181,7 @@ def _switch(text: str) -> str:
 _KEYS: dict[str, tuple[str, Callable[[str], Fact[str]]]] = {
     "memory_limit": ("128M", _memory_limit),
     "max_execution_time": ("30", _number),
+    "error_log": ("", str),
     "upload_max_filesize": ("2M", _bytes),
     "post_max_size": ("8M", _bytes),
     "opcache.enable": ("1", _switch),
