@@ -51,10 +51,12 @@ class Diff:
 def recommend(selection: Selection | None = None, options: Options | None = None) -> Report:
     """As `tuner recommend --format json`."""
     from tuner.advice.pipeline import probe_and_advise
-    from tuner.apply.history import with_unfinished_notice
+    from tuner.apply.history import read_applied, with_unfinished_notice
     from tuner.report.json_report import build_report
 
-    subject, advice = probe_and_advise(_checked(selection, Selection), _checked(options, Options))
+    subject, advice = probe_and_advise(
+        _checked(selection, Selection), _checked(options, Options), read_applied
+    )
     return build_report(with_unfinished_notice(advice, subject.host))
 
 

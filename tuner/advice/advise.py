@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tuner.advice.merge import make_plan
+from tuner.advice.plan_results import plan_results
 from tuner.advice.profiles import load_profile, shipped_profile
 from tuner.advice.workload import pick_profile
 from tuner.diagnosis.diagnosis import diagnose
 from tuner.model.advice import Advice
+from tuner.model.applied import NOTHING_APPLIED, JournalFacts
 from tuner.model.facts import Facts
 from tuner.model.options import Options
 from tuner.model.profile import Profile
@@ -34,7 +36,7 @@ def check_options(options: Options) -> Profile | None:
     return profile
 
 
-def advise(facts: Facts, options: Options) -> Advice:
+def advise(facts: Facts, options: Options, applied: JournalFacts = NOTHING_APPLIED) -> Advice:
     room = capacity(facts, options)
     profile, reason = check_options(options), "chosen with --profile"
     if profile is None:
@@ -46,10 +48,11 @@ def advise(facts: Facts, options: Options) -> Advice:
         demand = replace(demand, profile=profile)
     budget = make_budget(demand)
     prediction = None if isinstance(budget, Unknown) else predict(demand, budget)
-    context = Context(facts, options, profile, demand, budget, prediction)
+    context = Context(facts, options, profile, demand, budget, prediction, applied.drifts)
     plan = make_plan(review(context), risky=options.risky)
     diagnosis = diagnose(facts, demand.observed, known(budget))
-    return Advice(facts, options, profile, reason, room, budget, plan, diagnosis, (), prediction)
+    advice = Advice(facts, options, profile, reason, room, budget, plan, diagnosis, (), prediction)
+    return replace(advice, afterwards=next(plan_results(applied.plans, advice), None))
 
 
 def demand_of(advice: Advice) -> Demand:

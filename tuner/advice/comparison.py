@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Union
 
 from tuner.diagnosis.traffic import recent_traffic
-from tuner.httpd.semantics.tunables import canonical
+from tuner.httpd.semantics.tunables import SIZING, canonical
 from tuner.model.advice import Advice
-from tuner.model.comparison import Difference, Value
+from tuner.model.comparison import SnapshotDifference, Value
 from tuner.model.config import Directive
 from tuner.model.facts import Facts
 from tuner.model.named_settings import named_settings
@@ -18,12 +19,14 @@ from tuner.model.unknown import Unknown, known
 
 NOISE_SHARE = 0.1  # Two measurements of the same thing differ by this much.
 ROUNDING_SHARE = 0.005  # MemTotal moves a little from boot to boot.
+# The kernel counts in these: nobody sets them.
+_COUNTER = re.compile(r"fs\.quota\..*|.*(?:[-.]nr|-state|conntrack_count|_avail|ns_last_pid)")
 
 _Key = tuple[str, str, str]  # Name, scope and unit.
 _Readings = Iterator[tuple[_Key, Union[Value, Unknown]]]
 
 
-def differences(old: Advice, new: Advice) -> list[Difference]:
+def differences(old: Advice, new: Advice) -> list[SnapshotDifference]:
     """Both must be redacted, since any directive's arguments may be shown."""
     readers: dict[str, tuple[Callable[[Advice], _Readings], float]] = {
         "host": (_host, 0),
@@ -33,21 +36,22 @@ def differences(old: Advice, new: Advice) -> list[Difference]:
         "worker_sizes": (_worker_sizes, NOISE_SHARE),
         "traffic": (_traffic, NOISE_SHARE),
     }
-    found: list[Difference] = []
+    found: list[SnapshotDifference] = []
     for topic, (read, share) in readers.items():
         found += _differing(topic, dict(read(old)), dict(read(new)), share)
         if topic == "settings":
+            found += _kernel_values(old.facts, new.facts)
             found += _other_directives(old.facts, new.facts)
     return [*found, *_findings(old, new)]
 
 
 def _differing(
     topic: str, old: dict[_Key, Value | Unknown], new: dict[_Key, Value | Unknown], share: float
-) -> Iterator[Difference]:
+) -> Iterator[SnapshotDifference]:
     for key in {**old, **new}:
         before, after = (_shown(side.get(key)) for side in (old, new))
         if not _alike(before, after, max(share, ROUNDING_SHARE * (key[2] == "bytes"))):
-            yield Difference(topic, *key, before, after)
+            yield SnapshotDifference(topic, *key, before, after)
 
 
 def _alike(old: Value, new: Value, share: float) -> bool:
@@ -85,10 +89,6 @@ def _settings(advice: Advice) -> _Readings:
     others += [(fpm.name, {**fpm.settings, **fpm.ini}) for fpm in facts.fpms]
     for scope, settings in others:
         yield from (((name, scope, ""), _in_effect(x)) for name, x in settings.items())
-    if isinstance(live := facts.sysctls.live, Unknown):
-        yield ("Kernel values", "", ""), live
-    else:
-        yield from (((key, "", ""), value) for key, value in live.items())
     for mount in known(facts.mounts) or ():
         options = mount.options
         text = options if isinstance(options, Unknown) else ",".join(options)
@@ -96,13 +96,26 @@ def _settings(advice: Advice) -> _Readings:
 
 
 def _in_effect(setting: Setting) -> Value | Unknown:
+    """What a line means, so that `128M` and the default that it repeats are the same."""
     written, effective = known(setting.value), setting.effective
-    if written and written.isdigit() and known(effective) not in (None, written):
-        return f"{written} (runs as {effective})"
-    return effective if isinstance(effective, Unknown) else written or effective
+    if written and written.isdigit() and setting.name in SIZING and known(effective):
+        return effective if effective == written else f"{written} (runs as {effective})"
+    return written if effective is None else effective
 
 
-def _other_directives(old: Facts, new: Facts) -> Iterator[Difference]:
+def _kernel_values(old: Facts, new: Facts) -> Iterator[SnapshotDifference]:
+    """Those that both kernels showed."""
+    before, after = (known(facts.sysctls.live) or {} for facts in (old, new))
+    if bool(before) != bool(after):
+        states = ("read" if side else "unknown" for side in (before, after))
+        yield SnapshotDifference("settings", "Kernel values", "", "", next(states), next(states))
+    for key in before:
+        was, now = known(before[key]), known(after.get(key))
+        if None not in (was, now) and was != now and not _COUNTER.fullmatch(key):
+            yield SnapshotDifference("settings", key, "", "", was, now)
+
+
+def _other_directives(old: Facts, new: Facts) -> Iterator[SnapshotDifference]:
     """Lines that are in one configuration only. Their files and their order do not count."""
     tunables = {name.lower() for facts in (old, new) for name in facts.servers.tunables()}
     before, after = (_lines(facts, tunables) for facts in (old, new))
@@ -112,10 +125,14 @@ def _other_directives(old: Facts, new: Facts) -> Iterator[Difference]:
             changed[canonical(name), scope][side].append(text or "set")
     for (name, scope), (gone, added) in changed.items():
         if len(gone) == len(added) == 1:
-            yield Difference("settings", name, scope, "", gone[0], added[0])
+            yield SnapshotDifference("settings", name, scope, "", gone[0], added[0])
         else:
-            yield from (Difference("settings", name, scope, "", text, None) for text in gone)
-            yield from (Difference("settings", name, scope, "", None, text) for text in added)
+            yield from (
+                SnapshotDifference("settings", name, scope, "", text, None) for text in gone
+            )
+            yield from (
+                SnapshotDifference("settings", name, scope, "", None, text) for text in added
+            )
 
 
 def _lines(facts: Facts, tunables: set[str]) -> Counter[tuple[str, str, str]]:
@@ -187,20 +204,20 @@ def _traffic(advice: Advice) -> _Readings:
     yield ("Dynamic requests", "", ""), traffic.dynamic_requests
     yield ("Server errors", "", ""), errors
     if recent := recent_traffic(advice.facts):
-        yield ("Requests a second at the peak", "", ""), round(recent.rate_per_s, 1)
+        yield ("Requests a second at the peak", "", ""), round(recent.rate_per_s, 1) or None
     yield ("Most requests at once", "", ""), traffic.peak_concurrency
     if latency := traffic.latency_s:
         yield ("Median response time", "", "seconds"), latency.p50
         yield ("Response time, 99th percentile", "", "seconds"), latency.p99
 
 
-def _findings(old: Advice, new: Advice) -> Iterator[Difference]:
+def _findings(old: Advice, new: Advice) -> Iterator[SnapshotDifference]:
     """By rule, since a title can hold a measurement. A rule that could not check mended nothing."""
     before, after = _verdicts(old), _verdicts(new)
     for rule in {**after, **before}:
         (was, old_title), (now, title) = (x.get(rule, (None, "")) for x in (before, after))
         if was != now and (title or old_title):
-            yield Difference("findings", rule, "", "", was, now, title or old_title)
+            yield SnapshotDifference("findings", rule, "", "", was, now, title or old_title)
 
 
 def _verdicts(advice: Advice) -> dict[str, tuple[str, str]]:

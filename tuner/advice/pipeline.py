@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 
 from tuner.advice.advise import advise, check_options
 from tuner.model.advice import Advice
+from tuner.model.applied import NOTHING_APPLIED, JournalFacts
 from tuner.model.options import Options
 from tuner.model.selection import Selection
 from tuner.probe.subject import Subject, open_subject
 
 
-def probe_and_advise(selection: Selection, options: Options) -> tuple[Subject, Advice]:
+def probe_and_advise(
+    selection: Selection,
+    options: Options,
+    read_applied: Callable[[Subject], JournalFacts] = lambda _: NOTHING_APPLIED,
+) -> tuple[Subject, Advice]:
     check_options(options)
     if selection.snapshot is None:
         selection = replace(selection, thorough=options.risky)
@@ -22,7 +28,7 @@ def probe_and_advise(selection: Selection, options: Options) -> tuple[Subject, A
     options = replace(options, htaccess_dirs=tuple(directories))
     subject = open_subject(selection)
     if not options.instance:
-        return subject, advise(subject.facts, options)
+        return subject, advise(subject.facts, options, read_applied(subject))
     from tuner.advice.instance import instance_sentence, on_instance
 
     advice = advise(on_instance(subject.facts, options.instance), options)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tuner.host.base import Host
+from tuner.model.applied import NOTHING_APPLIED, JournalFacts
 from tuner.model.errors import InputError
 from tuner.model.selection import Selection
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from tuner.apply.model import JournalEntry
     from tuner.apply.storage.journal import Journal
     from tuner.model.advice import Advice
+    from tuner.probe.subject import Subject
 
 DIRECTORY = "/var/lib/tuner"
 VARIABLE = "TUNER_STATE_DIR"
@@ -46,6 +48,15 @@ def history(selection: Selection, state_dir: str | None) -> list[JournalEntry]:
     except OSError as error:
         remedy = "; run as root" if isinstance(error, PermissionError) else ""
         raise InputError(f"cannot read: {error.strerror}{remedy}", error.filename) from None
+
+
+def read_applied(subject: Subject, state_dir: str | None = None) -> JournalFacts:
+    """What the journal means to the advice on this server."""
+    if subject.host is None or not _may_have_journal(subject.host, state_dir):
+        return NOTHING_APPLIED
+    from tuner.apply.afterwards import applied_to
+
+    return applied_to(subject, open_journal(subject.host, state_dir))
 
 
 def unfinished_notice(host: Host | None, state_dir: str | None = None) -> str | None:

@@ -7,11 +7,13 @@ import posixpath
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Optional
 
 from tuner.advice.advise import check_options
 from tuner.advice.pipeline import probe_and_advise
+from tuner.advice.plan_results import expectation_of
 from tuner.apply.checks import prepare as checking
 from tuner.apply.checks.affected_sites import survey_for
 from tuner.apply.checks.configtest import ConfigTest, check_staged, safe_order
@@ -19,7 +21,7 @@ from tuner.apply.checks.in_effect import not_in_effect
 from tuner.apply.checks.objections import objections, overridden
 from tuner.apply.checks.requests import Survey
 from tuner.apply.consent import Operator, ask, denied, guarded
-from tuner.apply.history import changeable_host, open_journal
+from tuner.apply.history import changeable_host, open_journal, read_applied
 from tuner.apply.model import (
     ApplyError,
     ApplyOptions,
@@ -54,6 +56,7 @@ from tuner.apply.transaction import Checks, Transaction
 from tuner.host.base import MAX_FILE_BYTES, Host
 from tuner.host.live import LiveHost
 from tuner.host.overlay import OverlayHost
+from tuner.model.advice import Advice
 from tuner.model.apache import State
 from tuner.model.budget import APACHE
 from tuner.model.errors import InputError
@@ -64,7 +67,7 @@ from tuner.model.selection import Selection
 from tuner.model.unknown import Fact
 from tuner.patch.proposal import proposal_for
 from tuner.probe.gather import gather
-from tuner.probe.subject import Subject, open_subject
+from tuner.probe.subject import Subject
 from tuner.subsystems.activation import testing_servers
 from tuner.subsystems.base import RunningSystem
 from tuner.subsystems.registry import by_subsystem
@@ -94,7 +97,10 @@ def apply(
                 return outcome
     if saved:  # As far as the plan's own search went: only --risky moves .htaccess files.
         selection = replace(selection, thorough=options.risky)
-    subject, pending = (open_subject(selection), saved) if saved else _own_plan(selection, options)
+    subject, advice = probe_and_advise(
+        selection, options, partial(read_applied, state_dir=apply_options.state_dir)
+    )
+    pending = saved or _own_plan(subject, advice)
     assert subject.host
     if subject.facts.apache.state is State.ABSENT:
         raise InputError("Apache is not installed here; `tuner generate` writes the files")
@@ -104,7 +110,7 @@ def apply(
     elif saved or not pending.files:
         operator.show(Preview((), (), by_hand=pending.by_hand, left_out=pending.left_out))
         return ApplyOutcome(ApplyResult.NOTHING)
-    return _install(target, pending, journal, apply_options, operator)
+    return _install(target, pending, advice, journal, apply_options, operator)
 
 
 def _saved_plan(path: str, options: Options) -> PendingInstall:
@@ -118,11 +124,10 @@ def _saved_plan(path: str, options: Options) -> PendingInstall:
     return pending
 
 
-def _own_plan(selection: Selection, options: Options) -> tuple[Subject, PendingInstall]:
-    subject, advice = probe_and_advise(selection, options)
+def _own_plan(subject: Subject, advice: Advice) -> PendingInstall:
     for rule in advice.plan.crashed:  # Another rule's change may need that one's beside it.
         raise RuntimeError(f"rule {rule.rule} failed: {rule.reason}; --skip leaves it out")
-    return subject, pending_install(proposal_for(subject, advice))
+    return pending_install(proposal_for(subject, advice))
 
 
 def _is_installed(pending: PendingInstall, host: Host) -> bool:
@@ -142,6 +147,7 @@ def _refuse_stale(pending: PendingInstall, host: Host, facts: Facts) -> None:
 def _install(
     target: HostToChange,
     pending: PendingInstall,
+    advice: Advice,
     journal: Journal,
     apply_options: ApplyOptions,
     operator: Operator,
@@ -194,6 +200,7 @@ def _install(
             raise ApplyError("a server was started or stopped meanwhile; run this again")
         refuse_what_a_server_would_die_of(after, steps)
         entry = _entry(now, pending, journal, tuple(records[path] for path in order))
+        entry = replace(entry, expectation=expectation_of(advice, after))
         checks = Checks(
             tests,
             survey,

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Optional
 
+from tuner.model.applied import Expectation, LostChange, PlanResult
 from tuner.model.patch import FileChange
 from tuner.model.plan import Effect, Step
 from tuner.subsystems.base import Applied
@@ -168,6 +169,7 @@ class JournalEntry:
     begun: tuple[Step, ...] = ()  # While it is unfinished: the steps that were started.
     completed: bool = False  # It reached APPLIED.
     cause: str = ""  # Why it failed.
+    expectation: Optional[Expectation] = None
     # By kind, what other subsystems remember: as `sysctls` and `atimes` do for those two.
     remembered: dict[str, dict[str, str]] = field(default_factory=dict)
 
@@ -183,6 +185,15 @@ class JournalEntry:
     @property
     def unfinished(self) -> bool:
         return self.status in (JournalStatus.APPLYING, JournalStatus.RESTORING)
+
+
+@dataclass(frozen=True)
+class JournalReview:
+    """What has become of the entries, by their numbers."""
+
+    results: dict[int, PlanResult] = field(default_factory=dict)
+    drifts: dict[int, list[LostChange]] = field(default_factory=dict)
+    unchecked: dict[int, str] = field(default_factory=dict)  # Why there may be more drift.
 
 
 @dataclass(frozen=True)

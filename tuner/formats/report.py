@@ -172,6 +172,33 @@ class ReportedPrediction:
 
 
 @dataclass(frozen=True)
+class ReportedPeak:
+    """`bottleneck` is null where nothing was seen to fill."""
+
+    at: str
+    requests_per_second: float
+    bottleneck: Optional[str]
+
+
+@dataclass(frozen=True)
+class ReportedPlanResult:
+    """How the limits of apply `number` have done, against the peak `before` and the prediction.
+
+    `state` is "met", "no-peak", "not-active", "changed" (they are no longer those that were
+    applied) or "unchecked". `verdict` is "below", "within" or "above" the predicted range, or
+    "untested" where a smaller crowd explains a lower rate.
+    """
+
+    number: int
+    state: str
+    sentence: str
+    before: Optional[ReportedPeak]
+    since: Optional[ReportedPeak]
+    prediction: Optional[ReportedPrediction]
+    verdict: Optional[str]
+
+
+@dataclass(frozen=True)
 class ReportedChange:
     """One setting. `kind` is "apache", "php-fpm", "sysctl", "fstab", "systemd" or another.
 
@@ -318,3 +345,4 @@ class Report:
     down_now: Optional[str] = None
     incidents: tuple[ReportedIncident, ...] = ()
     not_searched: tuple[str, ...] = ()
+    afterwards: Optional[ReportedPlanResult] = None

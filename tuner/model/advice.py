@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from tuner.model.applied import PlanResult
 from tuner.model.budget import Budget, Capacity
 from tuner.model.diagnosis import Diagnosis, Prediction
 from tuner.model.facts import Facts
@@ -28,3 +29,4 @@ class Advice:
     diagnosis: Diagnosis | None = None
     notices: tuple[str, ...] = ()  # What the reader must know before acting on any of it.
     prediction: Prediction | None = None
+    afterwards: PlanResult | None = None  # How the limits that were applied last have done.

@@ -9,7 +9,7 @@ Value = Union[str, float, None]  # None where there is none; "unknown" where it 
 
 
 @dataclass(frozen=True)
-class Difference:
+class SnapshotDifference:
     topic: str  # "host", "settings", "limits", "memory", "worker_sizes", "traffic" or "findings".
     name: str
     scope: str  # A section, a pool, a service or a mount point.

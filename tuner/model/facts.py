@@ -23,6 +23,7 @@ from tuner.model.mounts import Mount
 from tuner.model.neighbours import Neighbour
 from tuner.model.nginx import Nginx
 from tuner.model.php import Fpm
+from tuner.model.setting import Origin
 from tuner.model.sysctl import Sysctls
 from tuner.model.system import System
 from tuner.model.unknown import NOT_PROBED, Fact, Unknown
@@ -49,6 +50,7 @@ class Facts:
     # Busy worker sizes that an earlier run measured and left in a comment, by consumer key.
     remembered_bytes: dict[str, int] = field(default_factory=dict)
     unread: tuple[Unknown, ...] = ()  # What could not be read, and why.
+    hiding_lines: tuple[Origin, ...] = ()  # In tuner's drop-ins: each hides a newer line.
 
     @cached_property
     def servers(self) -> VirtualHosts:

@@ -31,3 +31,7 @@ def _groups(facts: Facts) -> Iterator[tuple[str, str, dict[str, Setting]]]:
     yield "sysctl", "", facts.sysctls.persisted
     for unit in filter(None, (facts.apache.unit, *(fpm.unit for fpm in facts.fpms))):
         yield "systemd", unit.name, unit.settings
+
+
+def same_value(one: str, other: str | None) -> bool:
+    return other is not None and one.lower().split() == other.lower().split()

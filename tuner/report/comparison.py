@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 from itertools import groupby
 
-from tuner.model.comparison import Difference, Value
+from tuner.model.comparison import SnapshotDifference, Value
 from tuner.model.facts import Facts
 from tuner.model.named_settings import setting_label
 from tuner.model.text import wrap
@@ -18,7 +18,7 @@ from tuner.report.table import table_lines
 LONGEST_CELL = 24  # A longer value would push the table past 80 columns.
 
 
-def comparison_lines(found: Sequence[Difference], old: Facts, new: Facts) -> Iterator[str]:
+def comparison_lines(found: Sequence[SnapshotDifference], old: Facts, new: Facts) -> Iterator[str]:
     for side, facts in (("Old", old), ("New", new)):
         when = _taken_at(facts)
         yield from wrap(f"{side}: {facts.apache.config.main_file}{f', {when}' if when else ''}")
@@ -34,7 +34,7 @@ def comparison_lines(found: Sequence[Difference], old: Facts, new: Facts) -> Ite
             yield from wrap(f"{name}: {before} → {after}", "  ", "    ")
 
 
-def comparison_data(found: Sequence[Difference], old: Facts, new: Facts) -> Json:
+def comparison_data(found: Sequence[SnapshotDifference], old: Facts, new: Facts) -> Json:
     sides = {
         side: {"main_config": facts.apache.config.main_file, "taken_at": _taken_at(facts)}
         for side, facts in (("old", old), ("new", new))
@@ -49,7 +49,7 @@ def _taken_at(facts: Facts) -> str | None:
     return datetime.fromtimestamp(facts.evidence.now, timezone.utc).isoformat(timespec="seconds")
 
 
-def _row(found: Difference) -> tuple[str, str, str]:
+def _row(found: SnapshotDifference) -> tuple[str, str, str]:
     name = f"{found.title} [{found.name}]" if found.title else found.name
     old, new = (_text(value, found.unit) for value in (found.old, found.new))
     return setting_label(name, found.scope), old, new

@@ -6,10 +6,12 @@ A new key is a field in tuner/formats/report.py and an argument here.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from datetime import datetime, timezone
 from typing import Any, cast
 
 from tuner.formats import report
 from tuner.model.advice import Advice
+from tuner.model.applied import MetPeak, PlanResult
 from tuner.model.budget import Allocation, Budget, Figure, Limit
 from tuner.model.diagnosis import Diagnosis, Prediction
 from tuner.model.facts import Facts
@@ -21,6 +23,7 @@ from tuner.report import summary
 from tuner.report.incidents import down_now, left_out
 from tuner.report.incidents_data import reported_incident
 from tuner.report.json_text import Json, dumps
+from tuner.report.plan_result import result_text
 
 
 def report_json(advice: Advice) -> str:
@@ -68,6 +71,7 @@ def build_report(advice: Advice) -> report.Report:
         down_now=down_now(facts) or None,
         incidents=tuple(map(reported_incident, logs.incidents if logs else ())),
         not_searched=tuple(left_out(logs)),
+        afterwards=reported_result(advice.afterwards) if advice.afterwards else None,
     )
 
 
@@ -86,6 +90,22 @@ def _prediction(found: Prediction) -> report.ReportedPrediction:
     rates = (found.current_per_s, found.recommended_per_s, found.low_per_s, found.high_per_s)
     rounded = (round(rate, 1) for rate in (*rates, found.most_per_s))
     return report.ReportedPrediction(report.Rates(*rounded), found.next_bottleneck)
+
+
+def reported_result(result: PlanResult) -> report.ReportedPlanResult:
+    def peak(found: MetPeak) -> report.ReportedPeak:
+        at = datetime.fromtimestamp(found.at, timezone.utc).isoformat(timespec="seconds")
+        return report.ReportedPeak(at, round(found.rate_per_s, 1), found.bottleneck)
+
+    return report.ReportedPlanResult(
+        number=result.number,
+        state=result.state.value,
+        sentence=result_text(result),
+        before=peak(result.before) if result.before else None,
+        since=peak(result.since) if result.since else None,
+        prediction=_prediction(result.prediction) if result.prediction else None,
+        verdict=result.verdict,
+    )
 
 
 def _apache(facts: Facts) -> report.ReportedApache:

@@ -8,10 +8,13 @@ from enum import IntEnum
 
 from tuner.model.advice import Advice
 from tuner.model.finding import Severity
+from tuner.model.plan import PlannedFinding
 from tuner.model.text import printable
 from tuner.model.units import counted
 from tuner.model.unknown import Unknown, known
 from tuner.report import summary
+
+_IN_FULL = ("drift", "hidden-line")
 
 Labels = dict[str, str]
 _Metric = tuple[str, str, list[tuple[Labels, float]]]
@@ -56,9 +59,16 @@ def nagios_report(advice: Advice) -> str:
     else:
         headline = "no warnings" + ", but not every .htaccess file was seen" * bool(unseen)
     data = " ".join(f"{severity.value}={counts[severity]};;;0" for severity in Severity)
-    details = [_text(f"{x.severity.value}: {x.finding.title} [{x.rule.id}]") for x in items]
+    details = [_text(_detail(x)) for x in items]
     details += [_text(f"could not check: {x}") for x in unseen[:1]]
     return "\n".join([f"{nagios_line(status(advice), headline)} | {data}", *details]) + "\n"
+
+
+def _detail(item: PlannedFinding) -> str:
+    """Where the files and the plan have come apart, the line also has the place and the remedy."""
+    found = item.finding
+    line = f"{item.severity.value}: {found.title} [{item.rule.id}]"
+    return " ".join([line, found.why, *found.steps]) if item.rule.id in _IN_FULL else line
 
 
 def prometheus_metrics(advice: Advice) -> str:

@@ -16,6 +16,7 @@ from tuner.model.setting import Origin
 from tuner.model.units import counted, format_size
 from tuner.model.unknown import Unknown, known
 from tuner.report.incidents import left_out
+from tuner.report.plan_result import about, result_text
 from tuner.subsystems.registry import subsystem
 
 _STATES = {
@@ -68,6 +69,8 @@ def host_line(advice: Advice) -> str:
 def notices(advice: Advice) -> Iterator[str]:
     apache = advice.facts.apache
     yield from advice.notices
+    if advice.afterwards:
+        yield result_text(advice.afterwards)
     if apache.state is State.ABSENT:
         yield "Apache is not installed here: this is advice for a fresh install."
     if apache.state is State.STOPPED:
@@ -180,17 +183,12 @@ def prediction_text(advice: Advice) -> str:
     found = advice.prediction
     if found is None:
         return ""
-    now, planned, low, high, most = map(_about, astuple(found)[:-1])
+    now, planned, low, high, most = map(about, astuple(found)[:-1])
     text = f"Estimate: about {now} requests a second at the peak"
     if found.gain >= _NOTABLE_GAIN:
         text += f", and {planned} with these changes ({low} to {high})"
     what = _NEXT.get(found.next_bottleneck, found.next_bottleneck)
     return f"{text}. Near {most}, the limit is {what}."
-
-
-def _about(rate: float) -> str:
-    """Two digits are all that an estimate has."""
-    return f"{float(f'{rate:.2g}'):,g}" if rate < 1e6 else f"{rate:,.0f}"
 
 
 def caveats(advice: Advice) -> dict[str, list[str]]:

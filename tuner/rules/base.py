@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from tuner.httpd.semantics.virtual_hosts import VirtualHosts
+from tuner.model.applied import LostChange
 from tuner.model.budget import APACHE, Allocation, Budget
 from tuner.model.config import Config
 from tuner.model.diagnosis import Prediction
@@ -36,6 +37,7 @@ class Context:
     demand: Demand
     budget: Fact[Budget]
     prediction: Prediction | None = None
+    drifts: tuple[Fact[LostChange], ...] = ()  # From the journal.
 
     @property
     def gain(self) -> float:

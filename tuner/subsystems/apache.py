@@ -13,6 +13,7 @@ from tuner.httpd.syntax.quoting import quote
 from tuner.model.budget import APACHE
 from tuner.model.change import Activation, Added, NewDirective
 from tuner.model.config import IncludePoint, at_least
+from tuner.model.drop_in_notes import DROP_IN, UNCHANGED, override_note
 from tuner.model.facts import Facts
 from tuner.model.plan import Decision, Effect
 from tuner.model.setting import Origin, Setting
@@ -24,7 +25,6 @@ from tuner.subsystems.base import (
     ServerSubsystem,
 )
 from tuner.subsystems.entries import (
-    DROP_IN,
     TemplateEntry,
     comment,
     header,
@@ -145,13 +145,15 @@ def _place_mpm(decisions: Sequence[Decision], names: Sequence[str], facts: Facts
                 yield Placed((decision,), Insert(anchor.file, anchor.line, text))
         return
     changed = {decision.target.name: _entry(decision, facts) for decision in decisions}
-    kept = (f"{COMMENT_TAG} Unchanged, and repeated so that the set stays consistent.",)
     entries = []
     for name in names:
         if name in changed:
             entries.append(changed[name])
         elif name in _THE_SET and changed.keys() & _THE_SET:
-            line = f"{spelling(name, config.version)} {main.setting(name).effective}"
+            setting = main.setting(name)
+            line = f"{spelling(name, config.version)} {setting.effective}"
+            notes = (UNCHANGED, override_note(setting, known(setting.effective)))
+            kept = tuple(f"{COMMENT_TAG} {note}" for note in notes if note)
             entries.append(TemplateEntry(name, "", kept, (line,)))
     text = render(f"mpm_{config.mpm}.conf.j2", entries=entries)
     placed = _late(decisions, text, facts, after=[entry.name for entry in entries])

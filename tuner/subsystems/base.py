@@ -143,6 +143,10 @@ class Subsystem(ABC):
         """False where a saved plan says too little about the line to find it again."""
         return True
 
+    def has_scope(self, effect: Effect, facts: Facts) -> bool:
+        """False once its pool, service or mount is gone, so that its value is not missed."""
+        return True
+
     def malformed(self, effect: Effect) -> Iterable[str]:
         """What is wrong with an effect from a saved plan, before any command is made of it."""
         return ()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
+from tuner.model.drop_in_notes import PROMISE, is_drop_in, override_note
 from tuner.model.facts import Facts
 from tuner.model.plan import Decision
 from tuner.model.setting import Origin
@@ -17,7 +18,6 @@ from tuner.resources import data_directory
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-DROP_IN = "zz-tuner.conf"  # Sorts after every packaged name, `99-` and `www` included.
 COMMENT_WIDTH = 66
 ASSIGNMENT = r"[^=\n]+=[ \t]*"  # A `key = value` line, up to the value.
 
@@ -43,6 +43,8 @@ def comment(decision: Decision) -> tuple[str, ...]:
     text = f"{was} {change.reason}".encode("ascii", "backslashreplace").decode()
     # A final backslash would make httpd and systemd read the next line as part of the comment.
     lines = [line + " ." * line.endswith("\\") for line in wrap(text, width=COMMENT_WIDTH)]
+    if change.current.origin and is_drop_in(change.current.origin.file):
+        lines.append(override_note(change.current, change.was))
     return tuple(f"{COMMENT_TAG} {line}" for line in (*lines, change.note) if line)
 
 
@@ -61,7 +63,7 @@ def render(template: str, **values: object) -> str:
 
 
 def header(mark: str) -> str:
-    return render("header.j2", mark=mark)
+    return render("header.j2", mark=mark, promise=PROMISE)
 
 
 @cache

@@ -53,6 +53,9 @@ class FstabSubsystem(Subsystem):
         options = ",".join(mount.fstab.options)
         return Setting(effect.name, options, options, mount.fstab.origin)
 
+    def has_scope(self, effect: Effect, facts: Facts) -> bool:
+        return _mount(effect.scope, facts) is not None
+
     def inputs(self, facts: Facts, *, is_changed: bool) -> Iterable[str]:
         return ()  # The plan holds all of /etc/fstab, and no other file bears on it.
 

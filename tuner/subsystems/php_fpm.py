@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from itertools import groupby
 
 from tuner.model.change import Activation
+from tuner.model.drop_in_notes import DROP_IN
 from tuner.model.facts import Facts
 from tuner.model.php import Fpm, Pool
 from tuner.model.plan import Decision, Effect
@@ -22,7 +23,6 @@ from tuner.subsystems.base import (
     server_of,
 )
 from tuner.subsystems.entries import (
-    DROP_IN,
     TemplateEntry,
     comment,
     entry,
@@ -46,6 +46,9 @@ class PhpFpmSubsystem(ServerSubsystem):
     def read_back(self, effect: Effect, facts: Facts, files: CurrentFiles) -> Setting:
         found = _pools(facts).get(effect.scope)
         return found[1].setting(effect.name) if found else Setting(effect.name)
+
+    def has_scope(self, effect: Effect, facts: Facts) -> bool:
+        return effect.scope in _pools(facts)
 
     def inputs(self, facts: Facts, *, is_changed: bool) -> Iterable[str]:
         """Every plan rests on them, since the pools share memory with Apache."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from tuner.model.budget import APACHE
 from tuner.model.change import Activation
+from tuner.model.drop_in_notes import DROP_IN
 from tuner.model.facts import Facts
 from tuner.model.plan import Action, Decision, Effect, Step
 from tuner.model.setting import Setting
@@ -20,7 +21,6 @@ from tuner.subsystems.base import (
 )
 from tuner.subsystems.entries import (
     ASSIGNMENT,
-    DROP_IN,
     comment,
     entry,
     header,

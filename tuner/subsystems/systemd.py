@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 
 from tuner.model.change import Activation
+from tuner.model.drop_in_notes import DROP_IN
 from tuner.model.facts import Facts
 from tuner.model.plan import Action, Decision, Effect, Step
 from tuner.model.process import Service, Unit
@@ -21,7 +22,6 @@ from tuner.subsystems.base import (
 )
 from tuner.subsystems.entries import (
     ASSIGNMENT,
-    DROP_IN,
     comment,
     entry,
     header,
@@ -54,6 +54,9 @@ class SystemdSubsystem(Subsystem):
     def read_back(self, effect: Effect, facts: Facts, files: CurrentFiles) -> Setting:
         unit, _ = _unit_and_service(effect.scope, facts)
         return (unit.settings.get(effect.name) if unit else None) or Setting(effect.name)
+
+    def has_scope(self, effect: Effect, facts: Facts) -> bool:
+        return _unit_and_service(effect.scope, facts)[0] is not None
 
     def inputs(self, facts: Facts, *, is_changed: bool) -> Iterable[str]:
         return facts.apache.unit.files if facts.apache.unit and is_changed else ()

@@ -56,11 +56,12 @@ def command(
       sudo tuner check --prometheus /var/lib/prometheus/node-exporter/tuner.prom
     """
     from tuner.advice.pipeline import probe_and_advise
+    from tuner.apply.history import read_applied
     from tuner.cli.output_files import write_metrics
 
     metrics = monitoring.prometheus_failure()
     try:
-        _, advice = probe_and_advise(selection, options)
+        _, advice = probe_and_advise(selection, options, read_applied)
         metrics = monitoring.prometheus_metrics(advice)
     finally:
         if textfile:

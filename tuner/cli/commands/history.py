@@ -13,19 +13,21 @@ from tuner.model.selection import Selection
 @state_option
 @server_only_options
 def command(form: str, state_dir: str | None, selection: Selection) -> Exit:
-    """List what was applied, newest first. Changes nothing.
+    """List what was applied, and what became of it. Changes nothing.
 
     \b
     Example:
       sudo tuner history
     """
+    from tuner.apply.afterwards import review_of
     from tuner.apply.history import history
-    from tuner.apply.views.outcome import history_data, history_lines
+    from tuner.apply.views.history import history_data, history_lines
     from tuner.report.json_text import dumps
 
     entries = history(selection, state_dir)
+    review = review_of(entries, selection, state_dir)
     if form == "json":
-        show(dumps(history_data(entries)))
+        show(dumps(history_data(entries, review)))
     else:
-        show_lines(history_lines(entries))
+        show_lines(history_lines(entries, review))
     return Exit.DONE

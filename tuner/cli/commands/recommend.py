@@ -47,9 +47,9 @@ def command(
       tuner recommend --root /mnt/web1 --memory 2G --cpus 2
     """
     from tuner.advice.pipeline import probe_and_advise
-    from tuner.apply.history import with_unfinished_notice
+    from tuner.apply.history import read_applied, with_unfinished_notice
 
-    subject, advice = probe_and_advise(selection, options)
+    subject, advice = probe_and_advise(selection, options, read_applied)
     advice = with_unfinished_notice(advice, subject.host)
     show(_report(form, subject, advice), output)
     if advice.plan.crashed:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tuner.httpd.semantics.modules import ALWAYS_STATIC
+from tuner.model.drop_in_notes import DROP_IN
 
 CORE_MODULES = ALWAYS_STATIC
 # What Debian links in, and what a configuration that loads none of them must get from its binary.
@@ -16,8 +17,6 @@ USUAL_BUILT_INS = tuple(
     f"{name}_module" for name in ("watchdog", "log_config", "logio", "version", "unixd")
 )
 _SUSE_BUILT_INS = ("unixd_module", "systemd_module")
-
-DROP_IN = "zz-tuner.conf"
 
 
 @dataclass(frozen=True)

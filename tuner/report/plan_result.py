@@ -1,0 +1,73 @@
+"""How an apply's limits have done, in a sentence or two."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from tuner.model.applied import MetPeak, PlanResult, PlanState
+
+_LIMITS = {
+    "workers": "Apache's workers",
+    "php-fpm": "PHP-FPM's children",
+    "keep-alive": "idle keep-alive connections",
+    "accept-queue": "the accept queue",
+    "cpu": "the CPU",
+    "backend": "a backend",
+    "database": "the database",
+    "descriptors": "open files",
+    "tasks": "the number of tasks",
+}
+
+
+def result_text(result: PlanResult) -> str:
+    limits, since = f"The limits of apply {result.number}", result.since
+    if result.state is PlanState.CHANGED:
+        return f"{limits} cannot be judged: {result.reason} has changed since."
+    if result.state is PlanState.NOT_ACTIVE:
+        return f"{limits} cannot be judged: the servers do not run what the files say now."
+    if result.state is PlanState.UNCHECKED:
+        return f"Could not check how the limits of apply {result.number} did: {result.reason}."
+    if result.state is PlanState.NO_PEAK or since is None:
+        seen = ""
+        if since and since.rate_per_s:
+            seen = f": at most {_rate(since)} since, and {_filled(since)}"
+        return f"{limits} have not met a peak yet{seen}.{_before(result.before)}"
+    when = datetime.fromtimestamp(since.at).astimezone()
+    return (
+        f"{limits} met a peak on {when:%Y-%m-%d at %H:%M %Z}: {_rate(since)}, and {_filled(since)}."
+        f"{_before(result.before)}{_against_the_estimate(result)}"
+    )
+
+
+def about(rate: float) -> str:
+    """Two digits are all that an estimate has."""
+    return f"{float(f'{rate:.2g}'):,g}" if rate < 1e6 else f"{rate:,.0f}"
+
+
+def _rate(peak: MetPeak) -> str:
+    if not peak.rate_per_s:
+        return "too short to give a rate"
+    return f"{about(peak.rate_per_s)} request{'s' * (peak.rate_per_s != 1)} a second"
+
+
+def _filled(peak: MetPeak) -> str:
+    if peak.bottleneck:
+        return f"the limit was {_LIMITS.get(peak.bottleneck, peak.bottleneck)}"
+    return "no limit was reached" if peak.is_conclusive else "the logs cannot show what filled"
+
+
+def _before(peak: MetPeak | None) -> str:
+    return f" The peak before: {_rate(peak)}, and {_filled(peak)}." if peak else ""
+
+
+def _against_the_estimate(result: PlanResult) -> str:
+    predicted, verdict = result.prediction, result.verdict
+    if not (predicted and verdict):
+        return ""
+    likely, low, high = map(
+        about, (predicted.recommended_per_s, predicted.low_per_s, predicted.high_per_s)
+    )
+    estimate = f"estimate of {likely} ({low} to {high})"
+    if verdict == "untested":
+        return f" The {estimate} is untested: the crowd may have been smaller."
+    return f" The new peak is {verdict} the {estimate}."
