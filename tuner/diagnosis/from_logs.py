@@ -191,15 +191,14 @@ class _Logged:
         is_static = traffic.dynamic_share * 2 < 1
         reuse = self._requests_per_connection() or (ASSUMED_REUSE if is_static else 1)
         # Scripts and load testers close a connection as soon as they have their answer.
-        closes = traffic.most_within(keep_alive.timeout_s) / reuse > limit * WAVE_FACTOR
+        closes = traffic.requests_within(keep_alive.timeout_s) / reuse > limit * WAVE_FACTOR
         if closes or not (is_static or reuse >= REUSED):
             return 0
         if is_full and timed is not None:
             return max(0, limit - timed)
         if is_full and traffic.is_small_files:
             return limit
-        held = traffic.rate_per_s / reuse * (keep_alive.timeout_s + LINGER_S)
-        return min(limit, held, traffic.most_within(keep_alive.timeout_s + LINGER_S) / reuse)
+        return min(limit, traffic.requests_within(keep_alive.timeout_s + LINGER_S) / reuse)
 
     def _requests_per_connection(self) -> float | None:
         counters, service = self.counters, self.facts.apache.service

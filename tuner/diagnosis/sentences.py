@@ -20,6 +20,7 @@ from tuner.diagnosis.peak import (
 from tuner.model.units import counted, duration_text
 
 NOTABLE_STEAL_SHARE = 0.1
+NEARLY_ALL_SHARE = 0.9
 MOST_NAMED = 3
 
 _OPENINGS = {
@@ -63,10 +64,12 @@ def _out_of_workers(peak: Peak, kind: str, load: PoolLoad, when: str) -> str:
             f" {peak.failing[load.key]}. More workers would only wait for it too."
         )
     if kind == KEEP_ALIVE:
-        about = "an estimated " if peak.seconds is None else ""
+        idle = f"{load.idle:.0f}"
+        if peak.seconds is None:
+            idle = "nearly all" if load.idle >= load.busy * NEARLY_ALL_SHARE else f"about {idle}"
         return (
-            f"Idle keep-alive connections are the limit: {busy} in use, but {about}"
-            f"{load.idle:.0f} were only waiting for an idle client."
+            f"Idle keep-alive connections are the limit: {busy} in use, but {idle} were only"
+            " waiting for an idle client."
         )
     opening = "Apache's workers are the limit" if is_front else f"{load.runtime} is the limit"
     doing = ", most of them sending large files" if is_front and peak.downloads else ""

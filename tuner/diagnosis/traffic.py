@@ -84,11 +84,11 @@ class RecentTraffic:
             longest = max(longest, queue)
         return longest
 
-    def most_within(self, seconds: float) -> float:
-        """The most requests in any stretch of that length."""
-        counts, length = self.minute.requests, max(1, round(seconds))
-        most = max(sum(counts[start : start + length]) for start in range(len(counts)))
-        return most * min(1, seconds / length)
+    def requests_within(self, seconds: float) -> float:
+        """How many began in that time at the peak, which may itself have been shorter."""
+        lasted_s = len(_trimmed(self.minute.requests))
+        went_on = lasted_s >= MINUTE_S - STEADY_S
+        return self.mean_per_s * (seconds if went_on else min(seconds, lasted_s))
 
     @property
     def rose_gradually(self) -> bool:

@@ -91,7 +91,9 @@ def _pool(facts: Facts, profile: Profile) -> WorkerPool:
         is_packaged=written in PACKAGED_LIMITS,
         is_pending=origin is not None and origin.file in facts.apache.changed_since_start,
         bounds=(Figure(hard, Basis.CONFIGURED, "httpd's hard limit"),),
-        step_for=partial(threads_for, facts.servers, pins),
+        step_for=partial(
+            threads_for, facts.servers, pins, parks=profile.threads_per_connection < 1
+        ),
         full_kinds=("workers",),
         # The threaded MPMs have another message for "nearly full".
         spare=(known(main.setting("MinSpareServers").number) or 0) if mpm == "prefork" else 0,

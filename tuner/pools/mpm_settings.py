@@ -32,8 +32,13 @@ def intended_workers(servers: VirtualHosts) -> int:
     return _intended(servers, "MaxRequestWorkers")
 
 
-def threads_for(servers: VirtualHosts, pins: Mapping[str, str], workers: int) -> int:
-    """ThreadsPerChild for this many workers; 1 for prefork."""
+def threads_for(
+    servers: VirtualHosts, pins: Mapping[str, str], workers: int, *, parks: bool
+) -> int:
+    """ThreadsPerChild for this many workers; 1 for prefork.
+
+    A child that `parks` many connections for each thread stays small: it has only so many files.
+    """
     mpm = need(servers.config.mpm)
     if mpm == "prefork":
         return 1
@@ -46,10 +51,12 @@ def threads_for(servers: VirtualHosts, pins: Mapping[str, str], workers: int) ->
         servers.main.setting("ServerLimit").number
     ):
         threads = USUAL_THREADS
-    if workers <= max(intended_workers(servers), threads * DEFAULT_SERVER_LIMIT):
+    if workers <= max(intended_workers(servers), threads * DEFAULT_SERVER_LIMIT * (1 + parks)):
         return threads
     large = LARGE_THREADS_PER_CHILD
-    while mpm == "event" and large < MOST_THREADS and workers > large * MANY_PROCESSES:
+    while (
+        mpm == "event" and not parks and large < MOST_THREADS and workers > large * MANY_PROCESSES
+    ):
         large *= 2
     return max(threads, large)
 

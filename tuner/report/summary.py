@@ -188,7 +188,7 @@ def prediction_text(advice: Advice) -> str:
     if found.gain >= _NOTABLE_GAIN:
         text += f", and {planned} with these changes ({low} to {high})"
     what = _NEXT.get(found.next_bottleneck, found.next_bottleneck)
-    return f"{text}. Near {most}, the limit is {what}."
+    return f"{text}. With more clients, {what} would run out near {most}."
 
 
 def caveats(advice: Advice) -> dict[str, list[str]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tuner.diagnosis.diagnosis import covers_a_peak
 from tuner.diagnosis.peak import KEEP_ALIVE
+from tuner.httpd.semantics.fronting import is_behind_a_proxy
 from tuner.httpd.semantics.virtual_hosts import VirtualHost
 from tuner.model.budget import IdleClients
 from tuner.model.change import AtLeast, AtMost, Exactly
@@ -180,11 +181,11 @@ def balancer_timeout(ctx: Context) -> Results:
     """
     idle_s, main = ctx.profile.balancer_idle_timeout_s, ctx.servers.main
     if idle_s is None:
-        unseen = main.own("RemoteIPHeader") and not ctx.facts.apache.front_proxy
+        unseen = not ctx.facts.apache.front_proxy and is_behind_a_proxy(ctx.facts)
         own = known(main.setting("KeepAliveTimeout").effective)
         reuses = main.setting("KeepAlive").effective != "Off"
         if unseen and reuses and float(own or 0) <= USUAL_BALANCER_TIMEOUT_S:
-            reason = "RemoteIPHeader shows a balancer, whose idle timeout is not known"
+            reason = f"{unseen} shows a balancer, whose idle timeout is not known"
             yield Unknown(reason, "set balancer_idle_timeout_s in a profile")
         return
     mpm = need(ctx.config.mpm)
