@@ -34,6 +34,7 @@ FLOOD_FACTOR = 5
 
 class Run(NamedTuple):
     wall_s: float
+    cpu_s: float
     peak_mb: float
     starts: list[float]  # Of the incidents.
 
@@ -90,7 +91,7 @@ def recommend(root: Path, *options: str) -> Run:
         wall_s = time.perf_counter() - start
         output.seek(0)
         starts = [x["began_at"] for x in json.load(output)["incidents"]]
-    return Run(wall_s, usage.ru_maxrss * 1024 / 1e6, starts)
+    return Run(wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, starts)
 
 
 def run(repeats: int) -> Result:
@@ -136,9 +137,9 @@ def run(repeats: int) -> Result:
     walls = {name: [x.wall_s for x in each] for name, each in runs.items()}
     base_s = statistics.median(walls.pop("--no-logs"))
     return Result(
-        header=[f"{size_gb:.1f} GB with", "Seconds", "Peak MB"],
+        header=[f"{size_gb:.1f} GB with", "Seconds", "CPU seconds", "Peak MB"],
         rows=[
-            [name, spread((x.wall_s for x in each), 2), spread(x.peak_mb for x in each)]
+            [name, *(spread((x[n] for x in each), 2 * (n < 2)) for n in range(3))]
             for name, each in runs.items()
         ],
         targets=[

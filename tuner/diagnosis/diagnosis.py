@@ -13,7 +13,7 @@ from tuner.model.budget import Allocation, Basis, Budget
 from tuner.model.diagnosis import Diagnosis
 from tuner.model.facts import Facts
 from tuner.model.traffic import FULL_KINDS
-from tuner.model.units import counted, duration_text, format_size
+from tuner.model.units import counted, duration_text, format_size, rounded_text
 
 # To say that nothing is wrong takes more evidence than to say what is: a peak must be in it.
 SOME_REQUESTS, MANY_REQUESTS = 1000, 10_000
@@ -102,13 +102,24 @@ def _no_limit(facts: Facts, basis: str) -> Diagnosis | None:
         return Diagnosis(None, sentence, "none", basis)
     if load:
         since = " since the last change" if load.requests < load.traffic.requests else ""
-        requests, about = _searched(facts, load)[0], "about " * (not load.traffic.whole)
-        seen.append(f"the logs show none in {about}{counted(requests, 'request')}{since}")
+        requests = counted(load.requests, "request")
+        if not load.traffic.whole:
+            requests = f"about {rounded_text(_searched(facts, load)[0])} requests"
+        seen.append(f"the logs show none in {requests}{since}")
+    if load and _has_unexplained_harm(facts):
+        sentence = f"Could not tell which limit, if any, did the harm: {', and '.join(seen)}."
+        return Diagnosis(None, sentence, "low", basis)
     opening = "No limit was reached" if grade else "Too little traffic to find a limit"
     sentence = f"{opening}: {', and '.join(seen) or 'nothing was recorded'}."
     if not grade:
         sentence += f" To find one, {advice}."
     return Diagnosis(None, sentence, ("low", "medium", "high")[grade], basis)
+
+
+def _has_unexplained_harm(facts: Facts) -> bool:
+    logs = facts.evidence.logs
+    since = (logs.changed_at or 0) if logs else 0
+    return any(x.did_harm and x.ended_at >= since for x in (logs.incidents if logs else ()))
 
 
 def _untried_limits(facts: Facts, load: RecentTraffic | None) -> str:
@@ -127,8 +138,8 @@ def _untried_limits(facts: Facts, load: RecentTraffic | None) -> str:
     period = duration_text(min(logs.changed_at, before[-1].at + before[-1].length_s) - before[0].at)
     return (
         f"The new limits have not met a peak yet. In the {period} before they changed, the logs"
-        f" have about {float(f'{requests:.2g}'):,.0f} requests, and up to about"
-        f" {float(f'{top_per_s:.2g}'):,g} a second. Run tuner again after the next peak."
+        f" have about {rounded_text(requests)} requests, and up to about"
+        f" {rounded_text(top_per_s)} a second. Run tuner again after the next peak."
     )
 
 

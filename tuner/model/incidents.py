@@ -13,6 +13,7 @@ SILENCE = "silence"  # No request was logged, at a time that is busy on other da
 KILL = "kill"  # The kernel killed a process, and the access log shows nothing odd.
 
 AFTERMATH_S = 120  # A queue drains, and messages come, for this long after the traffic.
+_HARMLESS_SHARE = 0.02  # Of the requests: any site has a few errors.
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,11 @@ class Incident:
     unreferred_parameter: str = ""  # One that most requests had, and no Referer with it.
     utc_offset_s: int = 0
     zone: str = "UTC"
+
+    @property
+    def did_harm(self) -> bool:
+        killed = any(x.kind == "oom" for x in self.events)
+        return killed or self.kind == SILENCE or self.errors > self.requests * _HARMLESS_SHARE
 
     def is_flood_at(self, at: float) -> bool:
         near = self.began_at - AFTERMATH_S <= at <= self.load_ended_at + AFTERMATH_S

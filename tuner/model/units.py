@@ -62,5 +62,10 @@ def duration_text(seconds: float) -> str:
     return f"{seconds:.0f} s" if seconds >= 2 else f"{seconds:.1f} s"
 
 
+def rounded_text(number: float) -> str:
+    """Write an estimate with the two digits that it has: `53,000,000`, `0.46`."""
+    return f"{float(f'{number:.2g}'):,.10g}"
+
+
 def times_text(count: int) -> str:
     return "once" if count == 1 else f"{count} times"

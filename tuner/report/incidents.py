@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 
@@ -19,8 +19,8 @@ from tuner.model.incidents import (
     LoggedEvent,
     Sender,
 )
-from tuner.model.traffic import Logs
-from tuner.model.units import counted, duration_text
+from tuner.model.traffic import FULL_KINDS, Logs
+from tuner.model.units import counted, duration_text, rounded_text
 from tuner.model.unknown import known
 from tuner.report.blocking import blocking_lines, is_blockable_by_name
 
@@ -77,11 +77,11 @@ def story_of(incident: Incident) -> Story:
     rows = (
         ("Traffic", _traffic(incident)),
         ("Server", " ".join(_events(incident))),
-        ("Who", "; ".join(map(_sender, incident.senders[:_MOST_SENDERS]))),
+        ("Who", "; ".join(_sender(x, incident) for x in incident.senders[:_MOST_SENDERS])),
         ("Failing" if incident.kind == ERRORS else "Pages", _pages(incident)),
         ("Do", " ".join(_steps(incident))),
     )
-    grave = incident.ongoing or bool(incident.errors) or incident.kind in (KILL, SILENCE)
+    grave = incident.ongoing or incident.did_harm
     return Story(_title(incident), tuple(x for x in rows if x[1]), blocking_lines(incident), grave)
 
 
@@ -147,7 +147,7 @@ def _title(incident: Incident) -> str:
 
 
 def _count(number: float, *, estimated: bool) -> str:
-    return f"about {float(f'{number:.2g}'):,.0f}" if estimated else f"{number:,.0f}"
+    return f"about {rounded_text(number)}" if estimated else f"{number:,.0f}"
 
 
 def _rate(per_s: float) -> str:
@@ -191,9 +191,9 @@ def _event(incident: Incident, event: LoggedEvent) -> str:
     )
 
 
-def _sender(sender: Sender) -> str:
+def _sender(sender: Sender, incident: Incident) -> str:
     addresses = f"{sender.address_count:,} address{'es' * (sender.address_count != 1)}"
-    requests = f"{sender.requests:,} requests"
+    requests = f"{_count(sender.requests, estimated=incident.estimated)} requests"
     if sender.kind == "swarm":
         return f"at least {addresses} with browsers' names, which fetch only pages: {requests}"
     if sender.kind == "crawler":
@@ -227,7 +227,7 @@ def _steps(incident: Incident) -> Iterator[str]:
         return
     if "oom" in kinds:
         yield "Fit the workers to the memory, as `tuner recommend` advises."
-    elif incident.kind in (RUSH, SURGE) and not (incident.errors or kinds - {"started"}):
+    elif incident.kind in (RUSH, SURGE) and not (incident.did_harm or kinds & set(FULL_KINDS)):
         yield "Nothing: the server coped."
         return
     if incident.kind == RUSH:
@@ -264,5 +264,5 @@ def _listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
-def more_text(rest: Iterable[Story]) -> str:
-    return f"{counted(len(list(rest)), 'more incident')}; `tuner logs --since 7d` tells of each:"
+def more_text(rest: Sequence[Story]) -> str:
+    return f"{counted(len(rest), 'more incident')}; `tuner logs --since 7d` tells of each:"

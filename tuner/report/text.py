@@ -108,7 +108,8 @@ def _findings(advice: Advice) -> Iterator[list[str]]:
     alike: dict[tuple[str, str, str], list[PlannedFinding]] = {}
     for item in summary.grouped(advice.plan):
         alike.setdefault((item.severity.value, item.rule.id, item.finding.title), []).append(item)
-    if alike and _is_optional(advice.plan):
+    harmed = any(x.is_grave for x in stories(advice.facts.evidence.logs))
+    if alike and _is_optional(advice.plan) and not harmed:
         checked = " in what could be checked" if advice.plan.unchecked else ""
         yield [paint(f"Nothing needs changing{checked}. The rest is optional.", GREEN)]
     shown: set[Target] = set()

@@ -144,6 +144,7 @@ def test_an_outage_and_a_silence_at_the_usual_rate(facts_of):
         "silence": pytest.approx((noon - DAY, noon - DAY + 1800), abs=60),
     }
     assert not down_now(facts)
+    assert advise(facts, Options()).diagnosis.sentence.startswith("Could not tell which limit")
 
 
 def test_a_site_that_is_down_now_comes_first(facts_of):
@@ -168,6 +169,16 @@ def test_gzipped_logs_are_read_newest_first_within_a_budget(facts_of, monkeypatc
     assert logs.week.left_out[0].startswith("/l/access.log.4.gz and 2 more files")
     assert len(facts_of(access, more=more, since=START).evidence.logs.incidents) == 1
     assert facts_of(access, more=more, since=NIGHT).evidence.logs.incidents == ()
+
+
+def test_new_limits_have_not_met_a_peak(facts_of):
+    facts = facts_of(text(weeks.ordinary(END - DAY, END, 0.1)))
+    logs = replace(facts.evidence.logs, changed_at=END + 60, peak=None, peak_traffic=None)
+
+    advice = advise(replace(facts, evidence=replace(facts.evidence, logs=logs)), Options())
+
+    assert "not met a peak yet. In the 24 h before they changed" in advice.diagnosis.sentence
+    assert "about 26,000 requests" in advice.diagnosis.sentence
 
 
 def test_a_pipe_has_incidents_too():

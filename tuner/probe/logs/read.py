@@ -23,7 +23,8 @@ from tuner.probe.logs.peak import busiest_minute
 from tuner.probe.logs.rotation import WINDOW_S, Log, LogFinder, everything, recent
 from tuner.probe.logs.sources import find_access_logs, find_error_logs, without_repeats
 from tuner.probe.logs.stream import LogPart, LogReading
-from tuner.probe.logs.week.messages import kernel_kills, older_lines
+from tuner.probe.logs.week.kills import kernel_kills
+from tuner.probe.logs.week.messages import older_lines
 from tuner.probe.logs.week.replay import Replays
 from tuner.probe.logs.week.survey import WeekSources, week_sources, with_week
 
@@ -94,7 +95,7 @@ def configured_sources(
     if budget_bytes is not None:
         sources.week = week_sources(host, access, errors, since)
         since = sources.week.since
-    sources.journals += kernel_kills(host, sources.journals, since)
+    sources.journals += kernel_kills(host, facts, sources.journals, since)
     return sources
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Optional
@@ -24,11 +24,9 @@ from tuner.model.units import KIB, MIB
 from tuner.probe.logs.week import pages, senders
 from tuner.probe.logs.week.curve import HOUR_S, Curve
 from tuner.probe.logs.week.files import LogIndex
+from tuner.probe.logs.week.periods import failing_in, still_fails, surge_in
 from tuner.probe.logs.week.requests import LoggedRequest, requests_between, total
 from tuner.probe.logs.week.suspects import (
-    LEAST_ERRORS,
-    LEAST_SURGE_REQUESTS,
-    Period,
     Suspect,
     silences,
     suspects,
@@ -86,8 +84,8 @@ class Examiner:
         read = self._read(start_at, cut_at, sample_bytes) + self._read(cut_at, end_at, sample_bytes)
         read = [x for x in read if x.second >= curve.first_at]
         usual = curve.usual_per_s(suspect.start_at, suspect.end_at)
-        surge = _surge(read, usual, curve)
-        failing = _failing(read, _FAILED_SHARE + curve.usual_failed_share)
+        surge = surge_in(read, usual, curve)
+        failing = failing_in(read, _FAILED_SHARE + curve.usual_failed_share)
         near = self._between(start_at, end_at)
         kills = [(x.at, x.at) for x in near if x.kind == "oom"]
         fills = [x for x in near if x.kind in FULL_KINDS]
@@ -107,7 +105,7 @@ class Examiner:
         bots = senders.bots(during, self._ordinary(curve, began_at, ended_at))
         rate = total(during.requests) / during.seconds
         is_fresh = self.now - curve.last_at < _RECENT_S and end_at >= curve.last_at
-        is_down = is_fresh and failing is not None and _still_fails(read)
+        is_down = is_fresh and failing is not None and still_fails(read)
         is_outage = is_down or (
             failing is not None
             and failing[1] - failing[0] >= _OUTAGE_S
@@ -220,45 +218,3 @@ def _came_unreferred(during: senders.Stretch, bots: Sequence[senders.Sender]) ->
     """Whether a swarm's requests, which are all those without a Referer, have none."""
     swarm = sum(x.requests for x in bots if x.kind == "swarm")
     return total([x for x in during.pages if x.referer == b"-"]) >= swarm * 0.9 > 0
-
-
-def _still_fails(read: Sequence[LoggedRequest]) -> bool:
-    """Files are served whatever the application does, so the last pages tell."""
-    last = sorted((x for x in read if x.page.dynamic), key=lambda x: x.second)[-LEAST_ERRORS:]
-    return sum(x.failed for x in last) >= LEAST_ERRORS * 0.8 and last[-1].failed
-
-
-def _surge(read: Sequence[LoggedRequest], usual: float | None, curve: Curve) -> Period | None:
-    """The run of seconds with the most requests beyond twice the usual."""
-    counts: dict[int, float] = defaultdict(float)
-    for each in read:
-        counts[each.second] += each.weight
-    if usual is None or not counts:
-        return None
-    top = max(curve.requests[curve.place(min(counts)) : curve.place(max(counts)) + 1])
-    period, excess = _best_run(counts, max(2 * usual, top / curve.bin_s / 10))
-    return period if excess >= LEAST_SURGE_REQUESTS / 2 else None
-
-
-def _failing(read: Sequence[LoggedRequest], share: float) -> Period | None:
-    """The run of seconds with the most errors beyond that share of the requests."""
-    scores: dict[int, float] = defaultdict(float)
-    for each in read:
-        scores[each.second] += each.weight * (each.failed - share)
-    period, excess = _best_run(scores, 0)
-    return period if excess >= LEAST_ERRORS * (1 - share) else None
-
-
-def _best_run(scores: Mapping[int, float], cost_per_s: float) -> tuple[Period, float]:
-    """Kadane's largest sum, in which every second costs the same whether or not it has a score."""
-    best: tuple[Period, float] = ((0, 0), 0)
-    start = previous = 0
-    running = 0.0
-    for second in sorted(scores):
-        running -= (second - previous - 1) * cost_per_s
-        if running <= 0:
-            start, running = second, 0
-        running, previous = running + scores[second] - cost_per_s, second
-        if running > best[1]:
-            best = ((start, second + 1), running)
-    return best

@@ -1,19 +1,14 @@
-"""The few lines that matter in the older part of the error logs, and in the kernel's log."""
+"""The few lines that matter in the older part of the error logs."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 
-from tuner.host.base import Host
 from tuner.model.units import MIB, format_size
-from tuner.probe.logs.journal import SystemdJournal
-from tuner.probe.logs.rotation import LogFinder, everything
 from tuner.probe.logs.stream import MAX_LINE_BYTES, LogPart, LogReading
 
-BUDGET_BYTES = 128 * MIB  # Unpacked, for all error logs. The kernel's have a quarter as much.
+BUDGET_BYTES = 128 * MIB  # Unpacked, for all error logs.
 
-_KILLED = b"Killed process"
 # A pool was full, a process died, or a service started.
 _WORDS = (
     b"server reached ",
@@ -24,8 +19,6 @@ _WORDS = (
     b"Too many ",
 )
 _MOST_LINES = 2000  # With each of the words, in a file: the last ones.
-_KERNEL_LOGS = ("/var/log/kern.log", "/var/log/messages", "/var/log/syslog")
-_VICTIM = re.compile(_KILLED + rb" \d+")
 
 
 def older_lines(
@@ -42,7 +35,7 @@ def older_lines(
         if left_bytes > 0:
             start = max(0, plain_bytes - left_bytes)
             limit_bytes = plain_bytes - start or left_bytes
-            lines, size_bytes = _lines_with(_WORDS, part._replace(offset=start), limit_bytes)
+            lines, size_bytes = lines_with(_WORDS, part._replace(offset=start), limit_bytes)
             left_bytes -= size_bytes
             yield part.name, lines
         if left_bytes <= 0:
@@ -54,29 +47,7 @@ def older_lines(
         )
 
 
-def kernel_kills(
-    host: Host, journals: Sequence[SystemdJournal], since: float
-) -> list[SystemdJournal]:
-    """From syslog's files, which outlive a reboot where the journal may not."""
-    told = {x for journal in journals for x in _VICTIM.findall(b"\n".join(journal.lines))}
-    finder = LogFinder(host, [])
-    log = next(filter(None, map(finder.files, _KERNEL_LOGS)), ())
-    left_bytes = BUDGET_BYTES // 4
-    found = []
-    for part in reversed(everything(host, log, since)):
-        if left_bytes <= 0:
-            break
-        start = 0 if part.name.endswith(".gz") else max(0, part.size_bytes - left_bytes)
-        lines, size_bytes = _lines_with((_KILLED,), part._replace(offset=start), left_bytes)
-        left_bytes -= size_bytes
-        # Any program can write to syslog, but under its own name.
-        own = (x for x in lines if b" kernel: " in x[:120])
-        if kills := [x for x in own if told.isdisjoint(_VICTIM.findall(x))]:
-            found.append(SystemdJournal(part.name, kills, None, True))
-    return found
-
-
-def _lines_with(words: Sequence[bytes], part: LogPart, limit_bytes: int) -> tuple[list[bytes], int]:
+def lines_with(words: Sequence[bytes], part: LogPart, limit_bytes: int) -> tuple[list[bytes], int]:
     """Those that begin within the limit, and how much was searched."""
     found: dict[bytes, dict[int, bytes]] = {word: {} for word in words}
     base, rest = 0, b""
