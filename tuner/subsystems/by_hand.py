@@ -41,6 +41,5 @@ SUBSYSTEMS = (
     # A limit that Apache inherits from whatever starts it.
     ByHandSubsystem("limit", "limit", in_an_image=False, not_in_a_shadow=None),
     ByHandSubsystem("nginx", "nginx", in_an_image=True, not_in_a_shadow=None),
-    ByHandSubsystem("php-ini", "php-ini", in_an_image=True, not_in_a_shadow=None),
     ByHandSubsystem("web-gateway", "web-gateway", in_an_image=True, not_in_a_shadow=None),
 )

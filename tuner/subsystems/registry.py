@@ -18,6 +18,7 @@ MODULES = (
     "envvars",
     "apache",
     "php_fpm",
+    "php_ini",
     "solaris",
     "by_hand",
 )

@@ -152,7 +152,13 @@ class TestOpcache:
         host = server(php="fpm", files={INI: f"{CACHED}{key} = {written}\n"})
 
         assert host.changes(self.RULE) == {key: value}
-        assert not host.patch(only=(self.RULE,)).files
+        host.fix(self.RULE)
+
+    def test_risky_where_edited_scripts_would_stay_cached(self, server):
+        text = f"{CACHED}opcache.enable = 0\nopcache.validate_timestamps = 0\n"
+
+        (item,) = server(php="fpm", files={INI: text}).check(self.RULE).items
+        assert item.finding.risky
 
     def test_quiet_with_the_defaults_or_without_an_ini_file(self, server):
         assert not server(php="fpm", files={INI: CACHED}).check(self.RULE).items
@@ -202,9 +208,7 @@ def test_php_fpm_runs_with_the_advice(sandbox, tmp_path):
     done = box.tuner("generate", "--risky", "--out", tmp_path, *options)
     box.install(tmp_path)
     said = done.stdout + done.stderr
-    assert "opcache.enable → 1" in said
     assert "listen.backlog → 150" in said
-    box.write(f"{home}/conf.d/99-own.ini", "opcache.enable = 1\n", append=True)
     box.write(f"{home}/pool.d/www.conf", "listen.backlog = 150\n", append=True)
     box.start()
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tuner.model.budget import APACHE, Limit
-from tuner.model.change import Change, Exactly
+from tuner.model.change import Activation, Change, Exactly, Target
 from tuner.model.finding import Finding, Severity
 from tuner.model.process import ProcessMemory
 from tuner.model.setting import Setting
@@ -104,7 +104,7 @@ class _Php(NamedTuple):
     "opcache",
     Severity.WARNING,
     risk="An edited script takes effect up to 2 seconds later. The cache takes memory as it fills.",
-    activation="By hand, then a reload: a pool can neither turn the cache on nor size it.",
+    activation="A reload of PHP-FPM or Apache. Turning it on for mod_php takes a stop and start.",
     sources=(BOOK, PHP),
 )
 def opcache(ctx: Context) -> Results:
@@ -114,6 +114,10 @@ def opcache(ctx: Context) -> Results:
     where no ini file loads it, where it is turned off, and, on a host with over 1 GiB, where it has
     under 64 MiB or room for under 4000 scripts. Whether a cache is full shows only inside PHP, in
     `opcache_get_status()`.
+
+    The new values go in `zz-tuner.ini`, in the directory that this PHP scans for ini files.
+    Installing and loading the extension is left to you. Turning the cache on is risky where
+    `opcache.validate_timestamps` is off, since an edited script then waits for a reload.
 
     On shared hosting a missing or disabled cache is left alone, since tenants would share it.
     """
@@ -142,11 +146,11 @@ def _interpreters(ctx: Context) -> Iterator[_Php]:
         yield _Php(name, fpm.ini, fpm.version or "", name, place)
 
 
-def _ini_change(php: _Php, setting: Setting, value: int) -> Change:
-    where = "edit that line" if setting.origin else f"set it in {php.new_file}"
-    return change_by_hand(
-        "php-ini", setting, value, f"{where}, then reload {php.service}", php.name
-    )
+def _ini_change(php: _Php, setting: Setting, value: int, reason: str) -> Change:
+    target = Target("php-ini", setting.name, php.name)
+    restarts = php.name == "mod_php" and setting.name == "opcache.enable"
+    activate = Activation.RESTART if restarts else Activation.RELOAD
+    return Change(target, Exactly(str(value)), setting, reason, activate)
 
 
 def _uncached(php: _Php, enabled: Setting, *, missing: bool) -> Finding:
@@ -155,18 +159,24 @@ def _uncached(php: _Php, enabled: Setting, *, missing: bool) -> Finding:
         f" reload {php.service}. Skip this if phpinfo() already shows Zend OPcache.",
     )
     cause = "No ini file loads OPcache" if missing else "OPcache is turned off"
+    why = f"{cause} for {php.name}, so each request parses and compiles all the files that it uses."
+    is_off, checks = enabled.effective == "0", php.ini.get("opcache.validate_timestamps")
+    goes_stale = is_off and not (checks and checks.effective == "1")
+    if goes_stale:
+        why += " Unless opcache.validate_timestamps is on, an edited script will need a reload."
     return Finding(
         "PHP compiles every script on every request",
-        f"{cause} for {php.name}, so each request parses and compiles all the files that it uses.",
-        (_ini_change(php, enabled, 1),) if enabled.effective == "0" else (),
+        why,
+        (_ini_change(php, enabled, 1, "Each script is compiled once."),) if is_off else (),
         steps=steps if missing else (),
+        risky=goes_stale,
     )
 
 
 def _too_small(ctx: Context, php: _Php) -> Results:
     memory = known(capacity(ctx.facts, ctx.options).memory_bytes)
     changes = tuple(
-        _ini_change(php, php.ini[key], default)
+        _ini_change(php, php.ini[key], default, "PHP's default, so that more scripts fit.")
         for key, (least, default) in OPCACHE_SIZES.items()
         if key in php.ini and need(php.ini[key].number) < least
     )
