@@ -36,7 +36,7 @@ def diagnose(facts: Facts, observed: Assessment, budget: Budget | None) -> Diagn
     if sentence := past_kills(facts, budget):
         return Diagnosis(MEMORY, sentence, "medium", basis)
     if observed.lead is None:
-        return _no_limit(facts, basis)
+        return _held_idle(observed, budget, basis) or _no_limit(facts, basis)
     full = budget.allocation(observed.full) if budget and observed.full else None
     if full and observed.bottleneck != KEEP_ALIVE and _has_no_room(full):
         sentence = (
@@ -65,6 +65,19 @@ def past_kills(facts: Facts, budget: Budget | None) -> str:
         f" lack of it, and the {consumer.current} workers of {consumer.label} do not fit in"
         f" {format_size(worst.limit.total_bytes.value)}."
     )
+
+
+def _held_idle(observed: Assessment, budget: Budget | None, basis: str) -> Diagnosis | None:
+    """A limit that memory cannot hold may never be reached, so nothing is logged."""
+    clients = budget.idle_clients if budget else None
+    idle = max((peak.front.idle for peak in observed.peaks), default=0)
+    if not (clients and clients.must_close):
+        return None
+    sentence = (
+        f"Idle keep-alive connections are the limit: at the peak they held about {idle:.0f}"
+        f" workers, and Apache can have {clients.workers}."
+    )
+    return Diagnosis(KEEP_ALIVE, sentence, "low", basis)
 
 
 def _has_no_room(allocation: Allocation) -> bool:
