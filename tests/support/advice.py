@@ -6,12 +6,17 @@ from tests.support.trees import write_tree
 from tuner.advice.advise import advise
 from tuner.formats.snapshot.redact import Redactor
 from tuner.model.apache import State
+from tuner.model.change import Activation, Change, Exactly
+from tuner.model.finding import Finding
 from tuner.model.options import Options
+from tuner.model.plan import Decision, Plan, PlannedFinding
 from tuner.model.process import Cgroup, CgroupLimit, Limits, ProcessMemory, Service
 from tuner.model.selection import Selection
+from tuner.model.setting import Setting
 from tuner.model.units import KIB, MIB, parse_size
 from tuner.patch.proof import proven_patch
 from tuner.probe.subject import open_subject
+from tuner.rules.catalogue import one_rule
 from tuner.rules.htaccess.copying import NEEDS_THE_HOST
 
 MAIN = "/etc/apache2/apache2.conf"
@@ -145,6 +150,13 @@ class Server:
 
     def patch(self, **options):
         return proven_patch(self.subject(), self.advise(**options))
+
+    def patch_setting(self, target, value):
+        """The proven patch that gives one setting a value, with no rule behind it."""
+        change = Change(target, Exactly(value), Setting(target.name), "A test.", Activation.RELOAD)
+        finding = Finding("A test", "", (change,))
+        item = PlannedFinding(one_rule("pinned"), finding, (Decision(change, value),), planned=True)
+        return proven_patch(self.subject(), replace(self.advise(), plan=Plan((item,))))
 
     def apply(self, **options):
         """Write the patch into the tree, and return it."""

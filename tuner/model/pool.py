@@ -78,3 +78,6 @@ class PoolGroup:
     unit: Unit | None = None
     effort: Effort | None = None  # Its CPU time since it started.
     has_opcache: bool = False
+    # The Apache module, such as "wsgi", all of whose processes are in these pools. Without such a
+    # group, a module that starts processes keeps every limit from being raised.
+    covers_module: str | None = None

@@ -51,7 +51,7 @@ def _budget(demand: Demand) -> Budget:
     )
     fed = {x.key: min(x.wanted, x.need.value) for x in behind if x.is_proven and x.need}
     consumers = [front_consumer(demand, _keys(own), fed, idle_workers(demand)), *behind]
-    blind_spots = (*_unknown_pools(demand, in_use), *_blind_spots(facts))
+    blind_spots = (*_unknown_pools(demand, in_use), *_blind_spots(facts, demand.groups))
     if blind_spots:
         consumers = list(map(_held, consumers))
 
@@ -172,10 +172,11 @@ def _runs_cgi(facts: Facts) -> bool:
     )
 
 
-def _blind_spots(facts: Facts) -> Iterator[Unknown]:
+def _blind_spots(facts: Facts, groups: Sequence[PoolGroup]) -> Iterator[Unknown]:
     apache = facts.apache
+    covered = {group.covers_module for group in groups}
     for name in _PROCESS_MANAGERS:
-        if apache.config.has_module(name):
+        if apache.config.has_module(name) and name not in covered:
             yield Unknown(f"mod_{name} starts processes that are budgeted only as they are now")
     if _runs_cgi(facts):
         yield Unknown("every worker can start a CGI program, whose size is not known")

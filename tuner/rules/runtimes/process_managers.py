@@ -11,6 +11,7 @@ from tuner.model.config import Directive
 from tuner.model.finding import Finding, Severity
 from tuner.model.units import counted, format_size
 from tuner.model.unknown import Unknown
+from tuner.pools.sources import pool_groups
 from tuner.rules.base import BOOK, Context, Results, rule
 from tuner.sizing.workers import ASSUMED_CODE_WORKER_BYTES
 
@@ -62,17 +63,21 @@ def process_managers(ctx: Context) -> Results:
 
 
 def _managers(ctx: Context) -> Iterator[_Manager]:
-    config = ctx.config
-    if config.has_module("fcgid"):
+    def is_unsized(module: str) -> bool:
+        return ctx.config.has_module(module) and all(
+            group.covers_module != module for group in pool_groups(ctx.facts, ctx.profile)
+        )
+
+    if is_unsized("fcgid"):
         yield _fcgid(ctx)
-    if config.has_module("lsapi"):
+    if is_unsized("lsapi"):
         count, lines = _limit(ctx, "lsapi_backend_children", 0)
         # The limit is each site's, so this is the least that the host must hold.
         busy = min(count, ctx.workers) or None
         yield _Manager("mod_lsapi", "lsapi_backend_children", busy, lines)
-    if config.has_module("wsgi"):
+    if is_unsized("wsgi"):
         yield from _wsgi(ctx)
-    if config.has_module("passenger"):
+    if is_unsized("passenger"):
         name = "PassengerMaxPoolSize"
         yield _Manager("Passenger", name, *_limit(ctx, name, PASSENGER_PROCESSES))
 
