@@ -1,6 +1,13 @@
+import json
 from dataclasses import replace
 
+import click
+
+from tests.diagnosis.scenes import hit, logged, traffic, with_php
+from tests.support.advice import POOL, pool, worker
+from tuner.model.evidence import Effort
 from tuner.model.finding import Unchecked
+from tuner.report.json_report import report_json
 from tuner.report.text import text_report
 
 MARIADB = {"/etc/mysql/mariadb.conf.d/50-server.cnf": "[mysqld]\n"}
@@ -40,3 +47,24 @@ def test_says_when_every_finding_is_optional(server):
 
     assert "The rest is optional" in report(host.advise(only=("mpm-choice",)))
     assert "The rest is optional" not in report(host.advise())
+
+
+def test_full_pools_are_one_finding_with_a_table_and_lead_by_their_gain(server):
+    names = [f"site{number}" for number in range(12)]
+    config = "".join(f"ProxyPass /{x} unix:/run/php/{x}.sock|fcgi://{x}\n" for x in names)
+    pools = "".join(pool(8 if x == "site7" else 5, name=x) for x in names)
+    hits = (hit("fpm-children", pool=name) for name in ("site2", "site7"))
+    logs = logged(*hits, requests=traffic(60), php=Effort(3))
+    alter = with_php(logs, (worker(13),) * 3, only=("site2", "site7"))
+    host = server(f"{config}HostnameLookups On\n", php="fpm", files={POOL: pools}, alter=alter)
+
+    advice = host.advise()
+    text = click.unstyle(text_report(advice, ()))
+
+    assert "Estimate: about 60 requests a second at the peak, and" in text
+    assert text.count("[fpm-sizing") == 1
+    assert text.index("site7  ") < text.index("site2  ") < text.index("[hostname-lookups")
+    report = json.loads(report_json(advice))
+    assert [x["rule"] for x in report["findings"]][:2] == ["fpm-sizing", "hostname-lookups"]
+    assert report["prediction"]["requests_per_second"]["current"] == 60
+    assert report["prediction"]["next_bottleneck"] == "php-fpm"

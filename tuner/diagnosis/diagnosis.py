@@ -162,7 +162,12 @@ def has_carried_traffic(facts: Facts) -> bool:
     logs, counters = evidence.logs, evidence.counters
     recordings = filter(None, (evidence.recording, evidence.moment))
     return bool(
-        (logs and logs.traffic and logs.traffic.requests >= FIRST_REQUESTS)
+        (
+            logs
+            and logs.traffic
+            and logs.traffic.requests + logs.traffic.unparsed_lines >= FIRST_REQUESTS
+        )
+        or (logs and logs.unread and facts.apache.service)
         or (logs and any(hit.kind in FULL_KINDS for hit in logs.hits))
         or (counters and counters.apache.cpu_s >= FIRST_CPU_S)
         or any(sample.connections for each in recordings for sample in each.timeline)
