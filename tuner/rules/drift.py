@@ -57,8 +57,9 @@ def drift(ctx: Context) -> Results:
 
 def drift_text(found: LostChange) -> str:
     number, place = found.number, f"{found.file}:{found.line}"
-    values = [setting_label(f"{x.name} {x.value}", x.scope) for x in found.effects]
+    values = [f"{x.name} {x.value}" for x in found.effects]
     named = ", ".join(values[:MOST_NAMED]) + (" and more" if values[MOST_NAMED:] else "")
+    named = setting_label(named, ", ".join(sorted({x.scope for x in found.effects} - {""})))
     if found.cause is DriftCause.FILE_GONE:
         held = f", and with it {named}" if named else ""
         return f"{found.file}, which apply {number} wrote, is gone{held}."
