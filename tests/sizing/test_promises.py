@@ -227,3 +227,7 @@ def test_busy_tenants_get_the_memory_that_quiet_ones_do_not_use():
     assert not host.advice().budget.exhausted
     assert list(host.moves()) == [("pm.max_children", "php8.2-fpm/www")]
     assert int(item.decisions[0].value) >= 50
+
+
+def test_a_busy_tenant_is_not_cut_for_quiet_ones_that_might_grow():
+    assert not Host("fpm", 50, 3, 1024, 12, 200, 2, True).moves()

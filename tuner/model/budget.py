@@ -40,6 +40,7 @@ class Reserve:
     label: str
     size_bytes: Figure
     limits: frozenset[str] = frozenset()  # The keys of the memory limits that it counts against.
+    guessed_bytes: int = 0  # The part that holds back a raise, but is no reason for a cut.
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,12 @@ class Limit:
     @property
     def available_bytes(self) -> int:
         reserved = sum(reserve.size_bytes.value for reserve in self.reserves)
+        return max(0, self.total_bytes.value - reserved - self.headroom_bytes)
+
+    @property
+    def keepable_bytes(self) -> int:
+        """What today's limits may go on using."""
+        reserved = sum(each.size_bytes.value - each.guessed_bytes for each in self.reserves)
         return max(0, self.total_bytes.value - reserved - self.headroom_bytes)
 
 

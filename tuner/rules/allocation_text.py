@@ -80,7 +80,7 @@ def too_many(
         for x in budget.within(limit)
         if x.consumer.key != consumer.key
     )
-    left = format_size(max(0, limit.available_bytes - others))
+    left = format_size(max(0, limit.keepable_bytes - others))
     why = (
         f"A busy one takes {sized(size)}, so {consumer.current} take {format_size(demand_bytes)}."
         f" Of {total} ({limit.label}), {left} is left for them. Past that the host swaps or the"
@@ -116,7 +116,7 @@ def tolerated(allocation: Allocation, who: str) -> Finding | None:
     because = (
         "they would fit at a quarter less, and the size is only a guess"
         if assumed
-        else "they only use up the headroom, and only if all are busy at once"
+        else "they take only memory that is kept spare, and only when all are busy"
     )
     return Finding(
         f"{who} are more than memory is sure to hold",

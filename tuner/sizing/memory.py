@@ -10,7 +10,6 @@ from tuner.model.budget import Basis, Budget, Consumer, Figure, Limit, Reserve
 from tuner.model.facts import Facts
 from tuner.model.neighbours import Neighbour
 from tuner.model.pool import PoolGroup, WorkerPool
-from tuner.model.units import counted
 from tuner.model.unknown import CannotCheckError, Fact, Unknown, known, need
 from tuner.sizing import limits as limiting
 from tuner.sizing import workers
@@ -117,9 +116,7 @@ def _group_reserves(
     calm = [pool for pool in pools.values() if pool.key in quiet]
     if calm or (pools and service):
         unused = [pool for pool in pools.values() if pool.key not in quiet]
-        total_bytes = min(limit.total_bytes.value for limit in limits)
-        size = shared_reserve(demand, calm, unused, emptied, total_bytes)
-        yield Reserve(counted(len(pools), "other pool"), size, _keys(limits))
+        yield shared_reserve(demand, calm, unused, emptied, limits)
     if sizes or service:
         cold = bool(sizes) and all(size.basis is Basis.ASSUMED for size in sizes)
         shared = workers.shared_bytes(service, opcache_is_cold=cold and group.has_opcache)

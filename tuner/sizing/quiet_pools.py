@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from tuner.model.budget import Basis, Figure, IdlePools
+from tuner.model.budget import Basis, Figure, IdlePools, Limit, Reserve
 from tuner.model.pool import WorkerPool
 from tuner.model.units import counted
 from tuner.model.unknown import known
@@ -57,8 +57,8 @@ def shared_reserve(
     quiet: Sequence[WorkerPool],
     unused: Sequence[WorkerPool],
     emptied: frozenset[str],
-    total_bytes: int,
-) -> Figure:
+    limits: Sequence[Limit],
+) -> Reserve:
     """What they hold now, and room for the largest of them to fill.
 
     `emptied` are those that the plan leaves with no resting worker.
@@ -67,13 +67,13 @@ def shared_reserve(
     full = (worker_bytes(demand, x).value * (known(x.limit) or 1) - now[x.key] for x in quiet)
     busy = math.ceil(len(quiet) / MANY_POOLS)
     growth = sum(sorted((max(0, size) for size in full), reverse=True)[:busy])
-    growth = min(growth, int(total_bytes * MOST_GROWTH_SHARE))
+    growth = min(growth, int(min(x.total_bytes.value for x in limits) * MOST_GROWTH_SHARE))
     running = sum(len(x.processes) for x in (*quiet, *unused) if x.key not in emptied)
     note = f"{counted(running, 'worker')} running now"
-    if not growth:
-        return Figure(sum(now.values()), Basis.MEASURED, note)
-    note += f", and room for {counted(busy, 'pool')} to get busy"
-    return Figure(sum(now.values()) + growth, Basis.ASSUMED, note)
+    note += f", and room for {counted(busy, 'pool')} to get busy" * bool(growth)
+    size = Figure(sum(now.values()) + growth, Basis.ASSUMED if growth else Basis.MEASURED, note)
+    keys = frozenset(limit.key for limit in limits)
+    return Reserve(counted(len(now), "other pool"), size, keys, growth)
 
 
 def _held_bytes(pool: WorkerPool) -> int:

@@ -20,7 +20,7 @@ Counts = dict[str, int]
 
 def is_exhausted(limit: Limit, consumers: Sequence[Consumer]) -> bool:
     one_each = sum(each.worker_bytes.value for each in _members(limit, consumers))
-    return one_each > limit.available_bytes
+    return one_each > limit.keepable_bytes
 
 
 def share(
@@ -91,7 +91,7 @@ def _lowered(limit: Limit, members: Sequence[Consumer], counts: Counts) -> Count
         size = consumer.worker_bytes.value * (ASSUMED_DISCOUNT if is_assumed else 1.0)
         return counts[consumer.key] * (consumer.certain_bytes or size)
 
-    room_bytes = limit.available_bytes + limit.headroom_bytes
+    room_bytes = limit.keepable_bytes + limit.headroom_bytes
     if sum(map(least_bytes, members)) <= room_bytes:
         return {}
     # Those of a guessed size keep their limits, unless they cannot work whatever their size.
@@ -100,7 +100,7 @@ def _lowered(limit: Limit, members: Sequence[Consumer], counts: Counts) -> Count
     if sum(map(least_bytes, kept)) > limit.total_bytes.value:
         kept, movable = [], [*kept, *movable]
     # Everyone's first worker is set aside, so that no share comes to less than one.
-    left = limit.available_bytes - sum(_size_bytes(x, counts) for x in members if x.pinned)
+    left = limit.keepable_bytes - sum(_size_bytes(x, counts) for x in members if x.pinned)
     left -= int(min(sum(map(least_bytes, kept)), left * MOST_GUESSED_SHARE))
     left -= sum(each.worker_bytes.value for each in movable)
     if left < 0:
