@@ -59,7 +59,13 @@ def _with_older_logs(subject: Subject) -> Facts:
     facts, host = subject.facts, subject.host
     evidence, service = facts.evidence, facts.apache.service
     traffic = evidence.logs.traffic if evidence.logs else None
-    if host is None or service is None or traffic is None or traffic.whole:
+    if (
+        host is None
+        or service is None
+        or traffic is None
+        or traffic.whole
+        or subject.selection.logs
+    ):
         return facts
     starts = [service.started_at, *(x.started_at for y in facts.fpms if (x := known(y.service)))]
     if evidence.recording and evidence.recording.timeline and not evidence.recording.unattended:

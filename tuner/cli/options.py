@@ -115,6 +115,10 @@ _SERVER = (
 )
 _EVIDENCE = (
     file_option("--recording", help="What `tuner watch --output` saved."),
+    file_option(
+        "--log", "logs", multiple=True, help="Read this log, not the server's; - is standard input."
+    ),
+    click.option("--log-format", metavar="FORMAT|NICKNAME", help="The LogFormat of each --log."),
     click.option("--no-logs", is_flag=True, help="Do not read the access and error logs."),
     click.option(
         "--since", metavar="WHEN", help="Logs from then on, not a week's: 2h, 2026-03-01."
@@ -171,8 +175,12 @@ def _gathering(
 
 def _selection(values: dict[str, Any]) -> Selection:
     values["env"] = dict(values["env"])
-    # A command without the options for evidence may have a --since of its own.
-    own = () if "no_logs" in values else ("since",)
+    # A command without the options for evidence may have these of its own.
+    own = () if "no_logs" in values else ("since", "log_format")
+    if values.get("logs") and values["no_logs"]:
+        raise click.UsageError("--log cannot be combined with --no-logs")
+    if not own and values["log_format"] is not None and not values["logs"]:
+        raise click.UsageError("--log-format needs --log: the configuration has its logs' formats")
     names = [x.name for x in fields(Selection) if x.name in values and x.name not in own]
     return Selection(**{name: values.pop(name) for name in names})
 

@@ -63,7 +63,7 @@ class FileHost(Host):
         try:
             real, link_owners = self._trace(path)
             if _OWN_OUTPUT.fullmatch(real):
-                remedy = "pipe that output into `tuner logs -`"
+                remedy = "pipe that output into `tuner logs -` or `tuner recommend --log -`"
                 return Unknown(f"{path} is the server's standard output, not a file", remedy)
             if real == os.devnull:
                 return None

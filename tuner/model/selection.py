@@ -24,3 +24,5 @@ class Selection:
     recording: str | None = None  # What `tuner watch --output` saved.
     no_logs: bool = False
     since: str | None = None  # The period of the logs, if not a week: "2d", "2026-03-01".
+    logs: tuple[str, ...] = ()  # Read in place of the configured ones; "-" is standard input.
+    log_format: str | None = None  # Their LogFormat, or its nickname.

@@ -43,7 +43,13 @@ def gather_evidence(host: Host | None, facts: Facts, selection: Selection) -> Ev
         from tuner.probe.logs.read import read_logs
 
         since = start_of_period(selection.since, local_zone(host)) if selection.since else 0
-        evidence = replace(evidence, logs=read_logs(host, facts, since=since))
+        if selection.logs:
+            from tuner.probe.logs.named_files import read_given_logs
+
+            logs = read_given_logs(host, facts, selection, since)
+        else:
+            logs = read_logs(host, facts, since=since)
+        evidence = replace(evidence, logs=logs)
     if host is not None and host.live and not host.entered_through:
         evidence = with_sysstat(host, replace(facts, evidence=evidence).sharing(facts.servers))
         if recording is None:

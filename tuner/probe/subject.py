@@ -20,6 +20,8 @@ class Subject:
 def open_subject(selection: Selection, *, with_evidence: bool = True) -> Subject:
     """Evidence takes up to a second, so a caller that gives no advice can leave it out."""
     if selection.snapshot is not None:
+        if selection.logs:
+            raise InputError("--log cannot be added to a snapshot; give it to `tuner probe`")
         if selection.since is not None:
             raise InputError(
                 "--since needs the logs themselves: a snapshot holds only their totals"

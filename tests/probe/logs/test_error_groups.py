@@ -1,3 +1,4 @@
+import json
 import os
 from datetime import timezone
 
@@ -197,3 +198,39 @@ def test_a_pipe_in_place_of_phps_log_is_not_opened(server):
     os.mkfifo(host.root / "l/www")
 
     assert "/l/www" in logs_of(host).unread[0].reason
+
+
+@pytest.mark.parametrize("name", ["/var/log/apache2/error.log", "/l/site"])
+def test_an_error_is_found_behind_megabytes_of_noise(server, name):
+    text = f"{NEW}{LOOP}\n" * 750 + f"{NOISE[0]}\n" * 20_000
+    host = server("<VirtualHost *:80>\nErrorLog /l/site\n</VirtualHost>\n", files={name: text})
+
+    (group,) = host.subject().facts.evidence.logs.errors
+
+    assert (group.code, group.count) == ("AH00125", 750)
+
+
+def test_what_a_real_server_and_php_write(sandbox):
+    box = sandbox("event", "fpm")
+    pool_file = f"/etc/php/{box.php_version}/fpm/pool.d/www.conf"
+    box.write("/var/log/apache2/php.log", "")
+    box.path("/var/log/apache2").chmod(0o755)
+    box.path("/var/log/apache2/php.log").chmod(0o666)
+    own_log = "php_admin_value[error_log] = /var/log/apache2/php.log\n"
+    box.write(pool_file, box.path(pool_file).read_text() + own_log)
+    box.write("/var/www/html/broken.php", "<?php function f($x) { missing(); } f($_GET['key']);")
+    box.write("/var/www/html/loop/deep/file", "")
+    loop = "<Directory /var/www/html/loop>\nFallbackResource gone/index.html\n</Directory>\n"
+    box.write("/etc/apache2/conf-enabled/loop.conf", loop)
+    box.start()
+    for path in ("/broken.php?key=hunter", "/loop/a", "/wp-login.php", "/.htpasswd") * 12:
+        box.get(path, {"Referer": "http://example.org/?hunter"})
+    box.stop()
+
+    summary = box.tuner("logs", "--format", "json").stdout
+
+    errors = json.loads(summary)["errors"]
+    assert sorted((x["code"], x["count"]) for x in errors) == [("", 12), ("AH00125", 12)]
+    assert "undefined function missing() in /var/www/html/broken.php:1" in summary
+    assert "hunter" not in summary
+    assert "127.0.0.1" not in json.dumps(errors)

@@ -45,6 +45,7 @@ def command(
       sudo tuner recommend
       tuner recommend --concurrency 500 --format json
       tuner recommend --root /mnt/web1 --memory 2G --cpus 2
+      docker logs web 2>&1 | sudo tuner recommend --log -
     """
     from tuner.advice.pipeline import probe_and_advise
     from tuner.apply.history import read_applied, with_unfinished_notice

@@ -25,6 +25,7 @@ from tuner.probe.logs.tally import Tally
 _ALL_CHUNKS_BYTES = 8 * MIB
 _LEAST_CHUNK_BYTES = 2 * KIB
 _MAX_FORMATS = 8  # In one log. Each is tried on every line that the others leave.
+_MANY_UNFIT, _MANY_UNFIT_SHARE = 100, 0.01  # Fewer lines are only counted.
 _DURATION = " %D"
 _OWN_REQUEST = re.compile(rb"OPTIONS \* HTTP/1\.0|\(internal dummy connection\)")
 
@@ -109,7 +110,7 @@ class AccessReader:
                 self._error_logs.add(part.name)
                 continue
             self._tally.unparsed_lines += unfit
-            if unfit > fit:
+            if unfit > fit or unfit >= max(_MANY_UNFIT, fit * _MANY_UNFIT_SHARE):
                 self._wrong_format(part.name, source, unfit, fit + unfit, sample)
 
     def _of_visitors(self, lines: Sequence[bytes]) -> Sequence[bytes]:

@@ -3,26 +3,76 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timezone
 from functools import partial
 from typing import BinaryIO
 
 from tuner.host.base import Host, Stat
-from tuner.model.errors import InputError
+from tuner.httpd.semantics.access_logs import nicknamed_format
+from tuner.model.errors import InputError, suggestion
 from tuner.model.facts import Facts
+from tuner.model.selection import Selection
+from tuner.model.traffic import Logs
 from tuner.model.unknown import Fact, Unknown
 from tuner.probe.logs.access import AccessSource
-from tuner.probe.logs.read import LogSources
+from tuner.probe.logs.parser import AccessLogParser
+from tuner.probe.logs.read import LogSources, read_sources
+from tuner.probe.logs.recognise import NICKNAMES
 from tuner.probe.logs.rotation import LogFinder
-from tuner.probe.logs.sources import find_access_logs, find_error_logs, without_repeats
-from tuner.probe.logs.stream import LogPart
+from tuner.probe.logs.sources import (
+    find_access_logs,
+    find_error_logs,
+    output_formats,
+    without_repeats,
+)
+from tuner.probe.logs.stream import LogPart, LogReading
 
 STANDARD_INPUT = "standard input"
 
 Identity = tuple[int, int]
+
+
+def read_given_logs(host: Host, facts: Facts, selection: Selection, since: float) -> Logs:
+    """As this server's evidence, in place of the logs that its configuration names."""
+    text = selection.log_format
+    layout = given_format(text, facts) if text is not None else None
+    sources, _ = given_sources(host, facts, selection.logs, layout)
+    logs = read_sources(host, facts, sources, LogReading(), since)
+    refuse_if_nothing_was_read(logs)
+    if logs.error_files:
+        return logs
+    remedy = "add the error log with another --log, or `2>&1` after `docker logs`"
+    missing = Unknown("what --log names has no line of an error log", remedy)
+    return replace(logs, unread=(*logs.unread, missing))
+
+
+def refuse_if_nothing_was_read(logs: Logs) -> None:
+    if logs.unread and not (logs.error_files or (logs.traffic and logs.traffic.requests)):
+        raise InputError(str(logs.unread[0]))
+
+
+def given_format(text: str, facts: Facts | None) -> str:
+    """The LogFormat that --log-format stands for."""
+    if "%" not in text:
+        own = nicknamed_format(facts.servers, text) if facts else None
+        layout = own or NICKNAMES.get(text.lower())
+        if layout is None:
+            raise InputError(f"no LogFormat is called {text!r}{suggestion(text, NICKNAMES)}")
+    elif pasted := re.fullmatch(r'\s*(?:LogFormat\s+)?"(.*\\".*)"(?:\s+[\w-]+)?\s*', text, re.I):
+        layout = pasted[1]
+    else:
+        layout = text
+    layout = layout.replace('\\"', '"')  # As it stands between quotes in a configuration file.
+    try:
+        AccessLogParser(layout, timezone.utc)
+    except ValueError as error:
+        raise InputError(f"cannot use the log format '{layout}': {error}") from None
+    return layout
 
 
 def given_sources(
@@ -34,8 +84,10 @@ def given_sources(
         parts.setdefault(*_part(host, path))
     sources = LogSources()
     formats: dict[Identity, tuple[str, ...]] = {}
+    of_output: tuple[str, ...] = ()
     own = False
     if facts:
+        of_output = output_formats(host, facts.servers)
         finder = LogFinder(host, [])
         logs = [
             replace(log, files=named)
@@ -52,7 +104,7 @@ def given_sources(
         sources.writers = {parts[file.identity].name: fpm for file, fpm in errors if fpm}
         own = bool(logs or errors)
     for identity, part in parts.items():
-        layouts = (log_format,) if log_format else formats.get(identity, ())
+        layouts = (log_format,) if log_format else formats.get(identity, of_output)
         sources.access.append(AccessSource([part], layouts, strict=bool(log_format), mixed=True))
     return sources, own
 

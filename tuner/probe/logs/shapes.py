@@ -53,6 +53,8 @@ _FIELDS = re.compile(
     rb"(?:\[[^\]]*\]:? |[\w.]+\.c\(\d+\): |\d[-\d:.T/]+Z? |[-+]\d{4} "
     rb"|(?P<errno>\((?:OS )?-?\d+\)[^:\[]{1,100}): )*(?:(?P<code>AH\d{5}): )?"
 )
+_CODE = re.compile(rb"(AH\d{5}): ")
+_WRAPPER_CODES = {b"AH01071", b"AH01215"}
 _WRAPPER = re.compile(
     rb"Got error '|mod_fcgid: stderr: |stderr from \S+ |child \d+ said into std(?:err|out): \""
 )
@@ -97,6 +99,12 @@ def kind_of(line: bytes) -> Kind:
         return fields["code"].decode()
     message = line[fields.end() :].partition(b", referer: ")[0]
     return _KINDS[module, level, fields["code"] or b"", fields["errno"] or b"", message[:2000]]
+
+
+def error_codes(text: bytes) -> list[bytes]:
+    """The codes in a long text whose lines may matter."""
+    codes = set(_CODE.findall(text)) - _EVERYDAY_CODES - _WRAPPER_CODES
+    return [code + b": " for code in sorted(codes)]
 
 
 def _from_json(line: bytes) -> bytes:

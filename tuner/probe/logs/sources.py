@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple, Optional
 
+from tuner.host.base import Host
 from tuner.httpd.semantics.access_logs import AccessLog, access_logs
 from tuner.httpd.semantics.log_format import letters_of
 from tuner.httpd.semantics.virtual_hosts import VirtualHost, VirtualHosts
@@ -70,6 +71,17 @@ def find_access_logs(
         if files := by_path[path]:
             by_file.setdefault(files[0].identity, AccessLogFiles(files)).writers.append(log)
     return list(by_file.values())
+
+
+def output_formats(host: Host, servers: VirtualHosts) -> tuple[str, ...]:
+    """Of the access logs that go to the server's output or to a program, as in a container."""
+
+    @cache
+    def is_output(target: str) -> bool:
+        path = written_path(servers, target)
+        return path is None or (known(host.read_link(path)) or path).startswith(STREAMS)
+
+    return tuple(dict.fromkeys(x.format for x in access_logs(servers) if is_output(x.target)))
 
 
 def without_repeats(logs: Sequence[AccessLogFiles]) -> list[AccessLogFiles]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import resource
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -12,16 +11,13 @@ from typing import NamedTuple
 
 from tuner.host.base import Host
 from tuner.host.live import LiveHost
-from tuner.httpd.semantics.access_logs import nicknamed_format
-from tuner.model.errors import InputError, suggestion
+from tuner.model.errors import InputError
 from tuner.model.facts import Facts
 from tuner.model.selection import Selection
 from tuner.model.traffic import Logs
 from tuner.probe.logs.clock import local_zone, start_of_period
-from tuner.probe.logs.named_files import given_sources
-from tuner.probe.logs.parser import AccessLogParser
+from tuner.probe.logs.named_files import given_format, given_sources, refuse_if_nothing_was_read
 from tuner.probe.logs.read import configured_sources, read_sources
-from tuner.probe.logs.recognise import NICKNAMES
 from tuner.probe.logs.stream import LogReading
 from tuner.probe.subject import open_subject
 
@@ -51,14 +47,15 @@ def summarise_logs(
     zone = local_zone(host)
     since_at = start_of_period(since, zone) if since is not None else 0
     if files or facts is None:
-        layout = _layout(log_format, facts) if log_format is not None else None
+        layout = given_format(log_format, facts) if log_format is not None else None
         sources, own = given_sources(host, facts if own else None, files, layout)
     else:
         sources = configured_sources(host, facts, None, since_at)
     _allow_many_files()
     with progress(sources.size_bytes) as advance:
         logs = read_sources(host, facts if own else None, sources, LogReading(advance), since_at)
-    _refuse_if_nothing_was_read(logs, named=bool(files))
+    if files:
+        refuse_if_nothing_was_read(logs)
     return LogSummary(logs, zone)
 
 
@@ -81,32 +78,8 @@ def _saved(facts: Facts, since: str | None) -> LogSummary:
     return LogSummary(facts.evidence.logs, timezone.utc)
 
 
-def _layout(text: str, facts: Facts | None) -> str:
-    if "%" not in text:
-        own = nicknamed_format(facts.servers, text) if facts else None
-        layout = own or NICKNAMES.get(text.lower())
-        if layout is None:
-            raise InputError(f"no LogFormat is called {text!r}{suggestion(text, NICKNAMES)}")
-    elif pasted := re.fullmatch(r'\s*(?:LogFormat\s+)?"(.*\\".*)"(?:\s+[\w-]+)?\s*', text, re.I):
-        layout = pasted[1]
-    else:
-        layout = text
-    layout = layout.replace('\\"', '"')  # As it stands between quotes in a configuration file.
-    try:
-        AccessLogParser(layout, timezone.utc)
-    except ValueError as error:
-        raise InputError(f"cannot use the log format '{layout}': {error}") from None
-    return layout
-
-
 def _allow_many_files() -> None:
     """All logs are open at once, as they are in httpd."""
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with contextlib.suppress(ValueError, OSError):  # macOS refuses "unlimited".
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-
-
-def _refuse_if_nothing_was_read(logs: Logs, named: bool) -> None:
-    found = logs.error_files or (logs.traffic and logs.traffic.requests)
-    if named and logs.unread and not found:
-        raise InputError(str(logs.unread[0]))

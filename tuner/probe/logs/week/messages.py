@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tuner.model.units import MIB, format_size
+from tuner.probe.logs.shapes import error_codes
 from tuner.probe.logs.stream import MAX_LINE_BYTES, LogPart, LogReading
 
 BUDGET_BYTES = 128 * MIB  # Unpacked, for all error logs.
 
-# A pool was full, a process died, or a service started.
+# A pool was full, a process died, a service started, or a script failed.
 _WORDS = (
     b"server reached ",
     b"scoreboard is full",
@@ -17,8 +18,10 @@ _WORDS = (
     b"resuming normal operations",
     b"ready to handle connections",
     b"Too many ",
+    b"PHP Fatal error",
 )
 _MOST_LINES = 2000  # With each of the words, in a file: the last ones.
+_MOST_WORDS = 60  # With the error codes that a file turns out to have.
 
 
 def older_lines(
@@ -35,7 +38,9 @@ def older_lines(
         if left_bytes > 0:
             start = max(0, plain_bytes - left_bytes)
             limit_bytes = plain_bytes - start or left_bytes
-            lines, size_bytes = lines_with(_WORDS, part._replace(offset=start), limit_bytes)
+            lines, size_bytes = lines_with(
+                _WORDS, part._replace(offset=start), limit_bytes, codes=True
+            )
             left_bytes -= size_bytes
             yield part.name, lines
         if left_bytes <= 0:
@@ -47,14 +52,21 @@ def older_lines(
         )
 
 
-def lines_with(words: Sequence[bytes], part: LogPart, limit_bytes: int) -> tuple[list[bytes], int]:
+def lines_with(
+    words: Sequence[bytes], part: LogPart, limit_bytes: int, *, codes: bool = False
+) -> tuple[list[bytes], int]:
     """Those that begin within the limit, and how much was searched."""
     found: dict[bytes, dict[int, bytes]] = {word: {} for word in words}
     base, rest = 0, b""
     for chunk in LogReading().chunks(part):
         text = rest + chunk
         end = text.rfind(b"\n") + 1
-        for word, lines in found.items():
+        present = error_codes(text) if codes else []
+        for code in present:
+            if len(found) < _MOST_WORDS:
+                found.setdefault(code, {})
+        for word in (*words, *filter(found.__contains__, present)):
+            lines = found[word]
             place = text.find(word, 0, end)
             while place >= 0:
                 first, last = text.rfind(b"\n", 0, place) + 1, text.index(b"\n", place)

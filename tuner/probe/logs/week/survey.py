@@ -23,6 +23,8 @@ from tuner.probe.logs.week.files import GZIP_BUDGET_BYTES, index_logs
 from tuner.probe.logs.week.incidents import MOST_SUSPECTS, Examiner
 from tuner.probe.logs.week.peak import with_peak
 
+_MOST_SITE_LOGS = 20  # Of the virtual hosts' and PHP's error logs: the most recently written.
+
 
 @dataclass
 class WeekSources:
@@ -45,9 +47,11 @@ def week_sources(
     written_at = max((file.modified_at for log in logs for file in log), default=0)
     from_at = since or min(time.time(), written_at) - WINDOW_S
     mains = (reversed(everything(host, x.files, from_at)) for x in errors if x.main)
+    others = sorted((x.files for x in errors if not x.main), key=lambda x: -x[0].modified_at)
+    sites = (reversed(everything(host, files, from_at)) for files in others[:_MOST_SITE_LOGS])
     return WeekSources(
         [AccessSource(everything(host, x.files, from_at), x.formats) for x in access],
-        [part for age in zip_longest(*mains) for part in age if part],
+        [part for age in zip_longest(*mains, *sites) for part in age if part],
         from_at,
         math.inf if since else GZIP_BUDGET_BYTES,
         is_chosen=bool(since),

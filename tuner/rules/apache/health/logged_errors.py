@@ -82,6 +82,8 @@ def _severity(ctx: Context, groups: Sequence[ErrorGroup]) -> Severity:
 
 def _seen(ctx: Context, group: ErrorGroup) -> str:
     times = "once" if group.count == 1 else f"{group.count:,} times"
+    if (logs := ctx.facts.evidence.logs) and not logs.errors_whole:
+        times = f"at least {times}"
     ago = f", last {duration_text(age_s)} ago" if (age_s := _age_s(ctx, group)) else ""
     what = group.code if group.code in EXPLANATIONS else f'"{group.message}"'
     return f"{what} is in {group.file} {times}{ago}."
