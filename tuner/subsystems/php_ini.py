@@ -150,7 +150,8 @@ def _caches_on_disk_only(scope: str, facts: Facts, files: CurrentFiles) -> bool:
     if directory := _scan_directory(scope, facts, files):
         names = (each.name for each in known(files.list_dir(directory)) or ())
         paths.update(posixpath.join(directory, name) for name in names if name.endswith(".ini"))
-    return any(_FILE_CACHE_ONLY.search(known(files.read_bytes(path)) or b"") for path in paths)
+    texts = (files.read_bytes(path) for path in paths)
+    return any(_FILE_CACHE_ONLY.search(text) for text in texts if isinstance(text, bytes))
 
 
 SUBSYSTEMS = (
