@@ -65,6 +65,19 @@ class TestPlace:
 
         assert host.fix("opcache").files[0].path == f"{HOME}/{SAPIS[php]}/conf.d/zz-tuner.ini"
 
+    @pytest.mark.parametrize("off", ["0", "Off"])
+    def test_warns_when_it_hides_a_newer_line(self, server, php, off):
+        text = f"{CACHED}opcache.enable = {off}\n{SMALL}"
+        host = debian(server, php, {"conf.d/10-a.ini": text})
+        assert b"Was 0." in host.apply(only=("opcache",)).files[0].after
+        host.fix("opcache")
+        assert not host.check("hidden-line").items
+
+        edited = text.replace("= 16", "= 256")
+        write_tree(host.root, {f"{HOME}/{SAPIS[php]}/conf.d/10-a.ini": edited})
+        (item,) = host.check("hidden-line").items
+        assert "opcache.memory_consumption" in item.finding.title
+
     def test_leaves_what_a_later_file_would_override(self, server, php):
         host = debian(server, php, {"conf.d/zzz.ini": CACHED + OFF})
 

@@ -85,10 +85,8 @@ def _settings(advice: Advice) -> _Readings:
     for target, setting in named_settings(facts).items():
         scope = "the sysctl files" if target.kind == "sysctl" else target.scope
         yield (target.name, scope, ""), _in_effect(setting)
-    others = [("mod_php", facts.apache.php_ini)]
-    others += [(fpm.name, {**fpm.settings, **fpm.ini}) for fpm in facts.fpms]
-    for scope, settings in others:
-        yield from (((name, scope, ""), _in_effect(x)) for name, x in settings.items())
+    for fpm in facts.fpms:
+        yield from (((name, fpm.name, ""), _in_effect(x)) for name, x in fpm.settings.items())
     for mount in known(facts.mounts) or ():
         options = mount.options
         text = options if isinstance(options, Unknown) else ",".join(options)

@@ -14,6 +14,7 @@ from tuner.model.setting import Setting, Shadowed
 from tuner.model.unknown import known
 
 DROP_IN = "zz-tuner.conf"  # Sorts after every packaged name, `99-` and `www` included.
+INI_DROP_IN = "zz-tuner.ini"
 UNCHANGED = "Unchanged, and repeated so that the set stays consistent."
 # In the header of a drop-in whose comments can be trusted after a second apply.
 PROMISE = "`tuner check` warns when this file hides a newer line."
@@ -24,7 +25,7 @@ _WAS = re.compile(r"Was (?:not set\b|(.*?)\.(?: |$))")
 
 
 def is_drop_in(path: str) -> bool:
-    return posixpath.basename(path) == DROP_IN
+    return posixpath.basename(path) in (DROP_IN, INI_DROP_IN)
 
 
 def earlier_line(setting: Setting) -> Shadowed | None:

@@ -11,7 +11,7 @@ from tuner.model.unknown import known
 
 
 def named_settings(facts: Facts) -> dict[Target, Setting]:
-    """Of Apache's main server, PHP-FPM's pools, the kernel at boot, and the services' units."""
+    """Of Apache's main server, php.ini, PHP-FPM's pools, the kernel at boot, and the units."""
     return {
         Target(kind, name, scope): setting
         for kind, scope, settings in _groups(facts)
@@ -25,7 +25,9 @@ def setting_label(name: str, scope: str) -> str:
 
 def _groups(facts: Facts) -> Iterator[tuple[str, str, dict[str, Setting]]]:
     yield "apache", "", facts.servers.tunables()
+    yield "php-ini", "mod_php", facts.apache.php_ini
     for fpm in facts.fpms:
+        yield "php-ini", fpm.name, fpm.ini
         for pool in known(fpm.pools) or ():
             yield "php-fpm", f"{fpm.name}/{pool.name}", pool.settings
     yield "sysctl", "", facts.sysctls.persisted

@@ -23,6 +23,8 @@ def hiding_lines(host: Host, facts: Facts) -> Iterator[Origin]:
         said = overridden_value(split_lines(text), setting)
         if said is None or same_value(earlier.value, said) or "${" in earlier.value:
             continue
+        if (earlier.value, said) == ("", "0"):  # PHP reads `Off` as nothing.
+            continue
         # Without the promise, "Was 800" may be tuner's own value from the apply before.
         if PROMISE in text or _modified_at(host, earlier.origin) >= _modified_at(host, origin):
             yield origin

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tuner.model.budget import APACHE
 from tuner.model.change import Activation
+from tuner.model.drop_in_notes import INI_DROP_IN
 from tuner.model.facts import Facts
 from tuner.model.php import Fpm
 from tuner.model.plan import Decision, Effect
@@ -22,7 +23,6 @@ from tuner.patch.edits import Append, Placed, Placements, Rewrite, Unplaced
 from tuner.subsystems.base import CurrentFiles, RunningSystem, ServerSubsystem
 from tuner.subsystems.entries import ASSIGNMENT, comment, header
 
-DROP_IN = "zz-tuner.ini"
 _MOD_PHP = "mod_php"
 _MAIN_FILES = ("php.ini", "php-apache2handler.ini")
 _SWITCH, _SIZE = "opcache.enable", "opcache.memory_consumption"
@@ -36,6 +36,9 @@ class PhpIniSubsystem(ServerSubsystem):
 
     def read_back(self, effect: Effect, facts: Facts, files: CurrentFiles) -> Setting:
         return _settings(effect.scope, facts).get(effect.name, Setting(effect.name))
+
+    def has_scope(self, effect: Effect, facts: Facts) -> bool:
+        return bool(_settings(effect.scope, facts))
 
     def inputs(self, facts: Facts, *, is_changed: bool) -> Iterable[str]:
         scopes = (_MOD_PHP, *(fpm.name for fpm in facts.fpms)) if is_changed else ()
@@ -82,7 +85,7 @@ def _place(decision: Decision, facts: Facts, files: CurrentFiles) -> Placed | Un
     directory = _scan_directory(scope, facts, files)
     if directory is None:
         return Unplaced(decision, f"no directory of further ini files is known: {by_hand}")
-    path = posixpath.join(directory, DROP_IN)
+    path = posixpath.join(directory, INI_DROP_IN)
     if _is_shared_through_a_link(directory, files):
         return Unplaced(decision, f"a link would share {path} with another PHP: {by_hand}")
     if owner := facts.managed.get(path):
@@ -129,9 +132,9 @@ def _scan_directory(scope: str, facts: Facts, files: CurrentFiles) -> str | None
 def _is_shared_through_a_link(directory: str, files: CurrentFiles) -> bool:
     """A link that leads away from here, or one that leads here from Debian's `cli` directory."""
     home, name = posixpath.split(directory)
-    real = files.real_path(posixpath.join(directory, DROP_IN))
-    of_the_cli = posixpath.join(posixpath.dirname(home), "cli", name, DROP_IN)
-    is_own = real == posixpath.join(files.real_path(home), name, DROP_IN)
+    real = files.real_path(posixpath.join(directory, INI_DROP_IN))
+    of_the_cli = posixpath.join(posixpath.dirname(home), "cli", name, INI_DROP_IN)
+    is_own = real == posixpath.join(files.real_path(home), name, INI_DROP_IN)
     return not is_own or real == files.real_path(of_the_cli)
 
 

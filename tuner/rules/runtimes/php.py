@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from tuner.model.budget import APACHE, Limit
@@ -148,6 +149,8 @@ def _interpreters(ctx: Context) -> Iterator[_Php]:
 
 def _ini_change(php: _Php, setting: Setting, value: int, reason: str) -> Change:
     target = Target("php-ini", setting.name, php.name)
+    if setting.value == "":  # So PHP reads `Off`.
+        setting = replace(setting, value=setting.effective)
     restarts = php.name == "mod_php" and setting.name == "opcache.enable"
     activate = Activation.RESTART if restarts else Activation.RELOAD
     return Change(target, Exactly(str(value)), setting, reason, activate)
