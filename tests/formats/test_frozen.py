@@ -44,7 +44,9 @@ def test_a_recording_of_format_1_opens():
 
 
 def test_a_recorders_store_of_format_1_opens():
-    recording, unread = read_store(LiveHost(), str(HERE / "store-1"), "0123456789abcdef", 1_100_000)
+    (recording,), unread = read_store(
+        LiveHost(), str(HERE / "store-1"), "0123456789abcdef", 1_100_000
+    )
 
     (strain,) = recording.strains
     assert (unread, recording.unattended, recording.seconds) == ((), True, 8)

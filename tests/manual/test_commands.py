@@ -23,6 +23,7 @@ NOT_RUN = {
     r"scripts/test|\.ci/run": "it runs these tests",
     r"> docs/|scripts/generate|manual\.sample": "it rewrites files that tests compare",
     r"scripts/bench|-m benchmarks": "a benchmark needs minutes of a quiet machine",
+    r"--install-recorder": "it needs systemd; scripts/vm-recorder-check runs it",
     r"scripts/vm": "it boots a virtual machine",
     r"-m tests\.httpd\.differential": "thousands of trees; tests/httpd runs the first 120",
     r"\b(pip|pipx|uv|uvx|git clone) |bundle --for": "a sandbox has no network",

@@ -14,6 +14,7 @@ mount -t tmpfs -o mode=755 tmpfs "$new/dev"
 for name in null zero full random urandom tty; do
     touch "$new/dev/$name" && mount --bind "/dev/$name" "$new/dev/$name"
 done
+ln -s pts/ptmx "$new/dev/ptmx" # For units with PrivateDevices.
 mount -t sysfs -o ro sysfs "$new/sys"
 mount -t proc proc "$new/proc"
 mount --bind "$new/proc/sys/net" "$new/proc/sys/net"

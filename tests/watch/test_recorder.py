@@ -7,7 +7,7 @@ import sys
 
 from tests.diagnosis import loads
 from tests.diagnosis.loads import changes, clients, recommend, running
-from tuner.formats.recording import STORE
+from tuner.model.evidence import RECORDER_STORE
 
 CHILDREN = "pm.max_children"
 # With no limit on its CPU time and no wait between saves, so that seconds are enough.
@@ -36,7 +36,9 @@ def until(process, words):
 
 
 def parts(box):
-    return [json.loads(x.read_text())["part"] for x in sorted(box.path(STORE).glob("[0-9]*"))]
+    return [
+        json.loads(x.read_text())["part"] for x in sorted(box.path(RECORDER_STORE).glob("[0-9]*"))
+    ]
 
 
 def test_a_peak_outlives_a_kill_and_a_restart_and_is_history_after_a_change(sandbox):
@@ -62,7 +64,7 @@ def test_a_peak_outlives_a_kill_and_a_restart_and_is_history_after_a_change(sand
     assert "the recorder's" in report["diagnosis"]["basis"]
     assert int(advised) >= 30
     assert "busiest moment of the recording" in json.dumps(report["budget"])
-    assert box.path(STORE).stat().st_mode & 0o777 == 0o700
+    assert box.path(RECORDER_STORE).stat().st_mode & 0o777 == 0o700
 
     with recorder(box) as process:
         until(process, "Recording")
@@ -72,23 +74,23 @@ def test_a_peak_outlives_a_kill_and_a_restart_and_is_history_after_a_change(sand
     assert after["diagnosis"]["bottleneck"] is None
     assert CHILDREN not in changes(after)
 
-    min(box.path(STORE).glob("[0-9]*")).write_text("{")
+    min(box.path(RECORDER_STORE).glob("[0-9]*")).write_text("{")
     assert "left out 1 of the recorder's" in box.tuner("recommend").stdout.partition("Could not")[2]
 
 
 def test_it_waits_out_a_full_disk(sandbox):
     box = loads.start(sandbox())
-    box.run("mkdir", STORE)
-    box.run("mount", "-t", "tmpfs", "-o", "size=128k,mode=700", "tmpfs", STORE)
+    box.run("mkdir", RECORDER_STORE)
+    box.run("mount", "-t", "tmpfs", "-o", "size=128k,mode=700", "tmpfs", RECORDER_STORE)
     with recorder(box) as process:
         box.wait_for(lambda: parts(box), "a first save")
-        fill = f"while :; do cat /dev/zero >>{STORE}/filler; done"
+        fill = f"while :; do cat /dev/zero >>{RECORDER_STORE}/filler; done"
         with running(box, ("timeout", "60", "sh", "-c", fill)) as filling:
             until(process, "no space left")
             filling.terminate()
             filling.wait()
         (kept,) = parts(box)
-        box.run("rm", f"{STORE}/filler")
+        box.run("rm", f"{RECORDER_STORE}/filler")
         until(process, "Recording")
 
         assert parts(box)[0]["samples"] > kept["samples"] > 0

@@ -6,11 +6,13 @@ from dataclasses import replace
 import pytest
 
 from tests.diagnosis.scenes import NOW, POOL_KEY, sample
+from tuner.diagnosis.floods import joined_around_floods
 from tuner.diagnosis.recorder import joined, limits_of, record
 from tuner.formats.recording import KEPT_S, STORE_PART, part_name
 from tuner.host.live import LiveHost
 from tuner.model.errors import InputError
 from tuner.model.evidence import Recording, Workers
+from tuner.model.incidents import FLOOD, Incident
 from tuner.model.units import MIB
 from tuner.probe.history.recorded_days import read_store
 from tuner.watch.store import Store
@@ -88,6 +90,18 @@ def test_one_visitor_in_each_stretch_is_not_days_of_traffic(server):
     assert host.advise().diagnosis.sentence.startswith("Too little traffic")
 
 
+def test_a_flood_sizes_nothing_where_visitors_have_had_a_peak():
+    rush = sample((150, 20, 0), (5, 5, 15), php_cpus=0.1)
+    flooded, visited = part(0, [QUIET, *[FULL] * 9, QUIET, QUIET]), part(1, [rush] * 9)
+    flood = Incident(FLOOD, NOW + 600, NOW + 609, 900, 0, NOW + 609, 100)
+
+    def queued(*parts):
+        (strain,) = joined_around_floods(parts, [flood]).strains
+        return strain.worst.pools[POOL_KEY].queued
+
+    assert (queued(flooded, visited), queued(flooded)) == (15, 145)
+
+
 def test_it_keeps_14_days(tmp_path):
     store, parts = Store(str(tmp_path)), [part(n, [QUIET]) for n in (0, 1, FORTNIGHT)]
     (tmp_path / ".tuner-left-by-a-kill").write_text("{")
@@ -124,7 +138,7 @@ def test_what_could_not_be_saved_is_saved_later(tmp_path):
     with store.locked():
         store.save(parts[1], NOW + PART_S)
 
-    assert read_store(LiveHost(), f"{tmp_path}/store", SERVER, NOW + PART_S) == (joined(parts), ())
+    assert read_store(LiveHost(), f"{tmp_path}/store", SERVER, NOW + PART_S) == (parts, ())
 
 
 def test_damage_is_one_line_and_the_rest_is_used(tmp_path):
@@ -134,8 +148,8 @@ def test_damage_is_one_line_and_the_rest_is_used(tmp_path):
     (tmp_path / part_name(parts[0])).write_text('{"format": 1, "part": {"ho')
     (tmp_path / part_name(parts[1])).write_text('{"format": 2}')
 
-    recording, (line,) = read_store(LiveHost(), str(tmp_path), SERVER, NOW + 3 * PART_S)
+    sound, (line,) = read_store(LiveHost(), str(tmp_path), SERVER, NOW + 3 * PART_S)
 
-    assert recording == parts[2]
+    assert sound == parts[2:]
     assert line.reason.startswith("left out 2 of the recorder's 3 files: ")
-    assert read_store(LiveHost(), str(tmp_path), SERVER, NOW + 2 * KEPT_S) == (None, ())
+    assert read_store(LiveHost(), str(tmp_path), SERVER, NOW + 2 * KEPT_S) == ([], ())

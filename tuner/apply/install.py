@@ -199,7 +199,7 @@ def _install(
         if activation_of(now, pending.effects, activate=apply_options.activate).steps != steps:
             raise ApplyError("a server was started or stopped meanwhile; run this again")
         refuse_what_a_server_would_die_of(after, steps)
-        entry = _entry(now, pending, journal, tuple(records[path] for path in order))
+        entry = journal_entry(now, pending, journal, tuple(records[path] for path in order))
         entry = replace(entry, expectation=expectation_of(advice, after))
         checks = Checks(
             tests,
@@ -293,7 +293,7 @@ def _preview(
     )
 
 
-def _entry(
+def journal_entry(
     target: HostToChange, pending: PendingInstall, journal: Journal, records: tuple[FileRecord, ...]
 ) -> JournalEntry:
     tree, given, now = WritableTree.of(target.host), target.selection, time.time()

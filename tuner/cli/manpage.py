@@ -26,6 +26,7 @@ _ENVIRONMENT = {
 }
 _FILES = {
     "/var/lib/tuner": "The journal of `apply`, with the original of every file that it changed.",
+    "/var/lib/tuner-recorder": "What the recorder has seen in the last 14 days.",
     "~/.cache/tuner": "Libraries fetched for other Pythons, and the unpacked `tuner.pyz`.",
 }
 _SHARED = {"ADVICE OPTIONS": advice_options, "SERVER OPTIONS": server_only_options}

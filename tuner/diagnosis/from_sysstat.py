@@ -81,11 +81,12 @@ def _seconds_at_peak_rate(traffic: RecentTraffic, stretch: MachineStretch) -> fl
         pages = sum(minute.dynamic[n] for n in inside)
         in_minute_s = min(in_minute_s, pages / traffic.dynamic_per_s)
     # Outside that minute the log has only totals, of the usual mix of pages and files.
-    usual_share = max(FEW_SHARE, traffic.traffic.dynamic_requests / traffic.traffic.requests)
+    around = traffic.at_the_peak
+    usual_share = max(FEW_SHARE, around.dynamic_requests / max(1, around.requests))
     rate_per_s = max(traffic.rate_per_s, traffic.dynamic_per_s / usual_share)
     requests = sum(
         x.requests / x.length_s * max(0, min(end, x.at + x.length_s) - max(start, x.at))
-        for x in traffic.points
+        for x in traffic.peak_points
         if x.requests / x.length_s >= traffic.rate_per_s * PEAK_LEVEL
     )
     return min(stretch.length_s, max(in_minute_s, requests / rate_per_s))

@@ -13,7 +13,6 @@ RECORDING = Format("recording", "recording", Recording, 1, 16 * MIB, "tuner watc
 
 # The recorder's store is a directory of parts. Each is a few hours under one set of limits, in a
 # file of its own, so that a save is small and damage stays in one.
-STORE = "/var/lib/tuner-recorder"
 STORE_PART = Format("recorder's file", "part", Recording, 1, 4 * MIB, "")
 KEPT_S = 14 * 86400
 _PART_NAME = re.compile(r"([0-9]{1,16})-([0-9a-f]+)\.json")

@@ -15,6 +15,7 @@ from tuner.model.unknown import Unknown
 # Long enough for a browser to ask for a page's files, and too short to sit through its reading.
 BLOCKING_TIMEOUT_S = {"prefork": 1, "worker": 2}
 LINGER_S = 2  # After the timeout, a worker waits this long for the client to close its end too.
+RECORDER_STORE = "/var/lib/tuner-recorder"
 
 
 @dataclass(frozen=True)

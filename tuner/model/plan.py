@@ -88,6 +88,7 @@ class Action(str, Enum):
     RESTART_FPM = "restart-php-fpm"
     RELOAD = "reload"
     RESTART = "restart"
+    RECORDER = "recorder"
     COMMAND = "command"  # Any other of a subsystem's own, run as it is written.
 
 

@@ -33,7 +33,7 @@ def gather_evidence(host: Host | None, facts: Facts, selection: Selection) -> Ev
         from tuner.formats.recording import load_recording
 
         recording = load_recording(selection.recording)
-    evidence = facts.evidence
+    evidence, since = facts.evidence, 0.0
     if host is not None:
         evidence = _from_the_kernel(host, facts) if host.live else Evidence()
     if selection.no_logs:
@@ -53,7 +53,7 @@ def gather_evidence(host: Host | None, facts: Facts, selection: Selection) -> Ev
     if host is not None and host.live and not host.entered_through:
         evidence = with_sysstat(host, replace(facts, evidence=evidence).sharing(facts.servers))
         if recording is None:
-            return with_recorded_days(host, facts, evidence)
+            return with_recorded_days(host, facts, evidence, since)
     if recording is None:
         return evidence
     if evidence.counters and evidence.counters.host != recording.host:

@@ -21,6 +21,7 @@ MODULES = (
     "php_ini",
     "solaris",
     "by_hand",
+    "recorder",
 )
 
 

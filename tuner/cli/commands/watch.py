@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tuner.cli.options import Parsed, file_option, server_only_options
-from tuner.cli.output import show, tell
+from tuner.cli.output import Exit, show, tell
 from tuner.model.errors import InputError
 from tuner.model.selection import Selection
 from tuner.model.text import printable, wrap
@@ -45,16 +45,26 @@ def _seconds(text: str) -> float:
     help="Between samples; 1s by default, and 2s for the recorder.",
 )
 @click.option("--no-status", is_flag=True, help="Make no request to a status page.")
-@click.option("--recorder", is_flag=True, help="Be the recorder: keep 14 days for `recommend`.")
+@click.option(
+    "--install-recorder",
+    is_flag=True,
+    help="Install a systemd unit that keeps 14 days for `recommend`. `rollback` removes it.",
+)
+@click.option("-y", "--yes", is_flag=True, help="Install it without asking.")
+@click.option("--dry-run", is_flag=True, help="Show the unit, but install nothing.")
+@click.option("--recorder", is_flag=True, help="Be the recorder, as that unit is.")
 @server_only_options
 def command(
     output: str | None,
     duration: float | None,
     interval: float | None,
     no_status: bool,
+    install_recorder: bool,
+    yes: bool,
+    dry_run: bool,
     recorder: bool,
     selection: Selection,
-) -> None:
+) -> Exit:
     """Show the server live, and record it for advice. Ctrl-C stops it and keeps the recording.
 
     \b
@@ -62,21 +72,39 @@ def command(
       sudo tuner watch
       sudo tuner watch --duration 2h --output peak.json
       sudo tuner recommend --recording peak.json
+      sudo tuner watch --install-recorder
     """
+    if install_recorder:
+        if output or duration or interval or recorder:
+            raise InputError(
+                "--install-recorder takes no --output, --duration, --interval or --recorder"
+            )
+        return _install(selection, yes=yes, dry_run=dry_run)
+    if yes or dry_run:
+        raise InputError("--yes and --dry-run go with --install-recorder")
     if recorder:
         if output:
             raise InputError("--recorder has its own store, and takes no --output")
         _record(selection, interval, duration or math.inf)
     else:
         _watch(selection, output, interval or 1, duration or math.inf, ask_status=not no_status)
+    return Exit.DONE
+
+
+def _install(selection: Selection, *, yes: bool, dry_run: bool) -> Exit:
+    from tuner.cli.host_changes import carry_out
+    from tuner.watch.install import install_recorder
+
+    values = {"form": "text", "no_activate": False, "yes": yes, "dry_run": dry_run}
+    return carry_out("apply", values, lambda *how: install_recorder(selection, *how))
 
 
 def _record(selection: Selection, interval_s: float | None, duration_s: float) -> None:
-    from tuner.formats.recording import STORE
+    from tuner.model.evidence import RECORDER_STORE
     from tuner.watch.store import Store
     from tuner.watch.unattended import INTERVAL_S, Recorder
 
-    store = Store(STORE)
+    store = Store(RECORDER_STORE)
     recorder = Recorder(selection, store, lambda text: tell(printable(text)))
     with store.locked():
         try:

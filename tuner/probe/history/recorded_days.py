@@ -5,32 +5,35 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
-from tuner.diagnosis.recorder import joined
-from tuner.formats.recording import KEPT_S, STORE, STORE_PART, load_recording, part_origin
+from tuner.diagnosis.floods import joined_around_floods
+from tuner.formats.recording import KEPT_S, STORE_PART, load_recording, part_origin
 from tuner.host.base import Host
 from tuner.model.errors import InputError
-from tuner.model.evidence import Evidence, Recording
+from tuner.model.evidence import RECORDER_STORE, Evidence, Recording
 from tuner.model.facts import Facts
 from tuner.model.units import counted
 from tuner.model.unknown import Unknown, known
 
 
-def with_recorded_days(host: Host, facts: Facts, evidence: Evidence) -> Evidence:
-    if known(host.stat(STORE)) is None:
+def with_recorded_days(host: Host, facts: Facts, evidence: Evidence, since: float) -> Evidence:
+    if known(host.stat(RECORDER_STORE)) is None:
         return evidence
     from tuner.probe.activity.sampler import host_identity
 
-    recording, unread = read_store(host, STORE, host_identity(host, facts), time.time())
+    parts, unread = read_store(host, RECORDER_STORE, host_identity(host, facts), time.time())
+    parts = [x for x in parts if x.timeline[-1].at + x.timeline[-1].length_s >= since]
+    incidents = evidence.logs.incidents if evidence.logs else ()
+    recording = joined_around_floods(parts, incidents) if parts else None
     return replace(evidence, recording=recording, unread=(*evidence.unread, *unread))
 
 
 def read_store(
     host: Host, directory: str, server: str, now: float
-) -> tuple[Recording | None, tuple[Unknown, ...]]:
+) -> tuple[list[Recording], tuple[Unknown, ...]]:
     """What is sound of this server's last 14 days, and one line on the rest."""
     entries = host.list_dir(directory)
     if isinstance(entries, Unknown):
-        return None, (entries,)
+        return [], (entries,)
     wanted = sorted(
         (origin[0], f"{directory}/{entry.name}")
         for entry in entries or ()
@@ -45,8 +48,7 @@ def read_store(
             if host.stat(path) is not None:  # Else the recorder has just removed it.
                 faults.append(str(error))
     parts = [part for part in parts if part.timeline]
-    recording = joined(parts) if parts else None
     if not faults:
-        return recording, ()
+        return parts, ()
     reason = f"left out {len(faults)} of the recorder's {counted(len(wanted), 'file')}: {faults[0]}"
-    return recording, (Unknown(reason),)
+    return parts, (Unknown(reason),)
