@@ -130,7 +130,7 @@ class ErrorGroup:
 
     @property
     def is_of_a_backend(self) -> bool:
-        return self.level != "warn" and self.module.startswith(_BACKEND_MODULES)
+        return self.module.startswith(_BACKEND_MODULES)
 
 
 @dataclass(frozen=True)

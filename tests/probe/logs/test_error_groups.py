@@ -34,6 +34,7 @@ NOISE = [
     NEW.replace("error", "warn") + "AH01909: a:443:0 server certificate does NOT include an ID",
     "AH00558: apache2: Could not reliably determine the server's fully qualified domain name",
     "[14-Nov-2023 22:13:20] NOTICE: Reloading in progress ...",
+    NEW.replace("core", "wsgi") + "Not Found: /favicon.ico",
     "1700000000.0 web kernel: ACPI Error: AE_NOT_FOUND",
 ]
 
@@ -43,6 +44,8 @@ NOISE = [
     [
         (NEW + CLIENT + LOOP + ", referer: http://x/?a=b", "core", "error", LOOP),
         (OLD + "(5)Input/output error: odd thing", "", "error", "odd thing (Input/output error)"),
+        (OLD + "proxy: odd", "proxy", "error", "proxy: odd"),
+        (NEW.replace("core", "wsgi") + "KeyError: 'a'", "script", "error", "KeyError: *"),
         (NEW.replace("core:error", "md:emerg") + "AH10073: no", "md", "crit", "AH10073: no"),
         (FCGI + f"PHP message: PHP Notice:  x; PHP message: {FATAL}\\nStack trace:\\n#0 f('pw')'",
          "php", "error", FATAL.replace("  ", " ")),

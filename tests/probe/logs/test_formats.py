@@ -78,6 +78,14 @@ def test_a_containers_lines_read_as_the_servers_own(wrap):
     assert wrapped.week.points
 
 
+def test_json_lines_need_not_have_the_same_fields():
+    extras = [{}] * 20 + [{"user": None}, {"user": "jo"}, {"cache": "hit", "user": "jo"}]
+
+    traffic = read([json.dumps({"ts": T0, "status": 200, **x}) + "\n" for x in extras]).traffic
+
+    assert (traffic.requests, traffic.unparsed_lines) == (23, 0)
+
+
 def test_a_format_with_a_bar_is_not_taken_for_composes():
     assert read(f"shop | {T0} /a", layout="%v | %{sec}t %U").traffic.requests == 1
 

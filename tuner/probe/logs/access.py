@@ -16,6 +16,7 @@ from tuner.model.unknown import Unknown
 from tuner.probe.logs.clock import Memo
 from tuner.probe.logs.containers import unwrapped
 from tuner.probe.logs.health_checks import count_health_checks
+from tuner.probe.logs.labelled import is_labelled
 from tuner.probe.logs.messages import is_continuation, is_error_line, is_request_line
 from tuner.probe.logs.parser import AccessLogParser, Batch
 from tuner.probe.logs.recognise import recognise
@@ -131,6 +132,9 @@ class AccessReader:
         odd = [x for x in left if not (mixed and (is_error_line(x) or is_continuation(x)))]
         if len(odd) > total - len(left):
             left = yield from self._parse(left, _learn(odd, formats))
+        # In JSON and LTSV, some lines may have other fields than the rest.
+        while left and (new := _learn(list(filter(is_labelled, left)), formats)):
+            left = yield from self._parse(left, new)
         return left
 
     def _parse(
@@ -186,6 +190,11 @@ def _with_kin(formats: Sequence[str]) -> list[str]:
 def _learn(lines: Sequence[bytes], formats: list[str]) -> list[str]:
     """Adds the format of these lines, and returns what was new."""
     found = recognise(lines) if len(formats) < _MAX_FORMATS else None
-    new = [text for text in _with_kin([found] if found else []) if text not in formats]
+    texts = [found] if found else []
+    new = [
+        text
+        for text in (texts if all(map(is_labelled, lines)) else _with_kin(texts))
+        if text not in formats
+    ]
     formats += new
     return new

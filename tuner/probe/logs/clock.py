@@ -58,13 +58,12 @@ _CONVERSION = re.compile(r"%[-_0^#EO]?(.)|([^%]+|%)", re.S)
 class Memo(dict[K, V]):
     """Remembers a function's recent results. A look-up costs far less than a call."""
 
-    def __init__(self, compute: Callable[[K], V], entries: int = _MEMO_ENTRIES) -> None:
+    def __init__(self, compute: Callable[[K], V]) -> None:
         super().__init__()
         self._compute = compute
-        self._entries = entries
 
     def __missing__(self, key: K) -> V:
-        if len(self) >= self._entries:
+        if len(self) >= _MEMO_ENTRIES:
             self.clear()
         value = self[key] = self._compute(key)
         return value

@@ -45,6 +45,10 @@ _BY_LABEL = tuple(
 )
 
 
+def is_labelled(line: bytes) -> bool:
+    return (line.startswith(b"{") and line.endswith(b"}")) or len(_LTSV_PAIR.findall(line)) > 2
+
+
 def labelled_format(lines: Sequence[bytes]) -> str | None:
     """Of the commonest layout that has a time, and a request or a status."""
     layouts: dict[tuple[tuple[bytes, ...], ...], list[list[bytes]]] = defaultdict(list)

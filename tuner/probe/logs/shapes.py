@@ -7,7 +7,6 @@ import json
 import re
 from typing import NamedTuple, Union
 
-from tuner.probe.logs.clock import Memo
 from tuner.probe.logs.masking import masked
 from tuner.probe.logs.messages import FROM_PHP_ITSELF, is_continuation, is_request_line
 
@@ -58,12 +57,15 @@ _WRAPPER_CODES = {b"AH01071", b"AH01215"}
 _WRAPPER = re.compile(
     rb"Got error '|mod_fcgid: stderr: |stderr from \S+ |child \d+ said into std(?:err|out): \""
 )
+_OF_MOD_WSGI = re.compile(rb"mod_wsgi|Timeout when|Truncated or|Script timed out|Queue timeout")
 _PHP_LEVEL = re.compile(
     rb"PHP (?:((?:Recoverable f|F)atal error|Parse error)|(Warning)|Notice|Deprecated|Strict \w+):"
 )
 _SOUNDS_BAD = re.compile(rb"(?i)error|exception|fatal")
 _VARIABLE = re.compile(r"\S*[/\d*]\S*")
 _SHAPE_WORDS = 12
+_DIGITS = b"0123456789"
+_REMEMBERED = 2_000
 
 
 class Shape(NamedTuple):
@@ -76,6 +78,8 @@ class Shape(NamedTuple):
 
 # An everyday line has only a name to be counted under.
 Kind = Union[Shape, str]
+
+_kinds: dict[tuple[bytes, ...], Kind] = {}
 
 
 def kind_of(line: bytes) -> Kind:
@@ -98,7 +102,14 @@ def kind_of(line: bytes) -> Kind:
     if fields["code"] in _EVERYDAY_CODES:
         return fields["code"].decode()
     message = line[fields.end() :].partition(b", referer: ")[0]
-    return _KINDS[module, level, fields["code"] or b"", fields["errno"] or b"", message[:2000]]
+    parts = (module, level, fields["code"] or b"", fields["errno"] or b"", message[:2000])
+    # Masking is slow, and most lines differ only in their numbers. PHP's is the script's line.
+    alike = parts if b"PHP " in message else (*parts[:-1], parts[-1].translate(None, _DIGITS))
+    if alike not in _kinds:
+        if len(_kinds) >= _REMEMBERED:
+            _kinds.clear()
+        _kinds[alike] = _kind(parts)
+    return _kinds[alike]
 
 
 def error_codes(text: bytes) -> list[bytes]:
@@ -124,6 +135,10 @@ def _kind(parts: tuple[bytes, ...]) -> Kind:
     if wrapper := _WRAPPER.match(message):  # The words are a script's, and so is the fault.
         message = message[wrapper.end() :].removeprefix(b"NOTICE: ").rstrip(b"'\"")
         module, code, level = "script", b"", "warn"
+    elif module == "wsgi" and not _OF_MOD_WSGI.match(message):  # Whatever Python prints.
+        module, level = "script", level if _SOUNDS_BAD.search(message) else None
+    elif not module and message.startswith(b"proxy: "):  # httpd 2.2 has no field for it.
+        module = "proxy"
     if _EVERYDAY_WORDS.match(message):
         return code.decode() or "visitor"
     if is_continuation(message):
@@ -153,6 +168,3 @@ def _of_php(message: bytes) -> tuple[str | None, bytes]:
         ranked.append((0 if _EVERYDAY_WORDS.match(each) or is_continuation(each) else rank, each))
     rank, worst = max(ranked, key=lambda x: x[0], default=(0, b""))
     return (None, "warn", "error")[rank], worst
-
-
-_KINDS = Memo(_kind, 2_000)
