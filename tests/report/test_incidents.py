@@ -23,6 +23,7 @@ def test_the_lines_block_the_bots_and_nobody_else():
         box.run("apache2ctl", "-t")
         page, terminal = box.tuner("recommend", "--format=html").stdout, box.tuner("logs").stdout
         assert 'class="bands"' in page
+        assert "\n  Require all denied\n" in page
         assert "&lt;script&gt;" in page
         assert "<script>" not in page
         assert "/<script>\\x1b[2J$(id)" in terminal

@@ -64,7 +64,7 @@ def assess(facts: Facts, groups: Sequence[PoolGroup], cpus: float | None) -> Ass
     current = [peaks[0] for peaks in sources[bool(changed) :] if peaks]
     blocking = [peaks[0] for peaks in sources[bool(set(changed) & set(_HARDWARE)) :] if peaks]
     no_raise = next(filter(None, (NO_RAISE.get(_kind(x) or "") for x in blocking)), None)
-    flooded = is_flooded(facts)
+    flooded = no_raise is None and is_flooded(facts)
     found = Assessment(
         tuple(peak for peaks in sources for peak in peaks),
         no_raise=no_raise or (FLOODED if flooded else None),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tuner.model.facts import Facts
-from tuner.model.incidents import Week
+from tuner.model.incidents import Incident, Week
 from tuner.model.traffic import NEAR_S, BusyMinute, Traffic, TrafficPoint
 from tuner.model.units import KIB
 from tuner.model.unknown import known
@@ -32,6 +32,7 @@ class RecentTraffic:
     has_large_files: bool
     week: Week | None = None
     around: Traffic | None = None  # The minutes around the peak, if they were read apart.
+    incidents: tuple[Incident, ...] = ()
 
     @property
     def at_the_peak(self) -> Traffic:
@@ -40,6 +41,18 @@ class RecentTraffic:
     @property
     def peak_points(self) -> tuple[TrafficPoint, ...]:
         return self.around.timeline if self.around else self.points
+
+    @property
+    def _ordinary_points(self) -> Sequence[TrafficPoint]:
+        """Requests may pile up at another time than the peak's."""
+        if self.around is None:
+            return self.points
+        calm = (
+            x
+            for x in self.points
+            if not any(y.has_flood_between(x.at, x.at + x.length_s) for y in self.incidents)
+        )
+        return (*self.around.timeline, *calm)
 
     @property
     def requests(self) -> int:
@@ -109,11 +122,11 @@ class RecentTraffic:
 
     @property
     def concurrency(self) -> int | None:
-        return _most([point.peak_concurrency for point in self.peak_points])
+        return _most([point.peak_concurrency for point in self._ordinary_points])
 
     @property
     def dynamic_concurrency(self) -> int | None:
-        return _most([point.peak_dynamic_concurrency for point in self.peak_points])
+        return _most([point.peak_dynamic_concurrency for point in self._ordinary_points])
 
     def served_since(self, started_at: float) -> float:
         traffic = self.traffic
@@ -151,7 +164,9 @@ def _recent_traffic(facts: Facts) -> RecentTraffic | None:
     workers = known(facts.servers.main.setting("MaxRequestWorkers").number) or 0
     content = known(facts.content)
     large = any(x.large > x.files * LARGE_SHARE for x in (content.samples if content else ()))
-    return RecentTraffic(traffic, points, minute, workers, large, logs.week, logs.peak_traffic)
+    return RecentTraffic(
+        traffic, points, minute, workers, large, logs.week, logs.peak_traffic, logs.incidents
+    )
 
 
 def _minute_of(points: Sequence[TrafficPoint], traffic: Traffic) -> BusyMinute | None:

@@ -97,5 +97,10 @@ class Incident:
         return killed or self.kind == SILENCE or self.errors > self.requests * _HARMLESS_SHARE
 
     def is_flood_at(self, at: float) -> bool:
-        near = self.began_at - AFTERMATH_S <= at <= self.load_ended_at + AFTERMATH_S
+        return self.has_flood_between(at, at)
+
+    def has_flood_between(self, start_at: float, end_at: float) -> bool:
+        near = (
+            self.began_at - AFTERMATH_S <= end_at and start_at <= self.load_ended_at + AFTERMATH_S
+        )
         return self.kind == FLOOD and near

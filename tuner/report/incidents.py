@@ -59,6 +59,7 @@ _NOTABLE_SHARE = 0.03
 _MOST_PATH_CHARACTERS = 50
 _LEAST_REQUESTS = 100  # A server that has had fewer is not a site yet.
 _DAY_S = 86400
+_JUST_NOW_S = 60
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,11 @@ def down_now(facts: Facts) -> str:
     sentences = []
     if failing:
         since = _when(failing, failing.began_at, "%a %H:%M")
-        sentences.append(f"The site is down now: its pages fail, in an incident since {since}.")
+        idle_s = now - failing.ended_at
+        state = "is down now: its pages fail"
+        if idle_s > _JUST_NOW_S:
+            state = f"may be down now: the last pages failed, {duration_text(idle_s)} ago"
+        sentences.append(f"The site {state}. The incident began on {since}.")
     if database := _stopped_database(facts, logs, is_failing=failing is not None):
         sentences.append(database)
     traffic = logs.traffic
@@ -237,7 +242,9 @@ def _steps(incident: Incident) -> Iterator[str]:
     elif incident.kind == SILENCE:
         yield "Apache, the machine or its network was down: see `journalctl` for that time."
     elif incident.kind == ERRORS and "oom" not in kinds:
-        yield "Traffic did not cause it. See the error log and the application's for that time."
+        if incident.requests_per_second < (incident.usual_per_second or 0) * 1.5:
+            yield "Traffic was no higher than usual, so look for a fault."
+        yield "See the error log, and the application's own, for that time."
 
 
 def _against_bots(incident: Incident) -> Iterator[str]:

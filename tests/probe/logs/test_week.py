@@ -69,7 +69,7 @@ def test_the_morning_after_a_flood(facts_of):
     for words in ("killed MariaDB", "workers ran out at 02:14", "restarted or reloaded at 02:29"):
         assert words in screen
     assert "## A flood of bots" in markdown_report(advice, [])
-    assert "flood of bots" in advice.diagnosis.sentence
+    assert facts.evidence.logs.peak_is_flood
     snapshot = dump_snapshot(facts)
     assert "GPTBot" in snapshot
     assert not any(x in snapshot for x in ("192.0.2.", "203.0.113.", "198.18.", "secret1"))
@@ -156,6 +156,7 @@ def test_a_site_that_is_down_now_comes_first(facts_of):
     (incident,) = facts.evidence.logs.incidents
     assert (incident.kind, incident.ongoing) == ("flood", True)
     assert incident.load_ended_at == pytest.approx(now - 2900, abs=5)
+    facts = replace(facts, evidence=replace(facts.evidence, now=now))
     assert "The site is down now" in text_report(advise(facts, Options()), []).splitlines()[0]
 
 

@@ -58,7 +58,7 @@ class LogReading:
         stream = part.open()
         if not isinstance(stream, Unknown) and stream is not None:
             with stream, contextlib.suppress(OSError):
-                yield from _as_utf8(self._chunks(part, stream, CHUNK_BYTES))
+                yield from _as_utf8(self._chunks(part, stream, CHUNK_BYTES, keep_zeros=True))
 
     def _limited(self, chunks: Iterable[bytes], part: LogPart) -> Iterator[bytes]:
         left = part.limit_bytes
@@ -69,7 +69,9 @@ class LogReading:
                 return
             yield chunk
 
-    def _chunks(self, part: LogPart, stream: BinaryIO, chunk_bytes: int) -> Iterator[bytes]:
+    def _chunks(
+        self, part: LogPart, stream: BinaryIO, chunk_bytes: int, *, keep_zeros: bool = False
+    ) -> Iterator[bytes]:
         def read() -> bytes:
             data = stream.read(chunk_bytes)
             self.progress(len(data))
@@ -84,7 +86,8 @@ class LogReading:
             remedy = f"pipe it through {_OTHER_PACKERS[data[:4]]} into `tuner logs -`"
             self.unread.append(Unknown(f"{part.name} is compressed, but not with gzip", remedy))
         else:
-            while data and data == bytes(len(data)):  # As logrotate's copytruncate leaves them.
+            # As logrotate's copytruncate leaves them.
+            while data and not keep_zeros and data == bytes(len(data)):
                 _skip_hole(stream)
                 data = read()
             yield data

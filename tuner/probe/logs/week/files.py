@@ -27,6 +27,7 @@ from tuner.probe.logs.week.index import (
 )
 
 GZIP_BUDGET_BYTES = 256 * MIB  # Unpacked.
+MOST_LOGS = 500
 
 _EVEN_SAMPLES = 1500
 _LEAST_STEP_BYTES = 32 * KIB
@@ -65,6 +66,10 @@ def index_logs(
 ) -> LogIndex:
     """`learnt` are the formats that lines have been seen to have."""
     index = LogIndex(zone)
+    logs = sorted((x for x in logs if x.parts), key=lambda x: -sum(y.size_bytes for y in x.parts))
+    if smallest := [x.parts[-1].name for x in logs[MOST_LOGS:]]:
+        index.left_out.append(f"{_named(smallest)}: tuner samples the {MOST_LOGS} largest logs.")
+        logs = logs[:MOST_LOGS]
     total_bytes = sum(
         part.size_bytes * (_GZIP_RATIO if part.name.endswith(".gz") else 1)
         for log in logs

@@ -105,6 +105,7 @@ class Examiner:
         bots = senders.bots(during, self._ordinary(curve, began_at, ended_at))
         rate = total(during.requests) / during.seconds
         is_fresh = self.now - curve.last_at < _RECENT_S and end_at >= curve.last_at
+        is_fresh &= not any(x.kind in _STARTS for x in self._between(curve.last_at, self.now))
         is_down = is_fresh and failing is not None and still_fails(read)
         is_outage = is_down or (
             failing is not None
