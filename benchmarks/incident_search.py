@@ -139,7 +139,12 @@ def run(repeats: int) -> Result:
     return Result(
         header=[f"{size_gb:.1f} GB with", "Seconds", "CPU seconds", "Peak MB"],
         rows=[
-            [name, *(spread((x[n] for x in each), 2 * (n < 2)) for n in range(3))]
+            [
+                name,
+                spread((x.wall_s for x in each), 2),
+                spread((x.cpu_s for x in each), 2),
+                spread(x.peak_mb for x in each),
+            ]
             for name, each in runs.items()
         ],
         targets=[

@@ -188,6 +188,14 @@ def test_a_pipe_has_incidents_too():
     assert [(x.kind, x.began_at) for x in logs.incidents] == [("flood", NIGHT)]
 
 
+def test_a_flood_begins_with_the_bots_and_not_with_the_errors():
+    bots = [*weeks.crawler(450, NIGHT - 150, failing=False)[:225], *weeks.crawler(450)]
+
+    (incident,) = read(text(weeks.ordinary(NIGHT - 3000, NIGHT + 900, 2), bots)).incidents
+
+    assert (incident.kind, incident.began_at) == ("flood", pytest.approx(NIGHT - 150, abs=5))
+
+
 def test_a_load_test_is_no_flood():
     load = [weeks.request(at, "127.0.0.1", "/", agent="curl/8") for _, at in weeks.times(6000)]
 

@@ -18,15 +18,16 @@ from tuner.model.incidents import (
     SURGE,
     Incident,
     LoggedEvent,
+    Sender,
 )
 from tuner.model.traffic import FULL_KINDS
 from tuner.model.units import KIB, MIB
 from tuner.probe.logs.week import pages, senders
 from tuner.probe.logs.week.curve import HOUR_S, Curve
 from tuner.probe.logs.week.files import LogIndex
-from tuner.probe.logs.week.periods import failing_in, still_fails, surge_in
+from tuner.probe.logs.week.periods import busy_in, failing_in, still_fails, surge_in
 from tuner.probe.logs.week.requests import LoggedRequest, requests_between, total
-from tuner.probe.logs.week.suspects import (
+from tuner.probe.logs.week.suspects import Period, (
     Suspect,
     silences,
     suspects,
@@ -38,6 +39,7 @@ _WHOLE_BYTES = 12 * MIB  # Read line by line, in all. Beyond that, stretches are
 _SAMPLE_BYTES, _LATER_SAMPLE_BYTES, _FIRST_SUSPECTS = 1536 * KIB, 256 * KIB, 2
 _USUAL_BYTES = 256 * KIB
 _MARGIN_S = 180  # The curve is no sharper than this.
+_LEAD_S = 1800
 _FAILED_SHARE = 0.1
 _OUTAGE_S, _OUTAGE_ERRORS = 120, 50  # A deploy is over sooner.
 _HARMLESS_FACTOR = 5  # Visitors who broke nothing are news only at this many times the usual.
@@ -93,16 +95,18 @@ class Examiner:
         if not (read and (surge or failing or fills)):
             return None
         load = surge or failing or (min(x.second for x in read), max(x.second for x in read) + 1)
-        began_at, ended_at = (
-            min(x[0] for x in (load, *periods)),
-            max(x[1] for x in (load, *periods)),
-        )
+        usually = self._ordinary(curve, _spanning(load, *periods))
+        bots = senders.bots(during := _stretch(read, load), usually)
+        # A full server logs no surge, and its errors may begin long after the bots did.
+        if bots and not suspect.surge:
+            read += self._read(max(curve.first_at, start_at - _LEAD_S), start_at, sample_bytes)
+        if (own := busy_in(senders.sent_by(bots, read))) and (own[0] < load[0] or not periods):
+            load = _spanning(own, *filter(None, [surge]))
+            usually = self._ordinary(curve, _spanning(load, *periods))
+            bots = senders.bots(during := _stretch(read, load), usually)
+        began_at, ended_at = _spanning(load, *periods)
         inside = [x for x in read if began_at <= x.second < ended_at]
         failed = [x for x in inside if x.failed]
-        during = senders.Stretch(
-            [x for x in read if load[0] <= x.second < load[1]], load[1] - load[0]
-        )
-        bots = senders.bots(during, self._ordinary(curve, began_at, ended_at))
         rate = total(during.requests) / during.seconds
         is_fresh = self.now - curve.last_at < _RECENT_S and end_at >= curve.last_at
         is_fresh &= not any(x.kind in _STARTS for x in self._between(curve.last_at, self.now))
@@ -147,8 +151,9 @@ class Examiner:
             unreferred_parameter=leading if _came_unreferred(during, bots) else "",
         )
 
-    def _ordinary(self, curve: Curve, began_at: float, ended_at: float) -> senders.Stretch | None:
+    def _ordinary(self, curve: Curve, incident: Period) -> senders.Stretch | None:
         """The hours before, or else those after."""
+        began_at, ended_at = incident
         for start_at, end_at in (
             (max(curve.first_at, began_at - 3 * HOUR_S), began_at),
             (ended_at, min(curve.last_at, ended_at + 3 * HOUR_S)),
@@ -201,6 +206,15 @@ class Examiner:
         )
 
 
+def _spanning(*periods: Period) -> Period:
+    return min(x[0] for x in periods), max(x[1] for x in periods)
+
+
+def _stretch(read: Sequence[LoggedRequest], period: Period) -> senders.Stretch:
+    start_at, end_at = period
+    return senders.Stretch([x for x in read if start_at <= x.second < end_at], end_at - start_at)
+
+
 def _gravity(incident: Incident) -> tuple[bool, bool, float, float]:
     killed = any(x.kind == "oom" for x in incident.events)
     missed = (incident.usual_per_second or 0) * (incident.ended_at - incident.began_at)
@@ -215,7 +229,7 @@ def _summed(events: Iterable[LoggedEvent]) -> Iterator[LoggedEvent]:
     return (replace(x[0], count=sum(each.count for each in x)) for x in alike.values())
 
 
-def _came_unreferred(during: senders.Stretch, bots: Sequence[senders.Sender]) -> bool:
+def _came_unreferred(during: senders.Stretch, bots: Sequence[Sender]) -> bool:
     """Whether a swarm's requests, which are all those without a Referer, have none."""
     swarm = sum(x.requests for x in bots if x.kind == "swarm")
     return total([x for x in during.pages if x.referer == b"-"]) >= swarm * 0.9 > 0

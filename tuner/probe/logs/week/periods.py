@@ -18,14 +18,28 @@ def still_fails(read: Sequence[LoggedRequest]) -> bool:
 
 def surge_in(read: Sequence[LoggedRequest], usual: float | None, curve: Curve) -> Period | None:
     """The run of seconds with the most requests beyond twice the usual."""
-    counts: dict[int, float] = defaultdict(float)
-    for each in read:
-        counts[each.second] += each.weight
+    counts = _by_second(read)
     if usual is None or not counts:
         return None
     top = max(curve.requests[curve.place(min(counts)) : curve.place(max(counts)) + 1])
     period, excess = _best_run(counts, max(2 * usual, top / curve.bin_s / 10))
     return period if excess >= LEAST_SURGE_REQUESTS / 2 else None
+
+
+def busy_in(read: Sequence[LoggedRequest]) -> Period | None:
+    """Without the stray requests before and after."""
+    counts = _by_second(read)
+    if not counts:
+        return None
+    mean = sum(counts.values()) / (max(counts) + 1 - min(counts))
+    return _best_run(counts, mean / 10)[0]
+
+
+def _by_second(read: Sequence[LoggedRequest]) -> dict[int, float]:
+    counts: dict[int, float] = defaultdict(float)
+    for each in read:
+        counts[each.second] += each.weight
+    return counts
 
 
 def failing_in(read: Sequence[LoggedRequest], share: float) -> Period | None:

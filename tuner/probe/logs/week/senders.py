@@ -53,7 +53,7 @@ class Stretch:
 def crawler_of(agent: bytes) -> Crawler | None:
     if agent in (b"", b"-"):
         return None
-    from crawleruseragents import CRAWLER_USER_AGENTS_DATA
+    from crawleruseragents import CRAWLER_USER_AGENTS_DATA  # type: ignore[import-untyped]
 
     text = agent[:400].decode("ascii", "replace")
     for words, known in zip(_plain_starts(), CRAWLER_USER_AGENTS_DATA):
@@ -93,6 +93,15 @@ def bots(during: Stretch, usually: Stretch | None) -> list[Sender]:
         rest = [x for x in during.requests if x.agent not in agents]
         found += _unnamed(Stretch(rest, during.seconds), usually, least)
     return sorted(found, key=lambda x: -x.requests)
+
+
+def sent_by(found: Sequence[Sender], requests: Requests) -> list[LoggedRequest]:
+    """Those that can be told by a name or an address."""
+    names = {x.name for x in found if x.name}
+    addresses = {address.encode() for x in found if not x.name for address in x.addresses}
+    named = _by_crawler(requests).items() if names else ()
+    own = [x for crawler, each in named if crawler.name in names for x in each]
+    return own + [x for x in requests if x.client in addresses]
 
 
 def _by_crawler(requests: Requests) -> dict[Crawler, list[LoggedRequest]]:
