@@ -3,6 +3,7 @@
 The log has a daily peak of five times the night's rate, and 0.5% errors. An outage has the usual
 rate with every page failing; a flood adds five times the mean rate. "Cold" is with the log dropped
 from the page cache. It needs 10 GB of free disk, and deletes the log afterwards.
+A child inherits the peak memory of this program, so a figure that `--no-logs` shares is too high.
 """
 
 from __future__ import annotations

@@ -196,6 +196,16 @@ def test_a_flood_begins_with_the_bots_and_not_with_the_errors():
     assert (incident.kind, incident.began_at) == ("flood", pytest.approx(NIGHT - 150, abs=5))
 
 
+def test_a_containers_output_has_incidents_too():
+    lines = text(weeks.ordinary(NIGHT - 9000, NIGHT + 9000), weeks.crawler(1500)).splitlines(True)
+
+    logs = read([json.dumps({"log": x, "stream": "stdout"}) + "\n" for x in lines])
+
+    assert [(x.senders[0].name, x.parameters) for x in logs.incidents] == [
+        ("GPTBot", ("s", "paged"))
+    ]
+
+
 def test_a_load_test_is_no_flood():
     load = [weeks.request(at, "127.0.0.1", "/", agent="curl/8") for _, at in weeks.times(6000)]
 

@@ -1,8 +1,8 @@
-"""Reads each suspect stretch closely, and says whether it was an incident and of what kind."""
+"""Reads each suspect stretch closely, and adds what the error logs say of it."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -10,28 +10,25 @@ from typing import Optional
 
 from tuner.model.incidents import (
     AFTERMATH_S,
-    ERRORS,
-    FLOOD,
     KILL,
-    RUSH,
     SILENCE,
-    SURGE,
     Incident,
     LoggedEvent,
-    Sender,
 )
 from tuner.model.traffic import FULL_KINDS
 from tuner.model.units import KIB, MIB
-from tuner.probe.logs.week import pages, senders
+from tuner.probe.logs.week import senders
 from tuner.probe.logs.week.curve import HOUR_S, Curve
 from tuner.probe.logs.week.files import LogIndex
 from tuner.probe.logs.week.periods import busy_in, failing_in, still_fails, surge_in
 from tuner.probe.logs.week.requests import LoggedRequest, requests_between, total
-from tuner.probe.logs.week.suspects import Period, (
+from tuner.probe.logs.week.suspects import (
+    Period,
     Suspect,
     silences,
     suspects,
 )
+from tuner.probe.logs.week.verdict import Signs, incident_of, stretch_of
 
 MOST_SUSPECTS = 12
 
@@ -41,10 +38,8 @@ _USUAL_BYTES = 256 * KIB
 _MARGIN_S = 180  # The curve is no sharper than this.
 _LEAD_S = 1800
 _FAILED_SHARE = 0.1
-_OUTAGE_S, _OUTAGE_ERRORS = 120, 50  # A deploy is over sooner.
-_HARMLESS_FACTOR = 5  # Visitors who broke nothing are news only at this many times the usual.
 _LEAST_ORDINARY, _LEAST_ORDINARY_S = 20, 20
-_RECENT_S, _STILL_S = 600, 10
+_RECENT_S = 600
 _RESTART_S = 1800  # A restart this soon after an incident is part of it.
 _STARTS = ("started", "fpm-started")
 
@@ -86,70 +81,32 @@ class Examiner:
         read = self._read(start_at, cut_at, sample_bytes) + self._read(cut_at, end_at, sample_bytes)
         read = [x for x in read if x.second >= curve.first_at]
         usual = curve.usual_per_s(suspect.start_at, suspect.end_at)
-        surge = surge_in(read, usual, curve)
-        failing = failing_in(read, _FAILED_SHARE + curve.usual_failed_share)
         near = self._between(start_at, end_at)
-        kills = [(x.at, x.at) for x in near if x.kind == "oom"]
-        fills = [x for x in near if x.kind in FULL_KINDS]
-        periods = [x for x in (surge, failing, *kills) if x]
-        if not (read and (surge or failing or fills)):
+        restarted = any(x.kind in _STARTS for x in self._between(curve.last_at, self.now))
+        is_latest = self.now - curve.last_at < _RECENT_S and end_at >= curve.last_at
+        failing = failing_in(read, _FAILED_SHARE + curve.usual_failed_share)
+        signs = Signs(
+            surge=surge_in(read, usual, curve),
+            stands_out=suspect.surge is not None,
+            failing=failing,
+            failing_now=bool(failing and is_latest and not restarted and still_fails(read)),
+            kills_at=tuple(x.at for x in near if x.kind == "oom"),
+            filled=any(x.kind in FULL_KINDS for x in near),
+            usual_per_s=usual,
+        )
+        if not (read and (signs.surge or failing or signs.filled)):
             return None
-        load = surge or failing or (min(x.second for x in read), max(x.second for x in read) + 1)
-        usually = self._ordinary(curve, _spanning(load, *periods))
-        bots = senders.bots(during := _stretch(read, load), usually)
+        everything = (min(x.second for x in read), max(x.second for x in read) + 1)
+        load = signs.surge or failing or everything
+        bots = senders.bots(stretch_of(read, load), self._ordinary(curve, signs.spanning(load)))
         # A full server logs no surge, and its errors may begin long after the bots did.
         if bots and not suspect.surge:
             read += self._read(max(curve.first_at, start_at - _LEAD_S), start_at, sample_bytes)
-        if (own := busy_in(senders.sent_by(bots, read))) and (own[0] < load[0] or not periods):
-            load = _spanning(own, *filter(None, [surge]))
-            usually = self._ordinary(curve, _spanning(load, *periods))
-            bots = senders.bots(during := _stretch(read, load), usually)
-        began_at, ended_at = _spanning(load, *periods)
-        inside = [x for x in read if began_at <= x.second < ended_at]
-        failed = [x for x in inside if x.failed]
-        rate = total(during.requests) / during.seconds
-        is_fresh = self.now - curve.last_at < _RECENT_S and end_at >= curve.last_at
-        is_fresh &= not any(x.kind in _STARTS for x in self._between(curve.last_at, self.now))
-        is_down = is_fresh and failing is not None and still_fails(read)
-        is_outage = is_down or (
-            failing is not None
-            and failing[1] - failing[0] >= _OUTAGE_S
-            and total(failed) >= _OUTAGE_ERRORS
-        )
-        harmed = bool(is_outage or kills or fills)
-        stands_out = surge is not None and suspect.surge is not None
-        if sum(x.requests for x in bots) * 2 > total(during.pages) > 0 and (harmed or stands_out):
-            kind = FLOOD
-        elif stands_out and (harmed or rate >= (usual or 0) * _HARMLESS_FACTOR):
-            kind = RUSH if senders.are_visitors(during) else SURGE
-        elif is_outage or (kills and failing):
-            kind = ERRORS
-        else:
-            return None
-        # In an outage, the pages that failed say more than those that were busy.
-        asked = failed if kind == ERRORS else during.requests
-        costliest, timed = pages.costliest_pages(asked)
-        shares = pages.parameter_shares(during.pages) if kind != ERRORS else {}
-        leading = next((name for name, share in shares.items() if share > 0.5), "")
-        return Incident(
-            kind,
-            began_at,
-            ended_at,
-            round(total(inside)),
-            round(total(failed)),
-            load_ended_at=load[1],
-            requests_per_second=round(rate, 2),
-            usual_per_second=None if usual is None else round(usual, 3),
-            estimated=any(x.weight > 1 for x in inside),
-            ongoing=is_down or (kind != ERRORS and self.now - load[1] < _STILL_S),
-            failing_now=is_down,
-            statuses=tuple(x.decode() for x, _ in Counter(x.status for x in failed).most_common(3)),
-            senders=tuple(bots) if kind == FLOOD else (),
-            pages=costliest,
-            pages_timed=timed,
-            parameters=tuple(shares),
-            unreferred_parameter=leading if _came_unreferred(during, bots) else "",
-        )
+            if own := busy_in(senders.sent_by(bots, read)):
+                load = own
+                usually = self._ordinary(curve, signs.spanning(load))
+                bots = senders.bots(stretch_of(read, load), usually)
+        return incident_of(read, load, signs, bots, self.now)
 
     def _ordinary(self, curve: Curve, incident: Period) -> senders.Stretch | None:
         """The hours before, or else those after."""
@@ -206,15 +163,6 @@ class Examiner:
         )
 
 
-def _spanning(*periods: Period) -> Period:
-    return min(x[0] for x in periods), max(x[1] for x in periods)
-
-
-def _stretch(read: Sequence[LoggedRequest], period: Period) -> senders.Stretch:
-    start_at, end_at = period
-    return senders.Stretch([x for x in read if start_at <= x.second < end_at], end_at - start_at)
-
-
 def _gravity(incident: Incident) -> tuple[bool, bool, float, float]:
     killed = any(x.kind == "oom" for x in incident.events)
     missed = (incident.usual_per_second or 0) * (incident.ended_at - incident.began_at)
@@ -227,9 +175,3 @@ def _summed(events: Iterable[LoggedEvent]) -> Iterator[LoggedEvent]:
     for event in events:
         alike[event.kind, event.subject].append(event)
     return (replace(x[0], count=sum(each.count for each in x)) for x in alike.values())
-
-
-def _came_unreferred(during: senders.Stretch, bots: Sequence[Sender]) -> bool:
-    """Whether a swarm's requests, which are all those without a Referer, have none."""
-    swarm = sum(x.requests for x in bots if x.kind == "swarm")
-    return total([x for x in during.pages if x.referer == b"-"]) >= swarm * 0.9 > 0
