@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from benchmarks import browsers, clients
+from tests.support.namespace import succeeded
 from tests.support.programs import require
 from tests.support.sandbox import Sandbox
 
@@ -41,7 +42,10 @@ def ab(
     options = ["-q", "-r", "-c", max(1, round(count)), "-t", seconds, "-n", NEVER_REACHED]
     percentiles = f"/run/ab-{host}.csv"
     options += ["-H", f"Host: {host}", "-e", percentiles, *["-k"] * keep_alive]
-    report = box.run(require("ab"), *options, f"http://127.0.0.1{path}").stdout
+    done = box.run(require("ab"), *options, f"http://127.0.0.1{path}", check=False)
+    if "The timeout specified has expired" in done.stdout + done.stderr:  # Nothing came back.
+        return Load(rate=0, p99_ms=seconds * 1000, failed=0)
+    report = succeeded(done).stdout
     figures = dict(re.findall(r"^([\w -]+): +([\d.]+)", report, re.MULTILINE))
     complete, errors = int(figures["Complete requests"]), int(figures.get("Non-2xx responses", 0))
     served = max(0, min(complete - errors, int(figures["HTML transferred"]) // body_bytes))
