@@ -64,6 +64,7 @@ from tuner.model.facts import Facts
 from tuner.model.options import Options
 from tuner.model.plan import Action, Effect
 from tuner.model.selection import Selection
+from tuner.model.text import wrap
 from tuner.model.unknown import Fact
 from tuner.patch.proposal import proposal_for
 from tuner.probe.gather import gather
@@ -100,7 +101,7 @@ def apply(
     subject, advice = probe_and_advise(
         selection, options, partial(read_applied, state_dir=apply_options.state_dir)
     )
-    pending = saved or _own_plan(subject, advice)
+    pending = saved or _own_plan(subject, advice, options)
     assert subject.host
     if subject.facts.apache.state is State.ABSENT:
         raise InputError("Apache is not installed here; `tuner generate` writes the files")
@@ -124,10 +125,14 @@ def _saved_plan(path: str, options: Options) -> PendingInstall:
     return pending
 
 
-def _own_plan(subject: Subject, advice: Advice) -> PendingInstall:
+def _own_plan(subject: Subject, advice: Advice, options: Options) -> PendingInstall:
     for rule in advice.plan.crashed:  # Another rule's change may need that one's beside it.
         raise RuntimeError(f"rule {rule.rule} failed: {rule.reason}; --skip leaves it out")
-    return pending_install(proposal_for(subject, advice))
+    pending = pending_install(proposal_for(subject, advice))
+    # Whoever asks for a move must hear why a tree stays.
+    stays = (x for x in advice.plan.items if x.rule.id == "allow-override" and not x.decisions)
+    why = [line for x in stays if options.risky for step in x.finding.steps for line in wrap(step)]
+    return replace(pending, left_out=(*pending.left_out, *why))
 
 
 def _is_installed(pending: PendingInstall, host: Host) -> bool:

@@ -65,10 +65,9 @@ def is_moved(box):
 
 def obstacle(box):
     """Why the tree stays, once an apply has left it alone."""
-    move(box)
+    said = move(box).stdout
     assert not is_moved(box)
-    report = json.loads(box.tuner("recommend", "--format=json", *MOVE).stdout)
-    return " ".join(step for finding in report["findings"] for step in finding["steps"])
+    return " ".join(said.split())
 
 
 def check(box):
