@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -117,26 +117,30 @@ def test_no_waiting_page_is_cut_short_in_pools_that_are_never_idle(
     assert list(answers) == [(200, True)]
 
 
-@pytest.mark.parametrize("blow", [signal.SIGSTOP, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "blow", [signal.SIGSTOP, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)]
+)
 def test_php_is_served_whatever_happens_to_tuner_in_the_drain(sandbox, plan, blow):
     box = started(sandbox)
     first = etc_state(box)
     quiet = {"stdout": subprocess.DEVNULL}
 
-    with box.popen(*TUNER, "apply", "--yes", *plan, **quiet) as applying:
-        try:
-            with a_request_in_progress(box):
+    with ExitStack() as request:
+        request.enter_context(a_request_in_progress(box))  # First, or tuner could be too quick.
+        with box.popen(*TUNER, "apply", "--yes", *plan, **quiet) as applying:
+            try:
                 draining = ("pgrep", "--count", "--full", f"^{sys.executable} -m tuner apply")
                 entry = box.path("/var/lib/tuner/journal/000001/entry.json")
                 box.wait_for(lambda: entry.exists() and "reload-php-fpm" in entry.read_text())
                 box.wait_for(lambda: box.run(*draining, check=False).stdout == "2\n", "the drain")
                 applying.send_signal(blow)
-            box.wait_for(lambda: reloads(box), "the reload")
-            assert box.get("/wait.php?in=sleep&s=0").body == b"done"
-        finally:
-            applying.send_signal(signal.SIGKILL)
-            if applying.poll() is None:  # nsenter stops along with its command.
-                os.kill(applying.pid, signal.SIGCONT)
+                request.close()
+                box.wait_for(lambda: reloads(box), "the reload")
+                assert box.get("/wait.php?in=sleep&s=0").body == b"done"
+            finally:
+                applying.send_signal(signal.SIGKILL)
+                if applying.poll() is None:  # nsenter stops along with its command.
+                    os.kill(applying.pid, signal.SIGCONT)
 
     box.run("flock", "/var/lib/tuner/journal/lock", "true")
     notice = "from tuner.apply.history import *; from tuner.host.live import *;"

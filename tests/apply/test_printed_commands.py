@@ -19,7 +19,7 @@ def paste(box, lines, shell="sh"):
     return box.run(shell, input="\n".join(lines) + "\n", check=False).returncode
 
 
-@pytest.mark.parametrize("shell", ["sh", "bash"])
+@pytest.mark.parametrize("shell", ["sh", pytest.param("bash", marks=pytest.mark.slow)])
 def test_the_stop_and_start_leaves_apache_up_and_so_do_broken_files(sandbox, shell):
     box = sandbox()
     # A logger that lingers makes the stop outlast its command, as a busy server does.

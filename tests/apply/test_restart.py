@@ -59,7 +59,9 @@ def test_what_cannot_be_given_back_is_said_before_the_question(sandbox):
     assert re.search("Apache will start with tuner's own [^:]*nice value", " ".join(said.split()))
 
 
-@pytest.mark.parametrize("blow", [signal.SIGSTOP, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "blow", [signal.SIGSTOP, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)]
+)
 def test_apache_is_started_whatever_happens_to_tuner_after_the_stop(sandbox, blow):
     box = sandbox()
     # Holds the stop command once it has done its work, until the test lets it go.

@@ -23,8 +23,7 @@ from tests.support.programs import require, unavailable
 MPMS = ("prefork", "worker", "event")
 APACHE_PID_FILE = "/run/apache2/apache2.pid"
 ERROR_LOG = "/var/log/apache2/error.log"
-WAIT_S = 30
-ANSWER_S = 120  # A reload of PHP-FPM can wait longer for a request than WAIT_S.
+WAIT_S = 120  # Only a failure takes this long, so it can allow for a very busy machine.
 POLL_S = 0.01
 
 
@@ -138,7 +137,7 @@ class Sandbox(Namespace):
     def get(self, url_path, headers=None, *, method="GET", port=80):
         connection = http.client.HTTPConnection("localhost", port)
         with self.socket() as connection.sock:
-            connection.sock.settimeout(ANSWER_S)
+            connection.sock.settimeout(WAIT_S)
             connection.sock.connect(("127.0.0.1", port))
             connection.request(method, url_path, headers=headers or {})
             with connection.getresponse() as response:
