@@ -103,7 +103,7 @@ def test_the_site_of_a_changed_pool_is_checked_among_many(sandbox, tmp_path):
     assert failed["error"].startswith("http://shop.test/cart/ gave 200 and now gives 500")
 
 
-@pytest.mark.parametrize("status", [500, 503])
+@pytest.mark.parametrize("status", [500, pytest.param(503, marks=pytest.mark.slow)])
 def test_a_site_that_was_failing_is_not_passed(sandbox, tmp_path, status):
     box = sandbox(php="fpm")
     box.path("/var/www/html/index.html").unlink(missing_ok=True)

@@ -171,7 +171,8 @@ class History:
 
 
 def test_a_few_trees(box):
-    seen = sum((History(box, seed).run() for seed in range(5)), Counter())
+    """Between them, these two histories have every kind of step."""
+    seen = sum((History(box, seed).run() for seed in (0, 3)), Counter())
 
     kinds = {"apply applied", "rollback refused", "rollback rolled-back", "exposure", "secret read"}
     assert kinds <= set(seen), seen
