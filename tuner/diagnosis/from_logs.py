@@ -104,7 +104,7 @@ class _Logged:
         # After a restart the namespace's totals hold the old server's too, but the log bounds
         # the connections. Those without a request blur that, so it lengthens a queue only once.
         if self.traffic and service and counters.backlog < USUAL_QUEUE:
-            connections = self.traffic.served_since(service.started_at) / FULL_SHARE
+            connections = self.traffic.logged_since(service.started_at) / FULL_SHARE
             own = min(counters.overflows, counters.listener_drops - round(connections))
             dropped = max(dropped, own)
         enough = max(ENOUGH_DROPS, counters.accepted * ENOUGH_DROP_SHARE)
@@ -205,7 +205,7 @@ class _Logged:
         connections = min(counters.accepted, counters.listener_drops - counters.dropped)
         if not (self.traffic and service) or connections < ENOUGH_REQUESTS:
             return None
-        return max(1, self.traffic.served_since(service.started_at) / connections)
+        return max(1, self.traffic.logged_since(service.started_at) / connections)
 
     def _loads_behind(self, front: PoolLoad) -> Iterator[PoolLoad]:
         traffic, reached = self.traffic, [pool for pool in self.behind if pool.caller]

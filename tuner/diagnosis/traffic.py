@@ -128,6 +128,11 @@ class RecentTraffic:
     def dynamic_concurrency(self) -> int | None:
         return _most([point.peak_dynamic_concurrency for point in self._ordinary_points])
 
+    def logged_since(self, started_at: float) -> float:
+        """With Apache's requests to itself, whose connections the kernel counts too."""
+        own_share = self.traffic.own_requests / max(1, self.traffic.requests)
+        return self.served_since(started_at) * (1 + own_share)
+
     def served_since(self, started_at: float) -> float:
         traffic = self.traffic
         served = sum(x.requests for x in traffic.timeline if x.at + x.length_s > started_at)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from tests.probe.logs.lines import T0, line, read
 from tests.probe.logs.test_errors import NEW, WORKERS
+from tuner.diagnosis.traffic import recent_traffic
 from tuner.httpd.semantics.access_logs import access_logs
 from tuner.model.selection import Selection
 from tuner.probe.logs.stream import LogPart, LogReading
@@ -153,3 +154,12 @@ def test_which_nickname_wins(server, version, wins):
     facts = open_subject(Selection(root=str(host.root), version=version)).facts
 
     assert [log.format for log in access_logs(facts.servers)] == [wins]
+
+
+def test_apaches_own_requests_still_explain_the_kernels_connections(server):
+    text = "".join(f"{line(T0 + n)}{OWN}\n" for n in range(20))
+    facts = server("TransferLog /l/a\n", files={"/l/a": text}).subject().facts
+
+    traffic = recent_traffic(facts)
+
+    assert (traffic.served_since(0), traffic.logged_since(0)) == (20, 40)
