@@ -82,7 +82,8 @@ class RecentTraffic:
     def mean_per_s(self) -> float:
         """Over the whole peak, with the seconds in which the server stalled."""
         busy = _trimmed(self.minute.requests)
-        return statistics.fmean(busy[1:-1]) if len(busy) >= STEADY_S else self.rate_per_s
+        inner = busy[1:-1]
+        return statistics.fmean(inner) if any(inner) else self.rate_per_s
 
     @property
     def dynamic_share(self) -> float:
@@ -195,7 +196,8 @@ def _steady_rate(counts: Sequence[int], workers: int) -> float:
     busy = _trimmed(counts[start : start + PEAK_S])
     if len(busy) < STEADY_S:
         return max(0, max(counts) - workers)
-    return statistics.median_high(busy[1:-1])
+    middle = statistics.median_high(busy[1:-1])
+    return middle or statistics.fmean(busy[1:])  # Clients that are let in by waves leave gaps.
 
 
 def _trimmed(counts: Sequence[int]) -> Sequence[int]:

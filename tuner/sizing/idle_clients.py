@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tuner.model.budget import IdleClients
+from tuner.sizing.consumers import NEED_TOLERANCE
 from tuner.sizing.demand import Demand
 
 NOTABLE_SHARE = 0.25  # Of the workers. With fewer idle, closing connections frees too little.
@@ -23,7 +24,8 @@ def idle_clients(demand: Demand, workers: int, passing: int) -> IdleClients | No
         return None
     seen = demand.seen(front)
     room = max(0, workers - seen.working - passing)
-    must_close = seen.briefly_idle > max(room, workers * NOTABLE_SHARE)
+    needed = min(seen.working + passing + seen.briefly_idle, seen.everyone)
+    must_close = needed > workers * NEED_TOLERANCE and seen.briefly_idle > workers * NOTABLE_SHARE
     return IdleClients(
         now=seen.idle,
         briefly=seen.briefly_idle,

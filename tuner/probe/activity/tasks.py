@@ -105,6 +105,7 @@ def read_effort(host: Host, parent: Task, children: Sequence[Task]) -> Effort:
         if child.threads == 1 and len(words) >= 2:  # The file covers one thread.
             running_ns += whole_number(words[0]) or 0
             waiting_ns += whole_number(words[1]) or 0
+    cpu_s = max(cpu_s, running_ns / 1e9)  # Each of many children may have had less than a tick.
     return Effort(cpu_s, cpu_s * waiting_ns / running_ns if running_ns else 0.0)
 
 
