@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import codecs
+import io
 import math
+import os
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
@@ -133,11 +136,17 @@ def _marks(
         opened.seek(offset)
         return opened.read(size_bytes)
 
+    def announce(offset: int, size_bytes: int) -> None:
+        if sys.platform == "linux" and isinstance(opened, io.BufferedReader):
+            os.posix_fadvise(
+                opened.fileno(), offset, size_bytes + io.DEFAULT_BUFFER_SIZE, os.POSIX_FADV_WILLNEED
+            )
+
     try:
         with opened:
             start = read(0, len(codecs.BOM_UTF8))
             if not start.startswith(_NO_SEEKING):
-                return sample_marks(read, part.size_bytes, formats, spacing), False
+                return sample_marks(read, part.size_bytes, formats, spacing, announce), False
             stated_bytes = int.from_bytes(read(max(0, part.size_bytes - 4), 4), "little")
             stated_bytes *= start.startswith(GZIP)
     except OSError:  # The reader of the log's end reports it.

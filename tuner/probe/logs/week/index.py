@@ -110,24 +110,40 @@ def _unpacked(part: LogPart, ranges: Sequence[Range]) -> Iterator[bytes]:
         yield bytes(held[: end - held_from])
 
 
-def sample_marks(read: Read, size_bytes: int, formats: Formats, spacing: Spacing) -> list[Mark]:
-    """Evenly by size, and then wherever two samples are more than a step apart in time."""
-    grid = range(0, max(1, size_bytes - _SAMPLE_BYTES), spacing.most_bytes)
-    found = {offset: _mark(read, offset, size_bytes, formats) for offset in (*grid, size_bytes)}
-    offsets = list(found)
-    gaps = list(zip(offsets, offsets[1:]))
-    while gaps:
-        start, end = gaps.pop()
-        before, after = found[start], found[end]
-        # With lines on one side only, look for where they begin, as after a run of zeros.
-        wanted = round((after.at - before.at) / STEP_S) if before and after else 2
-        least_bytes = spacing.least_bytes if before and after else LEAST_GAP_BYTES
-        pieces = min(wanted, (end - start) // least_bytes, 4)
-        if pieces > 1 and (before or after):
-            inner = [start + (end - start) * n // pieces for n in range(1, pieces)]
-            found.update((x, _mark(read, x, size_bytes, formats)) for x in inner)
-            gaps += zip((start, *inner), (*inner, end))
+def sample_marks(
+    read: Read,
+    size_bytes: int,
+    formats: Formats,
+    spacing: Spacing,
+    announce: Callable[[int, int], None] = lambda offset, size_bytes: None,
+) -> list[Mark]:
+    """Evenly by size, and then wherever two samples are more than a step apart in time.
+
+    Each round's reads are announced first, so that a disk can work on many at once.
+    """
+    found: dict[int, Mark | None] = {}
+    runs = [[*range(0, max(1, size_bytes - _SAMPLE_BYTES), spacing.most_bytes), size_bytes]]
+    while runs:
+        offsets = [x for run in runs for x in run if x not in found]
+        for offset in offsets:
+            announce(offset, _SAMPLE_BYTES)
+        found.update((x, _mark(read, x, size_bytes, formats)) for x in offsets)
+        gaps = [gap for run in runs for gap in zip(run, run[1:])]
+        split = (_split(x, y, found[x], found[y], spacing) for x, y in gaps)
+        runs = [run for run in split if run]
     return sorted(filter(None, found.values()))
+
+
+def _split(
+    start: int, end: int, before: Mark | None, after: Mark | None, spacing: Spacing
+) -> list[int]:
+    """The ends of a gap and the offsets to sample in it, or none."""
+    if before and after:
+        wanted = round((after.at - before.at) / STEP_S)
+        pieces = min(wanted, (end - start) // spacing.least_bytes, 4)
+    else:  # With lines on one side only, look for where they begin, as after a run of zeros.
+        pieces = min(2, (end - start) // LEAST_GAP_BYTES) if before or after else 0
+    return [start + (end - start) * n // pieces for n in range(pieces + 1)] if pieces > 1 else []
 
 
 def _mark(read: Read, offset: int, size_bytes: int, formats: Formats) -> Mark | None:
