@@ -10,7 +10,7 @@ from tests.support.advice import POOL, SITE, pool
 from tests.support.command import tuner
 from tests.support.serving import ROOT, styles
 from tests.support.trees import write_tree
-from tuner.model.drop_in_notes import PROMISE
+from tuner.subsystems.drop_in_notes import PROMISE
 
 MANAGED = "# Managed by Puppet\n"
 POOL_DROP_IN = "/etc/php/8.2/fpm/pool.d/zz-tuner.conf"

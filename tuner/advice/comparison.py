@@ -13,9 +13,10 @@ from tuner.model.advice import Advice
 from tuner.model.comparison import SnapshotDifference, Value
 from tuner.model.config import Directive
 from tuner.model.facts import Facts
-from tuner.model.named_settings import named_settings
 from tuner.model.setting import Setting
 from tuner.model.unknown import Unknown, known
+from tuner.subsystems.named_settings import named_settings
+from tuner.subsystems.registry import subsystem
 
 NOISE_SHARE = 0.1  # Two measurements of the same thing differ by this much.
 ROUNDING_SHARE = 0.005  # MemTotal moves a little from boot to boot.
@@ -83,7 +84,7 @@ def _host(advice: Advice) -> _Readings:
 def _settings(advice: Advice) -> _Readings:
     facts = advice.facts
     for target, setting in named_settings(facts).items():
-        scope = "the sysctl files" if target.kind == "sysctl" else target.scope
+        scope = target.scope or subsystem(target.kind).unscoped_text
         yield (target.name, scope, ""), _in_effect(setting)
     for fpm in facts.fpms:
         yield from (((name, fpm.name, ""), _in_effect(x)) for name, x in fpm.settings.items())

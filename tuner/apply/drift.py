@@ -16,14 +16,14 @@ from tuner.host.base import Stat, decode
 from tuner.httpd.semantics.tunables import SIZING, canonical
 from tuner.model.applied import DriftCause, LostChange
 from tuner.model.change import Activation, Target
-from tuner.model.drop_in_notes import is_drop_in
 from tuner.model.facts import Facts
-from tuner.model.named_settings import same_value
 from tuner.model.plan import Effect
 from tuner.model.unknown import Fact, Unknown, known
 from tuner.probe.subject import Subject
 from tuner.subsystems.base import RunningSystem
-from tuner.subsystems.registry import subsystem
+from tuner.subsystems.drop_in_notes import is_drop_in
+from tuner.subsystems.named_settings import same_value
+from tuner.subsystems.registry import subsystem, subsystems
 
 _NAME = re.compile(r"(?:php_admin_value\[)?([^\s=\]]*)")
 
@@ -36,6 +36,7 @@ def drifts(
         return  # The files are half changed, which has a notice of its own.
     standing = [entry for entry in entries if entry.status is JournalStatus.APPLIED]
     numbers = {entry.number for entry in own}
+    per_apache = {kind for kind, owner in subsystems().items() if owner.is_per_apache}
     taken_over: set[Target] = set()
     rewritten: set[tuple[str, str]] = set()
     for entry in reversed(standing):
@@ -48,8 +49,7 @@ def drifts(
             effects = [x for x in entry.effects if _target(x) not in taken_over]
             for found in _of_entry(entry, effects, added, journal, subject):
                 yield entry.number, found
-        # Two servers share all but Apache's own settings.
-        shared = (x for x in entry.effects if entry.number in numbers or x.kind != "apache")
+        shared = (x for x in entry.effects if entry.number in numbers or x.kind not in per_apache)
         taken_over.update(map(_target, shared))
         if entry.number in numbers and _switches_the_mpm(entry):
             taken_over.update(Target("apache", name) for name in SIZING)

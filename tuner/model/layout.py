@@ -8,6 +8,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Optional
 
+DROP_IN = "zz-tuner.conf"  # Sorts after every packaged name, `99-` and `www` included.
+
 
 @dataclass(frozen=True)
 class Layout:

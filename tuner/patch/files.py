@@ -9,8 +9,8 @@ from tuner.model.facts import Facts
 from tuner.model.patch import ByHand, FileChange, Patch
 from tuner.model.plan import Decision, Plan
 from tuner.model.unknown import Fact, Unknown
-from tuner.patch.edits import Append, Placed, Rewrite, StaleError, apply_edits
 from tuner.subsystems.base import CurrentFiles
+from tuner.subsystems.edits import Append, Placed, Rewrite, StaleError, apply_edits
 from tuner.subsystems.registry import subsystem, subsystems
 
 Refusals = dict[Target, str]

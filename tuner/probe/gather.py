@@ -85,7 +85,7 @@ def gather(host: Host, selection: Selection) -> Facts:
     managed = find_managed(host, found.installation, dict.fromkeys(_editable_files(found, facts)))
     managed.update({path: PACKAGE for path in found.stock if host.stat(path) is None})
     unread = tuple(dict.fromkeys(_unread(found, facts)))
-    hiding = tuple(hiding_lines(host, facts.sharing(servers)))
+    hiding = tuple(hiding_lines(host, facts.sharing(servers))) if host.met_own_comment else ()
     return replace(facts, managed=managed, unread=unread, hiding_lines=hiding).sharing(servers)
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tuner.host.base import Host, Stat
-from tuner.model.drop_in_notes import PROMISE, earlier_line, is_drop_in, overridden_value
 from tuner.model.facts import Facts
-from tuner.model.named_settings import named_settings, same_value
 from tuner.model.setting import Origin
 from tuner.model.unknown import known
 from tuner.probe.textfiles import split_lines
+from tuner.subsystems.drop_in_notes import PROMISE, earlier_line, is_drop_in, overridden_value
+from tuner.subsystems.named_settings import named_settings, same_value
 
 
 def hiding_lines(host: Host, facts: Facts) -> Iterator[Origin]:

@@ -60,12 +60,14 @@ class HeaderNotingHost(HostView):
     def __init__(self, below: Host) -> None:
         super().__init__(below)
         self._owners: dict[str, str | None] = {}
+        self.met_own_comment = False  # Whether any file has a line that tuner wrote.
 
     def read_bytes(
         self, path: str, *, limit_bytes: int = MAX_FILE_BYTES, follow: bool = True
     ) -> Fact[Optional[bytes]]:
         data = self._below.read_bytes(path, limit_bytes=limit_bytes, follow=follow)
         self._owners[path] = owner_in_header(data) if isinstance(data, bytes) else None
+        self.met_own_comment |= isinstance(data, bytes) and b" tuner: " in data
         return data
 
     def owner(self, path: str) -> str | None:

@@ -8,12 +8,12 @@ from itertools import groupby
 
 from tuner.model.comparison import SnapshotDifference, Value
 from tuner.model.facts import Facts
-from tuner.model.named_settings import setting_label
 from tuner.model.text import wrap
 from tuner.model.units import duration_text, format_size
 from tuner.report.colour import BOLD, paint
 from tuner.report.json_text import Json
 from tuner.report.table import table_lines
+from tuner.subsystems.named_settings import setting_label
 
 LONGEST_CELL = 24  # A longer value would push the table past 80 columns.
 

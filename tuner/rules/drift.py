@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from tuner.httpd.semantics.tunables import SIZING
 from tuner.model.applied import DriftCause, LostChange
-from tuner.model.drop_in_notes import earlier_line
 from tuner.model.finding import Finding, Severity
-from tuner.model.named_settings import named_settings, same_value, setting_label
 from tuner.model.profile import Pins
 from tuner.model.setting import Origin
 from tuner.model.unknown import Unknown, known
 from tuner.rules.base import HTTPD, Context, Results, rule
+from tuner.subsystems.drop_in_notes import earlier_line
+from tuner.subsystems.named_settings import named_settings, same_value, setting_label
 
 MOST_NAMED = 4
 

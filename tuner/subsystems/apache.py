@@ -13,16 +13,26 @@ from tuner.httpd.syntax.quoting import quote
 from tuner.model.budget import APACHE
 from tuner.model.change import Activation, Added, NewDirective
 from tuner.model.config import IncludePoint, at_least
-from tuner.model.drop_in_notes import DROP_IN, UNCHANGED, override_note
 from tuner.model.facts import Facts
+from tuner.model.layout import DROP_IN
 from tuner.model.plan import Decision, Effect
 from tuner.model.setting import Origin, Setting
 from tuner.model.unknown import known
-from tuner.patch.edits import COMMENT_TAG, Append, Insert, Placed, Placements, Rewrite, Unplaced
 from tuner.subsystems.base import (
     CurrentFiles,
     RunningSystem,
     ServerSubsystem,
+    SettingsByScope,
+)
+from tuner.subsystems.drop_in_notes import UNCHANGED, override_note
+from tuner.subsystems.edits import (
+    COMMENT_TAG,
+    Append,
+    Insert,
+    Placed,
+    Placements,
+    Rewrite,
+    Unplaced,
 )
 from tuner.subsystems.entries import (
     TemplateEntry,
@@ -50,6 +60,9 @@ class ApacheSubsystem(ServerSubsystem):
 
     def can_read_back(self, effect: Effect, facts: Facts) -> bool:
         return not effect.scope and effect.name in facts.servers.tunables()
+
+    def settings(self, facts: Facts) -> SettingsByScope:
+        return {"": facts.servers.tunables()}
 
     def inputs(self, facts: Facts, *, is_changed: bool) -> Iterable[str]:
         """Every plan rests on them."""
@@ -254,6 +267,8 @@ SUBSYSTEMS = (
         "Apache",
         in_an_image=True,
         not_in_a_shadow=None,
+        drop_in=DROP_IN,
+        is_per_apache=True,
         is_clamped=True,
         affects_descriptors=True,
     ),

@@ -17,7 +17,9 @@ from tuner.model.facts import Facts
 from tuner.model.plan import Decision, Effect, Plan, Step
 from tuner.model.setting import Setting
 from tuner.model.unknown import Fact, Unknown
-from tuner.patch.edits import Placements
+from tuner.subsystems.edits import Placements
+
+SettingsByScope = Mapping[str, Mapping[str, Setting]]  # By `Target.scope`, then `Target.name`.
 
 
 class NamedEntry(Protocol):
@@ -79,6 +81,9 @@ class Subsystem(ABC):
     in_an_image: bool  # Whether a container's image can carry it.
     # What `tuner verify` calls these settings, if its copy of the server runs without them.
     not_in_a_shadow: Optional[str]
+    drop_in: Optional[str]  # The name of its own file, which is read late and so can hide a line.
+    is_per_apache: bool  # Whether two Apaches on one host each have their own value.
+    unscoped_text: str = ""  # Where a comparison of snapshots says a line without a scope is.
     unset_text: str = "default"  # Where a value comes from that no line sets.
     is_clamped: bool = False  # The program may run with another number than the one written.
     affects_descriptors: bool = False  # How many files Apache opens, or may open.
@@ -92,6 +97,10 @@ class Subsystem(ABC):
     @abstractmethod
     def read_back(self, effect: Effect, facts: Facts, files: CurrentFiles) -> Setting:
         """The setting as the patched host has it. Any value but the planned one stops the edit."""
+
+    @abstractmethod
+    def settings(self, facts: Facts) -> SettingsByScope:
+        """Those that the facts hold. Snapshots are compared by them, and hidden lines found."""
 
     @abstractmethod
     def inputs(self, facts: Facts, *, is_changed: bool) -> Iterable[str]:

@@ -8,8 +8,8 @@ from tuner.model.change import Activation
 from tuner.model.facts import Facts
 from tuner.model.plan import Decision, Effect
 from tuner.model.setting import Setting
-from tuner.patch.edits import Placements, Unplaced
-from tuner.subsystems.base import CurrentFiles, RunningSystem, ServerSubsystem
+from tuner.subsystems.base import CurrentFiles, RunningSystem, ServerSubsystem, SettingsByScope
+from tuner.subsystems.edits import Placements, Unplaced
 
 
 class ByHandSubsystem(ServerSubsystem):
@@ -20,6 +20,9 @@ class ByHandSubsystem(ServerSubsystem):
 
     def read_back(self, effect: Effect, facts: Facts, files: CurrentFiles) -> Setting:
         return Setting(effect.name)
+
+    def settings(self, facts: Facts) -> SettingsByScope:
+        return {}
 
     def inputs(self, facts: Facts, *, is_changed: bool) -> Iterable[str]:
         return ()
@@ -37,9 +40,14 @@ class ByHandSubsystem(ServerSubsystem):
         return None
 
 
+def _by_hand(kind: str, *, in_an_image: bool) -> ByHandSubsystem:
+    return ByHandSubsystem(
+        kind, kind, in_an_image, not_in_a_shadow=None, drop_in=None, is_per_apache=False
+    )
+
+
 SUBSYSTEMS = (
-    # A limit that Apache inherits from whatever starts it.
-    ByHandSubsystem("limit", "limit", in_an_image=False, not_in_a_shadow=None),
-    ByHandSubsystem("nginx", "nginx", in_an_image=True, not_in_a_shadow=None),
-    ByHandSubsystem("web-gateway", "web-gateway", in_an_image=True, not_in_a_shadow=None),
+    _by_hand("limit", in_an_image=False),  # One that Apache inherits from whatever starts it.
+    _by_hand("nginx", in_an_image=True),
+    _by_hand("web-gateway", in_an_image=True),
 )

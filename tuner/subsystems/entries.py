@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
-from tuner.model.drop_in_notes import PROMISE, is_drop_in, override_note
 from tuner.model.facts import Facts
 from tuner.model.plan import Decision
 from tuner.model.setting import Origin
 from tuner.model.text import wrap
-from tuner.patch.edits import COMMENT_TAG
 from tuner.resources import data_directory
+from tuner.subsystems.drop_in_notes import PROMISE, is_drop_in, override_note
+from tuner.subsystems.edits import COMMENT_TAG
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -10,12 +10,13 @@ from tuner.model.facts import Facts
 from tuner.model.plan import Decision, Effect
 from tuner.model.setting import Setting
 from tuner.model.unknown import known
-from tuner.patch.edits import Append, Placed, Placements, Rewrite, Unplaced
 from tuner.subsystems.base import (
     CurrentFiles,
     RunningSystem,
     ServerSubsystem,
+    SettingsByScope,
 )
+from tuner.subsystems.edits import Append, Placed, Placements, Rewrite, Unplaced
 from tuner.subsystems.entries import (
     comment,
     entry,
@@ -41,6 +42,9 @@ class EnvvarsSubsystem(ServerSubsystem):
         source = known(facts.apache.open_files)
         return source.setting if source else Setting(effect.name)
 
+    def settings(self, facts: Facts) -> SettingsByScope:
+        return {}
+
     def inputs(self, facts: Facts, *, is_changed: bool) -> Iterable[str]:
         """Every plan rests on it, since the limit bounds the workers."""
         source = known(facts.apache.open_files)
@@ -62,6 +66,12 @@ class EnvvarsSubsystem(ServerSubsystem):
 
 SUBSYSTEMS = (
     EnvvarsSubsystem(
-        "envvars", "envvars", in_an_image=True, not_in_a_shadow=None, affects_descriptors=True
+        "envvars",
+        "envvars",
+        in_an_image=True,
+        not_in_a_shadow=None,
+        drop_in=None,
+        is_per_apache=False,
+        affects_descriptors=True,
     ),
 )

@@ -15,13 +15,14 @@ from tuner.model.plan import Action, Decision, Effect, Plan, Step
 from tuner.model.setting import Setting
 from tuner.model.text import printable
 from tuner.model.unknown import known
-from tuner.patch.edits import Placed, Placements, Rewrite, Unplaced
 from tuner.subsystems.base import (
     Applied,
     CurrentFiles,
     RunningSystem,
+    SettingsByScope,
     Subsystem,
 )
+from tuner.subsystems.edits import Placed, Placements, Rewrite, Unplaced
 from tuner.subsystems.entries import (
     TemplateEntry,
     comment,
@@ -55,6 +56,9 @@ class FstabSubsystem(Subsystem):
 
     def has_scope(self, effect: Effect, facts: Facts) -> bool:
         return _mount(effect.scope, facts) is not None
+
+    def settings(self, facts: Facts) -> SettingsByScope:
+        return {}
 
     def inputs(self, facts: Facts, *, is_changed: bool) -> Iterable[str]:
         return ()  # The plan holds all of /etc/fstab, and no other file bears on it.
@@ -136,4 +140,13 @@ def _field(text: str) -> str:
     return re.sub(r"[ \t\n\\]", lambda found: f"\\{ord(found[0]):03o}", text)
 
 
-SUBSYSTEMS = (FstabSubsystem("fstab", "fstab", in_an_image=False, not_in_a_shadow="mount options"),)
+SUBSYSTEMS = (
+    FstabSubsystem(
+        "fstab",
+        "fstab",
+        in_an_image=False,
+        not_in_a_shadow="mount options",
+        drop_in=None,
+        is_per_apache=False,
+    ),
+)

@@ -9,19 +9,20 @@ from fnmatch import fnmatchcase
 from itertools import groupby
 
 from tuner.model.change import Activation
-from tuner.model.drop_in_notes import DROP_IN
 from tuner.model.facts import Facts
+from tuner.model.layout import DROP_IN
 from tuner.model.php import Fpm, Pool
 from tuner.model.plan import Decision, Effect
 from tuner.model.setting import Setting
 from tuner.model.unknown import known
-from tuner.patch.edits import Append, Insert, Placed, Placements, Rewrite, Unplaced
 from tuner.subsystems.base import (
     CurrentFiles,
     RunningSystem,
     ServerSubsystem,
+    SettingsByScope,
     server_of,
 )
+from tuner.subsystems.edits import Append, Insert, Placed, Placements, Rewrite, Unplaced
 from tuner.subsystems.entries import (
     TemplateEntry,
     comment,
@@ -49,6 +50,13 @@ class PhpFpmSubsystem(ServerSubsystem):
 
     def has_scope(self, effect: Effect, facts: Facts) -> bool:
         return effect.scope in _pools(facts)
+
+    def settings(self, facts: Facts) -> SettingsByScope:
+        return {
+            f"{fpm.name}/{pool.name}": pool.settings
+            for fpm in facts.fpms
+            for pool in known(fpm.pools) or ()
+        }
 
     def inputs(self, facts: Facts, *, is_changed: bool) -> Iterable[str]:
         """Every plan rests on them, since the pools share memory with Apache."""
@@ -127,4 +135,13 @@ def _is_before(path: str, drop_in: str) -> bool:
     return posixpath.dirname(path) == posixpath.dirname(drop_in) and path < drop_in
 
 
-SUBSYSTEMS = (PhpFpmSubsystem("php-fpm", "PHP-FPM", in_an_image=True, not_in_a_shadow=None),)
+SUBSYSTEMS = (
+    PhpFpmSubsystem(
+        "php-fpm",
+        "PHP-FPM",
+        in_an_image=True,
+        not_in_a_shadow=None,
+        drop_in=DROP_IN,
+        is_per_apache=False,
+    ),
+)

@@ -12,17 +12,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tuner.model.budget import APACHE
 from tuner.model.change import Activation
-from tuner.model.drop_in_notes import INI_DROP_IN
 from tuner.model.facts import Facts
 from tuner.model.php import Fpm
 from tuner.model.plan import Decision, Effect
 from tuner.model.setting import Setting
 from tuner.model.units import MIB
 from tuner.model.unknown import known
-from tuner.patch.edits import Append, Placed, Placements, Rewrite, Unplaced
-from tuner.subsystems.base import CurrentFiles, RunningSystem, ServerSubsystem
+from tuner.subsystems.base import CurrentFiles, RunningSystem, ServerSubsystem, SettingsByScope
+from tuner.subsystems.edits import Append, Placed, Placements, Rewrite, Unplaced
 from tuner.subsystems.entries import ASSIGNMENT, comment, header
 
+INI_DROP_IN = "zz-tuner.ini"
 _MOD_PHP = "mod_php"
 _MAIN_FILES = ("php.ini", "php-apache2handler.ini")
 _SWITCH, _SIZE = "opcache.enable", "opcache.memory_consumption"
@@ -39,6 +39,9 @@ class PhpIniSubsystem(ServerSubsystem):
 
     def has_scope(self, effect: Effect, facts: Facts) -> bool:
         return bool(_settings(effect.scope, facts))
+
+    def settings(self, facts: Facts) -> SettingsByScope:
+        return {"mod_php": facts.apache.php_ini, **{fpm.name: fpm.ini for fpm in facts.fpms}}
 
     def inputs(self, facts: Facts, *, is_changed: bool) -> Iterable[str]:
         scopes = (_MOD_PHP, *(fpm.name for fpm in facts.fpms)) if is_changed else ()
@@ -158,5 +161,12 @@ def _caches_on_disk_only(scope: str, facts: Facts, files: CurrentFiles) -> bool:
 
 
 SUBSYSTEMS = (
-    PhpIniSubsystem("php-ini", "php.ini", in_an_image=True, not_in_a_shadow="php.ini values"),
+    PhpIniSubsystem(
+        "php-ini",
+        "php.ini",
+        in_an_image=True,
+        not_in_a_shadow="php.ini values",
+        drop_in=INI_DROP_IN,
+        is_per_apache=False,
+    ),
 )

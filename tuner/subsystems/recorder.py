@@ -11,8 +11,8 @@ from tuner.model.facts import Facts
 from tuner.model.plan import Action, Decision, Effect, Step
 from tuner.model.setting import Origin, Setting
 from tuner.model.unknown import known
-from tuner.patch.edits import Placements, Unplaced
-from tuner.subsystems.base import Applied, CurrentFiles, RunningSystem, Subsystem
+from tuner.subsystems.base import Applied, CurrentFiles, RunningSystem, SettingsByScope, Subsystem
+from tuner.subsystems.edits import Placements, Unplaced
 
 KIND = "recorder"
 UNIT = "tuner-recorder.service"
@@ -41,6 +41,9 @@ class RecorderSubsystem(Subsystem):
         if not all(known(files.read_bytes(path)) for path in (UNIT_FILE, AT_BOOT_FILE)):
             return Setting(effect.name)
         return Setting(effect.name, INSTALLED, INSTALLED, Origin(UNIT_FILE, 1))
+
+    def settings(self, facts: Facts) -> SettingsByScope:
+        return {}
 
     def inputs(self, facts: Facts, *, is_changed: bool) -> Iterable[str]:
         return ()
@@ -88,4 +91,13 @@ def _replaced_one(applied: Applied) -> bool:
     return any(effect.was for effect in applied.effects)
 
 
-SUBSYSTEMS = (RecorderSubsystem(KIND, "The recorder", in_an_image=False, not_in_a_shadow=None),)
+SUBSYSTEMS = (
+    RecorderSubsystem(
+        KIND,
+        "The recorder",
+        in_an_image=False,
+        not_in_a_shadow=None,
+        drop_in=None,
+        is_per_apache=False,
+    ),
+)

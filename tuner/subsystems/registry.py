@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from tuner.model.errors import InputError
 from tuner.model.plan import Effect
-from tuner.subsystems.base import Subsystem
+
+if TYPE_CHECKING:
+    from tuner.subsystems.base import Subsystem
 
 # Their steps run in this order. The kernel is first: a listener takes its queue length as it opens.
 MODULES = (

@@ -37,9 +37,22 @@ class SolarisSubsystem(ByHandSubsystem):
 SUBSYSTEMS = (
     *(
         SolarisSubsystem(
-            tool, tool, in_an_image=True, not_in_a_shadow=None, unset_text="the kernel's value"
+            tool,
+            tool,
+            in_an_image=True,
+            not_in_a_shadow=None,
+            drop_in=None,
+            is_per_apache=False,
+            unset_text="the kernel's value",
         )
         for tool in ("ipadm", "ndd")
     ),
-    SolarisSubsystem("etc-system", "etc-system", in_an_image=True, not_in_a_shadow=None),
+    SolarisSubsystem(
+        "etc-system",
+        "etc-system",
+        in_an_image=True,
+        not_in_a_shadow=None,
+        drop_in=None,
+        is_per_apache=False,
+    ),
 )

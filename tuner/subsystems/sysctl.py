@@ -8,17 +8,18 @@ from dataclasses import replace
 
 from tuner.model.budget import APACHE
 from tuner.model.change import Activation
-from tuner.model.drop_in_notes import DROP_IN
 from tuner.model.facts import Facts
+from tuner.model.layout import DROP_IN
 from tuner.model.plan import Action, Decision, Effect, Step
 from tuner.model.setting import Setting
-from tuner.patch.edits import Append, Placed, Placements, Rewrite, Unplaced
 from tuner.subsystems.base import (
     Applied,
     CurrentFiles,
     RunningSystem,
+    SettingsByScope,
     Subsystem,
 )
+from tuner.subsystems.edits import Append, Placed, Placements, Rewrite, Unplaced
 from tuner.subsystems.entries import (
     ASSIGNMENT,
     comment,
@@ -63,6 +64,9 @@ class SysctlSubsystem(Subsystem):
 
     def read_back(self, effect: Effect, facts: Facts, files: CurrentFiles) -> Setting:
         return facts.sysctls.persisted.get(effect.name, Setting(effect.name))
+
+    def settings(self, facts: Facts) -> SettingsByScope:
+        return {"": facts.sysctls.persisted}
 
     def inputs(self, facts: Facts, *, is_changed: bool) -> Iterable[str]:
         return facts.sysctls.files if is_changed else ()
@@ -140,6 +144,9 @@ SUBSYSTEMS = (
         "Kernel",
         in_an_image=False,
         not_in_a_shadow="kernel settings",
+        drop_in=DROP_IN,
+        is_per_apache=False,
+        unscoped_text="the sysctl files",
         unset_text="the kernel's value",
     ),
 )

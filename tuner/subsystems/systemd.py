@@ -6,20 +6,21 @@ import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 
 from tuner.model.change import Activation
-from tuner.model.drop_in_notes import DROP_IN
 from tuner.model.facts import Facts
+from tuner.model.layout import DROP_IN
 from tuner.model.plan import Action, Decision, Effect, Step
 from tuner.model.process import Service, Unit
 from tuner.model.setting import Setting
 from tuner.model.unknown import known
-from tuner.patch.edits import Append, Placed, Placements, Rewrite, Unplaced
 from tuner.subsystems.base import (
     Applied,
     CurrentFiles,
     RunningSystem,
+    SettingsByScope,
     Subsystem,
     server_of,
 )
+from tuner.subsystems.edits import Append, Placed, Placements, Rewrite, Unplaced
 from tuner.subsystems.entries import (
     ASSIGNMENT,
     comment,
@@ -57,6 +58,10 @@ class SystemdSubsystem(Subsystem):
 
     def has_scope(self, effect: Effect, facts: Facts) -> bool:
         return _unit_and_service(effect.scope, facts)[0] is not None
+
+    def settings(self, facts: Facts) -> SettingsByScope:
+        units = (facts.apache.unit, *(fpm.unit for fpm in facts.fpms))
+        return {unit.name: unit.settings for unit in units if unit}
 
     def inputs(self, facts: Facts, *, is_changed: bool) -> Iterable[str]:
         return facts.apache.unit.files if facts.apache.unit and is_changed else ()
@@ -113,6 +118,12 @@ def running_limit(name: str, service: Service | None) -> str | None:
 
 SUBSYSTEMS = (
     SystemdSubsystem(
-        "systemd", "systemd", in_an_image=False, not_in_a_shadow=None, affects_descriptors=True
+        "systemd",
+        "systemd",
+        in_an_image=False,
+        not_in_a_shadow=None,
+        drop_in=DROP_IN,
+        is_per_apache=False,
+        affects_descriptors=True,
     ),
 )

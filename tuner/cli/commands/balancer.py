@@ -42,6 +42,6 @@ def command(
       tuner balancer --snapshot web1.json --server-name example.org \\
         --backend web1 --backend web2 --certificate /etc/ssl/site.pem
     """
-    from tuner.export.balancer import balancer_config, make_site
+    from tuner.export.balancer.config import balancer_config, make_site
 
     show(balancer_config(kind, make_site(**site), selection, options), output)

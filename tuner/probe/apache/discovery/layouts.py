@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tuner.httpd.semantics.modules import ALWAYS_STATIC
-from tuner.model.drop_in_notes import DROP_IN
+from tuner.model.layout import DROP_IN
 
 CORE_MODULES = ALWAYS_STATIC
 # What Debian links in, and what a configuration that loads none of them must get from its binary.

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 
 from tuner.advice.pipeline import probe_and_advise
-from tuner.model.balancer import BalancedSite
+from tuner.export.balancer.model import BalancedSite
+from tuner.export.balancer.sizing import size_balancer
 from tuner.model.errors import InputError
 from tuner.model.options import Options
 from tuner.model.selection import Selection
 from tuner.model.unknown import CannotCheckError
-from tuner.sizing.balancer import size_balancer
 from tuner.subsystems.entries import render
 
 _HOST = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"

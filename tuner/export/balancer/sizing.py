@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
+from tuner.export.balancer.model import BalancedSite, Balancer
 from tuner.model.advice import Advice
-from tuner.model.balancer import BalancedSite, Balancer
 from tuner.model.change import Target
 from tuner.model.unknown import need
 from tuner.pools.mpm_settings import LARGE_THREADS_PER_CHILD

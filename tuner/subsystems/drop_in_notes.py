@@ -12,9 +12,8 @@ from collections.abc import Sequence
 
 from tuner.model.setting import Setting, Shadowed
 from tuner.model.unknown import known
+from tuner.subsystems.registry import subsystems
 
-DROP_IN = "zz-tuner.conf"  # Sorts after every packaged name, `99-` and `www` included.
-INI_DROP_IN = "zz-tuner.ini"
 UNCHANGED = "Unchanged, and repeated so that the set stays consistent."
 # In the header of a drop-in whose comments can be trusted after a second apply.
 PROMISE = "`tuner check` warns when this file hides a newer line."
@@ -25,7 +24,7 @@ _WAS = re.compile(r"Was (?:not set\b|(.*?)\.(?: |$))")
 
 
 def is_drop_in(path: str) -> bool:
-    return posixpath.basename(path) in (DROP_IN, INI_DROP_IN)
+    return posixpath.basename(path) in {each.drop_in for each in subsystems().values()}
 
 
 def earlier_line(setting: Setting) -> Shadowed | None:
