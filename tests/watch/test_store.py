@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,10 +14,12 @@ from tuner.host.live import LiveHost
 from tuner.model.errors import InputError
 from tuner.model.evidence import Recording, Workers
 from tuner.model.incidents import FLOOD, Incident
+from tuner.model.selection import Selection
 from tuner.model.units import MIB
 from tuner.probe.history.recorded_days import read_store
+from tuner.watch import unattended
 from tuner.watch.store import Store
-from tuner.watch.unattended import PART_S
+from tuner.watch.unattended import CPU_SHARE, PART_S, SAVED_UP_CPU_S, Recorder
 
 SERVER, CHILDREN = "0123456789abcdef", "pm.max_children"
 FULL = sample((150, 150, 50), (5, 5, 145), php_cpus=1.0, runnable=1)
@@ -153,3 +156,18 @@ def test_damage_is_one_line_and_the_rest_is_used(tmp_path):
     assert sound == parts[2:]
     assert line.reason.startswith("left out 2 of the recorder's 3 files: ")
     assert read_store(LiveHost(), str(tmp_path), SERVER, NOW + 2 * KEPT_S) == ([], ())
+
+
+def test_costly_samples_are_paid_for_and_a_costly_probe_leaves_no_gap(monkeypatch):
+    clock = SimpleNamespace(cpu_s=0.0, monotonic=lambda: 0.0)
+    clock.process_time = lambda: clock.cpu_s
+    watcher = SimpleNamespace(probing_cpu_s=0.0, recording=part(0, []))
+    monkeypatch.setattr(unattended, "time", clock)
+    monkeypatch.setattr(unattended, "Watcher", lambda *_, **__: watcher)
+    recorder = Recorder(Selection(), None, print)
+    recorder.step()
+
+    clock.cpu_s = watcher.probing_cpu_s = 10.0
+    assert recorder.pause_s(2) == 2
+    clock.cpu_s += SAVED_UP_CPU_S + 0.1
+    assert recorder.pause_s(2) == pytest.approx(0.1 / CPU_SHARE)

@@ -16,7 +16,7 @@ INTERVAL_S = 2.0
 SAVE_EVERY_S = 60
 PART_S = 6 * 3600
 CPU_SHARE = 0.007  # On a server so large that samples cost more, they are taken less often.
-SAVED_UP_CPU_S = 2.0  # What a quiet time may leave for a peak or a restart to spend.
+SAVED_UP_CPU_S = 2.0  # What a quiet time may leave for a peak to spend.
 PACE = Pace(weigh_every_s=10, most_rest_per_probe=400, probe_every_s=600)
 MOST_WAIT_S = 60  # Between two looks for a server that has not started yet.
 
@@ -50,21 +50,28 @@ class Recorder:
             self._save(self._watcher.recording)
 
     def pause_s(self, interval_s: float) -> float:
-        """Until the next step: long enough to pay for the last one."""
-        clock_s, cpu_s = time.monotonic(), time.process_time()
+        """Until the next step: long enough to pay for the samples.
+
+        Probing has its own pace. Paying for it here would leave a gap after every restart.
+        """
+        if self._watcher is None:
+            return max(interval_s, self._wait_s)
+        clock_s, cpu_s = time.monotonic(), time.process_time() - self._watcher.probing_cpu_s
         earned_s = (clock_s - self._clock_s) * CPU_SHARE
         self._credit_s = min(SAVED_UP_CPU_S, self._credit_s + earned_s) - (cpu_s - self._cpu_s)
         self._clock_s, self._cpu_s = clock_s, cpu_s
-        return max(interval_s, self._wait_s, -self._credit_s / CPU_SHARE)
+        return max(interval_s, -self._credit_s / CPU_SHARE)
 
     def _attach(self) -> None:
+        cpu_s = time.process_time()
         try:
             self._watcher = Watcher(self._selection, None, ask_status=False, pace=PACE)
         except InputError as error:
-            self._wait_s = min(MOST_WAIT_S, max(1, self._wait_s * 2))
+            most_s = max(MOST_WAIT_S, (time.process_time() - cpu_s) * PACE.most_rest_per_probe)
+            self._wait_s = min(most_s, max(1, self._wait_s * 2))
             self._say_once(f"Waiting for Apache: {error}")
             return
-        self._wait_s = 0.0
+        self._cpu_s = time.process_time() - self._watcher.probing_cpu_s
         self._watcher.recording = replace(self._watcher.recording, unattended=True)
         self._say_once("Recording.")
 

@@ -74,6 +74,7 @@ class Watcher:
         self._selection, self._output, self._ask_status = selection, output, ask_status
         self._pace, self._rest_per_probe = pace or Pace(), float(REST_PER_PROBE)
         self._sampler: Sampler | None = None
+        self.probing_cpu_s = self._last_probe_cpu_s = 0.0
         self._weighed_s = self._saved_s = self._probed_s = self._rest_s = -float("inf")
         try:
             self._adopt(*self._probe())
@@ -119,13 +120,14 @@ class Watcher:
         return f"No limit lasted during the {duration_text(self.recording.seconds)}."
 
     def _probe(self) -> tuple[Host, Facts]:
-        started_s = time.monotonic()
+        started_s, cpu_s = time.monotonic(), time.process_time()
         doubled = min(self._rest_per_probe * 2, self._pace.most_rest_per_probe)
         self._rest_per_probe = doubled if started_s - self._probed_s < SETTLED_S else REST_PER_PROBE
         try:
             subject = open_subject(self._selection, with_evidence=False)
         finally:
-            self._probed_s = time.monotonic()
+            self._probed_s, self._last_probe_cpu_s = time.monotonic(), time.process_time() - cpu_s
+            self.probing_cpu_s += self._last_probe_cpu_s
             self._rest_s = (self._probed_s - started_s) * self._rest_per_probe
         assert subject.host is not None
         return subject.host, subject.facts
@@ -141,7 +143,8 @@ class Watcher:
         stopped_php = any(x.referenced and not known(x.fpm.service) for x in pool_uses(self._facts))
         stale = self._last_edit() != self._edited_at
         stale |= stopped_php and since_s > LOOK_FOR_PHP_EVERY_S
-        stale |= since_s > self._pace.probe_every_s
+        affordable_s = self._last_probe_cpu_s * self._pace.most_rest_per_probe
+        stale |= since_s > max(self._pace.probe_every_s, affordable_s)
         if since_s < self._rest_s or (self._sampler and not stale):
             return
         try:
