@@ -52,3 +52,14 @@ def test_a_full_pool_whose_children_have_ended_grows_with_caution(server, growth
     host = server(php="fpm", memory="2G", files=files, alter=with_php(logs, ()))
 
     assert int(host.changes()["pm.max_children"]) in children
+
+
+@pytest.mark.parametrize(("kills", "size_mib"), [(0, 20), (9, 48)])
+def test_after_kills_the_workers_that_were_cut_short_do_not_count(server, kills, size_mib):
+    def alter(facts):
+        children = [worker(20)] * 30 + [worker(48)] * 2
+        return advice.running(children, "512M")(logged(oom_kills=kills)(facts))
+
+    budget = server(mpm="prefork", php="mod_php", alter=alter).advise().budget
+
+    assert budget.allocations[0].consumer.worker_bytes.value >> 20 in range(size_mib, size_mib + 2)

@@ -22,6 +22,8 @@ SLACK_S = 2  # Both a log's time and the boot time, on which a start rests, are 
 # An assumed size lowers a limit only if the workers would not fit even at these sizes.
 RESTING_WORKER_BYTES = 1536 * KIB  # On a server that has carried traffic: what any process takes.
 CHOSEN_LIMIT_SHARE = 0.25  # Of the assumed size, against a limit that somebody chose.
+ENOUGH_SURVIVORS = 3  # With more, the very largest is left out as an outlier.
+CUT_SHORT_FACTOR = 1.25  # Within this, the survivors agree.
 RAISE_CAUTION = 2  # A full pool grows as if its workers were this many times the assumed size.
 BOUNDED = "at most, by the most memory that its cgroup has held"
 
@@ -38,6 +40,8 @@ def worker_bytes(demand: Demand, pool: WorkerPool) -> Figure:
     if evidence.counters and evidence.counters.oom_kills:
         children = tuple(workers.after_reclaim(each, pool.parent) for each in children)
     size = workers.code_worker_bytes(children, pool.parent, remembered and remembered * threads)
+    if evidence.counters and evidence.counters.oom_kills:
+        size = _before_the_kills(size, children)
     recorded = evidence.recording.worker_bytes.get(key, 0) if evidence.recording else 0
     if recorded and (size.basis is Basis.ASSUMED or recorded > size.value):
         size = Figure(recorded, Basis.MEASURED, "the busiest moment of the recording")
@@ -48,6 +52,16 @@ def worker_bytes(demand: Demand, pool: WorkerPool) -> Figure:
         elif (most := _most_bytes(demand)) and most < size.value * RAISE_CAUTION:
             return Figure(most, Basis.ASSUMED, BOUNDED)
     return size if size.basis is Basis.ASSUMED else replace(size, value=size.value // threads)
+
+
+def _before_the_kills(size: Figure, children: Sequence[ProcessMemory]) -> Figure:
+    """The kernel kills the largest first, and the rest may never have got to their full size."""
+    sizes = sorted(map(workers.peak_bytes, children))
+    largest = sizes[-2 if len(sizes) > ENOUGH_SURVIVORS else -1] if sizes else 0
+    if largest < size.value * CUT_SHORT_FACTOR:
+        return size
+    note = "the largest that the kernel did not kill"
+    return Figure(largest + workers.KERNEL_BYTES, Basis.MEASURED, note)
 
 
 def certain_bytes(demand: Demand, pool: WorkerPool, size: Figure) -> int | None:
@@ -108,7 +122,9 @@ def present_when_full(
 
 def _ran_its_pages(demand: Demand, pool: WorkerPool) -> bool:
     """Workers that stayed small through an overload are small. The front may have served files."""
-    traffic = recent_traffic(demand.facts)
+    traffic, counters = recent_traffic(demand.facts), demand.facts.evidence.counters
+    if counters and counters.oom_kills:  # Then they are the ones that never got to run.
+        return False
     is_dynamic = traffic is not None and traffic.dynamic_share * 2 > 1
     return demand.seen(pool).was_full and (pool is not demand.front or is_dynamic)
 
