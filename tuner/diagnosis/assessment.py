@@ -21,6 +21,8 @@ _HARDWARE = ("CPUs", "memory")
 
 @dataclass(frozen=True)
 class Assessment:
+    """What the peaks show, taken together."""
+
     # Every peak that says what the traffic needs. They depend only on the evidence, so the sizes
     # hold still when the limits change.
     peaks: tuple[Peak, ...] = ()

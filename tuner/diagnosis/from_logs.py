@@ -63,6 +63,8 @@ def logged_peak(facts: Facts, groups: Sequence[PoolGroup], cpus: float | None) -
 
 @dataclass(frozen=True)
 class _Logged:
+    """What a peak is worked out from, without samples."""
+
     facts: Facts
     groups: Sequence[PoolGroup]
     front: WorkerPool

@@ -53,6 +53,8 @@ def exactly(count: float) -> Span:
 
 @dataclass(frozen=True)
 class PoolLoad:
+    """How busy one pool was at a peak."""
+
     key: str
     kind: str  # As in `WorkerPool`, as are the next three.
     runtime: str
@@ -94,6 +96,8 @@ class Cpu:
 
 @dataclass(frozen=True)
 class Peak:
+    """The server at its busiest, by one source."""
+
     front: PoolLoad  # Apache's own workers.
     behind: tuple[PoolLoad, ...] = ()
     cpu: Cpu | None = None  # None where its use is not known.

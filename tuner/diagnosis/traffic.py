@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,6 +24,8 @@ LARGE_SHARE = 0.25  # At this share of the files, large ones are nearly all of t
 
 @dataclass(frozen=True)
 class RecentTraffic:
+    """The logged traffic that the diagnosis goes by."""
+
     traffic: Traffic
     points: tuple[TrafficPoint, ...]  # Those that lie wholly after the last change.
     minute: BusyMinute
@@ -83,6 +84,8 @@ class RecentTraffic:
         """Over the whole peak, with the seconds in which the server stalled."""
         busy = _trimmed(self.minute.requests)
         inner = busy[1:-1]
+        import statistics
+
         return statistics.fmean(inner) if any(inner) else self.rate_per_s
 
     @property
@@ -196,6 +199,8 @@ def _steady_rate(counts: Sequence[int], workers: int) -> float:
     busy = _trimmed(counts[start : start + PEAK_S])
     if len(busy) < STEADY_S:
         return max(0, max(counts) - workers)
+    import statistics
+
     middle = statistics.median_high(busy[1:-1])
     return middle or statistics.fmean(busy[1:])  # Clients that are let in by waves leave gaps.
 

@@ -21,6 +21,8 @@ _adapters: dict[type, TypeAdapter[Any]] = {}
 
 @dataclass(frozen=True)
 class DocumentReader:
+    """Reads one kind of stored file."""
+
     noun: str  # "snapshot"
     version: int  # The newest that it reads.
     made_by: str = ""  # The command that writes one.

@@ -15,7 +15,7 @@ RECORDING = Format("recording", "recording", Recording, 1, 16 * MIB, "tuner watc
 # file of its own, so that a save is small and damage stays in one.
 STORE_PART = Format("recorder's file", "part", Recording, 1, 4 * MIB, "")
 KEPT_S = 14 * 86400
-_PART_NAME = re.compile(r"([0-9]{1,16})-([0-9a-f]+)\.json")
+_PART_NAME = r"([0-9]{1,16})-([0-9a-f]+)\.json"
 
 
 def part_name(part: Recording) -> str:
@@ -24,7 +24,7 @@ def part_name(part: Recording) -> str:
 
 def part_origin(name: str) -> tuple[float, str] | None:
     """When a part began, and on which server. None for any other file."""
-    found = _PART_NAME.fullmatch(name)
+    found = re.fullmatch(_PART_NAME, name)
     return (int(found[1]) / 1000, found[2]) if found else None
 
 

@@ -56,6 +56,8 @@ class Connection(NamedTuple):
 
 @dataclass(frozen=True)
 class Process:
+    """One running process."""
+
     pid: int
     parent_pid: int
     name: str
@@ -85,6 +87,8 @@ class Hardware:
 
 @dataclass(frozen=True)
 class Output:
+    """What a command printed, and how it ended."""
+
     status: int
     stdout: str
     stderr: str

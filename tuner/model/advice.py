@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Advice:
+    """A plan, with all that it rests on."""
+
     facts: Facts
     options: Options
     profile: Profile

@@ -53,6 +53,8 @@ class OpenFiles:
 
 @dataclass(frozen=True)
 class Apache:
+    """The Apache that the advice is for."""
+
     state: State
     layout: Layout
     config: Config

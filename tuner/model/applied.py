@@ -36,6 +36,8 @@ class Expectation:
 
 @dataclass(frozen=True)
 class AppliedPlan:
+    """One apply, as the journal has it."""
+
     number: int
     applied_at: float
     expectation: Expectation
@@ -97,6 +99,8 @@ class LostChange:
 
 @dataclass(frozen=True)
 class JournalFacts:
+    """What the journal adds to the facts."""
+
     plans: tuple[AppliedPlan, ...] = ()  # Oldest first.
     drifts: tuple[Fact[LostChange], ...] = ()
 

@@ -96,6 +96,8 @@ class Limit:
 
 @dataclass(frozen=True)
 class Allocation:
+    """The workers that one consumer is given."""
+
     consumer: Consumer
     workers: int  # The recommended limit.
     ceiling: int  # The most that memory allows, beside the other consumers' workers.
@@ -134,6 +136,8 @@ class IdleClients:
 
 @dataclass(frozen=True)
 class Budget:
+    """How the memory is divided."""
+
     limits: tuple[Limit, ...]  # The smallest that holds Apache comes first.
     allocations: tuple[Allocation, ...]
     exhausted: tuple[Limit, ...] = ()  # Too small for one worker of each consumer.

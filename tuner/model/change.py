@@ -21,6 +21,8 @@ class Activation(str, Enum):
 
 @dataclass(frozen=True, order=True)
 class Target:
+    """The setting that a change is about."""
+
     kind: str  # That of a subsystem: "apache", "php-fpm", "sysctl", ...
     name: str
     # Empty for Apache's main server and for sysctls. Else the section as people read it, the
@@ -31,16 +33,22 @@ class Target:
 
 @dataclass(frozen=True)
 class Exactly:
+    """This value and no other."""
+
     value: str  # As it is to be written.
 
 
 @dataclass(frozen=True)
 class AtLeast:
+    """A higher value would do too."""
+
     value: int
 
 
 @dataclass(frozen=True)
 class AtMost:
+    """A lower value would do too."""
+
     value: int
 
 
@@ -51,6 +59,8 @@ class Removed:
 
 @dataclass(frozen=True)
 class NewDirective:
+    """A line or a section to write."""
+
     name: str
     args: tuple[str, ...] = ()  # Quoted as needed when written.
     children: tuple[NewDirective, ...] | None = None  # Not None for a section.
@@ -74,6 +84,8 @@ Constraint = Union[Exactly, AtLeast, AtMost, Removed, Added]
 
 @dataclass(frozen=True)
 class Change:
+    """What a rule wants of one setting."""
+
     target: Target
     constraint: Constraint
     current: Setting

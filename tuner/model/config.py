@@ -78,6 +78,8 @@ class Problem:
 
 @dataclass(frozen=True)
 class Config:
+    """Apache's configuration, as httpd would read it."""
+
     main_file: str
     server_root: str
     version: Version

@@ -28,6 +28,8 @@ class TreeSample:
 
 @dataclass(frozen=True)
 class Content:
+    """What the sites' files show."""
+
     samples: tuple[TreeSample, ...] = ()  # Of the first few document roots only.
     # Alias targets on a network filesystem, and such mounts or links in a tree, with the type.
     network_directories: dict[str, str] = field(default_factory=dict)

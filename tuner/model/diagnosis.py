@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """What holds the server back, and how sure that is."""
+
     # "accept-queue", "workers", "keep-alive", "php-fpm", "database", "cpu", "memory",
     # "descriptors" or "application". None without evidence, and on a healthy host.
     bottleneck: str | None

@@ -173,6 +173,8 @@ class MachineStretch:
 
 @dataclass(frozen=True)
 class Evidence:
+    """What the server has been seen to do."""
+
     now: Optional[float] = None  # When it was gathered; None for a copied tree.
     logs: Optional[Logs] = None  # None if they were left out.
     counters: Optional[Counters] = None  # None without a running server.

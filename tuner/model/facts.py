@@ -33,6 +33,8 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True)
 class Facts:
+    """All that is known of one host."""
+
     system: System
     apache: Apache
     sysctls: Sysctls = field(default_factory=Sysctls)

@@ -22,6 +22,8 @@ class Severity(str, Enum):
 
 @dataclass(frozen=True)
 class RuleInfo:
+    """What a rule's page says."""
+
     id: str
     severity: Severity  # The usual one; a finding may name another.
     summary: str
@@ -51,6 +53,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Unchecked:
+    """A rule that gave no verdict, and why."""
+
     rule: str
     reason: str
 

@@ -18,6 +18,8 @@ class GatewayServer:
 
 @dataclass(frozen=True)
 class Gateway:
+    """The Web Gateway's settings."""
+
     file: str
     most_connections: Setting  # MAX_CONNECTIONS
     response_timeout: Setting  # Server_Response_Timeout, in seconds.

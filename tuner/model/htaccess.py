@@ -38,6 +38,8 @@ class Orphan:
 
 @dataclass(frozen=True)
 class AccessFile:
+    """One .htaccess file."""
+
     path: str
     # As written: conditionals stay as sections, since httpd decides them on each request.
     directives: Fact[tuple[Directive, ...]]

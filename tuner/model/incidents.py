@@ -18,6 +18,8 @@ _HARMLESS_SHARE = 0.02  # Of the requests: any site has a few errors.
 
 @dataclass(frozen=True)
 class RatePoint:
+    """The requests of one stretch of time."""
+
     at: float
     length_s: int
     requests: int
@@ -53,6 +55,8 @@ class Sender:
 
 @dataclass(frozen=True)
 class PageCost:
+    """One page's part in an incident."""
+
     path: str
     method: str
     requests: int
@@ -61,6 +65,8 @@ class PageCost:
 
 @dataclass(frozen=True)
 class LoggedEvent:
+    """Something that befell the server, by its logs."""
+
     kind: str  # As `LimitHit.kind`, or "started" or "fpm-started".
     at: float  # The first time.
     count: int = 1
@@ -69,6 +75,8 @@ class LoggedEvent:
 
 @dataclass(frozen=True)
 class Incident:
+    """A stretch of unusual load, errors or silence."""
+
     kind: str
     began_at: float
     ended_at: float

@@ -21,6 +21,8 @@ class TcpProperty:
 
 @dataclass(frozen=True)
 class Solaris:
+    """The TCP settings and counters of Solaris."""
+
     tcp: Fact[dict[str, TcpProperty]] = NOT_PROBED  # By ndd's name, whichever tool answered.
     listen_drops: Optional[int] = None  # tcpListenDrop
     half_open_drops: Optional[int] = None  # tcpListenDropQ0

@@ -11,6 +11,8 @@ from tuner.model.unknown import Fact
 
 @dataclass(frozen=True)
 class FstabEntry:
+    """One line of fstab."""
+
     source: str  # Credentials and host addresses are left out of it, and out of the options.
     target: str
     type: str

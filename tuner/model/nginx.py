@@ -40,6 +40,8 @@ class Route:
 
 @dataclass(frozen=True)
 class Nginx:
+    """An nginx that passes requests to this Apache."""
+
     main_file: str
     worker_processes: Setting  # A number, or "auto".
     worker_connections: Setting

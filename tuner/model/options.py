@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Options:
+    """What the user asks of the advice."""
+
     profile: str | None = None  # A name or a file; None lets tuner pick.
     memory_bytes: int | None = None
     cpus: float | None = None

@@ -13,6 +13,8 @@ from tuner.model.unknown import Fact, Unknown, known
 
 @dataclass(frozen=True)
 class Pool:
+    """One pool of PHP-FPM."""
+
     name: str
     origin: Origin  # Its first `[name]` line.
     # By lower-case key, with PHP-FPM's defaults as `effective`: pm, pm.*, listen, listen.backlog,

@@ -48,6 +48,8 @@ class Conflict:
 
 @dataclass(frozen=True)
 class Plan:
+    """Every rule's findings, merged."""
+
     items: tuple[PlannedFinding, ...] = ()  # Worst first.
     conflicts: tuple[Conflict, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()

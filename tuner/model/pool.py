@@ -22,6 +22,8 @@ class KeepAlive:
 
 @dataclass(frozen=True)
 class WorkerPool:
+    """Workers that share one limit."""
+
     key: str  # Unique on the host: "apache", "php8.2-fpm/www".
     kind: str  # Its name as a bottleneck: "workers", "php-fpm".
     label: str  # For people: "Apache", "pool www".

@@ -11,6 +11,8 @@ from tuner.model.unknown import NOT_PROBED, Fact
 
 @dataclass(frozen=True)
 class ProcessMemory:
+    """The memory of one process."""
+
     pid: int
     rss_bytes: int
     # Private_Clean + Private_Dirty + SwapPss. Unknown without the right to read smaps.
@@ -35,12 +37,16 @@ class Limits:
 
 @dataclass(frozen=True)
 class CgroupLimit:
+    """A limit, and the cgroup that sets it."""
+
     path: str  # The cgroup that sets it: the process's own or an ancestor.
     value: int
 
 
 @dataclass(frozen=True)
 class Cgroup:
+    """The limits that cgroups put on a process."""
+
     version: int  # Of the memory controller.
     path: str  # In the memory hierarchy.
     # Every limited cgroup from the process's own upwards; on v2, the lesser of max and high.

@@ -19,11 +19,11 @@ _LOGIN = re.compile(
         (.*)@(.*)""",
     re.X | re.S,
 )
-_BARE_LOGIN = re.compile(r"^(\w+:/)?[^\s/:@|]+:(?!/)(?:(?!://)\S)*@")
+_BARE_LOGIN = r"^(\w+:/)?[^\s/:@|]+:(?!/)(?:(?!://)\S)*@"
 _WORD = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\s<>"']+""")
 _LOGIN_WITH_SPACES = re.compile(r"(?<=://)[^\s/@\[]*:(?!\d+[/\s])[^\s@]*(?: [^\s@]*){1,4}@")
 _NEAR = re.compile(r"near '.*?'(?!\S)")
-_NAMED_BY_A_PLACE = re.compile(r"(directory|files|location|proxy)(match)?|limit(except)?")
+_NAMED_BY_A_PLACE = r"(directory|files|location|proxy)(match)?|limit(except)?"
 # An expression or a condition, or a value that is handed to an application.
 _PRIVATE_REST = re.compile(
     r"""(<(?:Else)?If\b | \b(?:RewriteCond|SetEnvIf\w*|SSLRequire|LogMessage)\s
@@ -40,7 +40,7 @@ def without_login(argument: str) -> str:
         return argument
     socket = _SOCKET.match(argument)
     start = socket.end() if socket else 0
-    return argument[:start] + _BARE_LOGIN.sub(r"\1", _LOGIN.sub(_rest_of_url, argument[start:]))
+    return argument[:start] + re.sub(_BARE_LOGIN, r"\1", _LOGIN.sub(_rest_of_url, argument[start:]))
 
 
 def _rest_of_url(found: re.Match[str]) -> str:
@@ -71,7 +71,7 @@ def shown_message(text: str) -> str:
 
 def section_arguments(section: Directive) -> str:
     """The place that a section names. Any other argument may be an expression with a key in it."""
-    if _NAMED_BY_A_PLACE.fullmatch(section.name):
+    if re.fullmatch(_NAMED_BY_A_PLACE, section.name):
         return " ".join(map(without_login, section.args))
     return HIDDEN if section.args else ""
 

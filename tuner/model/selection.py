@@ -9,6 +9,8 @@ from tuner.model.config import Version
 
 @dataclass(frozen=True)
 class Selection:
+    """Which server to read, and how."""
+
     pid: int | None = None
     config: str | None = None
     server_root: str | None = None

@@ -42,7 +42,7 @@ _PER_CONTAINER = (
 
 
 # Those among them that only the host may set. Given one, a runtime does not start the container.
-_HOST_WIDE = re.compile(
+_HOST_WIDE = (
     r"net\.ipv4\.(?:tcp_(?:max_orphans|mem|low_latency|allowed_congestion_control)|udp_mem"
     r"|inet_peer_.*|cipso_.*|fib_sync_mem|ipfrag_secret_interval"
     r"|route\.(?:error_|gc_|redirect_|max_size).*)"
@@ -53,4 +53,4 @@ _HOST_WIDE = re.compile(
 
 
 def is_per_container(key: str) -> bool:
-    return key.startswith(_PER_CONTAINER) and not _HOST_WIDE.fullmatch(key)
+    return key.startswith(_PER_CONTAINER) and not re.fullmatch(_HOST_WIDE, key)

@@ -10,6 +10,8 @@ from tuner.model.unknown import NOT_PROBED, Fact
 
 @dataclass(frozen=True)
 class Swap:
+    """The machine's swap space."""
+
     total_bytes: int
     used_bytes: int
     compressed: bool  # zram or zswap, where eager swapping is cheap.
@@ -17,6 +19,8 @@ class Swap:
 
 @dataclass(frozen=True)
 class System:
+    """The machine and its operating system."""
+
     os: str = "linux"  # "linux", "freebsd", "solaris", "windows", ...
     distribution: Optional[str] = None  # PRETTY_NAME from os-release.
     kernel: Fact[str] = NOT_PROBED

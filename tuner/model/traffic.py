@@ -20,6 +20,8 @@ _BURST_OF_500S_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Percentiles:
+    """How a figure is spread."""
+
     p50: float
     p90: float
     p99: float
@@ -28,6 +30,8 @@ class Percentiles:
 
 @dataclass(frozen=True)
 class PathStat:
+    """The requests for one path."""
+
     path: str
     requests: int
     dynamic: bool
@@ -145,6 +149,8 @@ class BusyMinute:
 
 @dataclass(frozen=True)
 class Logs:
+    """All that the logs tell."""
+
     traffic: Optional[Traffic] = None
     hits: tuple[LimitHit, ...] = ()
     changed_at: Optional[float] = None  # When the limits were last changed, as far as is known.

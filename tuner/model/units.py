@@ -12,7 +12,7 @@ TIB = 1024 * GIB
 
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,9})?|\.\d{1,9})\s*(?:([kmgt])i?b?|(b))?", re.I | re.A)
 _FACTORS = {"k": KIB, "m": MIB, "g": GIB, "t": TIB}
-_DURATION = re.compile(r"(\d{1,18}(?:\.\d{1,20})?|\.\d{1,20})\s*([a-zµ]*)")
+_DURATION = r"(\d{1,18}(?:\.\d{1,20})?|\.\d{1,20})\s*([a-zµ]*)"
 SECONDS_IN = {
     **{"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1},
     **{"m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400},
@@ -33,7 +33,7 @@ def parse_size(text: str) -> int:
 
 def parse_duration(text: str, bare_unit: str = "") -> float:
     """Read `250ms`, `1.5s`, `10 min`, `2h` or `7d` as seconds. A number alone is in `bare_unit`."""
-    match = _DURATION.fullmatch(text.strip().lower())
+    match = re.fullmatch(_DURATION, text.strip().lower())
     if match is None or (unit := match[2] or bare_unit) not in SECONDS_IN:
         kind = "a time" if bare_unit else "a time with its unit"
         raise ValueError(f"{text!r} is not {kind}, such as 250ms, 90s, 5m or 2h")

@@ -23,6 +23,8 @@ _DEBIAN_ALTERNATIVE = "php-fpm.sock"  # A link to the socket of the newest PHP v
 
 @dataclass(frozen=True)
 class PoolUse:
+    """A pool of PHP-FPM, and whether Apache refers to it."""
+
     fpm: Fpm
     pool: Pool
     referenced: bool  # Apache's configuration sends requests to it.

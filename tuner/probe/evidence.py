@@ -15,8 +15,6 @@ from tuner.model.facts import Facts
 from tuner.model.selection import Selection
 from tuner.model.unknown import CannotCheckError, known
 from tuner.pools.fpm_routes import pool_uses
-from tuner.probe.history.recorded_days import with_recorded_days
-from tuner.probe.history.sysstat import with_sysstat
 
 if TYPE_CHECKING:
     from tuner.probe.activity.sampler import Sampler
@@ -51,8 +49,12 @@ def gather_evidence(host: Host | None, facts: Facts, selection: Selection) -> Ev
             logs = read_logs(host, facts, since=since)
         evidence = replace(evidence, logs=logs)
     if host is not None and host.live and not host.entered_through:
+        from tuner.probe.history.sysstat import with_sysstat
+
         evidence = with_sysstat(host, replace(facts, evidence=evidence).sharing(facts.servers))
         if recording is None:
+            from tuner.probe.history.recorded_days import with_recorded_days
+
             return with_recorded_days(host, facts, evidence, since)
     if recording is None:
         return evidence

@@ -27,7 +27,6 @@ from tuner.probe.apache.running import (
     running_values,
     with_loaded_values,
 )
-from tuner.probe.hidden_lines import hiding_lines
 from tuner.probe.managed import PACKAGE, HeaderNotingHost, find_managed
 from tuner.probe.neighbours.nginx.front_proxy import read_nginx
 from tuner.probe.neighbours.scan import read_neighbours
@@ -85,8 +84,11 @@ def gather(host: Host, selection: Selection) -> Facts:
     managed = find_managed(host, found.installation, dict.fromkeys(_editable_files(found, facts)))
     managed.update({path: PACKAGE for path in found.stock if host.stat(path) is None})
     unread = tuple(dict.fromkeys(_unread(found, facts)))
-    hiding = tuple(hiding_lines(host, facts.sharing(servers))) if host.met_own_comment else ()
-    return replace(facts, managed=managed, unread=unread, hiding_lines=hiding).sharing(servers)
+    if host.met_own_comment:
+        from tuner.probe.hidden_lines import hiding_lines
+
+        facts = replace(facts, hiding_lines=tuple(hiding_lines(host, facts.sharing(servers))))
+    return replace(facts, managed=managed, unread=unread).sharing(servers)
 
 
 def _apache(host: Host, found: FoundApache, servers: VirtualHosts, system: System) -> Apache:

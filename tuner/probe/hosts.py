@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from tuner.host.base import Host
-from tuner.host.container import ContainerHost
 from tuner.host.live import LiveHost
 from tuner.host.root import RootHost
 from tuner.model.errors import InputError
@@ -28,4 +27,8 @@ def open_host(selection: Selection) -> Host:
         if not instances or not all(instance.in_container for instance in instances):
             return host
         chosen = only_one(instances)
-    return ContainerHost(host, chosen.parent.pid) if chosen.in_container else host
+    if not chosen.in_container:
+        return host
+    from tuner.host.container import ContainerHost
+
+    return ContainerHost(host, chosen.parent.pid)

@@ -12,6 +12,8 @@ from tuner.model.selection import Selection
 
 @dataclass(frozen=True)
 class Subject:
+    """The server that was read."""
+
     selection: Selection
     facts: Facts
     host: Host | None  # None for a snapshot.

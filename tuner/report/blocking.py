@@ -11,13 +11,17 @@ from tuner.model.incidents import Incident, Sender
 # Blocking these by name would shut out search results, or every client of an API.
 _NOT_BY_NAME = ("search-engine", "http-library", "browser-automation", "monitoring")
 # A snapshot can hold anything, so nothing but these characters reaches a line.
-_NAME = re.compile(r"[A-Za-z_][A-Za-z\d _.-]{0,39}")
+_NAME = r"[A-Za-z_][A-Za-z\d _.-]{0,39}"
 _LINE_CHARACTERS = 66
 
 
 def is_blockable_by_name(sender: Sender) -> bool:
     long_enough = len(sender.name) > 3  # A shorter one is part of some browser's name too.
-    return long_enough and sender.purpose not in _NOT_BY_NAME and bool(_NAME.fullmatch(sender.name))
+    return (
+        long_enough
+        and sender.purpose not in _NOT_BY_NAME
+        and bool(re.fullmatch(_NAME, sender.name))
+    )
 
 
 def blocking_lines(incident: Incident) -> tuple[str, ...]:
@@ -41,7 +45,7 @@ def _tests(incident: Incident) -> Iterator[str]:
             yield f"%{{HTTP_USER_AGENT}} =~ /{sender.name.replace('.', '[.]')}/"
         elif sender.purpose != "search-engine":
             yield from (f"-R '{x}'" for x in sender.addresses if _is_address(x))
-    if _NAME.fullmatch(name := incident.unreferred_parameter):
+    if re.fullmatch(_NAME, name := incident.unreferred_parameter):
         yield f"(%{{QUERY_STRING}} =~ /(^|&){name}[=%[]/ && -z %{{HTTP_REFERER}})"
 
 

@@ -22,7 +22,6 @@ from tuner.model.incidents import (
 from tuner.model.traffic import FULL_KINDS, Logs
 from tuner.model.units import counted, duration_text, rounded_text
 from tuner.model.unknown import known
-from tuner.report.blocking import blocking_lines, is_blockable_by_name
 
 _TITLES = {
     FLOOD: "A flood of bots",
@@ -64,6 +63,8 @@ _JUST_NOW_S = 60
 
 @dataclass(frozen=True)
 class Story:
+    """One incident, in words."""
+
     title: str
     rows: tuple[tuple[str, str], ...]  # A label, and its text. The last says what to do.
     lines: tuple[str, ...]  # To paste into Apache's configuration.
@@ -83,6 +84,8 @@ def story_of(incident: Incident) -> Story:
         ("Do", " ".join(_steps(incident))),
     )
     grave = incident.ongoing or incident.did_harm
+    from tuner.report.blocking import blocking_lines
+
     return Story(_title(incident), tuple(x for x in rows if x[1]), blocking_lines(incident), grave)
 
 
@@ -258,6 +261,8 @@ def _against_bots(incident: Incident) -> Iterator[str]:
     if any(x.kind == "swarm" for x in senders):
         yield "No list of addresses can stop this: cache the pages, or use a CDN's bot check."
     others = (x for x in senders if x.kind != "swarm" and x.purpose != "search-engine")
+    from tuner.report.blocking import blocking_lines, is_blockable_by_name
+
     if any(not (x.addresses or is_blockable_by_name(x)) for x in others):
         yield "`tuner logs` on the host names the addresses, unless a proxy hides them."
     if blocking_lines(incident):

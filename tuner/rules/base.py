@@ -31,6 +31,8 @@ PHP = "The PHP manual"
 
 @dataclass(frozen=True)
 class Context:
+    """All that a rule may read."""
+
     facts: Facts
     options: Options
     profile: Profile
@@ -80,6 +82,8 @@ Results = Iterator[Fact[Finding]]
 
 @dataclass(frozen=True)
 class Rule:
+    """A check, with its page."""
+
     info: RuleInfo
     check: Callable[[Context], Results]
 

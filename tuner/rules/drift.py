@@ -11,7 +11,6 @@ from tuner.model.profile import Pins
 from tuner.model.setting import Origin
 from tuner.model.unknown import Unknown, known
 from tuner.rules.base import HTTPD, Context, Results, rule
-from tuner.subsystems.drop_in_notes import earlier_line
 from tuner.subsystems.named_settings import named_settings, same_value, setting_label
 
 MOST_NAMED = 4
@@ -123,6 +122,8 @@ def hidden_line(ctx: Context) -> Results:
     if not ctx.facts.hiding_lines:
         return
     for target, setting in named_settings(ctx.facts).items():
+        from tuner.subsystems.drop_in_notes import earlier_line
+
         own, earlier = setting.origin, earlier_line(setting)
         if own and earlier and own in ctx.facts.hiding_lines:
             name, value = setting_label(target.name, target.scope), known(setting.value)

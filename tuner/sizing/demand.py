@@ -26,6 +26,8 @@ TASK_SHARE = 0.9  # The rest of a task limit is for listener threads, loggers an
 
 @dataclass(frozen=True)
 class Demand:
+    """What the workers are sized for."""
+
     facts: Facts
     options: Options
     profile: Profile

@@ -18,7 +18,7 @@ UNCHANGED = "Unchanged, and repeated so that the set stays consistent."
 # In the header of a drop-in whose comments can be trusted after a second apply.
 PROMISE = "`tuner check` warns when this file hides a newer line."
 
-_COMMENT = re.compile(r"\s*[#;] tuner: (.*?)\s*")
+_COMMENT = r"\s*[#;] tuner: (.*?)\s*"
 _OVERRIDES = re.compile(r"Overrides (?:no line|(.*))\.")
 _WAS = re.compile(r"Was (?:not set\b|(.*?)\.(?: |$))")
 
@@ -48,7 +48,7 @@ def overridden_value(lines: Sequence[str], setting: Setting) -> str | None:
     assert setting.origin
     comment: list[str] = []
     for line in reversed(lines[: setting.origin.line - 1]):
-        if not (found := _COMMENT.fullmatch(line)):
+        if not (found := re.fullmatch(_COMMENT, line)):
             break
         comment.insert(0, found[1])
     said = next(filter(None, map(_OVERRIDES.fullmatch, comment)), _WAS.match(" ".join(comment)))

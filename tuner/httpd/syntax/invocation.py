@@ -14,6 +14,8 @@ ATTACHING = ("FOREGROUND", "NO_DETACH", "ONE_PROCESS", "DEBUG")
 
 @dataclass(frozen=True)
 class Invocation:
+    """How httpd is started."""
+
     main_file: str
     server_root: str
     version: Version = (2, 4)

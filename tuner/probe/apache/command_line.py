@@ -11,6 +11,8 @@ _ONLY_REPORTS = "hLlMStVv"
 
 @dataclass(frozen=True)
 class Arguments:
+    """What httpd's command line says."""
+
     main_file: str | None = None
     server_root: str | None = None
     defines: tuple[str, ...] = ()

@@ -6,7 +6,6 @@ import time
 from dataclasses import replace
 
 from tuner.diagnosis.floods import joined_around_floods
-from tuner.formats.recording import KEPT_S, STORE_PART, load_recording, part_origin
 from tuner.host.base import Host
 from tuner.model.errors import InputError
 from tuner.model.evidence import RECORDER_STORE, Evidence, Recording
@@ -34,6 +33,8 @@ def read_store(
     entries = host.list_dir(directory)
     if isinstance(entries, Unknown):
         return [], (entries,)
+    from tuner.formats.recording import KEPT_S, STORE_PART, load_recording, part_origin
+
     wanted = sorted(
         (origin[0], f"{directory}/{entry.name}")
         for entry in entries or ()

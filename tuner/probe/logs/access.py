@@ -16,10 +16,8 @@ from tuner.model.unknown import Unknown
 from tuner.probe.logs.clock import Memo
 from tuner.probe.logs.containers import unwrapped
 from tuner.probe.logs.health_checks import count_health_checks
-from tuner.probe.logs.labelled import is_labelled
 from tuner.probe.logs.messages import is_continuation, is_error_line, is_request_line
 from tuner.probe.logs.parser import AccessLogParser, Batch
-from tuner.probe.logs.recognise import recognise
 from tuner.probe.logs.stream import CHUNK_BYTES, LogPart, LogReading
 from tuner.probe.logs.tally import Tally
 
@@ -132,6 +130,10 @@ class AccessReader:
         odd = [x for x in left if not (mixed and (is_error_line(x) or is_continuation(x)))]
         if len(odd) > total - len(left):
             left = yield from self._parse(left, _learn(odd, formats))
+        if not left:
+            return left
+        from tuner.probe.logs.labelled import is_labelled
+
         # In JSON and LTSV, some lines may have other fields than the rest.
         while left and (new := _learn(list(filter(is_labelled, left)), formats)):
             left = yield from self._parse(left, new)
@@ -151,6 +153,8 @@ class AccessReader:
     def _wrong_format(
         self, name: str, source: AccessSource, unfit: int, total: int, sample: Sequence[bytes]
     ) -> None:
+        from tuner.probe.logs.recognise import recognise
+
         likely = recognise(sample)
         wanted = f"the format '{source.formats[0]}'" if source.formats else "any common format"
         remedy = f"they look like '{likely}'" if likely else "give its LogFormat with --log-format"
@@ -189,8 +193,14 @@ def _with_kin(formats: Sequence[str]) -> list[str]:
 
 def _learn(lines: Sequence[bytes], formats: list[str]) -> list[str]:
     """Adds the format of these lines, and returns what was new."""
-    found = recognise(lines) if len(formats) < _MAX_FORMATS else None
+    if len(formats) >= _MAX_FORMATS:
+        return []
+    from tuner.probe.logs.recognise import recognise
+
+    found = recognise(lines)
     texts = [found] if found else []
+    from tuner.probe.logs.labelled import is_labelled
+
     new = [
         text
         for text in (texts if all(map(is_labelled, lines)) else _with_kin(texts))

@@ -30,6 +30,8 @@ class ConfigLoads:
 
 @dataclass(frozen=True)
 class ChangeTimes:
+    """When the limits last changed."""
+
     mpm_at: Optional[float] = None
     unit_at: Optional[float] = None  # Descriptor, task and memory limits.
     pools_at: dict[str, Optional[float]] = field(default_factory=dict)

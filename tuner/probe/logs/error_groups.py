@@ -15,6 +15,8 @@ _MAX_TIMES = 200  # For each; beyond that, they are kept more coarsely.
 
 @dataclass
 class _Group:
+    """The lines of one shape."""
+
     shape: Shape
     file: str
     count: int = 0

@@ -39,6 +39,8 @@ _ECHOES = ("AH00898", "AH00940", "AH00959", "AH01067", "AH01079", "AH01114")
 
 @dataclass
 class _Seen:
+    """The times that one limit was hit."""
+
     file: str
     limit: Optional[int]
     last_at: float = 0.0

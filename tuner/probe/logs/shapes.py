@@ -7,7 +7,6 @@ import json
 import re
 from typing import NamedTuple, Union
 
-from tuner.probe.logs.masking import masked
 from tuner.probe.logs.messages import FROM_PHP_ITSELF, is_continuation, is_request_line
 
 PHP, FPM = "php", "php-fpm"
@@ -148,6 +147,8 @@ def _kind(parts: tuple[bytes, ...]) -> Kind:
         module, (level, message) = PHP, _of_php(message)
     if level is None:
         return "notice"
+    from tuner.probe.logs.masking import masked
+
     text = masked(message) + (f" ({masked(errno.partition(b')')[2])})" if errno else "")
     if code:
         key: tuple[str, ...] = (code.decode(), errno.decode("latin-1"))

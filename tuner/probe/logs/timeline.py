@@ -19,6 +19,8 @@ _LATE_S = 3600  # Few requests are logged later than this after their start.
 
 @dataclass
 class _Stretch:
+    """The totals of one stretch of time."""
+
     requests: int = 0
     server_errors: int = 0
     peak_rate: int = 0

@@ -35,7 +35,7 @@ _MYSQL_SERVER_FILES = (
     "/etc/my.cnf.d/mysql-server.cnf",
     "/etc/my.cnf.d/server.cnf",
 )
-_MYSQL_GROUP = re.compile(r"(?:mysqld|mariadbd?)(?:-[0-9.]+)?|server|client-server|galera")
+_MYSQL_GROUP = r"(?:mysqld|mariadbd?)(?:-[0-9.]+)?|server|client-server|galera"
 _MYSQL_ON = ("", "1", "on", "true")
 _MYSQL_SESSION_BYTES = {
     "read_buffer_size": 128 * KIB,
@@ -111,7 +111,9 @@ def _mysql_values(instance: NeighbourInstance) -> NeighbourSettings:
         if include := re.fullmatch(r"!include(dir)?\s+(.+)", line):
             values.include(include[2] + ("/*.cnf" if include[1] else ""), origin.file, handle)
         elif group := re.match(r"\[(.*?)\]", line):
-            in_server_group[origin.file] = bool(_MYSQL_GROUP.fullmatch(group[1].strip().lower()))
+            in_server_group[origin.file] = bool(
+                re.fullmatch(_MYSQL_GROUP, group[1].strip().lower())
+            )
         elif in_server_group.get(origin.file) and line[0] != ";":
             assign(line.partition("#")[0], origin)
 

@@ -9,7 +9,6 @@ from tuner.host.base import Host
 from tuner.model.kernel import Kernel
 from tuner.model.system import System
 from tuner.model.unknown import Fact, known
-from tuner.probe.system.solaris import read_solaris
 from tuner.probe.textfiles import text_of, whole_number
 
 _SOFTNET_ROW = re.compile(r"^([0-9a-f]{8}) ([0-9a-f]{8}) ", re.M)
@@ -20,6 +19,8 @@ _FAILED_ALLOCATION = re.compile(r"page allocation failure[:.] order:[0-3],")
 
 def read_kernel(host: Host, system: System) -> Fact[Kernel]:
     if system.os == "solaris":
+        from tuner.probe.system.solaris import read_solaris
+
         return Kernel(solaris=read_solaris(host))
     if system.os != "linux":
         return Kernel()

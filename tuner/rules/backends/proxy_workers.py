@@ -21,7 +21,7 @@ from tuner.model.unknown import known
 from tuner.pools.fpm_routes import PoolUse, pool_uses, socket_name
 
 _URL = re.compile(r"(?:proxy:)?(?:unix:([^|]+)\|)?([a-z][a-z0-9]*)://([^/?]*)([^?]*)", re.I)
-_LOOPBACK = re.compile(r"(?:localhost|127\.[\d.]+|\[::1\])(?::(\d+))?")
+_LOOPBACK = r"(?:localhost|127\.[\d.]+|\[::1\])(?::(\d+))?"
 _DEFINING = ("ProxyPass", "ProxyPassMatch", "BalancerMember", "Proxy", "ProxySet")
 _REUSE_SWITCHES = ("enablereuse", "disablereuse")
 _MATCHES_SUBSTITUTIONS_SINCE = (2, 4, 47)
@@ -35,7 +35,7 @@ class BackendUrl(NamedTuple):
 
     @property
     def is_loopback(self) -> bool:
-        return bool(_LOOPBACK.fullmatch(self.authority))
+        return bool(re.fullmatch(_LOOPBACK, self.authority))
 
 
 class Parameter(NamedTuple):
@@ -87,7 +87,7 @@ def fastcgi_routes(facts: Facts) -> Iterator[tuple[ProxyRoute, PoolUse | None]]:
     pools = _by_address(pool_uses(facts)) if routes else {}
     for route in routes:
         socket = route.url.socket or (route.worker.url.socket if route.worker else "")
-        port = None if socket else _LOOPBACK.fullmatch(route.url.authority)
+        port = None if socket else re.fullmatch(_LOOPBACK, route.url.authority)
         yield route, pools.get(socket_name(socket) if socket else port[1] if port else "")
 
 

@@ -36,7 +36,7 @@ MORE_OPTIONS = ("symlinksifownermatch", "multiviews")
 
 # mod_rewrite splits its own arguments: a backslash protects a space, but not a quote.
 _REWRITE_WORD = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|(?!["'])((?:\\\s|\S)+))(?=\s|$)""", re.A)
-_RULE_FLAG = re.compile(
+_RULE_FLAG = (
     r"b|c|chain|dpi|f|forbidden|g|gone|l|last|n|next|nc|nocase|ne|noescape|ns|nosubreq|p|proxy|pt"
     r"|passthrough|qsa|qsappend|(?:s|skip)=\d+|(?:co|cookie|e|env|h|handler|t|type)=.+"
     rf"|(?:r|redirect)(?:=(?:permanent|temp|seeother|{STATUS}))?"
@@ -71,7 +71,7 @@ def rewrite_rule(line: DirectiveToCheck) -> bool:
         return False
     pattern, _, flags = words
     return is_regex(pattern.removeprefix("!")) and all(
-        line.since(_LATER_RULE_FLAGS[x]) if x in _LATER_RULE_FLAGS else _RULE_FLAG.fullmatch(x)
+        line.since(_LATER_RULE_FLAGS[x]) if x in _LATER_RULE_FLAGS else re.fullmatch(_RULE_FLAG, x)
         for x in flags
     )
 

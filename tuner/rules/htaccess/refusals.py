@@ -17,7 +17,7 @@ _FLAGS = {"f", "forbidden", "g", "gone", *(f"{x}={n}" for x in ("r", "redirect")
 # An expression that matches all of these under a directory is taken to match any file there.
 _SAMPLES = ("", "q", "index.php", ".Z9/x y/0~.bak")
 # A snapshot may mask a long word, so the host decides nothing by one either.
-_OPAQUE = re.compile(r"[\w:+=~-]{16}|redacted|\(\?<?!|\$\{")
+_OPAQUE = r"[\w:+=~-]{16}|redacted|\(\?<?!|\$\{"
 _ANCHORED = re.compile(r"\^((?:[\w/-](?![?*{]))*)[^|]*")
 
 
@@ -39,7 +39,7 @@ def refuses(server: VirtualHost, url: str, name: str | None = "") -> bool | None
 
 def _refuses(refusal: _Refusal, url: str, name: str | None) -> bool | None:
     compiled = regex(refusal.pattern, refusal.any_case)
-    if compiled is None or _OPAQUE.search(refusal.pattern):
+    if compiled is None or re.search(_OPAQUE, refusal.pattern):
         return None
     anchored = _ANCHORED.fullmatch(refusal.pattern)
     start, inside = anchored[1].lower() if anchored else "", url.lower()

@@ -35,13 +35,13 @@ ASSUMED_RTT_MS = 100
 _TRIPLES = ("net.ipv4.tcp_rmem", "net.ipv4.tcp_wmem", "net.ipv4.tcp_mem")
 # These are no ceilings, so a higher running value is not one to keep.
 _MODES = ("net.ipv4.tcp_syncookies", "vm.vfs_cache_pressure")
-_NUMBER = re.compile(r"(0x[0-9a-fA-F]+)|(0[0-7]*)|(-?[1-9][0-9]*)")
+_NUMBER = r"(0x[0-9a-fA-F]+)|(0[0-7]*)|(-?[1-9][0-9]*)"
 
 
 def number(key: str, text: Fact[str | None]) -> int | None:
     """As the kernel reads it: a leading zero means octal."""
     words, index = (known(text) or "").split(), 2 if key in _TRIPLES else 0
-    match = _NUMBER.fullmatch(words[index]) if index < len(words) else None
+    match = re.fullmatch(_NUMBER, words[index]) if index < len(words) else None
     return int(match[0], 16 if match[1] else 8 if match[2] else 10) if match else None
 
 

@@ -20,7 +20,7 @@ MOST_LINKS_TRIED = 200  # In each tree.
 MOST_LINKS_KEPT = 20
 
 # A tenant chooses these names, and they go into a Directory section.
-_PLAIN_PATH = re.compile(r"[\w./@+ -]+")
+_PLAIN_PATH = r"[\w./@+ -]+"
 
 
 def remote_links(
@@ -45,7 +45,7 @@ def _links(host: Host, root: str, remote: Container[str], directories: int) -> I
             path = f"{directory}/{name}"
             if kind == "directory" and path not in remote:
                 pending.append(path)
-            elif kind == "link" and _PLAIN_PATH.fullmatch(path) and not is_static_name(name):
+            elif kind == "link" and re.fullmatch(_PLAIN_PATH, path) and not is_static_name(name):
                 yield path
 
 

@@ -28,7 +28,7 @@ MAX_FILES_REREAD = 300
 _IF_MODULE = re.compile(
     r"""^[ \t]*<IfModule[ \t]+["'!]*(?:mod_)?(\w+?)(?:_module)?\b""", re.I | re.M
 )
-_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----([^-]*)-----END")
+_CERTIFICATE = rb"-----BEGIN CERTIFICATE-----([^-]*)-----END"
 _OCSP_ACCESS = bytes.fromhex("06082b0601050507300186")  # The OID id-ad-ocsp, then a URI, in DER.
 _NOT_THREAD_SAFE = b"not compiled to be threadsafe"  # Only a build without ZTS has this message.
 _SHARED_CACHE = re.compile(r"""\s*\w+\s+["']?(shm\w*:[^\s()"']*)""", re.I)
@@ -171,7 +171,7 @@ def _ocsp_certificates(host: Host, servers: VirtualHosts) -> tuple[int, ...]:
 
 def _names_ocsp(host: Host, path: str) -> bool:
     data = host.read_bytes(path, limit_bytes=MIB)
-    leaf = _CERTIFICATE.search(data) if isinstance(data, bytes) else None
+    leaf = re.search(_CERTIFICATE, data) if isinstance(data, bytes) else None
     try:
         return leaf is not None and _OCSP_ACCESS in binascii.a2b_base64(leaf[1])
     except binascii.Error:

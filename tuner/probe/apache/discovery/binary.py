@@ -22,6 +22,8 @@ _OBJECT = 1  # STT_OBJECT
 
 @dataclass(frozen=True)
 class HttpdBuild:
+    """What is compiled into httpd."""
+
     version: Version | None = None
     server_root: str | None = None
     main_file: str | None = None  # Usually relative to the server root.

@@ -6,7 +6,6 @@ import re
 from dataclasses import dataclass, field, replace
 
 from tuner.host.base import Host
-from tuner.host.overlay import OverlayHost
 from tuner.httpd.semantics.patterns import resolve_path
 from tuner.httpd.syntax.invocation import Invocation
 from tuner.httpd.syntax.reader import read_config
@@ -34,6 +33,8 @@ _MPM_IN_NAME = re.compile(r"[-.](prefork|worker|event|itk)$")
 
 @dataclass(frozen=True)
 class FoundApache:
+    """The chosen Apache, before its configuration is read."""
+
     state: State
     installation: Installation
     invocation: Invocation = field(repr=False)  # Its environment can hold secrets.
@@ -108,6 +109,8 @@ def discover(host: Host, selection: Selection) -> FoundApache:
 def read_found(host: Host, found: FoundApache) -> Config:
     if found.stock:
         missing = {path: data for path, data in found.stock.items() if host.stat(path) is None}
+        from tuner.host.overlay import OverlayHost
+
         host = OverlayHost(host, missing)
     config = read_config(host, found.invocation)
     # httpd refuses to load a module that is built in, so a line that loads one corrects the guess.

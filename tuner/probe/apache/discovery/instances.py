@@ -34,6 +34,8 @@ _SEARCH_PATH = (
 
 @dataclass(frozen=True)
 class RunningApache:
+    """A parent process, with its children."""
+
     parent: Process
     children: tuple[Process, ...]  # Its forks, without the programs that it started.
     binary: str

@@ -21,6 +21,8 @@ _SUSE_BUILT_INS = ("unixd_module", "systemd_module")
 
 @dataclass(frozen=True)
 class Scheme:
+    """Where one kind of installation keeps its files."""
+
     name: str
     title: str
     main_files: tuple[str, ...] = ()  # Globs.

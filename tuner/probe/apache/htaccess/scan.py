@@ -50,6 +50,8 @@ class _Directory(NamedTuple):
 
 @dataclass
 class _TreeWalk:
+    """How far the search of one tree has come."""
+
     root: str
     pending: deque[tuple[str, str]] = field(default_factory=deque)  # As served, and real.
     seen: list[_Directory] = field(default_factory=list)

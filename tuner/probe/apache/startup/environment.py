@@ -24,6 +24,8 @@ _OHS_MAIN_FILE = re.compile(
 
 @dataclass(frozen=True)
 class Startup:
+    """What the start-up scripts give to httpd."""
+
     shell: Shell
     arguments: Arguments
     binary: str | None  # Where the files name one.

@@ -20,7 +20,7 @@ MAX_SHELL_FILE_BYTES = MIB
 MAX_SOURCED_FILES = 64
 
 _ASSIGNMENT = re.compile(rf"({NAME})(\+?)=(.*)", re.S)
-_DEFAULTING = re.compile(rf"\$\{{({NAME}):?=")
+_DEFAULTING = rf"\$\{{({NAME}):?="
 _DECLARATIONS = ("export", "readonly", "declare", "typeset")
 _OPENERS = ("for", "while", "until", "case", "{")
 _CLOSERS = ("fi", "done", "esac", "}")
@@ -30,6 +30,8 @@ Truth = Optional[bool]  # None where only a shell could tell.
 
 @dataclass
 class _Block:
+    """An open block of a script."""
+
     runs: Truth  # Whether the branch being read is taken.
     decided: Truth = False  # Whether an earlier branch of this `if` was.
 
@@ -124,7 +126,7 @@ class Shell:
             self._exports_all = rest != ["+a"]
         elif name == ":":  # `: ${NAME:=default}`
             for word in rest:
-                if found := _DEFAULTING.match(word.strip('"')):
+                if found := re.match(_DEFAULTING, word.strip('"')):
                     self._assign(f"{found[1]}={word}", origin, runs)
         else:
             return self._other(words, origin, runs)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +23,8 @@ _MOST_POINTS = 1000
 
 @dataclass(frozen=True)
 class Curve:
+    """Requests and errors, in bins of equal length."""
+
     start_at: int
     bin_s: int
     requests: Sequence[float]
@@ -64,6 +65,8 @@ class Curve:
 
     def usual_per_s(self, start_at: float, end_at: float) -> float | None:
         """At that time of day; in a shorter log, in the hours around it."""
+        import statistics
+
         if others := self.on_other_days(start_at - HOUR_S / 4, start_at + HOUR_S / 4):
             return statistics.median(others)
         first, last = self.place(start_at), self.place(end_at)
@@ -79,6 +82,8 @@ class Curve:
     def _points(self, step: int, uneven: float) -> Iterator[RatePoint]:
         for first in range(0, len(self.requests), step):
             bins = self.requests[first : first + step]
+            import statistics
+
             even = max(bins) <= (statistics.median(bins) + self.bin_s) * uneven
             length = len(bins) if even else 1
             for n in range(first, first + len(bins), length):

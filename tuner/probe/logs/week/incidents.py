@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Optional
+from typing import TYPE_CHECKING, Optional
 
 from tuner.model.incidents import (
     AFTERMATH_S,
@@ -17,10 +17,8 @@ from tuner.model.incidents import (
 )
 from tuner.model.traffic import FULL_KINDS
 from tuner.model.units import KIB, MIB
-from tuner.probe.logs.week import senders
 from tuner.probe.logs.week.curve import HOUR_S, Curve
 from tuner.probe.logs.week.files import LogIndex
-from tuner.probe.logs.week.periods import busy_in, failing_in, still_fails, surge_in
 from tuner.probe.logs.week.requests import LoggedRequest, requests_between, total
 from tuner.probe.logs.week.suspects import (
     Period,
@@ -28,7 +26,9 @@ from tuner.probe.logs.week.suspects import (
     silences,
     suspects,
 )
-from tuner.probe.logs.week.verdict import Signs, incident_of, stretch_of
+
+if TYPE_CHECKING:
+    from tuner.probe.logs.week.senders import Stretch
 
 MOST_SUSPECTS = 12
 
@@ -46,6 +46,8 @@ _STARTS = ("started", "fpm-started")
 
 @dataclass
 class Examiner:
+    """Turns the curve's suspects into incidents."""
+
     index: LogIndex
     curve: Optional[Curve]
     events: Sequence[LoggedEvent]  # In order of time.
@@ -84,7 +86,11 @@ class Examiner:
         near = self._between(start_at, end_at)
         restarted = any(x.kind in _STARTS for x in self._between(curve.last_at, self.now))
         is_latest = self.now - curve.last_at < _RECENT_S and end_at >= curve.last_at
+        from tuner.probe.logs.week.periods import busy_in, failing_in, still_fails, surge_in
+
         failing = failing_in(read, _FAILED_SHARE + curve.usual_failed_share)
+        from tuner.probe.logs.week.verdict import Signs, incident_of, stretch_of
+
         signs = Signs(
             surge=surge_in(read, usual, curve),
             stands_out=suspect.surge is not None,
@@ -98,17 +104,19 @@ class Examiner:
             return None
         everything = (min(x.second for x in read), max(x.second for x in read) + 1)
         load = signs.surge or failing or everything
-        bots = senders.bots(stretch_of(read, load), self._ordinary(curve, signs.spanning(load)))
+        from tuner.probe.logs.week.senders import bots, sent_by
+
+        senders = bots(stretch_of(read, load), self._ordinary(curve, signs.spanning(load)))
         # A full server logs no surge, and its errors may begin long after the bots did.
-        if bots and not suspect.surge:
+        if senders and not suspect.surge:
             read += self._read(max(curve.first_at, start_at - _LEAD_S), start_at, sample_bytes)
-            if own := busy_in(senders.sent_by(bots, read)):
+            if own := busy_in(sent_by(senders, read)):
                 load = own
                 usually = self._ordinary(curve, signs.spanning(load))
-                bots = senders.bots(stretch_of(read, load), usually)
-        return incident_of(read, load, signs, bots, self.now)
+                senders = bots(stretch_of(read, load), usually)
+        return incident_of(read, load, signs, senders, self.now)
 
-    def _ordinary(self, curve: Curve, incident: Period) -> senders.Stretch | None:
+    def _ordinary(self, curve: Curve, incident: Period) -> Stretch | None:
         """The hours before, or else those after."""
         began_at, ended_at = incident
         for start_at, end_at in (
@@ -118,7 +126,9 @@ class Examiner:
             read = requests_between(self.index, start_at, end_at, _USUAL_BYTES)
             read = [x for x in read if start_at <= x.second < end_at]
             if len(read) >= _LEAST_ORDINARY and end_at - start_at >= _LEAST_ORDINARY_S:
-                return senders.Stretch(read, end_at - start_at)
+                from tuner.probe.logs.week.senders import Stretch
+
+                return Stretch(read, end_at - start_at)
         return None
 
     def _silence(self, curve: Curve, suspect: Suspect) -> Incident | None:

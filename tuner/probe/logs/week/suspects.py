@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Optional
 
@@ -71,6 +70,8 @@ def _surges(curve: Curve) -> Iterator[Suspect]:
             middles = (hour * per_hour + n * DAY_S // curve.bin_s for n in range(-7, 8) if n)
             near = [bins[max(0, x - per_hour) : x + 2 * per_hour] for x in middles if x >= 0]
             days = [max(x) for x in near if x]
+            import statistics
+
             tops[hour] = statistics.median(days) if days else 0
         return tops[hour]
 
@@ -112,6 +113,8 @@ def silences(curve: Curve) -> Iterator[Suspect]:
     if curve.last_at - curve.first_at < DAY_S:
         return
     lead = max(1, 600 // curve.bin_s)
+    import statistics
+
     while place < len(bins):
         before = bins[max(0, place - lead) : place]
         level, end = max(before) * _SILENT_SHARE, place

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator
-from typing import NamedTuple, Optional
+from typing import TYPE_CHECKING, NamedTuple, Optional
 
 from tuner.host.base import Host
 from tuner.httpd.semantics.virtual_hosts import VirtualHosts
@@ -13,14 +13,15 @@ from tuner.model.config import Version
 from tuner.model.nginx import Nginx
 from tuner.model.unknown import Fact, Unknown, known
 from tuner.probe.arguments import option_value
-from tuner.probe.neighbours.nginx.routes import HttpBlock, setting
-from tuner.probe.neighbours.nginx.syntax import Statement, read_tree
 from tuner.probe.neighbours.servers import NGINX_FILES
 from tuner.probe.system.processes import executable, read_limits, shares_file, shares_root
 
+if TYPE_CHECKING:
+    from tuner.probe.neighbours.nginx.syntax import Statement
+
 _BINARIES = ("/usr/sbin/nginx", "/usr/local/sbin/nginx", "/usr/bin/nginx")
 _MASTER_TITLE = "nginx: master process"
-_VERSION = re.compile(rb"nginx version: \w+/(\d+)\.(\d+)\.(\d+)")
+_VERSION = rb"nginx version: \w+/(\d+)\.(\d+)\.(\d+)"
 _BUILT_IN_FILE = re.compile(rb"--conf-path=(/[!-~]+)")
 
 
@@ -40,6 +41,8 @@ def read_nginx(host: Host, servers: VirtualHosts) -> Fact[Optional[Nginx]]:
     """None unless it passes requests to this Apache."""
     unread: Unknown | None = None
     for instance in _running(host) if host.live else _installed(host):
+        from tuner.probe.neighbours.nginx.syntax import read_tree
+
         tree = read_tree(host, instance.main_file)
         if isinstance(tree, Unknown):
             unread = Unknown(f"nginx: {tree.reason}", tree.remedy)
@@ -49,6 +52,8 @@ def read_nginx(host: Host, servers: VirtualHosts) -> Fact[Optional[Nginx]]:
 
 
 def _in_front(tree: Statement, instance: _Instance, servers: VirtualHosts) -> Nginx | None:
+    from tuner.probe.neighbours.nginx.routes import HttpBlock, setting
+
     front = next((HttpBlock(http, servers) for http in tree.all("http")), None)
     if front is None or not front.sites:
         return None
@@ -93,7 +98,7 @@ def _build(host: Host, binary: str | None) -> _Build:
     """What `nginx -V` would print. The binary is read and never run, so it need not be trusted."""
     path = binary or next(filter(host.is_file, _BINARIES), None)
     data = known(host.read_bytes(path)) if path else None
-    version = _VERSION.search(data) if data else None
+    version = re.search(_VERSION, data) if data else None
     if not data or not version:
         return _Build()
     main_file = _BUILT_IN_FILE.search(data)

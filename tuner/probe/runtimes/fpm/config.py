@@ -77,6 +77,8 @@ class Block:
 
 @dataclass
 class FpmConfig:
+    """One master's files, as read so far."""
+
     top: Block
     pools: dict[str, Block] = field(default_factory=dict)  # By lower-case name.
     files: list[str] = field(default_factory=list)

@@ -25,6 +25,8 @@ _Sections = dict[str, list[tuple[str, Shadowed]]]
 
 @dataclass
 class TunedProfile:
+    """The sysctls that tuned sets."""
+
     reapplies: bool  # Whether tuned then applies the administrator's sysctl files again.
     not_reapplied: tuple[str, ...] = ()  # Patterns of the keys that it then leaves out.
     files: list[str] = field(default_factory=list)

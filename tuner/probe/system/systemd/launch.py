@@ -26,6 +26,8 @@ _FILE_ASSIGNMENT = re.compile(
 
 @dataclass(frozen=True)
 class Launch:
+    """How a unit starts its program."""
+
     environment: dict[str, str] = field(repr=False)
     exec_start: tuple[str, ...] = field(repr=False)
     unread: tuple[Unknown, ...] = ()  # Files that could change either.
