@@ -183,7 +183,7 @@ class _Logged:
         brief = 1.0
         if keep_alive and keep_alive.short_timeout_s < keep_alive.timeout_s:
             brief = min(1, (keep_alive.short_timeout_s + LINGER_S) / keep_alive.timeout_s)
-        return replace(_load(pool, busy, present, is_full), idle=idle, briefly_idle=idle * brief)
+        return _load(pool, busy, present, is_full)._replace(idle=idle, briefly_idle=idle * brief)
 
     def _idle(self, limit: int, timed: int | None, *, is_full: bool) -> float:
         """Workers held with no request: new connections a second, times how long each stays."""
@@ -257,11 +257,11 @@ class _Logged:
         per_cpu = at_work / (cpu.server + cpu.database)
 
         def completed(load: PoolLoad) -> PoolLoad:
-            return replace(load, workers_per_cpu=per_cpu) if load.key in timely else load
+            return load._replace(workers_per_cpu=per_cpu) if load.key in timely else load
 
         front = peak.front
         if traffic.is_small_files and not front.idle:
-            front = replace(front, workers_per_cpu=1)
+            front = front._replace(workers_per_cpu=1)
         else:
             front = completed(front)
         return replace(peak, front=front, behind=tuple(map(completed, peak.behind)))

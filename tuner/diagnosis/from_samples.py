@@ -46,7 +46,7 @@ def peak_of(sample: Sample) -> Peak:
     apache = sample.apache
     front = _load(apache, APACHE, WORKERS, "Apache", "Apache", "workers")
     if sample.dropped:  # It proves that the queue was full, and no more.
-        front = replace(front, present=Span(apache.busy + max(apache.queued, sample.backlog)))
+        front = front._replace(present=Span(apache.busy + max(apache.queued, sample.backlog)))
     behind = tuple(
         _load(pool, key, "php-fpm", "PHP-FPM", f"pool {key.rpartition('/')[2]}", "children")
         for key, pool in sample.pools.items()
@@ -159,7 +159,7 @@ def _memory_evidence(sample: Sample) -> str:
 
 def _completed(peak: Peak, per_cpu: Mapping[str, float], briefly_idle_share: float) -> Peak:
     front, *behind = (
-        replace(x, workers_per_cpu=per_cpu.get(x.key), briefly_idle=x.idle * briefly_idle_share)
+        x._replace(workers_per_cpu=per_cpu.get(x.key), briefly_idle=x.idle * briefly_idle_share)
         for x in peak.loads
     )
     return replace(peak, front=front, behind=tuple(behind))
@@ -221,7 +221,7 @@ def _unstrained(sample: Sample) -> Peak:
 
     pools = {key: calm(pool) for key, pool in sample.pools.items()}
     peak = peak_of(replace(sample, apache=calm(sample.apache, queued), pools=pools, dropped=0))
-    cpu = peak.cpu and replace(peak.cpu, runnable=0, is_contended=False)
+    cpu = peak.cpu and peak.cpu._replace(runnable=0, is_contended=False)
     return replace(peak, cpu=cpu, ran_out={}, killed=False, downloads=False)
 
 

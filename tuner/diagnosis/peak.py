@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tuner.model.evidence import MachineStretch
 
@@ -22,8 +23,7 @@ FULL_SHARE = 0.8
 UNSEEN_FACTOR, UNSEEN_COUNT = 3, 511
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(NamedTuple):
     """A count of which only bounds may be known."""
 
     least: float
@@ -51,8 +51,7 @@ def exactly(count: float) -> Span:
     return Span(count, count)
 
 
-@dataclass(frozen=True)
-class PoolLoad:
+class PoolLoad(NamedTuple):
     """How busy one pool was at a peak."""
 
     key: str
@@ -71,8 +70,7 @@ class PoolLoad:
     workers_per_cpu: float | None = None
 
 
-@dataclass(frozen=True)
-class Cpu:
+class Cpu(NamedTuple):
     """In CPUs."""
 
     allowed: float

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import BinaryIO, Literal, NamedTuple, Optional
 
 from tuner.model.units import MIB
@@ -54,8 +53,7 @@ class Connection(NamedTuple):
     idle_s: Optional[float]  # Since the last response; None if the client has spoken since.
 
 
-@dataclass(frozen=True)
-class Process:
+class Process(NamedTuple):
     """One running process."""
 
     pid: int
@@ -73,8 +71,7 @@ class Process:
         return " ".join(self.argv).strip()
 
 
-@dataclass(frozen=True)
-class Hardware:
+class Hardware(NamedTuple):
     """For systems without Linux's /proc."""
 
     os: str
@@ -85,8 +82,7 @@ class Hardware:
     swap_used_bytes: int
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(NamedTuple):
     """What a command printed, and how it ended."""
 
     status: int

@@ -5,8 +5,8 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from tuner.model.facts import Facts
 from tuner.model.php import Fpm, Pool
@@ -21,8 +21,7 @@ _LOCAL_PORT = re.compile(r"fcgi://(?:localhost|127\.[\d.]+|\[::1\]):(\d+)", re.I
 _DEBIAN_ALTERNATIVE = "php-fpm.sock"  # A link to the socket of the newest PHP version.
 
 
-@dataclass(frozen=True)
-class PoolUse:
+class PoolUse(NamedTuple):
     """A pool of PHP-FPM, and whether Apache refers to it."""
 
     fpm: Fpm

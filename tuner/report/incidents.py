@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
+from typing import NamedTuple
 
 from tuner.model.apache import State
 from tuner.model.facts import Facts
@@ -61,8 +61,7 @@ _DAY_S = 86400
 _JUST_NOW_S = 60
 
 
-@dataclass(frozen=True)
-class Story:
+class Story(NamedTuple):
     """One incident, in words."""
 
     title: str

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, replace
+from typing import NamedTuple
 
 from tuner.model.advice import Advice
 from tuner.model.apache import State
@@ -41,8 +42,7 @@ ACTIVATIONS = {
 }
 
 
-@dataclass(frozen=True)
-class Slice:
+class Slice(NamedTuple):
     """One row of the budget."""
 
     label: str

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from tuner.diagnosis.assessment import Assessment, assess
@@ -103,7 +103,7 @@ class Demand:
             present = peak.front.present
             unworked = max(0, peak.connections - peak.front.busy)
             least = max(present.least + unworked, peak.backlog if peak.dropped else 0)
-            span = replace(present, least=least, most=max(least, present.most + unworked))
+            span = present._replace(least=least, most=max(least, present.most + unworked))
             note = f"room for a peak of {round(least)} or more"
             figures.append(Figure(enough_for(span), Basis.MEASURED, note))
         return greatest(*figures)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tuner.diagnosis.bottleneck import WORKERS_PER_BUSY_CPU
 from tuner.diagnosis.peak import FULL_SHARE, Peak, PoolLoad, Span, exactly
@@ -18,8 +18,7 @@ HEADROOM = 1.5  # The peak that was seen is seldom the largest.
 PLAIN_WORKERS_PER_BUSY_CPU = 4 * WORKERS_PER_BUSY_CPU
 
 
-@dataclass(frozen=True)
-class SeenNeed:
+class SeenNeed(NamedTuple):
     """Workers, with headroom. The front's leave out those that only wait for a full pool."""
 
     working: int = 0
@@ -73,8 +72,7 @@ def _need(peak: Peak, load: PoolLoad, pool: WorkerPool) -> SeenNeed:
         count = min(count, max(peak.front.limit, enough_for(peak.front.present)))
     if useful and useful.value < count:
         count, note = useful.value, f"{note}, as far as {useful.note}"
-    return replace(
-        need,
+    return need._replace(
         working=count,
         likely=min(count, with_headroom(working.likely)),
         was_full=load.is_full,
@@ -107,8 +105,7 @@ def _useful(peak: Peak, load: PoolLoad, pool: WorkerPool) -> Figure | None:
 def _greater(first: SeenNeed, second: SeenNeed) -> SeenNeed:
     """One that allows a raise stands before one that does not."""
     lead = max(first, second, key=lambda x: (x.may_raise, x.working + x.briefly_idle))
-    return replace(
-        lead,
+    return lead._replace(
         idle=max(first.idle, second.idle),
         briefly_idle=max(first.briefly_idle, second.briefly_idle),
         everyone=max(first.everyone, second.everyone),

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Optional
+from typing import NamedTuple, Optional
 
 from tuner.model.config import Version, at_least
 
@@ -65,8 +64,7 @@ _CODES = {
 }
 
 
-@dataclass(frozen=True)
-class Clamp:
+class Clamp(NamedTuple):
     """One correction. A value corrected twice has two, with the same two numbers."""
 
     name: str

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Optional
+from typing import NamedTuple, Optional
 
 from tuner.host.base import Host
 from tuner.httpd.semantics.modules import MPMS, Modules, mpm_of
@@ -21,8 +20,7 @@ from tuner.model.unknown import Unknown
 CONDITIONALS = ("ifmodule", "ifdefine", "iffile", "ifdirective", "ifsection", "ifversion")
 
 
-@dataclass(frozen=True)
-class FirstReadingResult:
+class FirstReadingResult(NamedTuple):
     """What only the end of a first reading shows, and a second must know from its start."""
 
     mpm_unnamed: bool = False

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 _TAKES_VALUE = "CcDdEefkR"
 _ONLY_REPORTS = "hLlMStVv"
 
 
-@dataclass(frozen=True)
-class Arguments:
+class Arguments(NamedTuple):
     """What httpd's command line says."""
 
     main_file: str | None = None

@@ -193,14 +193,11 @@ def _with_kin(formats: Sequence[str]) -> list[str]:
 
 def _learn(lines: Sequence[bytes], formats: list[str]) -> list[str]:
     """Adds the format of these lines, and returns what was new."""
-    if len(formats) >= _MAX_FORMATS:
-        return []
+    from tuner.probe.logs.labelled import is_labelled
     from tuner.probe.logs.recognise import recognise
 
-    found = recognise(lines)
+    found = recognise(lines) if len(formats) < _MAX_FORMATS else None
     texts = [found] if found else []
-    from tuner.probe.logs.labelled import is_labelled
-
     new = [
         text
         for text in (texts if all(map(is_labelled, lines)) else _with_kin(texts))

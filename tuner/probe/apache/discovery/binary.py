@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tuner.host.base import MAX_FILE_BYTES, Host, decode
 from tuner.model.config import Version
@@ -20,8 +20,7 @@ _DYNAMIC_SYMBOLS = 11  # SHT_DYNSYM
 _OBJECT = 1  # STT_OBJECT
 
 
-@dataclass(frozen=True)
-class HttpdBuild:
+class HttpdBuild(NamedTuple):
     """What is compiled into httpd."""
 
     version: Version | None = None

@@ -58,7 +58,7 @@ def discover(host: Host, selection: Selection) -> FoundApache:
     if not running and not selection.config and arguments.main_file:
         named = resolve_path(arguments.server_root or installation.server_root, arguments.main_file)
         installation = (
-            installation if host.stat(named) is None else replace(installation, main_file=named)
+            installation if host.stat(named) is None else installation._replace(main_file=named)
         )
 
     binary, build, own_binary = _binary(host, installation, startup, running)

@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tuner.host.base import Host
 from tuner.httpd.semantics.patterns import resolve_path, wildcard
@@ -27,8 +27,7 @@ _DRIVE_ROOT = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Installation:
+class Installation(NamedTuple):
     """A main file, and the scheme that the tree around it follows."""
 
     scheme: Scheme

@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tuner.host.base import MAX_FILE_BYTES, Host, Process, Stat
 from tuner.model.apache import Instance
@@ -32,8 +32,7 @@ _SEARCH_PATH = (
 )
 
 
-@dataclass(frozen=True)
-class RunningApache:
+class RunningApache(NamedTuple):
     """A parent process, with its children."""
 
     parent: Process
@@ -148,7 +147,7 @@ def _absolute(host: Host, given: Arguments, build: HttpdBuild, directories: list
         main_file = posixpath.normpath(posixpath.join(root or "", main_file))
     else:
         main_file = None
-    return replace(given, server_root=root, main_file=main_file)
+    return given._replace(server_root=root, main_file=main_file)
 
 
 def _sees_other_files(host: Host, pid: int, main_file: str | None) -> bool:

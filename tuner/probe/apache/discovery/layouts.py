@@ -6,7 +6,7 @@ names a second instance: "-shop" for /etc/apache2-shop, "@shop" for SUSE's /etc/
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tuner.httpd.semantics.modules import ALWAYS_STATIC
 from tuner.model.layout import DROP_IN
@@ -19,8 +19,7 @@ USUAL_BUILT_INS = tuple(
 _SUSE_BUILT_INS = ("unixd_module", "systemd_module")
 
 
-@dataclass(frozen=True)
-class Scheme:
+class Scheme(NamedTuple):
     """Where one kind of installation keeps its files."""
 
     name: str

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 import shlex
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tuner.host.base import Host
 from tuner.model.unknown import Unknown, known
@@ -22,8 +22,7 @@ _OHS_MAIN_FILE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Startup:
+class Startup(NamedTuple):
     """What the start-up scripts give to httpd."""
 
     shell: Shell
@@ -58,9 +57,9 @@ def read_startup(
         return known(value) or ""
 
     arguments = parse_arguments(_split(variable(scheme.options_variable)))
-    arguments = replace(arguments, defines=(*scheme.defines, *arguments.defines))
+    arguments = arguments._replace(defines=(*scheme.defines, *arguments.defines))
     if main_file := variable(scheme.main_file_variable):
-        arguments = replace(arguments, main_file=main_file)
+        arguments = arguments._replace(main_file=main_file)
     binary = variable(scheme.binary_variable)
     if scheme is SUSE and shell.files:
         arguments = _as_start_apache2(host, shell, arguments)
@@ -102,4 +101,4 @@ def _as_start_apache2(host: Host, shell: Shell, arguments: Arguments) -> Argumen
         *(f"IncludeOptional {path}" for path in directories),
     ]
     defines = ("SYSCONFIG", *flags, *status)
-    return replace(arguments, defines=defines, before=tuple(before), after=tuple(after))
+    return arguments._replace(defines=defines, before=tuple(before), after=tuple(after))

@@ -77,6 +77,10 @@ class Examiner:
         return requests_between(self.index, start_at, end_at, sample_bytes)
 
     def _examined(self, curve: Curve, suspect: Suspect, sample_bytes: int) -> Incident | None:
+        from tuner.probe.logs.week.periods import busy_in, failing_in, still_fails, surge_in
+        from tuner.probe.logs.week.senders import bots, sent_by
+        from tuner.probe.logs.week.verdict import Signs, incident_of, stretch_of
+
         start_at, end_at = suspect.start_at - _MARGIN_S, suspect.end_at + _MARGIN_S
         # Hours of errors after a flood must not thin out the flood's own sample.
         cut_at = min(end_at, suspect.surge[1] + _MARGIN_S) if suspect.surge else end_at
@@ -86,11 +90,7 @@ class Examiner:
         near = self._between(start_at, end_at)
         restarted = any(x.kind in _STARTS for x in self._between(curve.last_at, self.now))
         is_latest = self.now - curve.last_at < _RECENT_S and end_at >= curve.last_at
-        from tuner.probe.logs.week.periods import busy_in, failing_in, still_fails, surge_in
-
         failing = failing_in(read, _FAILED_SHARE + curve.usual_failed_share)
-        from tuner.probe.logs.week.verdict import Signs, incident_of, stretch_of
-
         signs = Signs(
             surge=surge_in(read, usual, curve),
             stands_out=suspect.surge is not None,
@@ -104,8 +104,6 @@ class Examiner:
             return None
         everything = (min(x.second for x in read), max(x.second for x in read) + 1)
         load = signs.surge or failing or everything
-        from tuner.probe.logs.week.senders import bots, sent_by
-
         senders = bots(stretch_of(read, load), self._ordinary(curve, signs.spanning(load)))
         # A full server logs no surge, and its errors may begin long after the bots did.
         if senders and not suspect.surge:
@@ -118,6 +116,8 @@ class Examiner:
 
     def _ordinary(self, curve: Curve, incident: Period) -> Stretch | None:
         """The hours before, or else those after."""
+        from tuner.probe.logs.week.senders import Stretch
+
         began_at, ended_at = incident
         for start_at, end_at in (
             (max(curve.first_at, began_at - 3 * HOUR_S), began_at),
@@ -126,8 +126,6 @@ class Examiner:
             read = requests_between(self.index, start_at, end_at, _USUAL_BYTES)
             read = [x for x in read if start_at <= x.second < end_at]
             if len(read) >= _LEAST_ORDINARY and end_at - start_at >= _LEAST_ORDINARY_S:
-                from tuner.probe.logs.week.senders import Stretch
-
                 return Stretch(read, end_at - start_at)
         return None
 
