@@ -64,4 +64,4 @@ def test_other_limits_and_a_rollback_are_not_judged(advice):
     (result,) = plan_results([applied(advice, MaxRequestWorkers="800")], advice)
 
     assert "MaxRequestWorkers has changed since" in result_text(result)
-    assert not list(plan_results([replace(applied(advice), stands=False)], advice))
+    assert not list(plan_results([applied(advice)._replace(stands=False)], advice))

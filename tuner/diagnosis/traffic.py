@@ -84,9 +84,7 @@ class RecentTraffic:
         """Over the whole peak, with the seconds in which the server stalled."""
         busy = _trimmed(self.minute.requests)
         inner = busy[1:-1]
-        import statistics
-
-        return statistics.fmean(inner) if any(inner) else self.rate_per_s
+        return sum(inner) / len(inner) if any(inner) else self.rate_per_s
 
     @property
     def dynamic_share(self) -> float:
@@ -199,10 +197,9 @@ def _steady_rate(counts: Sequence[int], workers: int) -> float:
     busy = _trimmed(counts[start : start + PEAK_S])
     if len(busy) < STEADY_S:
         return max(0, max(counts) - workers)
-    import statistics
-
-    middle = statistics.median_high(busy[1:-1])
-    return middle or statistics.fmean(busy[1:])  # Clients that are let in by waves leave gaps.
+    middle = sorted(busy[1:-1])[len(busy) // 2 - 1]
+    # Clients that are let in by waves leave gaps.
+    return middle or sum(busy[1:]) / len(busy[1:])
 
 
 def _trimmed(counts: Sequence[int]) -> Sequence[int]:

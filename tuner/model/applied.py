@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
-from typing import Optional
+from typing import NamedTuple, Optional
 
 from tuner.model.diagnosis import Prediction
 from tuner.model.plan import Effect
@@ -34,8 +34,7 @@ class Expectation:
     prediction: Optional[Prediction] = None  # For `limits_after`.
 
 
-@dataclass(frozen=True)
-class AppliedPlan:
+class AppliedPlan(NamedTuple):
     """One apply, as the journal has it."""
 
     number: int
@@ -97,8 +96,7 @@ class LostChange:
     commands: tuple[str, ...] = ()  # They give the kernel the value again.
 
 
-@dataclass(frozen=True)
-class JournalFacts:
+class JournalFacts(NamedTuple):
     """What the journal adds to the facts."""
 
     plans: tuple[AppliedPlan, ...] = ()  # Oldest first.

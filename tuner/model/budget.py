@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 from tuner.model.unknown import Fact, Unknown
 
@@ -25,8 +26,7 @@ class Figure:
     note: str  # Where it came from, in a few words.
 
 
-@dataclass(frozen=True)
-class Capacity:
+class Capacity(NamedTuple):
     """What Apache may use: the least of the machine, its cgroup and the options."""
 
     memory_bytes: Fact[Figure]
@@ -111,8 +111,7 @@ class Allocation:
         return self.workers * self.consumer.worker_bytes.value
 
 
-@dataclass(frozen=True)
-class IdlePools:
+class IdlePools(NamedTuple):
     """PHP-FPM pools that the plan makes ondemand, and what their idle children hold until then."""
 
     keys: frozenset[str]
@@ -123,8 +122,7 @@ class IdlePools:
     is_guess: bool  # They may well fit as they are, so the change is risky.
 
 
-@dataclass(frozen=True)
-class IdleClients:
+class IdleClients(NamedTuple):
     """The workers that idle keep-alive connections would hold at a peak."""
 
     now: int  # Under today's timeout.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 from tuner.model.change import Change
 from tuner.model.setting import Origin
@@ -51,16 +52,14 @@ class Finding:
     table: tuple[tuple[str, ...], ...] = ()  # Figures behind it; the first row is the header.
 
 
-@dataclass(frozen=True)
-class Unchecked:
+class Unchecked(NamedTuple):
     """A rule that gave no verdict, and why."""
 
     rule: str
     reason: str
 
 
-@dataclass(frozen=True)
-class RuleResults:
+class RuleResults(NamedTuple):
     """What the rules said, before merging."""
 
     findings: tuple[tuple[RuleInfo, Finding], ...] = ()

@@ -15,7 +15,7 @@ CONDITIONALS = ("ifmodule", "ifversion")
 # The comment on each line that turns overrides off. Later runs know a moved tree by it.
 SWITCHED_OFF = "Apache looked for .htaccess files on every request. It now ignores them here."
 # Not the usual "tuner:", which marks a comment that goes when the line below it is edited.
-_NOTE = re.compile(r"\s*# tuner-copy (\S+) ([0-9a-f]{16}) under ([\w=,< -]+?)\s*", re.A)
+_NOTE = r"(?a)\s*# tuner-copy (\S+) ([0-9a-f]{16}) under ([\w=,< -]+?)\s*"
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def copy_note(file: AccessFile, permit: str) -> str:
 
 
 def read_copy_note(text: str, file: AccessFile, order: int) -> Copy | None:
-    found = _NOTE.fullmatch(text)
+    found = re.fullmatch(_NOTE, text)
     if not found or found[1] != _name(file):
         return None
     return Copy(order, found[2] == _digest(file), found[3])
@@ -90,7 +90,7 @@ def read_copy_note(text: str, file: AccessFile, order: int) -> Copy | None:
 
 def copied_name(text: str) -> str | None:
     """The name of the file, if this line is a copy's note."""
-    found = _NOTE.fullmatch(text)
+    found = re.fullmatch(_NOTE, text)
     return unquote(found[1]) if found else None
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tuner.model.budget import APACHE, Figure
 from tuner.model.evidence import Effort
@@ -69,8 +70,7 @@ class WorkerPool:
         return self.plain_bytes is None
 
 
-@dataclass(frozen=True)
-class PoolGroup:
+class PoolGroup(NamedTuple):
     """The pools under one parent process, which share its limits and its pages."""
 
     name: str  # "Apache", "php8.2-fpm".

@@ -12,26 +12,20 @@ PLACEHOLDER_NAME = "redacted.example"  # Reserved for documentation.
 
 _SOCKET = re.compile(r"(?:h=|handler=)?(?:proxy:)?unix:[^|]*\|", re.I)
 # A password may hold any character, so a login runs to the last `@`. A regex escapes the slashes.
-_LOGIN = re.compile(
-    r"""((?:^|:)(?:\\?/){2})
+_LOGIN = r"""(?xs)((?:^|:)(?:\\?/){2})
         (?! (?:localhost|\d+(?:\.\d+){3}|\[[\da-f:]+\]) (?::\d+)? / )  # A host for certain.
         (?! [a-z\d.-]+ (?::80|:443)? (?:/[\w.-]+)* /@ [^@]* \Z )  # A path such as /@vite.
-        (.*)@(.*)""",
-    re.X | re.S,
-)
+        (.*)@(.*)"""
 _BARE_LOGIN = r"^(\w+:/)?[^\s/:@|]+:(?!/)(?:(?!://)\S)*@"
 _WORD = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\s<>"']+""")
 _LOGIN_WITH_SPACES = re.compile(r"(?<=://)[^\s/@\[]*:(?!\d+[/\s])[^\s@]*(?: [^\s@]*){1,4}@")
 _NEAR = re.compile(r"near '.*?'(?!\S)")
 _NAMED_BY_A_PLACE = r"(directory|files|location|proxy)(match)?|limit(except)?"
 # An expression or a condition, or a value that is handed to an application.
-_PRIVATE_REST = re.compile(
-    r"""(<(?:Else)?If\b | \b(?:RewriteCond|SetEnvIf\w*|SSLRequire|LogMessage)\s
+_PRIVATE_REST = r"""(?xi)(<(?:Else)?If\b | \b(?:RewriteCond|SetEnvIf\w*|SSLRequire|LogMessage)\s
         | \b(?:SetEnv|Define|FilterProvider|php_(?:admin_)?value)\s+\S+\s
         | \bRequestHeader\s+\S+\s+\S+\s | \bRequire\s+(?:not\s+)?["']?expr\b["']? | ["']?\bexpr=
-        ).*""",
-    re.X | re.I,
-)
+        ).*"""
 
 
 def without_login(argument: str) -> str:
@@ -40,7 +34,9 @@ def without_login(argument: str) -> str:
         return argument
     socket = _SOCKET.match(argument)
     start = socket.end() if socket else 0
-    return argument[:start] + re.sub(_BARE_LOGIN, r"\1", _LOGIN.sub(_rest_of_url, argument[start:]))
+    return argument[:start] + re.sub(
+        _BARE_LOGIN, r"\1", re.sub(_LOGIN, _rest_of_url, argument[start:])
+    )
 
 
 def _rest_of_url(found: re.Match[str]) -> str:
@@ -61,7 +57,7 @@ def without_logins(text: str) -> str:
 
 def _unquoted(word: str) -> str:
     """A quote or a bracket inside a password does not end it."""
-    return _LOGIN.sub(_rest_of_url, word) if word[:1] not in "\"'" and "|" not in word else word
+    return re.sub(_LOGIN, _rest_of_url, word) if word[:1] not in "\"'" and "|" not in word else word
 
 
 def shown_message(text: str) -> str:
@@ -83,7 +79,7 @@ def shown_diff(lines: Iterable[str]) -> Iterator[str]:
         if continued:
             shown = line[:1] + HIDDEN
         else:
-            shown = without_logins(_PRIVATE_REST.sub(_hidden_rest, line))
+            shown = without_logins(re.sub(_PRIVATE_REST, _hidden_rest, line))
         continued = shown != line and line.endswith("\\")
         yield shown
 

@@ -10,7 +10,7 @@ MIB = 1024 * KIB
 GIB = 1024 * MIB
 TIB = 1024 * GIB
 
-_SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,9})?|\.\d{1,9})\s*(?:([kmgt])i?b?|(b))?", re.I | re.A)
+_SIZE = r"(?ia)(\d{1,20}(?:\.\d{1,9})?|\.\d{1,9})\s*(?:([kmgt])i?b?|(b))?"
 _FACTORS = {"k": KIB, "m": MIB, "g": GIB, "t": TIB}
 _DURATION = r"(\d{1,18}(?:\.\d{1,20})?|\.\d{1,20})\s*([a-zµ]*)"
 SECONDS_IN = {
@@ -21,7 +21,7 @@ SECONDS_IN = {
 
 def parse_size(text: str) -> int:
     """Read `2G`, `2GB`, `2 GiB`, `1.5g` or `2048m` as bytes. Every unit is binary."""
-    match = _SIZE.fullmatch(" ".join(text.split()))
+    match = re.fullmatch(_SIZE, " ".join(text.split()))
     if match is None:
         raise ValueError(f"{text!r} is not a size; write it like 512M, 2G or 1.5GiB")
     number, prefix, in_bytes = match.groups()

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable
 from functools import lru_cache
 
-_DRIVE = re.compile(r"[A-Za-z]:(?=[\\/]|$)")
+_DRIVE = r"[A-Za-z]:(?=[\\/]|$)"
 _WILDCARD_PART = re.compile(r"\\(.)|\[([!^]?)(\]?(?:\\.|[^\]/\\]){0,255})\]|(\*+)|(.)", re.S)
 _POSIX_CLASSES = {
     "alnum": "A-Za-z0-9",
@@ -25,7 +25,7 @@ _POSIX_CLASSES = {
 
 def resolve_path(base: str, text: str, windows: bool = False) -> str:
     """An absolute path, with `..` removed as text. A drive is the top of the root."""
-    if ":" in text and _DRIVE.match(text):
+    if ":" in text and re.match(_DRIVE, text):
         text, windows = "/" + text[2:], True
     if windows:
         text = text.replace("\\", "/")
@@ -44,6 +44,8 @@ def has_wildcard(text: str) -> bool:
 
 def wildcard(pattern: str, ignore_case: bool = False) -> Callable[[str], object]:
     """A test for `*`, `?` and `[]`. They match bytes, not characters, and never a slash."""
+    if not ignore_case and not set(pattern) & set("*?[\\"):
+        return lambda text: _bytewise(text) == _bytewise(pattern)
     matches = _wildcard(_bytewise(pattern), ignore_case).fullmatch
     return lambda text: matches(_bytewise(text))
 

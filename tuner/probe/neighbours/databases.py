@@ -47,7 +47,7 @@ _MYSQL_SESSION_BYTES = {
 _MARIADB_OWN_BYTES = 48 * MIB
 _MYSQL_OWN_BYTES = 80 * MIB
 _MYSQL_PERFORMANCE_SCHEMA_BYTES = 230 * MIB
-_POSTGRESQL_LINE = re.compile(r"([\w.]+)\s*=?\s*('[^']*'|[^\s#]*)")
+_POSTGRESQL_LINE = r"([\w.]+)\s*=?\s*('[^']*'|[^\s#]*)"
 _POSTGRESQL_PAGE_BYTES = 8 * KIB
 
 
@@ -162,7 +162,7 @@ def postgresql(instance: NeighbourInstance) -> Growth:
             given[key] = value
 
     def handle(line: str, origin: Origin) -> None:
-        if match := _POSTGRESQL_LINE.match(line):
+        if match := re.match(_POSTGRESQL_LINE, line):
             key, value = match[1].lower(), unquote(match[2])
             if key in ("include", "include_if_exists", "include_dir"):
                 values.include(

@@ -17,7 +17,7 @@ from tuner.probe.textfiles import glob, last_wins, read_config, split_lines
 
 _MAX_FILES = 20_000  # nginx on a large shared host has one for each site.
 _MAX_DEPTH = 10  # As MySQL and PostgreSQL.
-_SIZE = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,9})?) ?(?:([kmgt])b?|(b))?", re.I)
+_SIZE = r"(?i)([0-9]{1,20}(?:\.[0-9]{1,9})?) ?(?:([kmgt])b?|(b))?"
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class NeighbourSettings:
 
 def size_bytes(text: str, unit_bytes: int = 1) -> Optional[int]:
     """`512`, `64k`, `128MB` or `1.5G`, in binary units; a bare number counts `unit_bytes`."""
-    match = _SIZE.fullmatch(text.strip())
+    match = re.fullmatch(_SIZE, text.strip())
     if match is None:
         return None
     factor = (

@@ -12,17 +12,16 @@ from tuner.probe.textfiles import split_lines, whole_number
 
 REMOTE = "(remote)"
 
-_LOCAL_SOURCE = re.compile(r"(?:(?:PART)?(?:UUID|LABEL)|ID)=.*|/(?!/).*|[\w/-]+", re.S)
+_LOCAL_SOURCE = r"(?s)(?:(?:PART)?(?:UUID|LABEL)|ID)=.*|/(?!/).*|[\w/-]+"
 # A quoted value may hold commas, and SMB writes a comma in a password twice.
 _OPTION = re.compile(r'(?:"[^"]*"|,,(?=[^,])|[^,])+')
 _FLAG = re.compile(r"[\w.-]+", re.A)
 # Options whose value is a number or a fixed word. Any other value could be a secret.
-_PLAIN_OPTION = re.compile(
-    r"(?:ac(?:timeo|(?:reg|dir)(?:min|max))|allocsize|barrier|cache|commit|compress(?:-force)?"
+_PLAIN_OPTION = (
+    r"(?a)(?:ac(?:timeo|(?:reg|dir)(?:min|max))|allocsize|barrier|cache|commit|compress(?:-force)?"
     r"|data|discard|errors|[dfu]mask|[gu]id|jqfmt|logbsize|logbufs|lookupcache|mode|nconnect"
     r"|(?:nfs)?vers|nr_inodes|proto|retrans|[rw]?size|space_cache|stripe|subvol|subvolid|sunit"
-    r"|swidth|timeo|(?:usr|grp)jquota|x-systemd\.[a-z-]*timeout)=[\w.:%/@-]*",
-    re.A,
+    r"|swidth|timeo|(?:usr|grp)jquota|x-systemd\.[a-z-]*timeout)=[\w.:%/@-]*"
 )
 
 
@@ -38,7 +37,7 @@ def parse_fstab(text: str, path: str) -> tuple[FstabEntry, ...]:
         source, target, kind = fields[:3]
         written = fields[3] if len(fields) > 3 else "defaults"
         options = public_options(written)
-        local = _LOCAL_SOURCE.fullmatch(source) is not None
+        local = re.fullmatch(_LOCAL_SOURCE, source) is not None
         entries.append(
             FstabEntry(
                 source=source if local else REMOTE,
@@ -54,4 +53,4 @@ def parse_fstab(text: str, path: str) -> tuple[FstabEntry, ...]:
 
 def public_options(text: str) -> tuple[str, ...]:
     options = _OPTION.findall(text if "pass" in text else re.sub(",+", ",", text))
-    return tuple(o for o in options if _FLAG.fullmatch(o) or _PLAIN_OPTION.fullmatch(o))
+    return tuple(o for o in options if _FLAG.fullmatch(o) or re.fullmatch(_PLAIN_OPTION, o))

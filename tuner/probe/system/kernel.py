@@ -14,7 +14,7 @@ from tuner.probe.textfiles import text_of, whole_number
 _SOFTNET_ROW = re.compile(r"^([0-9a-f]{8}) ([0-9a-f]{8}) ", re.M)
 _DEFAULT_ROUTE = re.compile(r"^(\w[\w.@-]*)\t0{8}\t", re.M | re.A)
 # Larger orders fail from fragmentation, which a larger reserve does not mend.
-_FAILED_ALLOCATION = re.compile(r"page allocation failure[:.] order:[0-3],")
+_FAILED_ALLOCATION = r"page allocation failure[:.] order:[0-3],"
 
 
 def read_kernel(host: Host, system: System) -> Fact[Kernel]:
@@ -45,7 +45,7 @@ def _allocation_failures(host: Host) -> Optional[int]:
     if not wake_ups:
         return wake_ups
     log = known(host.query(["dmesg"])) if host.live else None
-    return len(_FAILED_ALLOCATION.findall(log.stdout)) if log and log.status == 0 else None
+    return len(re.findall(_FAILED_ALLOCATION, log.stdout)) if log and log.status == 0 else None
 
 
 def _link_mbit_s(host: Host) -> Optional[int]:

@@ -46,7 +46,7 @@ _LATER_RULE_FLAGS = {
     **{"end": 0, "qsd": 0, "qsdiscard": 0, "r=308": 3, "r=429": 3, "qsl": 19, "bnp": 26},
     **{"bctls": 57, "unsafeallow3f": 60, "unsafeprefixstat": 60},
 }
-_NOT_A_PATTERN = re.compile(r"-[fsdxhLlUF]|-(?:lt|le|gt|ge|eq|ne).+")
+_NOT_A_PATTERN = r"-[fsdxhLlUF]|-(?:lt|le|gt|ge|eq|ne).+"
 _HEADER_FORMAT = re.compile(r"(?:[^%]|%[%tD]|%\{[\w-]+\}[es]|%$)*")
 _HOST = re.compile(r"\.?(?:[a-z0-9-]+\.)*[a-z][a-z0-9-]*", re.I)
 _URL = re.compile(r"/.*|[a-z]+:.+", re.I)
@@ -85,7 +85,7 @@ def rewrite_condition(line: DirectiveToCheck) -> bool:
     minds_case = not flags & {"nc", "nocase"}  # httpd warns of NC where it means nothing.
     if subject.lower() == "expr":
         return line.modern and minds_case and is_condition(pattern)
-    if _NOT_A_PATTERN.fullmatch(pattern):
+    if re.fullmatch(_NOT_A_PATTERN, pattern):
         return minds_case
     return (len(pattern) > 1 and pattern[0] in "<>=") or is_regex(pattern)
 

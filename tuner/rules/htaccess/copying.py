@@ -18,7 +18,7 @@ from tuner.rules.htaccess.permits import key_of, read_permit
 NEEDS_THE_HOST = "a snapshot lacks the text of .htaccess files, so run tuner on the host"
 
 # httpd would expand a variable, join the next line, or cut the line short.
-_UNSAFE_TEXT = re.compile(r"\$\{|\\$|[\x00-\x08\x0a-\x1f\x7f]")
+_UNSAFE_TEXT = r"\$\{|\\$|[\x00-\x08\x0a-\x1f\x7f]"
 # In a Directory section these are wildcards, or end the name.
 _UNSAFE_PATH = re.compile(r"""\$\{|[*?\[\]\\<>"\x00-\x1f\x7f]""")
 _NAME_AND_ARGUMENTS = re.compile(r"<?(\w+)(?:[ \t]+(.*))?", re.A | re.S)
@@ -125,7 +125,7 @@ class _Copy:
         if not self._file.written:
             return line.name, ""
         text = self._file.written[line.order]
-        if _UNSAFE_TEXT.search(text):
+        if re.search(_UNSAFE_TEXT, text):
             raise _blocked(line, "holds a variable, a control character or a final backslash")
         is_section = line.children is not None
         parts = _NAME_AND_ARGUMENTS.fullmatch(text.removesuffix(">") if is_section else text)

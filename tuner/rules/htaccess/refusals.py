@@ -18,7 +18,7 @@ _FLAGS = {"f", "forbidden", "g", "gone", *(f"{x}={n}" for x in ("r", "redirect")
 _SAMPLES = ("", "q", "index.php", ".Z9/x y/0~.bak")
 # A snapshot may mask a long word, so the host decides nothing by one either.
 _OPAQUE = r"[\w:+=~-]{16}|redacted|\(\?<?!|\$\{"
-_ANCHORED = re.compile(r"\^((?:[\w/-](?![?*{]))*)[^|]*")
+_ANCHORED = r"\^((?:[\w/-](?![?*{]))*)[^|]*"
 
 
 class _Refusal(NamedTuple):
@@ -41,7 +41,7 @@ def _refuses(refusal: _Refusal, url: str, name: str | None) -> bool | None:
     compiled = regex(refusal.pattern, refusal.any_case)
     if compiled is None or re.search(_OPAQUE, refusal.pattern):
         return None
-    anchored = _ANCHORED.fullmatch(refusal.pattern)
+    anchored = re.fullmatch(_ANCHORED, refusal.pattern)
     start, inside = anchored[1].lower() if anchored else "", url.lower()
     reaches = inside.startswith(start) or start.startswith(inside)
     paths = [url + each for each in ((name,) if name else _SAMPLES)]

@@ -12,7 +12,10 @@ from tuner.httpd.semantics.patterns import regex
 
 _POSIX_CLASS = re.compile(r"(\[(?:[^\]\[\\]|\\.)*)\[:(?:alnum|alpha|digit|lower|space|upper):\]")
 # Python takes these and PCRE does not, or only up to a size.
-_NOT_PCRE = r"\\[uUN]|\\[4-7][0-7]{2}|\(\?[a-z-]*[auL]|\(\?P?<\w{33}|\(\?\(|\{\d*,?\d{4}|\[([.=:])[^\]]*\1\]"
+_NOT_PCRE = (
+    r"\\[uUN]|\\[4-7][0-7]{2}|\(\?[a-z-]*[auL]|\(\?P?<\w{33}"
+    r"|\(\?\(|\{\d*,?\d{4}|\[([.=:])[^\]]*\1\]"
+)
 _REPEATED_GROUP = re.compile(r"\)\{(\d*),?(\d*)\}")
 _MOST_GROUPS = 200  # PCRE nests 250 deep.
 _MOST_EXPANDED_CHARACTERS = 8192  # PCRE copies a counted group, and compiles to at most 64 KiB.

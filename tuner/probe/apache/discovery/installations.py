@@ -22,9 +22,7 @@ SEARCH_DIRECTORIES = 3000
 _NOT_SEARCHED = {"proc", "sys", "dev", "share", "doc", "original", "Windows", "node_modules"}
 
 _INSTANCE = re.compile(r"/etc/apache2([-@][^/]+)/[^/]+")
-_DRIVE_ROOT = re.compile(
-    r"""^[ \t]*(?:ServerRoot|Define[ \t]+\w+)[ \t]+["']?[a-z]:[\\/]""", re.I | re.M
-)
+_DRIVE_ROOT = r"""(?im)^[ \t]*(?:ServerRoot|Define[ \t]+\w+)[ \t]+["']?[a-z]:[\\/]"""
 
 
 class Installation(NamedTuple):
@@ -93,7 +91,7 @@ def installation_of(host: Host, main_file: str) -> Installation:
             installations = []  # Nothing supports that guess, and its server root would mislead.
     if installations:
         return installations[0]
-    if not host.live and _DRIVE_ROOT.search(text_of(host, main_file)):
+    if not host.live and re.search(_DRIVE_ROOT, text_of(host, main_file)):
         return Installation(WINDOWS, main_file, standard=False)
     copies = (Installation(scheme, main_file, standard=False) for scheme in SCHEMES)
     marked = [

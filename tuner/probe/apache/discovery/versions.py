@@ -20,15 +20,13 @@ _PACKAGE_FILES = {
 _PACKAGE_DIRECTORIES = {"arch": "/var/lib/pacman/local", "gentoo": "/var/db/pkg/www-servers"}
 
 # Only what the other version refuses, since 2.4 still takes MaxClients, Order and Allow.
-_ONLY_24 = re.compile(
-    r"^[ \t]*(IncludeOptional|Mutex|MaxRequestWorkers|MaxConnectionsPerChild|Require[ \t]+all"
-    r"|LoadModule[ \t]+(mpm_\w+|authz_core|unixd)_module)\b",
-    re.I | re.M,
+_ONLY_24 = (
+    r"(?im)^[ \t]*(IncludeOptional|Mutex|MaxRequestWorkers|MaxConnectionsPerChild|Require[ \t]+all"
+    r"|LoadModule[ \t]+(mpm_\w+|authz_core|unixd)_module)\b"
 )
-_ONLY_22 = re.compile(
-    r"^[ \t]*(LockFile|AcceptMutex|SSLMutex|RewriteLog"
-    r"|LoadModule[ \t]+(auth[nz]_default|authn_alias|disk_cache|mem_cache)_module)\b",
-    re.I | re.M,
+_ONLY_22 = (
+    r"(?im)^[ \t]*(LockFile|AcceptMutex|SSLMutex|RewriteLog"
+    r"|LoadModule[ \t]+(auth[nz]_default|authn_alias|disk_cache|mem_cache)_module)\b"
 )
 
 
@@ -46,13 +44,13 @@ def packaged_version(host: Host, installation: Installation) -> Version | None:
 
 def guessed_version(host: Host, installation: Installation) -> Version:
     text = text_of(host, installation.main_file)
-    if _ONLY_24.search(text):
+    if re.search(_ONLY_24, text):
         return (2, 4)
     old_system = installation.standard and (
         "apache22" in installation.main_file
         or (installation.main_file.startswith("/etc/httpd/") and _is_rhel_6(host))
     )
-    return (2, 2) if old_system or _ONLY_22.search(text) else (2, 4)
+    return (2, 2) if old_system or re.search(_ONLY_22, text) else (2, 4)
 
 
 def _is_rhel_6(host: Host) -> bool:

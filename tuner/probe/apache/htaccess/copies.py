@@ -15,7 +15,7 @@ from tuner.model.htaccess import AccessFile
 from tuner.model.unknown import known
 from tuner.probe.apache.htaccess.earlier_moves import Moves
 
-_REFUSING_FLAG = re.compile(r"[\[,]\s*(?:F|forbidden|R(?:edirect)?=40[134])\s*[,\]]", re.I)
+_REFUSING_FLAG = r"(?i)[\[,]\s*(?:F|forbidden|R(?:edirect)?=40[134])\s*[,\]]"
 
 
 class AccessFileAnnotator:
@@ -57,5 +57,5 @@ class AccessFileAnnotator:
 
 def _refuses(line: Directive) -> bool:
     if line.name == "rewriterule":
-        return bool(_REFUSING_FLAG.search(" ".join(line.args[2:])))
+        return bool(re.search(_REFUSING_FLAG, " ".join(line.args[2:])))
     return line.name in ("redirect", "redirectmatch") and line.text[:3] in ("401", "403", "404")

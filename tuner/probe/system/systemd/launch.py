@@ -18,9 +18,8 @@ _ESCAPE = re.compile(r"\\x[0-9a-fA-F]{2}|\\.", re.S)
 _ESCAPES = {"n": "\n", "r": "\r", "s": " ", "t": "\t"}
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 # Quotes count only at the start of a value, and may span lines.
-_FILE_ASSIGNMENT = re.compile(
-    rf"""^[ \t]*({_NAME})[ \t]*=[ \t]*(?:"((?:\\.|[^"\\])*)"|'([^']*)')?((?:\\.|[^\n\\])*)""",
-    re.M | re.S,
+_FILE_ASSIGNMENT = (
+    rf"""(?ms)^[ \t]*({_NAME})[ \t]*=[ \t]*(?:"((?:\\.|[^"\\])*)"|'([^']*)')?((?:\\.|[^\n\\])*)"""
 )
 
 
@@ -82,7 +81,7 @@ def _plain(piece: re.Match[str]) -> str:
 
 def _parse_environment(text: str) -> dict[str, str]:
     environment = {}
-    for name, double, single, bare in _FILE_ASSIGNMENT.findall("\n".join(split_lines(text))):
+    for name, double, single, bare in re.findall(_FILE_ASSIGNMENT, "\n".join(split_lines(text))):
         double = re.sub(r'\\(["\\`$])|\\\n', r"\1", double)
         environment[name] = double + single + re.sub(r"\\(.)|\\\n", r"\1", bare.strip())
     return environment

@@ -17,7 +17,7 @@ from tuner.rules.changes import line_change
 LONGEST_TIMEOUT_S = 300  # Debian's, and httpd's own until 2.4.
 _UNIT_S = {"m": 60, "h": 3600}
 _BACKENDS = ("ProxyPass", "ProxyPassMatch", "BalancerMember", "SetHandler", "AddHandler")
-_STREAMS = re.compile(r"wss?://|upgrade=|flushpackets=on|event-stream", re.I)
+_STREAMS = r"(?i)wss?://|upgrade=|flushpackets=on|event-stream"
 
 
 @rule(
@@ -80,7 +80,9 @@ def _waiting_servers(ctx: Context) -> set[VirtualHost]:
     has_gateway = any(name.lower().startswith("csp_module") for name in ctx.config.modules)
     if has_gateway or ctx.config.has_module("fcgid", "wsgi", "passenger"):
         waiting.add(servers.main)
-    waiting.update(x.server for x in servers.find(*_BACKENDS) if _STREAMS.search(x.directive.text))
+    waiting.update(
+        x.server for x in servers.find(*_BACKENDS) if re.search(_STREAMS, x.directive.text)
+    )
     return waiting
 
 

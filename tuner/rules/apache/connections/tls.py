@@ -34,7 +34,7 @@ STAPLING_CACHE = "shmcb:ssl_stapling"
 STAPLED_RESPONSE_BYTES = 10_240  # The most that mod_ssl stores for one certificate.
 SMALLEST_STAPLING_BYTES = 131_072
 
-_SHMCB = re.compile(r"(shm(?:cb|ht)?(?::[^\s()\"']*)?)(?:\((\d{1,12})\))?", re.I | re.A)
+_SHMCB = r"(?ia)(shm(?:cb|ht)?(?::[^\s()\"']*)?)(?:\((\d{1,12})\))?"
 
 
 @rule(
@@ -76,7 +76,7 @@ def tls_session_cache(ctx: Context) -> Results:
             why = f"{who} repeats the full handshake on each connection: 2 to 3 times the CPU."
         finding = Finding(title, why, severity=Severity.INFO if tickets else None)
         yield _with_cache(ctx, finding, "SSLSessionCache", f"{SESSION_CACHE}({size})")
-    elif (shared := _SHMCB.fullmatch(cache)) and connections and not tickets:
+    elif (shared := re.fullmatch(_SHMCB, cache)) and connections and not tickets:
         current = int(shared[2] or USUAL_CACHE_BYTES)
         if current < min(needed, size):
             finding = Finding(
