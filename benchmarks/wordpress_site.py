@@ -6,14 +6,9 @@ The sandbox has no route out, and WordPress is also told to make no request and 
 
 from __future__ import annotations
 
-import atexit
-import functools
-import shutil
-import subprocess
-import tempfile
 from pathlib import Path
 
-from tests.support.programs import require, unavailable
+from tests.support.debs import unpacked
 from tests.support.sandbox import Sandbox
 
 POSTS = 50
@@ -78,33 +73,9 @@ insert_with_markers(ABSPATH . '.htaccess', 'WordPress', $rules);
 """
 
 
-@functools.cache
 def _unpacked(php_version: str) -> Path:
-    """Download the packages and what they need that is not installed. Gives their joint root."""
-    directory = Path(tempfile.mkdtemp())
-    atexit.register(shutil.rmtree, directory)
     wanted = ["wordpress", "wordpress-theme-twentytwentythree", "mariadb-server"]
-    wanted += [f"php{php_version}-mysql", f"php{php_version}-gd"]
-    apt = require("apt-get")
-    plan = _output(apt, "install", "--simulate", "--no-install-recommends", *wanted)
-    # An upgrade names the old version in brackets; the installed one serves.
-    installs = (line.split() for line in plan.splitlines() if line.startswith("Inst "))
-    missing = [words[1] for words in installs if not words[2].startswith("[")]
-    _output(apt, "download", *sorted({*missing, *wanted}), cwd=directory)
-    root = directory / "root"
-    (root / "usr/lib").mkdir(parents=True)
-    for package in directory.glob("*.deb"):
-        _output("dpkg-deb", "--extract", str(package), str(root))
-    if (root / "lib").is_dir():  # On the machine, /lib is a link to /usr/lib.
-        shutil.copytree(root / "lib", root / "usr/lib", symlinks=True, dirs_exist_ok=True)
-    return root
-
-
-def _output(*argv: str, cwd: Path | None = None) -> str:
-    done = subprocess.run(argv, capture_output=True, text=True, cwd=cwd, check=False)
-    if done.returncode:
-        unavailable(f"`{' '.join(argv[:2])}` failed; try `apt-get update`: {done.stderr.strip()}")
-    return done.stdout
+    return unpacked("wordpress", *wanted, f"php{php_version}-mysql", f"php{php_version}-gd")
 
 
 def install(box: Sandbox) -> None:
