@@ -25,8 +25,8 @@ from tuner.model.facts import Facts
 from tuner.model.plan import Effect
 from tuner.model.units import counted
 from tuner.model.unknown import known
+from tuner.pools.proxy_workers import fastcgi_routes
 from tuner.probe.system.procfs import held_listeners
-from tuner.rules.backends.proxy_workers import fastcgi_routes
 
 # Each site that is asked may start a PHP worker, so a large host is not asked whole.
 MOST_CHANGED_SITES = 200

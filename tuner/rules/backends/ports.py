@@ -5,7 +5,7 @@ from __future__ import annotations
 from tuner.model.change import Exactly
 from tuner.model.finding import Finding, Severity
 from tuner.model.unknown import known, need
-from tuner.rules.backends.proxy_workers import line_origin, proxy_routes
+from tuner.pools.proxy_workers import line_origin, proxy_routes
 from tuner.rules.base import LINUX, ORACLE, Context, Results, rule
 from tuner.rules.changes import sysctl, sysctl_change
 

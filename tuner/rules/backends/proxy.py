@@ -11,8 +11,7 @@ from tuner.model.change import AtLeast, Change
 from tuner.model.finding import Finding, Severity
 from tuner.model.unknown import Unknown, known, need
 from tuner.pools.fpm_routes import PoolUse
-from tuner.rules.apache.serving import http2_threads
-from tuner.rules.backends.proxy_workers import (
+from tuner.pools.proxy_workers import (
     ProxyRoute,
     ProxyWorker,
     fastcgi_routes,
@@ -20,6 +19,7 @@ from tuner.rules.backends.proxy_workers import (
     parameter_change,
     proxy_routes,
 )
+from tuner.rules.apache.serving import http2_threads
 from tuner.rules.base import BOOK, HTTPD, IRIS, PHP, Context, Results, rule
 from tuner.rules.changes import apache_change
 from tuner.rules.worker_counts import allocations, pool_children
