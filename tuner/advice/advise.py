@@ -11,13 +11,15 @@ from tuner.advice.workload import pick_profile
 from tuner.diagnosis.diagnosis import diagnose
 from tuner.model.advice import Advice
 from tuner.model.applied import NOTHING_APPLIED, JournalFacts
+from tuner.model.errors import InputError
 from tuner.model.facts import Facts
 from tuner.model.options import Options
 from tuner.model.profile import Profile
 from tuner.model.unknown import Unknown, known
 from tuner.rules.base import Context
-from tuner.rules.catalogue import find_rule
+from tuner.rules.catalogue import find_remedy, find_rule
 from tuner.rules.engine import review
+from tuner.rules.remedies.sites import check_sites
 from tuner.sizing.demand import Demand
 from tuner.sizing.limits import capacity
 from tuner.sizing.memory import make_budget
@@ -28,6 +30,12 @@ def check_options(options: Options) -> Profile | None:
     """Refuse a misspelt rule or profile before the host is read. Returns the profile asked for."""
     for rule_id in (*options.only, *options.skip):
         find_rule(rule_id)
+    for rule_id in options.remedies:
+        find_remedy(rule_id)
+        if rule_id in options.skip:
+            raise InputError(f"{rule_id} is named by both --with and --skip")
+    if options.sites and not options.remedies:
+        raise InputError("--site needs --with: it picks the sites that a remedy covers")
     if options.profile is None:
         return None
     profile = load_profile(options.profile)
@@ -37,6 +45,7 @@ def check_options(options: Options) -> Profile | None:
 
 
 def advise(facts: Facts, options: Options, applied: JournalFacts = NOTHING_APPLIED) -> Advice:
+    check_sites(facts.servers, options.sites)
     room = capacity(facts, options)
     profile, reason = check_options(options), "chosen with --profile"
     if profile is None:
@@ -49,7 +58,7 @@ def advise(facts: Facts, options: Options, applied: JournalFacts = NOTHING_APPLI
     budget = make_budget(demand)
     prediction = None if isinstance(budget, Unknown) else predict(demand, budget)
     context = Context(facts, options, profile, demand, budget, prediction, applied.drifts)
-    plan = make_plan(review(context), risky=options.risky)
+    plan = make_plan(review(context), risky=options.risky, remedies=options.remedies)
     diagnosis = diagnose(facts, demand.observed, known(budget))
     advice = Advice(facts, options, profile, reason, room, budget, plan, diagnosis, (), prediction)
     return replace(advice, afterwards=next(plan_results(applied.plans, advice), None))

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from tuner.advice.remedies import refusals, remedy_item, without_refused
 from tuner.model.change import (
     PINNED,
     Added,
@@ -29,10 +30,12 @@ class _IrreconcilableError(Exception):
     pass
 
 
-def make_plan(review: RuleResults, *, risky: bool) -> Plan:
+def make_plan(review: RuleResults, *, risky: bool, remedies: Sequence[str] = ()) -> Plan:
     items = sorted(
         (
-            PlannedFinding(rule, found, planned=risky or not found.risky)
+            remedy_item(rule, found, remedies)
+            if rule.is_remedy
+            else PlannedFinding(rule, found, planned=risky or not found.risky)
             for rule, found in review.findings
         ),
         key=lambda item: (item.severity.rank, -item.finding.gain, item.finding.risky, item.rule.id),
@@ -40,6 +43,8 @@ def make_plan(review: RuleResults, *, risky: bool) -> Plan:
     conflicts: list[Conflict] = []
     # Dropping a finding frees its other settings, so the rest are merged again.
     while True:
+        refused = refusals(items, review.unchecked, remedies)
+        items = [without_refused(x, refused) for x in items]
         asked = _by_target(item for item in items if item.planned and not item.overruled)
         decisions, losers = _settle_all(asked, conflicts)
         if not losers:
@@ -53,6 +58,7 @@ def make_plan(review: RuleResults, *, risky: bool) -> Plan:
         review.unchecked,
         review.skipped,
         review.crashed,
+        refused,
     )
 
 

@@ -21,7 +21,7 @@ def probe_and_advise(
 ) -> tuple[Subject, Advice]:
     check_options(options)
     if selection.snapshot is None:
-        selection = replace(selection, thorough=options.risky)
+        selection = replace(selection, thorough=options.is_thorough)
     # Like --config, these are paths on the server: inside the root, where there is one.
     here = os.getcwd() if selection.root is None and options.htaccess_dirs else "/"
     directories = (os.path.normpath(os.path.join(here, x)) for x in options.htaccess_dirs)

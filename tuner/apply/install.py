@@ -50,7 +50,7 @@ from tuner.apply.services.control import (
     target_of,
 )
 from tuner.apply.storage.journal import Journal, busy
-from tuner.apply.storage.saved_plan import NAME, load_plan
+from tuner.apply.storage.saved_plan import NAME, check_remedies, load_plan
 from tuner.apply.storage.tree import WritableTree
 from tuner.apply.transaction import Checks, Transaction
 from tuner.host.base import MAX_FILE_BYTES, Host
@@ -97,7 +97,7 @@ def apply(
             if outcome.result is not ApplyResult.ROLLED_BACK or outcome.error:
                 return outcome
     if saved:  # As far as the plan's own search went: only --risky moves .htaccess files.
-        selection = replace(selection, thorough=options.risky)
+        selection = replace(selection, thorough=options.is_thorough)
     subject, advice = probe_and_advise(
         selection, options, partial(read_applied, state_dir=apply_options.state_dir)
     )
@@ -115,13 +115,14 @@ def apply(
 
 
 def _saved_plan(path: str, options: Options) -> PendingInstall:
-    if replace(options, risky=False) != Options():
+    if replace(options, risky=False, remedies=()) != Options():
         raise InputError("--plan installs the plan as saved: give advice options to `generate`")
     pending = load_plan(os.path.join(path, NAME) if os.path.isdir(path) else path)
     if pending.inputs is None:
         raise InputError("it was made from a snapshot; run `generate` on the host", path)
     if pending.risky and not options.risky:
         raise InputError(f"it holds risky changes ({', '.join(pending.risky)}); add --risky", path)
+    check_remedies(pending, options, path)
     return pending
 
 
@@ -189,7 +190,11 @@ def _install(
     survey = Survey()
     if steps:
         survey = survey_for(
-            target, files, pending.effects, apply_options.urls, thorough=bool(pending.risky)
+            target,
+            files,
+            pending.effects,
+            apply_options.urls,
+            thorough=bool(pending.alters_answers),
         )
     if apply_options.dry_run:
         return ApplyOutcome(ApplyResult.DRY_RUN)
@@ -278,8 +283,8 @@ def _preview(
 ) -> Preview:
     def notes() -> Iterator[str]:
         yield from (f"This rests on an estimate: {title}." for title in pending.estimates)
-        if pending.risky:
-            yield f"Risky, so the site's own URLs are compared too: {', '.join(pending.risky)}."
+        if names := ", ".join(pending.alters_answers):
+            yield f"Risky, so the site's own URLs are compared too: {names}."
         yield checking.unloaded_note(checking.unloaded_edits(target, activation.steps))
         needs_httpd = APACHE in testing_servers(pending.effects, target.facts)
         if target.is_here and needs_httpd and not tested:

@@ -57,6 +57,12 @@ class InstallSummary:
     estimates: tuple[str, ...] = ()  # The titles of the findings that rest on an assumed figure.
     by_hand: tuple[OmittedChange, ...] = ()
     left_out: tuple[str, ...] = ()  # Lines for people, on all that the files do not hold.
+    remedies: tuple[str, ...] = ()  # The rules among them that need --with.
+
+    @property
+    def alters_answers(self) -> tuple[str, ...]:
+        """The rules after which the site's own URLs are compared."""
+        return (*self.risky, *self.remedies)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ def pending_install(proposal: Proposal) -> PendingInstall:
     subject, plan, patch = proposal.subject, proposal.advice.plan, proposal.patch
     carried = {decision.target for decision in patch.decisions}
     items = [x for x in plan.items if x.planned and any(d.target in carried for d in x.decisions)]
-    risky = (x for x in items if x.finding.risky)
+    risky = (x for x in items if x.finding.risky and not x.rule.is_remedy)
     effects = tuple(map(Effect.of, patch.decisions))
     return PendingInstall(
         main_file=subject.facts.apache.config.main_file,
@@ -34,6 +34,7 @@ def pending_install(proposal: Proposal) -> PendingInstall:
         estimates=tuple(dict.fromkeys(x.finding.title for x in items if x.finding.estimate)),
         by_hand=tuple(OmittedChange(Effect.of(x.decision), x.reason) for x in patch.by_hand),
         left_out=tuple(left_out(plan, patch)),
+        remedies=tuple(sorted({x.rule.id for x in items if x.rule.is_remedy})),
     )
 
 

@@ -143,6 +143,14 @@ _ADVICE = (
     _rule_option("--skip", multiple=True, help="Leave this rule out."),
     click.option("--risky", is_flag=True, help="Also plan changes that can alter a response."),
     _many(
+        "--with",
+        "remedies",
+        "RULE",
+        "Also plan this remedy, which changes how a site is served.",
+        shell_complete=tab_completion.rules,
+    ),
+    _many("--site", "sites", "NAME", "Make the remedies for this site only."),
+    _many(
         "--move-htaccess",
         "htaccess_dirs",
         "DIR",
@@ -186,7 +194,7 @@ def _selection(values: dict[str, Any]) -> Selection:
 
 
 def _options(values: dict[str, Any]) -> Options:
-    for name in ("only", "skip"):
+    for name in ("only", "skip", "remedies", "sites"):
         values[name] = tuple(x.strip() for given in values[name] for x in given.split(","))
     names = [field.name for field in fields(Options) if field.name in values]
     return Options(**{name: values.pop(name) for name in names})

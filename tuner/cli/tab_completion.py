@@ -49,7 +49,8 @@ def rules(ctx: click.Context, param: click.Parameter, typed: str) -> list[Comple
     from tuner.rules.catalogue import all_rules
 
     *earlier, _ = typed.split(",") if param.multiple else [typed]
-    rest = (rule for rule in all_rules() if rule.id not in earlier)
+    offered = (x for x in all_rules() if x.is_remedy or param.name != "remedies")
+    rest = (rule for rule in offered if rule.id not in earlier)
     return starting_with(typed, ((",".join([*earlier, x.id]), x.summary) for x in rest))
 
 

@@ -36,6 +36,7 @@ class FindingSummary(NamedTuple):
     risky: bool
     estimate: bool
     times: int
+    remedy: bool = False
 
 
 class ChangeSummary(NamedTuple):

@@ -21,7 +21,7 @@ from tuner.model.plan import Plan, PlannedFinding
 from tuner.model.selection import Selection
 from tuner.model.unknown import known
 from tuner.probe.subject import open_subject
-from tuner.report.summary import current_text, recommended_text
+from tuner.report.summary import command_text, current_text, recommended_text, remarks
 from tuner.rules.catalogue import catalogue
 
 MOST_CHUNK = 8  # Fewer messages between processes, yet no core idles for long at the end.
@@ -69,7 +69,10 @@ def _advised(saved: SavedSnapshot) -> HostSummary | SkippedHost:
         facts = open_subject(Selection(snapshot=saved.path)).facts
         if facts.apache.state is State.ABSENT:
             return SkippedHost(saved.host, "Apache is not installed there", harmless=True)
-        return _summary(saved, advise(facts, saved.options))
+        advice = advise(facts, saved.options)
+        for rule_id, reason in advice.plan.refused:
+            return SkippedHost(saved.host, f"{rule_id} cannot be made: {reason}")
+        return _summary(saved, advice)
     except InputError as error:
         cause = error.cause if error.file == saved.path else str(error)
         place = f"{os.path.basename(saved.path)}{f':{error.line}' if error.line else ''}: "
@@ -90,14 +93,14 @@ def _summary(saved: SavedSnapshot, advice: Advice) -> HostSummary:
         profile=advice.profile.name,
         bottleneck=advice.diagnosis.bottleneck if advice.diagnosis else None,
         settings={name: value for name, value in _settings(advice.facts) if value is not None},
-        findings=tuple(_findings(plan)),
+        findings=tuple(_findings(plan, advice.facts)),
         edits=tuple(_edits(plan)),
         unchecked=tuple({x.rule: x.reason for x in plan.unchecked}.items()),
         crashed=tuple((x.rule, x.reason) for x in plan.crashed),
     )
 
 
-def _findings(plan: Plan) -> Iterator[FindingSummary]:
+def _findings(plan: Plan, facts: Facts) -> Iterator[FindingSummary]:
     alike: dict[object, list[PlannedFinding]] = {}
     for item in plan.items:
         alike.setdefault((item.rule.id, item.severity), []).append(item)
@@ -105,7 +108,12 @@ def _findings(plan: Plan) -> Iterator[FindingSummary]:
         first = items[0]
         risky, estimate = (any(getattr(x.finding, y) for x in items) for y in ("risky", "estimate"))
         title, why = first.finding.title, first.finding.why
-        yield FindingSummary(first.rule.id, first.severity, title, why, risky, estimate, len(items))
+        rule, times = first.rule, len(items)
+        if rule.is_remedy:
+            why = " ".join([why, *remarks(first, facts), command_text(first)]).strip()
+        yield FindingSummary(
+            rule.id, first.severity, title, why, risky, estimate, times, rule.is_remedy
+        )
 
 
 def _edits(plan: Plan) -> Iterator[ChangeSummary]:

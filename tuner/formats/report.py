@@ -220,6 +220,20 @@ class ReportedChange:
 
 
 @dataclass(frozen=True)
+class ReportedRemedy:
+    """A change to how a site is served, which is planned only when named with --with.
+
+    `gain` is the predicted rate over today's. `command` shows its changes, unless it was named.
+    `obstacle` says why it cannot be made.
+    """
+
+    gain: Optional[float]
+    price: str
+    command: Optional[str]
+    obstacle: Optional[str]
+
+
+@dataclass(frozen=True)
 class ReportedFinding:
     """`planned` is whether diff, generate and apply carry its changes.
 
@@ -240,6 +254,7 @@ class ReportedFinding:
     overruled: Optional[str]
     risk: str
     sources: tuple[str, ...]
+    remedy: Optional[ReportedRemedy] = None
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,10 @@ class InputError(Exception):
         self.line = line
 
 
+class RemedyError(InputError):
+    """A remedy was named, and cannot be made on this host."""
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """Return "; did you mean ...?" for a near miss, else nothing."""
     import difflib

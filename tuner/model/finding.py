@@ -32,6 +32,7 @@ class RuleInfo:
     risk: str
     activation: str
     sources: tuple[str, ...]
+    is_remedy: bool = False  # It is planned only when named with --with.
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Finding:
     estimate: bool = False  # It rests on an assumed figure.
     gain: float = 1.0  # The rate that is predicted with it, over the rate today.
     table: tuple[tuple[str, ...], ...] = ()  # Figures behind it; the first row is the header.
+    price: str = ""  # Of a remedy: what the site gives up for it, in whole sentences.
+    obstacle: str = ""  # Why a remedy cannot be made here, as a clause with no full stop.
 
 
 class Unchecked(NamedTuple):

@@ -20,7 +20,16 @@ class Options:
     instance: str | None = None  # An EC2 type to plan for, in place of this machine.
     # Directories whose .htaccess files may be moved although the application can write them.
     htaccess_dirs: tuple[str, ...] = ()
+    remedies: tuple[str, ...] = ()  # Named with --with.
+    sites: tuple[str, ...] = ()  # Those that the remedies cover; none means all that qualify.
+
+    @property
+    def is_thorough(self) -> bool:
+        """Whether the plan may rest on every .htaccess file having been found."""
+        return self.risky or bool(self.remedies)
 
     def runs(self, rule_id: str, skipped_by_profile: Container[str]) -> bool:
+        if rule_id in self.remedies:
+            return True
         chosen = rule_id in self.only if self.only else rule_id not in skipped_by_profile
         return chosen and rule_id not in self.skip

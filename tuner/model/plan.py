@@ -32,6 +32,7 @@ class PlannedFinding:
     decisions: tuple[Decision, ...] = ()
     planned: bool = False  # False for a risky finding without --risky: shown, but not made.
     overruled: str = ""  # Why its changes were dropped.
+    command: tuple[str, ...] = ()  # For a remedy that is only offered: what shows its changes.
 
     @property
     def severity(self) -> Severity:
@@ -55,6 +56,7 @@ class Plan:
     unchecked: tuple[Unchecked, ...] = ()
     skipped: tuple[Unchecked, ...] = ()
     crashed: tuple[Unchecked, ...] = ()
+    refused: tuple[Unchecked, ...] = ()  # Remedies that were named, and cannot be made.
 
     @property
     def decisions(self) -> tuple[Decision, ...]:

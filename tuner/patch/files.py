@@ -14,6 +14,7 @@ from tuner.subsystems.edits import Append, Placed, Rewrite, StaleError, apply_ed
 from tuner.subsystems.registry import subsystem, subsystems
 
 Refusals = dict[Target, str]
+GOES_WITH = "it goes with"
 
 
 def make_patch(
@@ -50,7 +51,7 @@ def _refuse_companions(plan: Plan, refusals: Refusals) -> None:
         for targets in groups:
             if cause := next((target for target in targets if target in refusals), None):
                 for target in targets:
-                    refusals.setdefault(target, f"it goes with {cause.name}")
+                    refusals.setdefault(target, f"{GOES_WITH} {cause.name}")
 
 
 def _write(

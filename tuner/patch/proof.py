@@ -11,12 +11,13 @@ from tuner.host.base import DirectoryEntry, Host
 from tuner.host.overlay import OverlayHost
 from tuner.model.advice import Advice
 from tuner.model.change import Added, Target
-from tuner.model.errors import InputError
+from tuner.model.errors import InputError, RemedyError
+from tuner.model.finding import Unchecked
 from tuner.model.patch import Patch
-from tuner.model.plan import Decision, Effect
+from tuner.model.plan import Decision, Effect, Plan
 from tuner.model.setting import Setting
 from tuner.model.unknown import Fact, known
-from tuner.patch.files import make_patch
+from tuner.patch.files import GOES_WITH, make_patch
 from tuner.probe.subject import Subject
 from tuner.subsystems.base import CurrentFiles, SnapshotFiles
 from tuner.subsystems.registry import subsystem, subsystems
@@ -29,8 +30,28 @@ def proven_patch(subject: Subject, advice: Advice) -> Patch:
         patch = make_patch(advice.plan, subject.facts, _files_of(subject), refused)
         losers = dict(_losers(subject, patch))
         if not losers:
+            _refuse_half_a_remedy(subject, advice.plan, patch)
             return patch
         refused.update(losers)
+
+
+def _refuse_half_a_remedy(subject: Subject, plan: Plan, patch: Patch) -> None:
+    """Whoever names a remedy gets it whole, or no plan at all."""
+    causes = list(plan.refused)
+    # From a snapshot nothing is installed, and the report says which edits need the host.
+    failed = {x.decision.target: x.reason for x in patch.by_hand if subject.host}
+    causes += sorted(
+        (
+            Unchecked(item.rule.id, f"{x.target.name}: {failed[x.target]}")
+            for item in plan.items
+            if item.planned and item.rule.is_remedy
+            for x in item.decisions
+            if x.target in failed and not x.change.by_hand
+        ),
+        key=lambda cause: GOES_WITH in cause.reason,
+    )
+    for rule_id, reason in causes:
+        raise RemedyError(f"{rule_id} cannot be made: {reason}")
 
 
 def _losers(subject: Subject, patch: Patch) -> Iterator[tuple[Target, str]]:

@@ -82,6 +82,8 @@ def left_out(plan: Plan, patch: Patch) -> Iterator[str]:
     risky = sorted({x.rule.id for x in plan.items if x.decisions and not x.planned})
     if risky:
         yield from wrap(f"Left out as risky: {', '.join(risky)}. Add --risky to include it.")
+    if offered := sorted({x.rule.id for x in plan.items if x.command}):
+        yield from wrap(f"Remedies on offer: {', '.join(offered)}. Add --with and a name.")
     for conflict in plan.conflicts:
         yield from wrap(
             f"{conflict.target.name} is left alone: {' and '.join(conflict.rules)} disagree."

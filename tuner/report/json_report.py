@@ -5,6 +5,7 @@ A new key is a field in tuner/formats/report.py and an argument here.
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable
 from datetime import datetime, timezone
 from typing import Any, cast
@@ -174,6 +175,17 @@ def _finding(item: PlannedFinding) -> report.ReportedFinding:
         overruled=item.overruled or None,
         risk=item.rule.risk,
         sources=tuple(item.rule.sources),
+        remedy=_remedy(item) if item.rule.is_remedy else None,
+    )
+
+
+def _remedy(item: PlannedFinding) -> report.ReportedRemedy:
+    finding = item.finding
+    return report.ReportedRemedy(
+        gain=None if finding.gain == 1 else round(finding.gain, 1),
+        price=finding.price,
+        command=shlex.join(item.command) or None,
+        obstacle=finding.obstacle or None,
     )
 
 

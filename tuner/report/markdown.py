@@ -74,5 +74,8 @@ def _finding(item: PlannedFinding, facts: Facts) -> Iterator[str]:
         yield table(summary.CHANGE_HEADER, summary.change_rows(item, facts))
     yield "\n".join(f"- {escape(summary.origin_text(x, facts))}" for x in item.finding.evidence)
     yield "\n".join(f"{n}. {escape(step)}" for n, step in enumerate(item.finding.steps, 1))
+    remarks = list(summary.remarks(item, facts))
     if item.decisions or item.overruled:
-        yield escape(" ".join([*summary.remarks(item, facts), f"Risk: {item.rule.risk}"]))
+        remarks.append(f"Risk: {item.rule.risk}")
+    yield escape(" ".join(remarks))
+    yield f"    {summary.command_text(item)}" * bool(item.command)

@@ -44,6 +44,7 @@ def rule_markdown(rule: RuleInfo) -> str:
 def _facts(rule: RuleInfo) -> list[tuple[str, str]]:
     return [
         ("Severity", rule.severity.value),
+        *[("Remedy", f"Planned only with `--with {rule.id}`.")] * rule.is_remedy,
         ("Risk", rule.risk),
         ("Activation", rule.activation),
         ("Source", "; ".join(rule.sources)),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple, replace
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from tuner.model.change import Activation
 from tuner.model.facts import Facts
 from tuner.model.plan import Decision, Plan, PlannedFinding
 from tuner.model.setting import Origin
+from tuner.model.text import printable
 from tuner.model.units import counted, format_size
 from tuner.model.unknown import Unknown, known
 from tuner.report.incidents import left_out
@@ -69,6 +71,7 @@ def host_line(advice: Advice) -> str:
 def notices(advice: Advice) -> Iterator[str]:
     apache = advice.facts.apache
     yield from advice.notices
+    yield from (f"{x.rule} cannot be made: {x.reason}." for x in advice.plan.refused)
     if advice.afterwards:
         yield result_text(advice.afterwards)
     if apache.state is State.ABSENT:
@@ -104,7 +107,8 @@ def _joined(items: list[PlannedFinding]) -> PlannedFinding:
 
 
 def marks(item: PlannedFinding) -> list[str]:
-    return ["risky"] * item.finding.risky + ["estimate"] * item.finding.estimate
+    kind = ["remedy"] if item.rule.is_remedy else ["risky"] * item.finding.risky
+    return kind + ["estimate"] * item.finding.estimate
 
 
 def current_text(decision: Decision) -> str:
@@ -144,8 +148,14 @@ def origin_text(origin: Origin, facts: Facts) -> str:
 
 def remarks(item: PlannedFinding, facts: Facts) -> Iterator[str]:
     """What stands between these changes and their taking effect."""
+    if item.finding.price:
+        yield f"The price: {item.finding.price}"
     if item.overruled:
         yield f"Not changed: {item.overruled}."
+    elif item.finding.obstacle:
+        yield f"It cannot be made yet: {item.finding.obstacle}."
+    if item.command:
+        yield "Planned only when you name it:"
     for reason in dict.fromkeys(x.change.by_hand for x in item.decisions if x.change.by_hand):
         yield f"By hand: {reason}."
     origins = (x.change.current.origin for x in item.decisions)
@@ -160,6 +170,10 @@ def remarks(item: PlannedFinding, facts: Facts) -> Iterator[str]:
         yield f"Planned only with --risky; needs {how}."
     elif how:
         yield f"Needs {how}."
+
+
+def command_text(item: PlannedFinding) -> str:
+    return printable(shlex.join(item.command))
 
 
 def change_rows(item: PlannedFinding, facts: Facts) -> list[tuple[str, ...]]:

@@ -40,7 +40,7 @@ def text_report(advice: Advice, next_command: Sequence[str]) -> str:
         list(_budget(advice)),
         *_findings(advice),
         list(_unchecked(advice)),
-        list(_next(next_command)),
+        list(_command_lines("Next:", next_command)),
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 
@@ -157,6 +157,7 @@ def _finding(item: PlannedFinding, facts: Facts, shown: set[Target]) -> Iterator
         yield "  The changes above mend this too."
     else:
         yield from wrap(" ".join(summary.remarks(item, facts)), "  ")
+    yield from _command_lines("   ", item.command)
 
 
 def change_lines(decision: Decision, facts: Facts) -> Iterator[str]:
@@ -184,13 +185,13 @@ def _unchecked(advice: Advice) -> Iterator[str]:
             yield f"  ... and {more} more; --format json has them all."
 
 
-def _next(command: Sequence[str]) -> Iterator[str]:
+def _command_lines(lead: str, command: Sequence[str]) -> Iterator[str]:
     """Wrapped as a shell reads it, so that it can be pasted."""
-    line = "Next:"
+    line = lead
     for word in map(printable, map(shlex.quote, command)):
         if len(line) + len(word) + 3 > WIDTH:
             yield line + " \\"
-            line = " "
+            line = " " if lead.strip() else lead + "  "
         line += " " + word
     if command:
         yield line

@@ -89,12 +89,19 @@ class Rule:
 
 
 def rule(
-    rule_id: str, severity: Severity, *, risk: str, activation: str, sources: tuple[str, ...]
+    rule_id: str,
+    severity: Severity,
+    *,
+    risk: str,
+    activation: str,
+    sources: tuple[str, ...],
+    is_remedy: bool = False,
 ) -> Callable[[Callable[[Context], Results]], Rule]:
     """Make a rule of a generator. Its docstring is its page: a one-line summary, then Markdown."""
 
     def define(check: Callable[[Context], Results]) -> Rule:
         summary, _, page = inspect.cleandoc(check.__doc__ or "").partition("\n\n")
-        return Rule(RuleInfo(rule_id, severity, summary, page, risk, activation, sources), check)
+        info = RuleInfo(rule_id, severity, summary, page, risk, activation, sources, is_remedy)
+        return Rule(info, check)
 
     return define

@@ -31,6 +31,14 @@ def find_rule(rule_id: str, file: str | None = None) -> Rule:
     return found
 
 
+def find_remedy(rule_id: str) -> Rule:
+    remedies = {name: each for name, each in catalogue().items() if each.info.is_remedy}
+    if rule_id not in remedies:
+        hint = suggestion(rule_id, remedies) or f"; --with takes {', '.join(remedies)}"
+        raise InputError(f"no remedy is called {rule_id!r}{hint}")
+    return remedies[rule_id]
+
+
 def all_rules() -> list[RuleInfo]:
     return [rule.info for rule in catalogue().values()]
 

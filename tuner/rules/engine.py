@@ -17,10 +17,9 @@ def review(ctx: Context) -> RuleResults:
     crashed = []
     only = ctx.options.only
     for rule_id, rule in catalogue().items():
-        if rule_id in ctx.options.skip or (only and rule_id not in only):
-            continue
-        if rule_id in ctx.profile.skip and not only:
-            skipped.append(Unchecked(rule_id, ctx.profile.skip[rule_id]))
+        if not ctx.options.runs(rule_id, ctx.profile.skip):
+            if not only and rule_id not in ctx.options.skip:
+                skipped.append(Unchecked(rule_id, ctx.profile.skip[rule_id]))
             continue
         results: list[Finding | Unknown] = []
         try:

@@ -11,6 +11,7 @@ from tuner.apply.storage import documents
 from tuner.host.base import encode
 from tuner.host.live import LiveHost
 from tuner.model.errors import InputError
+from tuner.model.options import Options
 from tuner.model.patch import FileChange
 from tuner.model.units import MIB
 from tuner.model.unknown import Unknown
@@ -58,6 +59,14 @@ def load_plan(path: str) -> PendingInstall:
     for fault in _faults(pending):
         raise InputError(f"damaged: {fault}", path)
     return pending
+
+
+def check_remedies(pending: PendingInstall, options: Options, path: str) -> None:
+    """A saved plan is installed with the remedies that it holds, so those must be the named."""
+    for name in sorted({*pending.remedies} - {*options.remedies}):
+        raise InputError(f"it holds the remedy {name}; add --with {name}", path)
+    for name in sorted({*options.remedies} - {*pending.remedies}):
+        raise InputError(f"it does not hold {name}; give --with {name} to `generate`", path)
 
 
 def _faults(pending: PendingInstall) -> Iterator[str]:

@@ -9,7 +9,7 @@ from itertools import count
 from tuner.advice.pipeline import probe_and_advise
 from tuner.apply.model import PendingInstall
 from tuner.apply.pending import fingerprints, pending_install, stale_files
-from tuner.apply.storage.saved_plan import NAME, load_plan
+from tuner.apply.storage.saved_plan import NAME, check_remedies, load_plan
 from tuner.bench.experiments.contest import contest
 from tuner.bench.experiments.model import Contest, ShadowTrial, TrialTiming, Verification, Workload
 from tuner.bench.experiments.runner import ShadowRunner, Tell
@@ -47,6 +47,8 @@ def verify(
     pending = (
         _saved(plan_file, subject) if plan_file else pending_install(proposal_for(subject, advice))
     )
+    if plan_file and options.remedies:
+        check_remedies(pending, options, plan_file)
     if not pending.files and not always:
         return Verification((), notes=("The plan is empty, so there is nothing to verify.",))
     sides = ("current", ()), ("recommended", pending.files)

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import os
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
@@ -15,6 +16,7 @@ from tuner.cli.options import (
     shared_arguments,
 )
 from tuner.cli.output import Exit, show
+from tuner.model.errors import RemedyError
 from tuner.model.finding import Severity
 from tuner.model.options import Options
 from tuner.model.selection import Selection
@@ -52,6 +54,7 @@ def command(
 
     subject, advice = probe_and_advise(selection, options, read_applied)
     advice = with_unfinished_notice(advice, subject.host)
+    advice = _with_commands_as_typed(advice)
     show(_report(form, subject, advice), output)
     if advice.plan.crashed:
         return Exit.INTERNAL
@@ -69,24 +72,48 @@ def _report(form: str, subject: Subject, advice: Advice) -> str:
 
         return markdown_report(advice, _next_command(advice))
     if form == "html":
+        from tuner.model.patch import Patch
         from tuner.patch.proposal import proposal_for
         from tuner.report.html.report import html_report
 
-        proposal = proposal_for(subject, advice)
+        try:
+            proposal = proposal_for(subject, advice)
+        except RemedyError as error:
+            advice = replace(advice, notices=(*advice.notices, f"No files are shown: {error}."))
+            return html_report(advice, Patch(), ())
         return html_report(advice, proposal.patch, proposal.steps)
     from tuner.report.text import text_report
 
     return text_report(advice, _next_command(advice))
 
 
+def _as_typed() -> tuple[str, list[str]]:
+    """The program, which a launcher may name, and the options that the next command needs too."""
+    program = os.environ.get("TUNER_COMMAND", "tuner")
+    return program, shared_arguments(sys.argv[2:], ("--format", "--output", "--fail-on"))
+
+
+def _with_commands_as_typed(advice: Advice) -> Advice:
+    """A remedy's command must reach the server that this one did."""
+    program, shared = _as_typed()
+    items = tuple(
+        replace(x, command=(program, *x.command[1:], *shared)) if x.command else x
+        for x in advice.plan.items
+    )
+    return replace(advice, plan=replace(advice.plan, items=items))
+
+
 def _next_command(advice: Advice) -> list[str]:
-    program = os.environ.get("TUNER_COMMAND", "tuner")  # As the user types it, under a launcher.
-    shared = shared_arguments(sys.argv[2:], ("--format", "--output", "--fail-on"))
+    program, shared = _as_typed()
     plan = advice.plan
+    for each in plan.refused:
+        return [program, "explain", each.rule]
     if any("run as root" in each.reason for each in plan.unchecked):
         return ["sudo", program, "recommend", *shared]
     if plan.decisions:
         return [program, "diff", "--patch", *shared]
     if any(item.decisions and item.severity is not Severity.INFO for item in plan.items):
         return [program, "diff", "--patch", "--risky", *shared]
-    return [program, "explain", plan.items[0].rule.id] if plan.items else []
+    for item in plan.items:
+        return list(item.command) or [program, "explain", item.rule.id]
+    return []

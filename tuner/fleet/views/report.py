@@ -31,7 +31,8 @@ class SharedFindings:
     @property
     def marks(self) -> list[str]:
         found = self.by_host.values()
-        return [x for x in ("risky", "estimate") if any(getattr(each, x) for each in found)]
+        kind = "remedy" if self.example.remedy else "risky"
+        return [x for x in (kind, "estimate") if any(getattr(each, x) for each in found)]
 
 
 def by_rule(report: FleetReport) -> list[SharedFindings]:
@@ -176,7 +177,7 @@ def json_report(report: FleetReport) -> Json:
                 "rule": each.example.rule,
                 "severity": each.example.severity.value,
                 "title": each.example.title,
-                "risky": "risky" in each.marks,
+                "risky": any(x.risky for x in each.by_host.values()),
                 "hosts": list(each.by_host),
             }
             for each in by_rule(report)

@@ -197,6 +197,13 @@ class VirtualHosts:
     def all(self) -> tuple[VirtualHost, ...]:
         return (self.main, *self.vhosts)
 
+    @cached_property
+    def sites(self) -> tuple[VirtualHost, ...]:
+        """Those that answer requests: the main server only on a port that no host takes whole."""
+        taken = {port for host, port in self._firsts if host == "*"}
+        ports = {x.args[0].rpartition(":")[2] for x in self.main.own("listen") if x.args}
+        return self.vhosts if self.vhosts and ("*" in taken or ports <= taken) else self.all
+
     def find(self, *names: str) -> tuple[FoundDirective, ...]:
         """Every occurrence of these directives or sections, in reading order."""
         keys = frozenset(map(key_of, names))
