@@ -40,6 +40,7 @@ _APACHE_PINS = {
 }
 _FPM_PINS = {**dict.fromkeys(_FPM_COUNTS, _COUNT), **dict.fromkeys(_FPM_NUMBERS, _NUMBER)}
 _SYSCTL_KEY, _SYSCTL_VALUE = r"\w+(\.[\w-]+)+", r"[\w -]+"
+_MOST_LISTED = 50  # httpd takes 8 KiB in one pattern.
 
 
 class _Within:
@@ -105,6 +106,21 @@ def _sysctl_pins(value: object) -> object:
     return pins
 
 
+def _listing(pattern: str, expected: str) -> _ReadBy:
+    """Words that go into Apache's expressions as they are."""
+
+    def read(value: object) -> object:
+        if not isinstance(value, (list, tuple)) or len(value) > _MOST_LISTED:
+            raise ValueError(f"give a list of up to {_MOST_LISTED}, as in [one, two]")
+        for word in value:
+            if not isinstance(word, str) or not re.fullmatch(pattern, word):
+                raise ValueError(f"{word!r} is not {expected}")
+        return value
+
+    items = {"type": "string", "pattern": f"^{pattern}$"}
+    return _ReadBy(read, {"type": "array", "items": items, "maxItems": _MOST_LISTED})
+
+
 def _written_as(pattern: str, *others: dict[str, Any]) -> dict[str, Any]:
     return {"anyOf": [*others, {"type": "string", "pattern": f"^({pattern})$"}]}
 
@@ -132,6 +148,7 @@ _SYSCTLS = {
 Size = Annotated[int, _ReadBy(_size, _written_as(_WITH_A_UNIT, _BYTES, {"const": 0}))]
 Share = Annotated[float, _Within(ge=0, le=0.8)]
 Count = Annotated[int, _Within(ge=1, le=10_000_000)]
+_COOKIES = _listing(r"[A-Za-z0-9_.-]{2,64}[*]?", "a cookie's name, such as _hjid or _hj*")
 _ApachePins = Annotated[dict[str, str], _pins_of(_APACHE_PINS)]
 _PoolPins = Annotated[dict[str, str], _pins_of(_FPM_PINS)]
 
@@ -179,6 +196,8 @@ class Profile:
     long_requests: bool = False
     client_mbit_s: Optional[Annotated[float, _Within(gt=0, le=400_000)]] = None
     client_rtt_ms: Optional[Annotated[float, _Within(gt=0, le=5000)]] = None
+
+    harmless_cookies: Annotated[tuple[str, ...], _COOKIES] = ()
 
     pin: Pins = Pins()
     # Rule ID to the reason.
