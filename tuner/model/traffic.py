@@ -37,6 +37,10 @@ class PathStat:
     dynamic: bool
     mean_s: Optional[float] = None
     most_s: Optional[float] = None
+    # A log is in the order in which requests ended. So even without durations it shows those that
+    # ended after a later request for the same path, and how much earlier they had begun, in all.
+    overtaken: int = 0
+    overtaken_s: int = 0
 
 
 @dataclass(frozen=True)
@@ -108,6 +112,16 @@ class LimitHit:
     pool: Optional[str] = None  # The pool's key, or its name where the master is not known.
     limit: Optional[int] = None  # The limit that the message names.
     count_since_change: int = 0  # The rest is history: see `Logs.changed_at`.
+    backend: str = ""  # Its "host:port", "host" or socket, if the configuration has that too.
+
+
+@dataclass(frozen=True)
+class ReloadBurst:
+    """Reloads of Apache that followed each other within seconds."""
+
+    count: int
+    first_at: float
+    last_at: float
 
 
 @dataclass(frozen=True)
@@ -165,3 +179,4 @@ class Logs:
     errors: tuple[ErrorGroup, ...] = ()  # The notable ones first; at most 50.
     error_lines: int = 0  # Of all groups, with those that are not listed.
     everyday_lines: dict[str, int] = field(default_factory=dict)  # By code, or a word for the kind.
+    reload_bursts: tuple[ReloadBurst, ...] = ()  # The latest few, oldest first.

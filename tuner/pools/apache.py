@@ -97,7 +97,13 @@ def _pool(facts: Facts, profile: Profile) -> WorkerPool:
         full_kinds=("workers",),
         # The threaded MPMs have another message for "nearly full".
         spare=(known(main.setting("MinSpareServers").number) or 0) if mpm == "prefork" else 0,
-        failing_kinds=("backend-down", "backend-timeout", "backend-failed", "proxy-pool"),
+        failing_kinds=(
+            "backend-down",
+            "backend-disabled",
+            "backend-timeout",
+            "backend-failed",
+            "proxy-pool",
+        ),
         keep_alive=_keep_alive(facts, profile, mpm),
         parks_connections=mpm == "event",
     )

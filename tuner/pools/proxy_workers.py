@@ -24,6 +24,7 @@ _URL = re.compile(r"(?:proxy:)?(?:unix:([^|]+)\|)?([a-z][a-z0-9]*)://([^/?]*)([^
 _LOOPBACK = r"(?:localhost|127\.[\d.]+|\[::1\])(?::(\d+))?"
 _DEFINING = ("ProxyPass", "ProxyPassMatch", "BalancerMember", "Proxy", "ProxySet")
 _REUSE_SWITCHES = ("enablereuse", "disablereuse")
+_DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443, "ajp": 8009, "fcgi": 8000}
 _MATCHES_SUBSTITUTIONS_SINCE = (2, 4, 47)
 
 
@@ -32,6 +33,14 @@ class BackendUrl(NamedTuple):
     scheme: str
     authority: str  # Without credentials.
     path: str
+
+    @property
+    def log_names(self) -> tuple[str, ...]:
+        """What httpd's error messages may call it."""
+        host = re.sub(r":\d+$", "", self.authority)
+        port = self.authority[len(host) + 1 :] or _DEFAULT_PORTS.get(self.scheme, "")
+        host = host.strip("[]")
+        return (*filter(None, [self.socket]), f"{host}:{port}", host)
 
     @property
     def is_loopback(self) -> bool:
@@ -156,8 +165,9 @@ def line_origin(line: Directive) -> Origin:
 
 
 def parameter_change(parameter: Parameter, value: str, reason: str, by_hand: str = "") -> Change:
-    line = parameter.line
-    current = Setting(parameter.name, parameter.value, parameter.value, line_origin(line))
+    """A parameter with an empty value is added to its line."""
+    line, written = parameter.line, parameter.value or None
+    current = Setting(parameter.name, written, written, line_origin(line))
     target = Target("apache", parameter.name, "mod_proxy", line.order)
     return Change(target, Exactly(value), current, reason, Activation.RELOAD, line, by_hand)
 

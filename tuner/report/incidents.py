@@ -45,6 +45,7 @@ _EVENTS = {
     "backend-down": "A backend took no connection from {at}.",
     "backend-timeout": "A backend timed out from {at}.",
     "crash": "An Apache child crashed{times} from {at}.",
+    "parent-crash": "Apache's parent process crashed at {at}.",
     "fpm-crash": "A PHP-FPM child crashed{times} from {at}.",
     "fpm-killed": "A PHP-FPM child was killed{times} from {at}.",
     "php-memory": "PHP reached memory_limit{times} from {at}.",

@@ -36,10 +36,12 @@ _TITLES = {
     "descriptors": "File descriptors ran out",
     "proxy-pool": "No proxy connection was free",
     "backend-down": "A backend took no connection",
+    "backend-disabled": "A backend was not tried, after a failure",
     "backend-timeout": "A backend timed out",
     "backend-failed": "A backend broke off a request",
     "fcgid-processes": "mod_fcgid had no free process",
     "crash": "An Apache child crashed",
+    "parent-crash": "Apache's parent process crashed",
     "oom": "The kernel killed a process for lack of memory",
     "fpm-children": "Every PHP-FPM child was busy",
     "fpm-busy": "PHP-FPM started children in a hurry",
@@ -195,7 +197,7 @@ def _hit(hit: LimitHit, when: Callable[[float], str]) -> Iterator[str]:
     limit = hit.limit and (format_size(hit.limit) if hit.kind == "php-memory" else hit.limit)
     details = (
         hit.code if hit.code.startswith("AH") else "",
-        hit.pool,
+        hit.pool or hit.backend,
         limit and f"limit {limit}",
         hit.cause if hit.errno is None else f"errno {hit.errno}, {hit.cause}",
     )

@@ -44,7 +44,7 @@ from tuner.subsystems.entries import (
 
 _NAME = r"[ \t]*[^\s\\]+[ \t]+"
 _INDENT = "    "
-_OF_A_PROXY = ("enablereuse", "disablereuse")
+_OF_A_PROXY = "mod_proxy"  # The scope of a parameter.
 _AFTER_PARAMETER = r"""(?s)[\s>"'].*\Z|\Z"""
 # These belong together: each one limits the next.
 _THE_SET = ("ServerLimit", "ThreadLimit", "ThreadsPerChild", "MaxRequestWorkers")
@@ -52,8 +52,12 @@ _THE_SET = ("ServerLimit", "ThreadLimit", "ThreadsPerChild", "MaxRequestWorkers"
 
 class ApacheSubsystem(ServerSubsystem):
     def place(self, decisions: Sequence[Decision], facts: Facts, files: CurrentFiles) -> Placements:
-        yield from (_place_parameter(x, facts) for x in decisions if x.target.name in _OF_A_PROXY)
-        yield from _place([x for x in decisions if x.target.name not in _OF_A_PROXY], facts)
+        by_line: dict[int, list[Decision]] = {}
+        for each in (x for x in decisions if x.target.scope == _OF_A_PROXY):
+            by_line.setdefault(each.target.section, []).append(each)
+        for parameters in by_line.values():
+            yield from _place_parameters(parameters, facts)
+        yield from _place([x for x in decisions if x.target.scope != _OF_A_PROXY], facts)
 
     def read_back(self, effect: Effect, facts: Facts, files: CurrentFiles) -> Setting:
         return facts.servers.main.setting(effect.name)
@@ -90,17 +94,29 @@ class ApacheSubsystem(ServerSubsystem):
         return None if effect.name == "ThreadsPerChild" else apache.running.get(effect.name)
 
 
-def _place_parameter(decision: Decision, facts: Facts) -> Placed | Unplaced:
-    """One parameter of a mod_proxy line, so that its variables and secrets stay as written."""
-    origin = decision.change.current.origin
+def _place_parameters(decisions: Sequence[Decision], facts: Facts) -> Placements:
+    """Those of one mod_proxy line, so that its variables and secrets stay as written."""
+    origin, line = decisions[0].change.current.origin, decisions[0].change.section
     assert origin is not None
-    if obstacle := not_editable(origin, facts):
-        return Unplaced(decision, obstacle)
-    if origin.last_line > origin.line:
-        return Unplaced(decision, f"the directive at {origin} continues over several lines")
-    keep = rf"""(?i).*[\s"']{decision.target.name}="""
-    edit = Rewrite(origin, keep, decision.value, "#", comment(decision), _AFTER_PARAMETER)
-    return Placed((decision,), edit)
+    obstacle = not_editable(origin, facts)
+    if not obstacle and origin.last_line > origin.line:
+        obstacle = f"the directive at {origin} continues over several lines"
+    if obstacle:
+        yield from (Unplaced(decision, obstacle) for decision in decisions)
+        return
+    new = [x for x in decisions if x.change.current.value is None]
+    old = [x for x in decisions if x.change.current.value is not None]
+    yield from (Unplaced(x, "another parameter of that line changes first") for x in old[1:])
+    placed = (*old[:1], *new)
+    text = "".join(f" {x.target.name}={x.value}" for x in new)
+    if old:  # The new ones follow it, and so its quotes must not close after them.
+        quotes = "" if new else "\"'"
+        keep, tail = rf"(?i).*[\s{quotes}]{old[0].target.name}=", _AFTER_PARAMETER
+        text = f"{old[0].value}{text}"
+    else:
+        keep, tail = r".*(?=>)" if line and line.children is not None else r".*\S", r"(?s).*"
+    notes = tuple(note for decision in placed for note in comment(decision))
+    yield Placed(placed, Rewrite(origin, keep, text, "#", notes, tail))
 
 
 def _place(decisions: Sequence[Decision], facts: Facts) -> Placements:

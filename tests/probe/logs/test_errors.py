@@ -154,3 +154,23 @@ def test_the_journal_is_read_only_where_the_log_goes_there(server, config, count
     facts = replace(facts, apache=apache, system=replace(facts.system, systemd=True))
 
     assert [hit.last_at for hit in read_logs(host, facts).hits] == [T0] * count
+
+
+@pytest.mark.parametrize(
+    ("text", "backend"),
+    [
+        ("AH01102: error reading status line from remote server app:8080, referer: x", "app:8080"),
+        ("AH00957: http: attempt to connect to 10.0.0.1:8080 (app:8080) failed", "app:8080"),
+        ("AH00957: HTTP: attempt to connect to 10.0.0.1:8080 (app) failed", "app"),
+        ("AH02454: HTTP: attempt to connect to Unix domain socket /run/a (b) failed", "/run/a"),
+        ("AH00940: HTTP: disabled connection for (app:8080)", "app:8080"),
+        ("AH01075: Error dispatching request to app:8080: (polling)", "app:8080"),
+        ("AH01102: error reading status line from remote server not.configured:80", ""),
+    ],
+)
+def test_a_failure_names_its_backend_if_the_configuration_does(server, text, backend):
+    config = "ProxyPass /a http://app:8080/\nProxyPass /b unix:/run/a|http://b/\n"
+    files = {"/var/log/apache2/error.log": f"{NEW}{text}\n"}
+    host = server(config, modules=["proxy"], files=files).subject()
+
+    assert [hit.backend for hit in read_logs(host.host, host.facts).hits] == [backend]

@@ -8,19 +8,22 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
+from functools import cached_property
 from typing import Optional
 
 from tuner.model.facts import Facts
 from tuner.model.incidents import LoggedEvent
 from tuner.model.php import Fpm
-from tuner.model.traffic import NEAR_S, BusyMinute, ErrorGroup, LimitHit
+from tuner.model.traffic import NEAR_S, BusyMinute, ErrorGroup, LimitHit, ReloadBurst
 from tuner.model.unknown import known
+from tuner.pools.proxy_workers import proxy_routes
 from tuner.probe.logs.changes import ChangeTimes, ConfigLoads
 from tuner.probe.logs.clock import Memo
 from tuner.probe.logs.error_groups import ErrorTally
 from tuner.probe.logs.messages import (
     FPM_STARTED,
     FROM_PHP_ITSELF,
+    RELOADING,
     STARTED,
     WORDS,
     Message,
@@ -32,9 +35,10 @@ from tuner.probe.logs.shapes import kind_of
 _MAX_KINDS = 2_000  # Of messages, counting each pool and errno apart.
 _MAX_TIMES = 2_000  # For each; beyond that, older times are merged in pairs.
 _MAX_GROUPS = 50  # In the result.
+_BURST_GAP_S, _LEAST_BURST, _MAX_BURSTS = 5, 3, 10
 _STAMP = re.compile(rb"(\[[^\].]{19,60})(?:\.\d+)?([^\]]{0,12}\] )")
 # httpd adds these to the line that says why a backend failed.
-_ECHOES = ("AH00898", "AH00940", "AH00959", "AH01067", "AH01079", "AH01114")
+_ECHOES = ("AH00898", "AH00959", "AH01067", "AH01079", "AH01114")
 
 
 @dataclass
@@ -69,6 +73,8 @@ class ErrorReader:
         self.everyday: Counter[str] = Counter()
         self.others = ErrorTally()  # The lines that are neither a limit nor everyday.
         self._php_logs = php_logs
+        self._facts = facts
+        self._reloads: list[float] = []
         self._stamps: Memo[bytes, float | None] = Memo(lambda stamp: time_of(stamp, zone))
         self._last_at: dict[str, float] = {}  # By file.
         self._writers = writers
@@ -119,11 +125,33 @@ class ErrorReader:
             if at and (fpm or message.kind == STARTED):
                 self.loads.setdefault(fpm.name if fpm else None, ConfigLoads()).times.add(at)
             return
+        if message.kind == RELOADING:
+            self._reloads += [at] * (at > self._since)
+            self.everyday["notice"] += not 0 < at < self._since
+            return
         key = message._replace(limit=None, pool=self._pool_key(message.pool, fpm))
+        if key.backend and key.backend not in self._backends:  # A client may have chosen it.
+            key = key._replace(backend="")
         if not 0 < at < self._since and (key in self._seen or len(self._seen) < _MAX_KINDS):
             if key not in self._seen:
                 self._seen[key] = _Seen(name, message.limit)
             self._seen[key].add(at, name, message.limit)
+
+    @cached_property
+    def _backends(self) -> set[str]:
+        routes = proxy_routes(self._facts.servers) if self._facts else ()
+        return {name for route in routes for name in route.url.log_names}
+
+    def reload_bursts(self) -> tuple[ReloadBurst, ...]:
+        """A log may have only the reloads' beginnings, or only their ends."""
+        starts = self.loads[None].times if None in self.loads else ()
+        runs: list[list[float]] = []
+        for at in sorted(self._reloads or starts):
+            if not runs or at - runs[-1][-1] > _BURST_GAP_S:
+                runs.append([])
+            runs[-1].append(at)
+        bursts = [ReloadBurst(len(x), x[0], x[-1]) for x in runs if len(x) >= _LEAST_BURST]
+        return tuple(bursts[-_MAX_BURSTS:])
 
     def _pool_key(self, pool: str | None, fpm: Fpm | None) -> str | None:
         if pool is None:
@@ -163,4 +191,5 @@ class ErrorReader:
                 pool=message.pool,
                 limit=seen.limit,
                 count_since_change=sum(n for at, n in seen.times.items() if at >= changed_at),
+                backend=message.backend,
             )

@@ -10,7 +10,7 @@ from typing import NamedTuple, Optional
 from tuner.httpd.semantics.log_format import CLIENT_MARK
 from tuner.probe.logs.clock import instant
 
-STARTED, FPM_STARTED = "started", "fpm-started"
+STARTED, FPM_STARTED, RELOADING = "started", "fpm-started", "reloading"
 
 
 class Message(NamedTuple):
@@ -20,6 +20,7 @@ class Message(NamedTuple):
     cause: str = ""
     pool: Optional[str] = None
     limit: Optional[int] = None
+    backend: str = ""
 
 
 class _Known(NamedTuple):
@@ -41,7 +42,10 @@ _OF_THE_SERVER = (
     _Known("threads", b"unable to create worker thread"),
     _Known("threads", b"unable to create listener thread"),
     _Known("crash", b"exit signal", rb" (?!Killed|Terminated|Hangup)"),
+    _Known("parent-crash", b"seg fault or similar nasty error"),
     _Known(STARTED, b"resuming normal operations"),
+    _Known(RELOADING, b"raceful restart", rb"(?: requested|\s*$)"),
+    _Known(RELOADING, b"SIGHUP received"),
 )
 _OF_FPM = (
     _Known("fpm-children", b"server reached pm.max_children", rb" setting \((\d{1,9})\)"),
@@ -67,6 +71,7 @@ _OF_A_REQUEST = (
     _Known("proxy-pool", b"failed to acquire connection"),
     # Not "failed to make connection to backend", which repeats this for the same request.
     _Known("backend-down", b"attempt to connect to"),
+    _Known("backend-disabled", b"disabled connection for"),
     # mod_proxy_fcgi uses these words for a client that stalls or leaves, too.
     _Known("backend-failed", b"Error dispatching request to", rb"(?!.*\([\w ]+ brigade\b)"),
     _Known("backend-failed", b"error reading status line from remote"),
@@ -87,6 +92,11 @@ _SERVICES = re.compile(
 _TIMED_OUT = (70007, 110, 60)  # APR's own number, Linux's and BSD's.
 _OUT_OF_FILES = (23, 24)
 _NO_RESOURCES = (11, 12)
+# The name that the configuration gives it, with its port in newer versions; or its socket.
+_BACKEND = (
+    rb"(?:Unix domain socket |remote server |dispatching request to |connection for \("
+    rb"|(?:connect to|failed from) \S+ \()([\w./:\[\]-]*[\w\]])"
+)
 _CLIENT = re.compile(CLIENT_MARK.encode())
 _CODE = re.compile(rb"\b(AH\d{5}): ")
 _ERRNO = re.compile(rb"\((?:OS )?(\d{1,6})\)([A-Z][A-Za-z /'-]{1,80}?)[.: ]*(?::|\]|$)")
@@ -197,12 +207,14 @@ def _of_apache(line: bytes) -> Message | None:
         found = Message("descriptors", "Too many open files")
     if found is None or (found.kind == "fork" and b"child" in line and errno not in _NO_RESOURCES):
         return None
+    backend = re.search(_BACKEND, line) if found.kind.startswith(("backend", "proxy")) else None
     timed_out = found.kind == "backend-failed" and errno in _TIMED_OUT
     return found._replace(
         kind="backend-timeout" if timed_out else found.kind,
         code=code[1].decode() if code else found.code,
         errno=errno,
         cause=error[2].decode() if error else "",
+        backend=backend[1].decode() if backend else "",
     )
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import heapq
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from operator import lt
 from typing import NamedTuple
 
 from tuner.model.traffic import PathStat
@@ -16,6 +18,8 @@ NO_PATH = "-"  # A connection that sent no request, or `OPTIONS *`.
 _TRACKED = 20_000  # Beyond this many paths, all but the leaders are forgotten.
 _KEPT = 2_000
 _REPEATED = 10  # Up to here, a path that is slow again and again outranks one slow request.
+_RARELY = 200  # With fewer lines out of order than one in this many, they are not counted.
+_LONGEST_S = 300  # Beyond this it was a stream, or the clock was set back.
 _STATIC_NAMES = """
     7z aac apk atom avi avif bin bmp br bz2 css csv deb dmg doc docx eot epub exe flac flv gif gz
     heic htm html ico img iso jar jpeg jpg js json m3u8 m4a m4s m4v map md mjs mkv mov mp3 mp4 mpd
@@ -71,6 +75,7 @@ class PathTally:
         self._pages: dict[
             RequestPath, list[int]
         ] = {}  # Requests, timed ones, total and longest in µs.
+        self._overtaken: dict[RequestPath, list[int]] = {}  # Requests, and seconds.
 
     def add(self, pages: Sequence[RequestPath], durations_us: Sequence[int] | None) -> None:
         known = self._pages
@@ -87,9 +92,28 @@ class PathTally:
                     sums[3] = duration_us
         if len(known) > _TRACKED:
             self._pages = dict((*self._busiest(_KEPT), *self._slowest(_KEPT)))
+            self._overtaken = {x: n for x, n in self._overtaken.items() if x in self._pages}
+
+    def add_order(self, pages: Sequence[RequestPath], seconds: Sequence[int]) -> None:
+        """`seconds` has when each began, in the order of one log."""
+        if sum(map(lt, seconds[1:], seconds)) * _RARELY < len(seconds):
+            return
+        latest: dict[RequestPath, int] = {}
+        for page, second in zip(pages, seconds):
+            behind_s = latest.get(page, 0) - second
+            if behind_s < 0:
+                latest[page] = second
+            elif 0 < behind_s <= _LONGEST_S:
+                sums = self._overtaken.setdefault(page, [0, 0])
+                sums[0] += 1
+                sums[1] += behind_s
 
     def busiest(self) -> tuple[PathStat, ...]:
-        return tuple(_stat(*entry) for entry in self._busiest(SHOWN))
+        stats = []
+        for page, sums in self._busiest(SHOWN):
+            count, total_s = self._overtaken.get(page, (0, 0))
+            stats.append(replace(_stat(page, sums), overtaken=count, overtaken_s=total_s))
+        return tuple(stats)
 
     def slowest(self) -> tuple[PathStat, ...]:
         stats = [_stat(*entry) for entry in self._slowest(SHOWN)]

@@ -132,6 +132,7 @@ def read_sources(
         peak=busiest_minute(access.seconds, hits, changes.latest_at),
         error_lines=errors.others.lines,
         everyday_lines=dict(errors.everyday.most_common()),
+        reload_bursts=errors.reload_bursts(),
     )
     logs = with_week(logs, week, list(errors.events()), changes, zone)
     return replace(logs, errors=errors.groups(logs.peak, changes.latest_at))

@@ -90,6 +90,7 @@ class Tally:
         pages = list(map(self._page_of, batch.paths))
         if batch.handlers:
             pages = list(map(handled_by, pages, batch.handlers))
+        self._paths.add_order(pages, batch.seconds)
         self._paths.add(pages, batch.durations_us)
         return list(map(itemgetter(1), pages))
 

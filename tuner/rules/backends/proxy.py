@@ -224,7 +224,7 @@ def _php_limits_s(use: PoolUse) -> dict[str, int] | None:
 def _longer_wait(route: ProxyRoute, seconds: int) -> Change:
     reason = "As long as PHP lets a script run."
     if route.worker and (own := route.worker.parameters.get("timeout")):
-        return parameter_change(own, str(seconds), reason, "edit that parameter")
+        return parameter_change(own, str(seconds), reason)
     current = route.server.setting("ProxyTimeout")
     change = apache_change(route.server, current, AtLeast(seconds), reason)
     heirs = (

@@ -16,6 +16,7 @@ _WORDS = (
     b"scoreboard is full",
     b" signal ",
     b"resuming normal operations",
+    b"raceful restart",
     b"ready to handle connections",
     b"Too many ",
     b"PHP Fatal error",
