@@ -15,6 +15,7 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
+from tests.support import debs
 from tests.support.cgroup import Cgroup
 from tests.support.programs import SYSTEM_PATH, require, unavailable
 
@@ -81,7 +82,8 @@ class Namespace:
 
     def _start_keeper(self, store, cleanup):
         require("unshare")
-        visible = [CHECKOUT, CHECKOUT.parent / "shared", sys.prefix, sys.base_prefix]
+        debs.CACHE.mkdir(parents=True, exist_ok=True)  # It may be filled after the sandbox starts.
+        visible = [CHECKOUT, CHECKOUT.parent / "shared", sys.prefix, sys.base_prefix, debs.CACHE]
         settings = {
             "store": str(store / "root"),
             "real_root": self._real_root,
