@@ -1,6 +1,7 @@
 """The shadow beside a running server: what it must not share, reach or leave behind."""
 
 import json
+import os
 import re
 import signal
 import subprocess
@@ -50,7 +51,9 @@ Use Site b.test /var/www/b
 
 
 def shadow_files(box):
-    return sorted(str(x) for x in Path(box.temporary).rglob("*"))
+    """os.walk passes over a directory that vanishes meanwhile."""
+    walk = os.walk(box.temporary)
+    return sorted(f"{top}/{x}" for top, folders, files in walk for x in (*folders, *files))
 
 
 def state(box):

@@ -66,7 +66,7 @@ def test_does_not_use_a_cache_that_others_can_write(bundle, tmp_path):
 
 def test_fetches_for_another_python_once_and_says_whom_it_is_for(tmp_path, monkeypatch):
     """pip is given a directory of wheels, and no index."""
-    for name in ("beautifulsoup4", "click", "jinja2", "psutil", "pydantic", "pyyaml", "rich"):
+    for name in (re.match(r"[\w-]+", x)[0].replace("-", "_") for x in REQUIREMENTS):
         tag = "cp399-cp399-musllinux_1_2_aarch64"
         with zipfile.ZipFile(tmp_path / f"{name}-99-{tag}.whl", "w") as wheel:
             info = f"{name}-99.dist-info"
