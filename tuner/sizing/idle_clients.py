@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from tuner.diagnosis.traffic import recent_traffic
 from tuner.model.budget import IdleClients
 from tuner.sizing.consumers import NEED_TOLERANCE
 from tuner.sizing.demand import Demand
+from tuner.sizing.need import with_headroom
 
+ROUND_TRIP_S = 0.1  # Of a distant or mobile client.
 NOTABLE_SHARE = 0.25  # Of the workers. With fewer idle, closing connections frees too little.
 
 
@@ -15,6 +18,14 @@ def idle_workers(demand: Demand) -> int:
     if keep_alive is None:
         return 0
     return seen.briefly_idle if _may_change(demand) else seen.idle
+
+
+def closing_workers(demand: Demand) -> int:
+    """With KeepAlive Off, those that wait for a client to close its end."""
+    traffic, peak = recent_traffic(demand.facts), demand.observed.lead
+    if not (traffic and peak):
+        return 0
+    return with_headroom(traffic.rate_per_s * peak.growth.likely * ROUND_TRIP_S)
 
 
 def idle_clients(demand: Demand, workers: int, passing: int) -> IdleClients | None:

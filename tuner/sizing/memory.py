@@ -16,7 +16,7 @@ from tuner.sizing import workers
 from tuner.sizing.consumers import consumers_behind, front_consumer
 from tuner.sizing.databases import with_usable_connections
 from tuner.sizing.demand import Demand
-from tuner.sizing.idle_clients import idle_clients, idle_workers
+from tuner.sizing.idle_clients import closing_workers, idle_clients, idle_workers
 from tuner.sizing.quiet_pools import idle_pools, is_in_use, quiet_pools, shared_reserve
 from tuner.sizing.share import is_exhausted, share
 
@@ -90,7 +90,7 @@ def _settled(demand: Demand, budget: Budget, asked: Mapping[str, int]) -> Budget
         if x.consumer.key in asked
     }
     clients = idle_clients(demand, front.workers, sum(fed.values()))
-    idle = 0 if clients and clients.must_close else idle_workers(demand)
+    idle = closing_workers(demand) if clients and clients.must_close else idle_workers(demand)
     consumer = front_consumer(demand, front.consumer.limits, fed, idle)
     consumer = _held(consumer) if budget.blind_spots else consumer
     count = front.workers

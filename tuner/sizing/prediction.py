@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tuner.diagnosis.peak import CPU, KEEP_ALIVE, MEMORY, WORKERS, Peak, PoolLoad, Span, exactly
-from tuner.diagnosis.traffic import recent_traffic
+from tuner.diagnosis.traffic import RecentTraffic, recent_traffic
 from tuner.model.budget import Allocation, Budget
 from tuner.model.diagnosis import Prediction
 from tuner.sizing.demand import Demand
@@ -24,6 +24,10 @@ def predict(demand: Demand, budget: Budget) -> Prediction | None:
     peak = observed.lead or next((x for x in reversed(observed.peaks) if x.cpu), None)
     if not (traffic and traffic.rate_per_s and peak and traffic.overlaps(peak.during)):
         return None
+    if observed.bottleneck == MEMORY and any(
+        x.workers < x.consumer.current for x in budget.allocations
+    ):
+        return _within_memory(traffic)
     bounds = sorted(_bounds(peak, budget))
     if not bounds:
         return None
@@ -42,6 +46,22 @@ def predict(demand: Demand, budget: Budget) -> Prediction | None:
         high_per_s=rate * min(most, crowd.high) * OTHER_LOAD,
         most_per_s=rate * most,
         next_bottleneck=next_bottleneck,
+    )
+
+
+def _within_memory(traffic: RecentTraffic) -> Prediction:
+    """Workers that fit can keep up what was served just before memory ran out.
+
+    CPU time says nothing here: most of it went on reclaiming pages and replacing killed workers.
+    """
+    best = max(traffic.minute.requests)
+    return Prediction(
+        current_per_s=traffic.mean_per_s,
+        recommended_per_s=best,
+        low_per_s=min(traffic.rate_per_s, best) / OTHER_LOAD,
+        high_per_s=best * OTHER_LOAD,
+        most_per_s=best,
+        next_bottleneck=MEMORY,
     )
 
 

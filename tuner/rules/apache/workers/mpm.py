@@ -66,6 +66,8 @@ def mpm_sizing(ctx: Context) -> Results:
     if allocation.fitting < consumer.current:
         cut = allocation_text.as_proposed(allocation)
         yield allocation_text.too_many(ctx, cut, who, mpm_changes(ctx, cut))
+        if allocation.workers == consumer.current:  # The cut is not in the plan.
+            yield from _spares(ctx, allocation, changes)
     elif allocation_text.is_short(allocation):
         yield _questioned(ctx, allocation_text.too_few(ctx, allocation, "Apache", changes))
     elif over := allocation_text.tolerated(allocation, who):
@@ -78,7 +80,12 @@ def mpm_sizing(ctx: Context) -> Results:
             " it has room, and the worker limit stays as it is."
         )
         yield Finding("An event child can run out of threads", why, changes, severity=Severity.INFO)
-    elif changes and not _clamped_values(ctx) and not ctx.profile.pin.apache:
+    else:
+        yield from _spares(ctx, allocation, changes)
+
+
+def _spares(ctx: Context, allocation: Allocation, changes: tuple[Change, ...]) -> Results:
+    if changes and not _clamped_values(ctx) and not ctx.profile.pin.apache:
         why = (
             f"With a limit of {allocation.workers}, too few idle workers make a burst wait while"
             " httpd forks, and too many make an idle server log that it has reached the limit."
