@@ -8,7 +8,7 @@ from tuner.advice.merge import make_plan
 from tuner.advice.plan_results import plan_results
 from tuner.advice.profiles import load_profile, shipped_profile
 from tuner.advice.workload import pick_profile
-from tuner.diagnosis.diagnosis import diagnose
+from tuner.diagnosis.diagnosis import diagnose, slow_member
 from tuner.model.advice import Advice
 from tuner.model.applied import NOTHING_APPLIED, JournalFacts
 from tuner.model.errors import InputError
@@ -56,7 +56,10 @@ def advise(facts: Facts, options: Options, applied: JournalFacts = NOTHING_APPLI
         profile, reason = _for_downloads(profile, reason)
         demand = replace(demand, profile=profile)
     budget = make_budget(demand)
-    prediction = None if isinstance(budget, Unknown) else predict(demand, budget)
+    # A log shows how much slower a member is, but not how quick the others are.
+    prediction = (
+        None if isinstance(budget, Unknown) or slow_member(facts) else predict(demand, budget)
+    )
     context = Context(facts, options, profile, demand, budget, prediction, applied.drifts)
     plan = make_plan(review(context), risky=options.risky, remedies=options.remedies)
     diagnosis = diagnose(facts, demand.observed, known(budget))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from tuner.diagnosis.assessment import Assessment, changed_limits
 from tuner.diagnosis.from_samples import current_samples
 from tuner.diagnosis.hits import log_is_spent
-from tuner.diagnosis.peak import KEEP_ALIVE, MEMORY
+from tuner.diagnosis.peak import APPLICATION, BACKEND, KEEP_ALIVE, MEMORY, WORKERS
 from tuner.diagnosis.traffic import RecentTraffic, recent_traffic
 from tuner.model.budget import Allocation, Basis, Budget
 from tuner.model.diagnosis import Diagnosis
@@ -35,6 +35,9 @@ def diagnose(facts: Facts, observed: Assessment, budget: Budget | None) -> Diagn
         return Diagnosis(MEMORY, observed.sentence, confidence, basis)
     if sentence := past_kills(facts, budget):
         return Diagnosis(MEMORY, sentence, "medium", basis)
+    if observed.bottleneck in (None, APPLICATION, WORKERS) and (sentence := slow_member(facts)):
+        rest = observed.sentence if observed.bottleneck == WORKERS else ""
+        return Diagnosis(BACKEND, f"{sentence} {rest}".rstrip(), "low", basis)
     if observed.lead is None:
         return _held_idle(observed, budget, basis) or _no_limit(facts, basis)
     full = budget.allocation(observed.full) if budget and observed.full else None
@@ -64,6 +67,18 @@ def past_kills(facts: Facts, budget: Budget | None) -> str:
         f"Memory is the limit: the kernel has killed {counted(kills, 'process', 'processes')} for"
         f" lack of it, and the {consumer.current} workers of {consumer.label} do not fit in"
         f" {format_size(worst.limit.total_bytes.value)}."
+    )
+
+
+def slow_member(facts: Facts) -> str:
+    """A sentence on a balancer that has one, or nothing."""
+    if not facts.apache.config.has_module("proxy_balancer"):
+        return ""
+    from tuner.diagnosis.uneven import uneven_balancers
+
+    return "".join(
+        f"A slow member of balancer://{x.balancer.name} is probably the limit: {x.evidence}."
+        for x in uneven_balancers(facts)[:1]
     )
 
 

@@ -74,18 +74,17 @@ class TestProxyPool:
     RULE = "proxy-pool"
 
     @pytest.mark.parametrize(
-        ("parameters", "mpm", "load", "advice"),
+        ("parameters", "mpm", "advice"),
         [
-            ("max=64", "event", None, "max=4 acquire=3000"),
-            ("max=20", "prefork", None, "only MaxRequestWorkers"),
-            ("max=5", "event", None, "Add acquire=3000"),
-            ("", "event", 300, "ttl=4"),
+            ("max=64", "event", "max=4 acquire=3000"),
+            ("max=20", "prefork", "only MaxRequestWorkers"),
+            ("max=5", "event", "Add acquire=3000"),
         ],
     )
-    def test_fires(self, server, parameters, mpm, load, advice):
+    def test_fires(self, server, parameters, mpm, advice):
         host = server(f"ProxyPass / http://app/ {parameters}\n", mpm=mpm, **PROXY)
 
-        (item,) = host.check(self.RULE, concurrency=load).items
+        (item,) = host.check(self.RULE).items
 
         assert advice in item.finding.steps[0]
         assert str(item.finding.evidence[0]) == f"{SITE}:1"
@@ -107,6 +106,15 @@ class TestProxyTimeout:
         assert host.changes(self.RULE) == {"ProxyTimeout": "305"}
         host.fix(self.RULE)
 
+    def test_fires_since_waiting_does_not_count_towards_max_execution_time(self, server):
+        files = {
+            INI: "max_execution_time = 30\n",
+            POOL: pool() + "request_terminate_timeout = 600\n",
+        }
+        host = server("Timeout 60\n", php="fpm", files=files)
+
+        assert host.changes(self.RULE) == {"ProxyTimeout": "605"}
+
     def test_fires_on_the_workers_own_timeout(self, server):
         config = "ProxyTimeout 600\n<Proxy fcgi://localhost timeout=10>\n</Proxy>\n"
 
@@ -125,7 +133,7 @@ class TestProxyTimeout:
 
         assert "request_terminate_timeout = 60" in item.finding.steps[0]
 
-    @pytest.mark.parametrize(("script_s", "terminate_s"), [(30, 0), (300, 60), (30, 600), (0, 60)])
+    @pytest.mark.parametrize(("script_s", "terminate_s"), [(30, 0), (300, 60), (0, 60)])
     def test_quiet_where_php_stops_first(self, server, script_s, terminate_s):
         files = {
             INI: f"max_execution_time = {script_s}\n",

@@ -9,6 +9,7 @@ from dataclasses import replace
 from tuner.httpd.semantics.tunables import atoi
 from tuner.model.change import AtLeast, Change
 from tuner.model.finding import Finding, Severity
+from tuner.model.setting import Setting
 from tuner.model.unknown import Unknown, known, need
 from tuner.pools.fpm_routes import PoolUse
 from tuner.pools.proxy_workers import (
@@ -25,7 +26,6 @@ from tuner.rules.changes import apache_change
 from tuner.rules.worker_counts import allocations, pool_children
 
 ACQUIRE_MS = 3000  # Rides out a burst, and frees the thread well before a client gives up.
-TTL_S = 4  # Under the 5 s after which Apache and Node.js close an idle connection.
 TIMEOUT_MARGIN_S = 5  # So that PHP's own error arrives before Apache gives up.
 
 
@@ -102,32 +102,18 @@ def fpm_connection_reuse(ctx: Context) -> Results:
     sources=(BOOK, HTTPD),
 )
 def proxy_pool(ctx: Context) -> Results:
-    """Make `max`, `acquire` and `ttl` do what they were set for.
+    """Make `max` and `acquire` do what they were set for.
 
     Each Apache process has its own pool for a backend. So `max` limits one process, not the
     server; at or above that one's threads, mod_http2's included, and on prefork, it limits nothing.
     Below that, and without `acquire`, threads wait for a connection with no time limit, and a slow
     backend takes them all.
 
-    With a stated load, the rule also asks for a `ttl` on HTTP backends: a connection that the
-    backend closes just as Apache reuses it gives a 502. The right values depend on the backend,
-    which tuner cannot see, so these are steps rather than changes.
+    The right values depend on the backend, so these are steps rather than changes.
     """
-    routes, load = proxy_routes(ctx.servers), ctx.demand.connections
-    for worker in {id(x.worker): x.worker for x in routes if x.worker}.values():
-        most = worker.number("max")
-        if most > 0:
+    for worker in {id(x.worker): x.worker for x in proxy_routes(ctx.servers) if x.worker}.values():
+        if (most := worker.number("max")) > 0:
             yield from _check_max(ctx, worker, most)
-        is_pooled = worker.reuses and worker.url.scheme in ("http", "https")
-        lasting = is_pooled and "ttl" not in worker.parameters
-        if lasting and load and ctx.threads > 1:
-            yield Finding(
-                "Idle backend connections never expire",
-                "Without ttl, Apache may reuse a connection just as the backend closes it, and"
-                " that request gets a 502 (AH01102).",
-                evidence=(line_origin(worker.line),),
-                steps=(f"Add a ttl under the backend's idle timeout: ttl={TTL_S} for 5 seconds.",),
-            )
 
 
 def _check_max(ctx: Context, worker: ProxyWorker, most: int) -> Results:
@@ -164,26 +150,28 @@ def proxy_timeout(ctx: Context) -> Results:
     """Have Apache wait as long as PHP lets a script run.
 
     Apache waits for the worker's `timeout`, else ProxyTimeout, else Timeout. PHP stops a script at
-    `max_execution_time` or at the pool's `request_terminate_timeout`, whichever comes first. Where
-    Apache's wait is the shorter, a slow page gets a 504 although PHP was set up to finish it, and
-    its child stays busy for nobody. Where PHP has neither limit, a stuck child never comes back.
+    the pool's `request_terminate_timeout`. `max_execution_time` counts only CPU time, so it does
+    not stop a script that waits for a database or an API, and matters only without the other.
+
+    Where Apache's wait is the shorter, a slow page gets a 504 although PHP was set up to finish it,
+    and its child stays busy for nobody. Where PHP has neither limit, a stuck child never ends.
     """
     seen = set()
     # A handler in the main server serves the virtual hosts, which may all have their own wait.
     vhosts = ctx.servers.vhosts
     is_overridden = bool(vhosts) and all(x.own("ProxyTimeout") or x.own("Timeout") for x in vhosts)
-    by_pool: dict[str, dict[str, int] | None] = {}
+    by_pool: dict[str, Setting | None] = {}
     for route, use in fastcgi_routes(ctx.facts):
         key = (route.server, id(route.worker), use and use.key)
         if use is None or key in seen or (is_overridden and route.server.section is None):
             continue
         seen.add(key)
         if use.key not in by_pool:
-            by_pool[use.key] = _php_limits_s(use)
-        wait_s, limits = _wait_s(route), by_pool[use.key]
+            by_pool[use.key] = _php_limit(use)
+        wait_s, limit = _wait_s(route), by_pool[use.key]
         if isinstance(wait_s, Unknown):
             yield wait_s
-        elif limits == {}:
+        elif limit and need(limit.number) <= 0:
             yield Finding(
                 "Nothing stops a PHP script that Apache gave up on",
                 f"Apache waits {wait_s} s, and PHP has no time limit. Each stuck script keeps its"
@@ -192,13 +180,12 @@ def proxy_timeout(ctx: Context) -> Results:
                 steps=(f"Unless scripts must run on, set request_terminate_timeout = {wait_s}.",),
                 severity=Severity.INFO,
             )
-        elif limits and min(limits.values()) > wait_s:
-            name = min(limits, key=limits.__getitem__)
+        elif limit and (limit_s := need(limit.number)) > wait_s:
             yield Finding(
                 "Apache gives up on PHP before PHP does",
-                f"Apache waits {wait_s} s for output, and {name} allows {limits[name]} s. A slower"
+                f"Apache waits {wait_s} s for output, and {limit.name} allows {limit_s} s. A slower"
                 " page gets a 504, while its child works on for nobody.",
-                (_longer_wait(route, limits[name] + TIMEOUT_MARGIN_S),),
+                (_longer_wait(route, limit_s + TIMEOUT_MARGIN_S),),
                 risky=True,
             )
 
@@ -212,13 +199,13 @@ def _wait_s(route: ProxyRoute) -> int | Unknown:
     return atoi(own) if own else route.server.setting("Timeout").number
 
 
-def _php_limits_s(use: PoolUse) -> dict[str, int] | None:
-    """Those that are in force, by name. None where php.ini was not read."""
+def _php_limit(use: PoolUse) -> Setting | None:
+    """The one that says how long a script may take. None where php.ini was not read."""
+    by_the_clock = use.pool.setting("request_terminate_timeout")
+    if need(by_the_clock.number) > 0:
+        return by_the_clock
     ini = use.pool.settings.get("max_execution_time") or use.fpm.ini.get("max_execution_time")
-    if ini is None or known(ini.number) is None:
-        return None
-    settings = (ini, use.pool.setting("request_terminate_timeout"))
-    return {each.name: need(each.number) for each in settings if need(each.number) > 0}
+    return ini if ini and known(ini.number) is not None else None
 
 
 def _longer_wait(route: ProxyRoute, seconds: int) -> Change:

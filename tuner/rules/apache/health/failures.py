@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import errno
-from collections.abc import Sequence
 
 from tuner.diagnosis.hits import recent_hits
 from tuner.diagnosis.peak import DESCRIPTORS
 from tuner.httpd.semantics.mpm import SPARE_SLOTS_SINCE
 from tuner.model.config import at_least
 from tuner.model.finding import Finding, Severity
-from tuner.model.traffic import LimitHit
-from tuner.model.units import duration_text, format_size, times_text
+from tuner.model.units import format_size
 from tuner.model.unknown import known
+from tuner.rules.backends.proxy_errors import explained_hits
 from tuner.rules.base import HTTPD, LINUX, PHP, Context, Results, rule
+from tuner.rules.logged import seen_text
 
 _NO_RISK = "None: it changes nothing."
 _NOTHING = "Nothing to activate."
@@ -67,7 +67,8 @@ _BACKEND_FAILURES = {
     "database-connections": (
         "The database refused connections",
         "Every PHP worker holds one, so more workers make it worse.",
-        "Raise max_connections, or lower the PHP workers of all its clients to fit under it.",
+        "Look for slow queries first, since they keep connections busy: SHOW FULL PROCESSLIST, or"
+        " the slow query log. Then lower the workers of all its clients to fit max_connections.",
     ),
 }
 _PHP_LIMITS = {
@@ -75,19 +76,6 @@ _PHP_LIMITS = {
     "php-timeout": "Scripts ran into max_execution_time",
     "fpm-timeout": "Scripts ran into request_terminate_timeout",
 }
-
-
-def _seen(ctx: Context, hits: Sequence[LimitHit]) -> str:
-    """As "AH00480 (Operation not permitted) is in error.log 3 times, last 2 h ago."."""
-    last = max(hits, key=lambda hit: hit.last_at or 0)
-    times = times_text(sum(hit.count_since_change for hit in hits))
-    cause = f" ({last.cause})" if last.cause and last.cause != last.code else ""
-    now = ctx.facts.evidence.now
-    ago = ""
-    if now and last.last_at and last.last_at <= now:
-        ago = f", last {duration_text(now - last.last_at)} ago"
-    code = last.code if last.code.startswith("AH") else f'"{last.code}"'
-    return f"{code}{cause} is in {last.file} {times}{ago}."
 
 
 @rule(
@@ -110,7 +98,7 @@ def start_failures(ctx: Context) -> Results:
             cause += f" {cgroup.tasks.path} allows {cgroup.tasks.value}."
         what = "threads" if any(hit.kind == "threads" for hit in alike) else "processes"
         yield Finding(
-            f"New {what} could not be started", f"{_seen(ctx, alike)} {cause}", steps=(step,)
+            f"New {what} could not be started", f"{seen_text(ctx, alike)} {cause}", steps=(step,)
         )
 
 
@@ -140,7 +128,7 @@ def descriptors_exhausted(ctx: Context) -> Results:
         step = "Double the limit on open files where Apache is started."
     yield Finding(
         "File descriptors ran out",
-        f"{_seen(ctx, hits) if hits else observed.sentence} Past the limit, requests fail.",
+        f"{seen_text(ctx, hits) if hits else observed.sentence} Past the limit, requests fail.",
         steps=(step,),
     )
 
@@ -159,7 +147,7 @@ def scoreboard_full(ctx: Context) -> Results:
             steps.insert(0, "Set ServerLimit to twice MaxRequestWorkers / ThreadsPerChild.")
         if known(ctx.servers.clamps()):
             steps.insert(0, "Mend the clamped MPM values first: they cause this too.")
-        why = f"{_seen(ctx, hits)} Children that were finishing held every slot."
+        why = f"{seen_text(ctx, hits)} Children that were finishing held every slot."
         yield Finding("The scoreboard filled before the worker limit", why, steps=tuple(steps))
 
 
@@ -175,7 +163,7 @@ def crashes(ctx: Context) -> Results:
         ("fpm-crash", "PHP-FPM", "Set rlimit_core in the pool, and read the next backtrace."),
     ):
         if hits := recent_hits(ctx.facts, kind):
-            why = f"{_seen(ctx, hits)} That is a bug in a module or extension, and not a limit."
+            why = f"{seen_text(ctx, hits)} That is a bug in a module or extension, and not a limit."
             yield Finding(f"{who} children have crashed", why, steps=(step,))
 
 
@@ -190,9 +178,10 @@ def backend_failures(ctx: Context) -> Results:
     """
     evidence = ctx.facts.evidence
     yield from (*evidence.unread, *(evidence.logs.unread if evidence.logs else ()))
+    explained = explained_hits(ctx)
     for kind, (title, meaning, step) in _BACKEND_FAILURES.items():
-        if hits := recent_hits(ctx.facts, kind):
-            yield Finding(title, f"{_seen(ctx, hits)} {meaning}", steps=(step,))
+        if hits := [hit for hit in recent_hits(ctx.facts, kind) if hit not in explained]:
+            yield Finding(title, f"{seen_text(ctx, hits)} {meaning}", steps=(step,))
 
 
 @rule("php-limits-hit", Severity.INFO, risk=_NO_RISK, activation=_NOTHING, sources=(PHP,))
@@ -207,4 +196,4 @@ def php_limits_hit(ctx: Context) -> Results:
             size = hits[0].limit if kind == "php-memory" else None
             limit = f" The limit was {format_size(size)}." if size else ""
             step = "The log names each script: mend it, or raise the limit for it alone."
-            yield Finding(title, f"{_seen(ctx, hits)}{limit}", steps=(step,))
+            yield Finding(title, f"{seen_text(ctx, hits)}{limit}", steps=(step,))
