@@ -40,7 +40,8 @@ def drifts(
     taken_over: set[Target] = set()
     rewritten: set[tuple[str, str]] = set()
     for entry in reversed(standing):
-        written = {x.path: (_lines(x.before), _lines(x.after)) for x in journal.changes(entry)}
+        files = (x for x in journal.changes(entry) if not x.is_link)
+        written = {x.path: (_lines(x.before), _lines(x.after)) for x in files}
         if entry.number in numbers:
             added = {
                 path: [line for line in after - before if (path, line) not in rewritten]
@@ -80,7 +81,7 @@ def _of_entry(
                 yield found
             elif found:
                 lost.append(replace(found, copy=copies.get(home, "")))
-    for record in entry.files:
+    for record in (x for x in entry.files if not x.is_link):
         path, data = record.path, subject.host.read_bytes(record.path)
         if isinstance(data, Unknown):
             yield data

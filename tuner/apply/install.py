@@ -55,13 +55,14 @@ from tuner.apply.storage.tree import WritableTree
 from tuner.apply.transaction import Checks, Transaction
 from tuner.host.base import MAX_FILE_BYTES, Host
 from tuner.host.live import LiveHost
-from tuner.host.overlay import OverlayHost
+from tuner.host.overlay import OverlayHost, found_at
 from tuner.model.advice import Advice
 from tuner.model.apache import State
 from tuner.model.budget import APACHE
 from tuner.model.errors import InputError
 from tuner.model.facts import Facts
 from tuner.model.options import Options
+from tuner.model.patch import Link
 from tuner.model.plan import Action, Effect
 from tuner.model.selection import Selection
 from tuner.model.text import wrap
@@ -137,7 +138,7 @@ def _own_plan(subject: Subject, advice: Advice, options: Options) -> PendingInst
 
 
 def _is_installed(pending: PendingInstall, host: Host) -> bool:
-    return all(host.read_bytes(file.path) == file.after for file in pending.files)
+    return all(found_at(host, file) == file.after for file in pending.files)
 
 
 def _refuse_stale(pending: PendingInstall, host: Host, facts: Facts) -> None:
@@ -170,7 +171,12 @@ def _install(
     operator.show(preview)
 
     scratch = checking.scratch_paths(target, files, tree.nearest_directory)
-    records = {path: FileRecord(path, scratch[path], tree.attributes(path)) for path in files}
+    records = {
+        x.path: FileRecord(x.path, scratch[x.path], None, is_link=True)
+        if x.is_link
+        else FileRecord(x.path, scratch[x.path], tree.attributes(x.path))
+        for x in pending.files
+    }
     services, steps = services_of(target), activation.steps
     if obstacle := denied(tree, journal, tuple(records.values()), steps, services):
         if not apply_options.dry_run:
@@ -229,7 +235,7 @@ def _install(
 class _NotingHost(OverlayHost):
     def __init__(self, below: Host, files: checking.Files) -> None:
         super().__init__(below, files)
-        self.unread = set(files)
+        self.unread = {path for path, data in files.items() if not isinstance(data, Link)}
 
     def read_bytes(
         self, path: str, *, limit_bytes: int = MAX_FILE_BYTES, follow: bool = True

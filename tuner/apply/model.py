@@ -133,6 +133,7 @@ class FileRecord:
     path: str
     scratch: str  # Its temporary file: on the same filesystem, where no Include finds it.
     attributes: Optional[FileAttributes]  # None for a file that did not exist.
+    is_link: bool = False  # It then has no attributes, and both of its backups.
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from tuner.apply.model import OmittedChange, PendingInstall
 from tuner.host.base import Host
+from tuner.host.overlay import found_at
 from tuner.model.facts import Facts
 from tuner.model.plan import Effect
 from tuner.model.unknown import Unknown, known
@@ -54,7 +55,8 @@ def stale_files(pending: PendingInstall, host: Host, inputs: dict[str, str]) -> 
     planned = pending.inputs or {}
     stale = {path for path in {*planned, *inputs} if planned.get(path) != inputs.get(path)}
     for file in pending.files:
-        if host.real_path(file.path) != file.path or host.read_bytes(file.path) != file.before:
+        resolved = posixpath.dirname(file.path) if file.is_link else file.path
+        if host.real_path(resolved) != resolved or found_at(host, file) != file.before:
             stale.add(file.path)
     return sorted({host.real_path(path) for path in stale})
 

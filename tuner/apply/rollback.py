@@ -94,9 +94,11 @@ def restore(
     operator: Operator,
 ) -> ApplyOutcome:
     tree, changes = WritableTree.of(host), journal.changes(entry)
-    found = {each.path: tree.read(each.path) for each in changes}
-    # To the servers, an empty file is as good as none.
-    old = {each.path: each.before or b"" for each in changes}
+
+    def contents() -> dict[str, bytes | None]:
+        return {each.path: tree.content(each.path, is_link=each.is_link) for each in changes}
+
+    found, old = contents(), {each.path: each.undone for each in changes}
     target = _read_restored(host, replace(selection, **asdict(entry.reading)), old, operator)
     services = services_of(target) if target else Services()
     activation = _activation(host, target, entry, services, apply_options)
@@ -158,7 +160,7 @@ def restore(
         outage=outage,
     )
     with journal.locked():
-        if journal.load(entry.number) != entry or any(tree.read(x) != found[x] for x in found):
+        if journal.load(entry.number) != entry or contents() != found:
             raise ApplyError("the files changed meanwhile; run this again")
         if not apply_options.yes:  # The question may have stood for hours.
             refuse_exposure(host, selection, entry, changes, apply_options)

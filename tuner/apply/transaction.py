@@ -127,7 +127,7 @@ class Transaction:
         self._entry = self._journal.save(self._entry, **changed)
 
     def _contents(self) -> list[bytes | None]:
-        return [self._tree.read(change.path) for change in self._changes]
+        return [self._tree.content(x.path, is_link=x.is_link) for x in self._changes]
 
     def _withdraw(self, entry: JournalEntry, found: list[bytes | None]) -> bool:
         """Takes back a rollback that changed no file. False if it did, or if that fails."""
@@ -161,7 +161,8 @@ class Transaction:
         entry = self._entry
         contents = [(record, change.after) for record, change in zip(entry.files, self._changes)]
         put_in_place(self._tree, contents, entry.directories)
-        new = [*entry.directories, *(x.path for x in entry.files if x.attributes is None)]
+        made = (x.path for x, data in contents if x.attributes is None and (data or not x.is_link))
+        new = [*entry.directories, *made]
         if new and self._tree.root == "/" and os.path.exists(_SELINUX):
             restorecon = shutil.which("restorecon", path=PATH)
             if restorecon and run((restorecon, *new)).status:
@@ -171,7 +172,7 @@ class Transaction:
     def _write_old(self) -> None:
         entry = self._entry
         for index, change in enumerate(self._changes):
-            found = self._tree.read(change.path)
+            found = self._tree.content(change.path, is_link=change.is_link)
             if found is not None and is_edited(found, change):
                 kept = self._journal.shown(self._journal.keep(entry, f"{index}.edited", found))
                 self._say(f"{change.path} was edited since; that version is kept as {kept}.")

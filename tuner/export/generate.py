@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from tuner.host.base import Host, Stat, encode
 from tuner.host.root import RootHost
 from tuner.model.errors import InputError
 from tuner.model.options import Options
+from tuner.model.patch import Link
 from tuner.model.selection import Selection
 from tuner.patch.proposal import Proposal, propose
 from tuner.probe.apache.htaccess.rights import ALL_READ, PublicPaths
@@ -25,6 +27,8 @@ class _Rights(NamedTuple):
 
 
 _PRIVATE, _PUBLIC = _Rights(0o600), _Rights(0o644)
+REMOVALS = "remove-links.sh"
+_REMOVE_FIRST = "# A copy of this directory cannot remove anything. Run this along with it.\n"
 
 
 def generate(
@@ -56,8 +60,12 @@ def write_files(proposal: Proposal, out: str) -> list[str]:
         # Before the files, since it is the list by which the next run knows them.
         plan = _write(directory, NAME, dump_plan(pending_install(proposal)), _PRIVATE)
         for file in patch.files:
-            rights = _rights(host, file.path)
-            written.append(_write(directory, file.path.lstrip("/"), file.after, rights))
+            if file.after or not file.is_link:
+                rights = _PUBLIC if file.is_link else _rights(host, file.path)
+                written.append(_write(directory, file.path.lstrip("/"), file.after, rights))
+        if gone := [x.path for x in patch.files if x.is_link and not x.after]:
+            script = f"{_REMOVE_FIRST}rm {shlex.join(gone)}\n"
+            written.append(_write(directory, REMOVALS, encode(script), _PUBLIC))
         for name, text in patch.snippets.items():
             rights = _rights(host if name == "fstab.snippet" else None, "/etc/fstab")
             written.append(_write(directory, name, encode(text), rights))
@@ -88,8 +96,12 @@ def _remove_earlier_run(directory: Path, current: set[str]) -> None:
         raise InputError(f"{error}; remove it, or choose another --out") from None
     paths = {directory / x.path.lstrip("/"): x.after for x in earlier if x.path not in current}
     stale = [path for path in paths if path.resolve() == path and path.is_file()]
+    links = (directory / x.path.lstrip("/") for x in earlier if x.is_link)
+    stale += (x for x in links if x.parent.resolve() == x.parent and x.is_symlink())
+    if any(x.is_link for x in earlier):
+        (directory / REMOVALS).unlink(missing_ok=True)
     for path in stale:
-        if path.read_bytes() != paths[path]:
+        if not path.is_symlink() and path.read_bytes() != paths[path]:
             cause = "an earlier run's file, edited since and not in this plan; move it away"
             raise InputError(cause, str(path))
     for path in stale:
@@ -105,6 +117,9 @@ def _write(directory: Path, name: str, data: bytes, rights: _Rights) -> str:
         raise InputError("a link leads out of the output directory", str(path.parent))
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)  # Never through a link that stands there.
+    if isinstance(data, Link):
+        path.symlink_to(os.fsdecode(data))
+        return name
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
         same_group = rights.gid in (None, os.fstat(stream.fileno()).st_gid)
         os.fchmod(stream.fileno(), rights.mode if same_group else rights.mode & 0o700)

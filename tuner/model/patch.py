@@ -7,11 +7,28 @@ from dataclasses import dataclass, field
 from tuner.model.plan import Decision
 
 
+class Link(bytes):
+    """In place of a file's contents: where a symbolic link leads. Empty where there is none."""
+
+
+NO_LINK = Link()
+
+
 @dataclass(frozen=True)
 class FileChange:
-    path: str  # On the host, with links resolved.
+    path: str  # On the host, with links resolved, short of one that is itself changed.
     before: bytes | None  # None for a new file.
     after: bytes
+
+    @property
+    def is_link(self) -> bool:
+        """Then `before` and `after` are where it leads, and empty where there is no link."""
+        return isinstance(self.after, Link)
+
+    @property
+    def undone(self) -> bytes:
+        """What stands for `before`. To a server, an empty file is as good as none."""
+        return b"" if self.before is None else self.before
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from tuner.model.patch import FileChange
 
@@ -14,7 +14,11 @@ _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 
 def unified_diff(changes: Iterable[FileChange], context: int = 3) -> bytes:
     out: list[bytes] = []
-    for change in changes:
+    # Links are last, since patch takes what follows one of git's headers for part of it.
+    for change in sorted(changes, key=lambda x: x.is_link):
+        if change.is_link:
+            out += _link(change)
+            continue
         old = b"/dev/null" if change.before is None else _name("a" + change.path)
         before, after = _LINE.findall(change.before or b""), _LINE.findall(change.after)
         lines = difflib.diff_bytes(
@@ -22,6 +26,17 @@ def unified_diff(changes: Iterable[FileChange], context: int = 3) -> bytes:
         )
         out.extend(line if line.endswith(b"\n") else line + _NO_NEWLINE for line in lines)
     return b"".join(out)
+
+
+def _link(change: FileChange) -> Iterator[bytes]:
+    """In git's form, which GNU patch reads."""
+    old, new = _name("a" + change.path), _name("b" + change.path)
+    if change.before:
+        yield b"diff --git %s %s\ndeleted file mode 120000\n" % (old, new)
+        yield b"--- %s\n+++ /dev/null\n@@ -1 +0,0 @@\n-%s" % (old, change.before + _NO_NEWLINE)
+    if change.after:
+        yield b"diff --git %s %s\nnew file mode 120000\n" % (old, new)
+        yield b"--- /dev/null\n+++ %s\n@@ -0,0 +1 @@\n+%s" % (new, change.after + _NO_NEWLINE)
 
 
 def _name(path: str) -> bytes:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from tuner.apply.checks.staging import run_over
 from tuner.apply.model import ApplyError, Command
 from tuner.apply.services.commands import CommandResult, gist, run
+from tuner.model.patch import Link
 
 Files = Mapping[str, bytes]
 
@@ -69,6 +70,9 @@ def check_in_place(test: ConfigTest, before: CommandResult | None = None) -> Non
 
 def safe_order(tests: Sequence[ConfigTest], files: Files) -> list[str]:
     """An order of writing in which the tests pass after each file. Undoing takes it backwards."""
+    if any(isinstance(data, Link) for data in files.values()):
+        # No order swaps two MPMs. The links go last, and the journal covers the instant between.
+        return sorted(files, key=lambda path: isinstance(files[path], Link))
     if len(files) > MAX_ORDERED_FILES:
         return list(files)
 

@@ -33,7 +33,7 @@ def refuse_exposure(
     selection = replace(selection, **asdict(entry.reading), thorough=True, no_logs=True)
     try:
         applied = gather(OverlayHost(host, {x.path: x.after for x in changes}), selection)
-        restored = gather(OverlayHost(host, {x.path: x.before or b"" for x in changes}), selection)
+        restored = gather(OverlayHost(host, {x.path: x.undone for x in changes}), selection)
         causes = exposures(applied, restored, completed=entry.completed)
     except InputError as error:
         causes = [f"its .htaccess files cannot be checked: {error}"]

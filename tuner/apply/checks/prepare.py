@@ -16,6 +16,7 @@ from tuner.host.overlay import OverlayHost
 from tuner.httpd.syntax.invocation import ATTACHING
 from tuner.model.budget import APACHE
 from tuner.model.facts import Facts
+from tuner.model.patch import Link
 from tuner.model.php import Fpm
 from tuner.model.plan import Action, Effect, Step
 from tuner.model.unknown import known
@@ -47,7 +48,7 @@ def config_tests(
         servers.add(APACHE)
     tests = [
         test
-        for test in _apache_tests(target, after, Action.RESTART in actions)
+        for test in _apache_tests(target, after, files, Action.RESTART in actions)
         if not test.paths.isdisjoint(files) or APACHE in servers
     ]
     for fpm in after.fpms:
@@ -57,7 +58,9 @@ def config_tests(
     return tuple(tests)
 
 
-def _apache_tests(target: HostToChange, after: Facts, restart: bool) -> Iterator[ConfigTest]:
+def _apache_tests(
+    target: HostToChange, after: Facts, changed: Files, restart: bool
+) -> Iterator[ConfigTest]:
     """A reload keeps the running server's flags and variables; a start takes its script's."""
     apache, found, host = target.facts.apache, target.found, target.host
     if not apache.trusted or found.binary is None:
@@ -76,7 +79,9 @@ def _apache_tests(target: HostToChange, after: Facts, restart: bool) -> Iterator
     if found.running or not commands or target.selection.defines:
         commands.append(direct)
     opened = (*apache.config.files, *after.apache.config.files, *found.startup.shell.files)
-    paths = frozenset(map(OverlayHost(host, {}).real_path, opened))
+    views = (OverlayHost(host, {}), OverlayHost(host, changed))
+    links = (x for x in changed if isinstance(changed[x], Link) and x.endswith((".load", ".conf")))
+    paths = frozenset((*(view.real_path(x) for view in views for x in opened), *links))
 
     def on_a_copy(files: Files) -> CommandResult | None:
         overlay = OverlayHost(host, files)

@@ -13,6 +13,7 @@ from pathlib import Path
 from tuner.apply.model import Command
 from tuner.apply.services.commands import CommandResult, run
 from tuner.apply.storage.tree import WritableTree
+from tuner.model.patch import Link
 
 _CLONE_NEWNS = 0x20000
 _MS_BIND, _MS_REC, _MS_PRIVATE = 0x1000, 0x4000, 0x40000
@@ -43,14 +44,15 @@ def _lay_over(libc: ctypes.CDLL, files: Mapping[str, bytes], stage: Path) -> Non
     mount("tmpfs", stage, 0, b"tmpfs")  # Nothing is left behind, and nothing reaches a disk.
 
     # A new name cannot be mounted, so its directory is replaced with a likeness that has it.
-    new = [path for path in files if not os.path.lexists(path)]
+    links = {path: data for path, data in files.items() if isinstance(data, Link)}
+    new = [path for path in files if path in links or not os.path.lexists(path)]
     homes = {path: WritableTree().nearest_directory(os.path.dirname(path)) for path in new}
     for number, home in enumerate(sorted(set(homes.values()))):
         if stage.is_relative_to(home):
             raise OSError("the stage would hide itself")
         likeness = stage / f"directory-{number}"
         likeness.mkdir()
-        for entry in Path(home).iterdir():
+        for entry in (x for x in Path(home).iterdir() if str(x) not in links):
             stand_in = likeness / entry.name
             if entry.is_symlink():
                 stand_in.symlink_to(os.readlink(entry))
@@ -60,9 +62,12 @@ def _lay_over(libc: ctypes.CDLL, files: Mapping[str, bytes], stage: Path) -> Non
         for path in (path for path in new if homes[path] == home):
             stand_in = likeness / os.path.relpath(path, home)
             stand_in.parent.mkdir(parents=True, exist_ok=True)
-            stand_in.touch()
+            if path not in links:
+                stand_in.touch()
+            elif links[path]:
+                stand_in.symlink_to(os.fsdecode(links[path]))
         mount(likeness, home, _MS_BIND | _MS_REC)
-    for number, (path, data) in enumerate(files.items()):
+    for number, path in enumerate(x for x in files if x not in links):
         staged = stage / f"file-{number}"
-        staged.write_bytes(data)
+        staged.write_bytes(files[path])
         mount(staged, path, _MS_BIND)

@@ -19,10 +19,13 @@ def put_in_place(
     tree: WritableTree, contents: Sequence[Content], directories: Sequence[str] = ()
 ) -> None:
     """All are written before the first is renamed, so a full disk leaves every file as it was."""
-    pending = [(record, data) for record, data in contents if tree.read(record.path) != data]
+    pending = [(x, data) for x, data in contents if tree.content(x.path, is_link=x.is_link) != data]
     withheld = {}
     for record, data in pending:
-        if data is not None:
+        if record.is_link:
+            if data:
+                tree.link(record.scratch, data)
+        elif data is not None:
             attributes = _attributes(tree, record)
             if _waits_in_the_open(tree, record):
                 withheld[record.path] = attributes
@@ -31,8 +34,10 @@ def put_in_place(
     for directory in directories:
         tree.make_directory(directory)
     for record, data in pending:
-        if data is None:
+        if data is None or (record.is_link and not data):
             tree.remove(record.path)
+        elif record.is_link:
+            tree.rename(record.scratch, record.path)
         else:
             _replace(tree, record, data)
             if record.path in withheld:
@@ -44,7 +49,7 @@ def put_in_place(
 def obstacles(tree: WritableTree, records: Sequence[FileRecord]) -> Iterator[str]:
     """The files and directories that this user could not write."""
     for record in records:
-        found = tree.status(record.path)
+        found = None if record.is_link else tree.status(record.path)
         places = (posixpath.dirname(record.path), posixpath.dirname(record.scratch))
         needed = [*map(tree.nearest_directory, places), *([record.path] if found else [])]
         if os.geteuid() != 0 and found and found.st_uid != os.geteuid():

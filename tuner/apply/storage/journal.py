@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tuner.apply.model import ApplyError, JournalEntry
+from tuner.apply.model import ApplyError, FileRecord, JournalEntry
 from tuner.apply.storage import documents
 from tuner.apply.storage.tree import NEW_DIRECTORY_MODE, WritableTree
 from tuner.model.errors import InputError
-from tuner.model.patch import FileChange
+from tuner.model.patch import FileChange, Link
 
 FORMAT = 1
 
@@ -51,14 +51,15 @@ class Journal:
         return documents.validated(JournalEntry, self.document(number), path)
 
     def changes(self, entry: JournalEntry) -> tuple[FileChange, ...]:
-        return tuple(
-            FileChange(
-                record.path,
-                self._backup(entry, f"{index}.before") if record.attributes else None,
-                self._backup(entry, f"{index}.after"),
-            )
-            for index, record in enumerate(entry.files)
-        )
+        def change(index: int, record: FileRecord) -> FileChange:
+            after = self._backup(entry, f"{index}.after")
+            if not (record.attributes or record.is_link):
+                return FileChange(record.path, None, after)
+            before = self._backup(entry, f"{index}.before")
+            kind = Link if record.is_link else bytes
+            return FileChange(record.path, kind(before), kind(after))
+
+        return tuple(change(index, record) for index, record in enumerate(entry.files))
 
     def begin(self, entry: JournalEntry, changes: Sequence[FileChange]) -> JournalEntry:
         self.tree.make_directory(self.path(entry.number), _PRIVATE)

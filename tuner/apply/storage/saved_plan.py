@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Optional
 
 from tuner.apply.model import InstallSummary, PendingInstall
 from tuner.apply.storage import documents
-from tuner.host.base import encode
+from tuner.host.base import decode, encode
 from tuner.host.live import LiveHost
 from tuner.model.errors import InputError
 from tuner.model.options import Options
-from tuner.model.patch import FileChange
+from tuner.model.patch import FileChange, Link
 from tuner.model.units import MIB
 from tuner.model.unknown import Unknown
 from tuner.subsystems.entries import is_plain_path
@@ -23,6 +24,12 @@ FORMAT = 1
 MAX_PLAN_BYTES = 512 * MIB
 
 _KIND = "plan"
+# A link, and where it leads.
+_SWITCH = (
+    r".*/(mods|conf)-enabled/([\w.+-]+) (\.\./\1-available/\2)?"
+    r"|/etc/systemd/system/multi-user\.target\.wants/([\w.@-]+) ((/usr)?/\w+/systemd/system/\4)?"
+    r"|/etc/rc\d\.d/[SK]\d\d([\w.-]+) (\.\./init\.d/\7)?"
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,7 @@ class _File:
     path: str
     before: Optional[str]
     after: str
+    is_link: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,18 @@ class _Saved(InstallSummary):
 
 
 def dump_plan(pending: PendingInstall) -> bytes:
-    return documents.dump(pending, _KIND, FORMAT)
+    files = tuple(
+        _File(x.path, None if x.before is None else decode(x.before), decode(x.after), x.is_link)
+        for x in pending.files
+    )
+    return documents.dump(_Saved(**{**vars(pending), "files": files}), _KIND, FORMAT)
+
+
+def _change(file: _File) -> FileChange:
+    if file.is_link:
+        return FileChange(file.path, Link(encode(file.before or "")), Link(encode(file.after)))
+    before = None if file.before is None else encode(file.before)
+    return FileChange(file.path, before, encode(file.after))
 
 
 def load_plan(path: str) -> PendingInstall:
@@ -49,10 +68,7 @@ def load_plan(path: str) -> PendingInstall:
         raise InputError(str(data))
     saved = documents.validated(_Saved, documents.parse(data, path, _KIND, FORMAT), path)
     try:
-        files = tuple(
-            FileChange(x.path, None if x.before is None else encode(x.before), encode(x.after))
-            for x in saved.files
-        )
+        files = tuple(map(_change, saved.files))
     except UnicodeError:
         raise InputError("damaged: a file holds a character that is no byte", path) from None
     pending = PendingInstall(**{**vars(saved), "files": files})
@@ -74,6 +90,9 @@ def _faults(pending: PendingInstall) -> Iterator[str]:
     for path in paths:
         if not is_plain_path(path):
             yield f"{path!r} is not a plain absolute path"
+    for file in pending.files:
+        if file.is_link and not re.fullmatch(_SWITCH, f"{file.path} {decode(file.after)}"):
+            yield f"the link {file.path!r} enables no module and no service"
     if len(set(paths)) < len(paths):
         yield "a file is listed twice"
     for effect in pending.effects:

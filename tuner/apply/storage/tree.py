@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from tuner.apply.model import FileAttributes
 from tuner.host.base import Host
 from tuner.host.root import RootHost
+from tuner.model.patch import NO_LINK, Link
 
 SELINUX_LABEL = "security.selinux"
 NEW_FILE_MODE = 0o644
@@ -81,6 +82,19 @@ class WritableTree:
             raise OSError(errno.EINVAL, "not a regular file", path)
         with self.opened(path) as descriptor, open(descriptor, "rb", closefd=False) as stream:
             return stream.read()
+
+    def content(self, path: str, *, is_link: bool) -> bytes | None:
+        """Of a file or of a link, whichever it is meant to be."""
+        if not is_link:
+            return self.read(path)
+        with suppress(FileNotFoundError), self.parent(path) as (directory, name):
+            return Link(os.fsencode(os.readlink(name, dir_fd=directory)))
+        return NO_LINK
+
+    def link(self, path: str, target: bytes) -> None:
+        self.remove(path)
+        with self.parent(path) as (directory, name):
+            os.symlink(os.fsdecode(target), name, dir_fd=directory)
 
     def names(self, path: str) -> list[str]:
         with suppress(FileNotFoundError), self.opened(path, _DIRECTORY) as descriptor:
