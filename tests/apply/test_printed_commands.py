@@ -74,12 +74,12 @@ def test_nothing_that_is_printed_ends_a_container(sandbox, first_process):
             enter = ("nsenter", f"--target={inner}", "--pid", "--mount", *TUNER)
             runs = [
                 box.run(*enter, *args, check=False)
-                for args in (("diff", *BURST), ("recommend", "--only", "mpm-choice", *BURST[:6]))
+                for args in (("diff", *BURST), ("diff", "--with", "mpm-choice", *BURST))
             ]
         finally:
             container.kill()
 
     diff, advice = (" ".join((done.stdout + done.stderr).split()) for done in runs)
     assert "a short outage" in diff
-    assert "a reload is not enough" in advice
+    assert "a short outage" in advice
     assert not re.search(r"ctl stop|-k stop|apache2\S* restart|restart apache2", diff + advice)

@@ -45,7 +45,7 @@ def test_unreadable_files_of_one_directory_take_one_line(server):
 def test_says_when_every_finding_is_optional(server):
     host = server("HostnameLookups On\n", mpm="prefork", php="mod_php")
 
-    assert "The rest is optional" in report(host.advise(only=("mpm-choice",)))
+    assert "The rest is optional" in report(host.advise(only=("mpm-choice",), concurrency=9))
     assert "The rest is optional" not in report(host.advise())
 
 

@@ -13,6 +13,7 @@ from tuner.model.advice import Advice
 from tuner.model.applied import NOTHING_APPLIED, JournalFacts
 from tuner.model.errors import InputError
 from tuner.model.facts import Facts
+from tuner.model.move import Move
 from tuner.model.options import Options
 from tuner.model.profile import Profile
 from tuner.model.unknown import Unknown, known
@@ -44,7 +45,12 @@ def check_options(options: Options) -> Profile | None:
     return profile
 
 
-def advise(facts: Facts, options: Options, applied: JournalFacts = NOTHING_APPLIED) -> Advice:
+def advise(
+    facts: Facts,
+    options: Options,
+    applied: JournalFacts = NOTHING_APPLIED,
+    move: Move | None = None,
+) -> Advice:
     check_sites(facts.servers, options.sites)
     room = capacity(facts, options)
     profile, reason = check_options(options), "chosen with --profile"
@@ -61,10 +67,25 @@ def advise(facts: Facts, options: Options, applied: JournalFacts = NOTHING_APPLI
         None if isinstance(budget, Unknown) or slow_member(facts) else predict(demand, budget)
     )
     context = Context(facts, options, profile, demand, budget, prediction, applied.drifts)
+    context = _after(move, context) if move else context
     plan = make_plan(review(context), risky=options.risky, remedies=options.remedies)
     diagnosis = diagnose(facts, demand.observed, known(budget))
     advice = Advice(facts, options, profile, reason, room, budget, plan, diagnosis, (), prediction)
-    return replace(advice, afterwards=next(plan_results(applied.plans, advice), None))
+    advice = replace(advice, afterwards=next(plan_results(applied.plans, advice), None))
+    return replace(advice, budget=context.budget, prediction=context.prediction, move=move)
+
+
+def _after(move: Move, context: Context) -> Context:
+    """Every rule then sees the host as the move leaves it, so one plan sizes both servers."""
+    if move.after is None:
+        return replace(context, move=move)
+    from tuner.sizing.moved import MovedDemand
+
+    old, options = context.demand, context.options
+    if options.only:
+        options = replace(options, only=(*options.only, "mpm-sizing", "mpm-clamped", "fpm-sizing"))
+    demand = MovedDemand(move.after, options, old.profile, old.cpus, old, move.pool)
+    return Context(move.after, options, old.profile, demand, make_budget(demand), move=move)
 
 
 def demand_of(advice: Advice) -> Demand:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -61,9 +61,10 @@ from tuner.model.apache import State
 from tuner.model.budget import APACHE
 from tuner.model.errors import InputError
 from tuner.model.facts import Facts
+from tuner.model.move import MOVE_KIND, OTHER_USER_INI, PHP, USER_INI
 from tuner.model.options import Options
 from tuner.model.patch import Link
-from tuner.model.plan import Action, Effect
+from tuner.model.plan import Action, Effect, Step
 from tuner.model.selection import Selection
 from tuner.model.text import wrap
 from tuner.model.unknown import Fact
@@ -217,12 +218,14 @@ def _install(
         refuse_what_a_server_would_die_of(after, steps)
         entry = journal_entry(now, pending, journal, tuple(records[path] for path in order))
         entry = replace(entry, expectation=expectation_of(advice, after))
+        php_differences = _php_comparison(now, pending.effects, steps, operator)
         checks = Checks(
             tests,
             survey,
             checking.error_logs(now.facts) if steps else (),
-            lambda: not_in_effect(
-                _read_again(now, entry.services), pending.effects, survey.requests
+            lambda: (
+                not_in_effect(_read_again(now, entry.services), pending.effects, survey.requests)
+                or php_differences()
             ),
             checking.unloaded_edits(now, steps),
         )
@@ -230,6 +233,18 @@ def _install(
         ordered = [changes[path] for path in order]
         transaction = Transaction(tree, journal, entry, ordered, checks, operator.say)
         return transaction.install(steps, may_cut=apply_options.allow_restart)
+
+
+def _php_comparison(
+    target: HostToChange, effects: Sequence[Effect], steps: Sequence[Step], operator: Operator
+) -> Callable[[], list[str]]:
+    """Notes mod_php's settings, if PHP-FPM is about to take over. Gives what then differs."""
+    is_moving = any((effect.kind, effect.name) == (MOVE_KIND, PHP) for effect in effects)
+    if not (is_moving and steps and target.facts.apache.service):
+        return list
+    from tuner.apply.checks.php_settings import SettingsComparison
+
+    return SettingsComparison(target, operator.say).differences
 
 
 class _NotingHost(OverlayHost):
@@ -257,7 +272,12 @@ def _read_with(
     except InputError as error:
         raise ApplyError(f"the plan would break a file: {error}") from None
     losers = list(overridden(after, overlay, effects))
-    for path in sorted(overlay.unread - {target.host.real_path("/etc/fstab")}):
+    unread = overlay.unread - {target.host.real_path("/etc/fstab")}
+    if any(effect.kind == MOVE_KIND for effect in effects):
+        unread -= {
+            x for x in unread if posixpath.basename(x) in (USER_INI, OTHER_USER_INI, ".htaccess")
+        }
+    for path in sorted(unread):
         raise InputError("the plan writes this, which is not a file of this server", path)
     return after, losers
 

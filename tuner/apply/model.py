@@ -118,6 +118,7 @@ class FpmService:
 class Services:
     apache: Optional[ApacheService] = None
     fpms: tuple[FpmService, ...] = ()
+    stopped_fpms: tuple[FpmService, ...] = ()  # As they would run beside Apache.
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ from tuner.host.base import Host
 from tuner.host.overlay import OverlayHost
 from tuner.model import change
 from tuner.model.errors import InputError
+from tuner.model.move import MOVE_KIND
 from tuner.model.patch import FileChange
 from tuner.model.plan import Effect, Step
 from tuner.model.selection import Selection
@@ -218,7 +219,8 @@ def _needs(entry: JournalEntry, services: Services) -> tuple[Effect, ...]:
     if then and now and same and abs(then.started_at - now.started_at) < _CLOCK_SLACK_S:
         return tuple(
             replace(x, activate=change.Activation.RELOAD)
-            if x.activate is change.Activation.RESTART and x.scope not in others
+            if x.activate is change.Activation.RESTART
+            and (x.scope not in others or x.kind == MOVE_KIND)
             else x
             for x in entry.effects
         )
@@ -230,7 +232,7 @@ def _with_those_down(now: Services, then: Services) -> Services:
     apache = now.apache or then.apache
     if now.apache:  # `_needs` must still see which process ran at the time of the apply.
         apache = replace(now.apache, pid=then.apache.pid if then.apache else 0)
-    return Services(apache, tuple(fpms.values()))
+    return Services(apache, tuple(fpms.values()), (*now.stopped_fpms, *then.stopped_fpms))
 
 
 def _checks(

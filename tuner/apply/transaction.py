@@ -27,8 +27,9 @@ from tuner.apply.services.fpm import StillBusyError
 from tuner.apply.storage.files import put_in_place
 from tuner.apply.storage.journal import Journal
 from tuner.apply.storage.tree import WritableTree
+from tuner.model.move import MOVE_KIND
 from tuner.model.patch import FileChange
-from tuner.model.plan import Step
+from tuner.model.plan import Action, Step
 from tuner.model.units import counted
 from tuner.subsystems.activation import owner_of
 from tuner.subsystems.base import RunningSystem
@@ -37,6 +38,7 @@ Say = Callable[[str], None]
 
 SHOWN_FAILURES = 3
 _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_FPM_ACTIONS = (Action.RELOAD_FPM, Action.RESTART_FPM, Action.STOP_FPM)
 _SELINUX = "/sys/fs/selinux/enforce"
 
 
@@ -249,9 +251,8 @@ class Transaction:
         entry = self._entry
         try:
             self._write_new()
-            self._activate(
-                [_as_applied(step, entry) for step in entry.begun], may_cut=True, revive=True
-            )
+            steps = [_as_applied(step, entry) for step in entry.begun]
+            self._activate(steps, may_cut=True, revive=True)
             self._save(status=JournalStatus.APPLIED, begun=())
         except (OSError, ApplyError) as error:
             more = f"{cause}. Putting them back failed too: {self._explained(error)}"
@@ -288,7 +289,9 @@ def turned_back(steps: Sequence[Step], entry: JournalEntry, system: RunningSyste
     """The steps as they undo the entry."""
     owned = ((step, owner_of(step)) for step in steps)
     back = (x.undo(step, entry.applied(x.kind), system) if x else step for step, x in owned)
-    return [step for step in back if step]
+    # PHP-FPM keeps its new settings until Apache has stopped sending scripts to it.
+    is_last = _FPM_ACTIONS if entry.applied(MOVE_KIND).effects else ()
+    return sorted(filter(None, back), key=lambda step: step.action in is_last)
 
 
 def _as_applied(step: Step, entry: JournalEntry) -> Step:

@@ -14,6 +14,7 @@ from tuner.apply.storage.saved_plan import NAME, dump_plan, load_plan
 from tuner.host.base import Host, Stat, encode
 from tuner.host.root import RootHost
 from tuner.model.errors import InputError
+from tuner.model.move import MOVE_RULE
 from tuner.model.options import Options
 from tuner.model.patch import Link
 from tuner.model.selection import Selection
@@ -35,6 +36,8 @@ def generate(
     selection: Selection, options: Options, target: str, out: str
 ) -> tuple[Proposal, list[str]]:
     """`target` is "host", "container" or "ansible"."""
+    if target != "host" and MOVE_RULE in options.remedies:
+        raise InputError(f"--target {target} cannot carry {MOVE_RULE}; use `tuner diff --patch`")
     if target == "container":
         from tuner.export.container.proposal import container_proposal
 

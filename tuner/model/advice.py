@@ -9,6 +9,7 @@ from tuner.model.applied import PlanResult
 from tuner.model.budget import Budget, Capacity
 from tuner.model.diagnosis import Diagnosis, Prediction
 from tuner.model.facts import Facts
+from tuner.model.move import Move
 from tuner.model.options import Options
 from tuner.model.plan import Plan
 from tuner.model.unknown import Fact
@@ -32,3 +33,4 @@ class Advice:
     notices: tuple[str, ...] = ()  # What the reader must know before acting on any of it.
     prediction: Prediction | None = None
     afterwards: PlanResult | None = None  # How the limits that were applied last have done.
+    move: Move | None = None  # The budget and the plan are then for the host after it.

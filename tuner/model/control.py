@@ -65,6 +65,14 @@ def fpm_reload(facts: Facts, fpm: Fpm) -> Command:
     return ("kill", "-USR2", str(service.parent.pid)) if service else ()
 
 
+def fpm_start(facts: Facts, fpm: Fpm) -> Command:
+    if facts.apache.entered_through:
+        return ()
+    if fpm_has_unit(facts, fpm):
+        return ("systemctl", "restart", fpm.name)
+    return (fpm.binary, "--daemonize", "--fpm-config", fpm.main_file) if fpm.binary else ()
+
+
 def fpm_line(fpm: Fpm, command: Command) -> str:
     """Files that fail the test would end the master. A reload can change its process id."""
     line = shlex.join(command)

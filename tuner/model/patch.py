@@ -46,3 +46,4 @@ class Patch:
     by_hand: tuple[ByHand, ...] = ()
     # Text for people that belongs at no path on the host, by file name.
     snippets: dict[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()  # What will not be quite as it was.

@@ -90,6 +90,8 @@ class Action(str, Enum):
     DAEMON_RELOAD = "daemon-reload"
     RELOAD_FPM = "reload-php-fpm"
     RESTART_FPM = "restart-php-fpm"
+    START_FPM = "start-php-fpm"
+    STOP_FPM = "stop-php-fpm"
     RELOAD = "reload"
     RESTART = "restart"
     RECORDER = "recorder"

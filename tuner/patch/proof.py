@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Optional
 
@@ -25,6 +25,18 @@ from tuner.subsystems.registry import subsystem, subsystems
 
 def proven_patch(subject: Subject, advice: Advice) -> Patch:
     """Reads the host again with the new files laid over it, and drops what would not win."""
+    move = advice.move
+    if not (move and move.after and subject.host):
+        return _proven(subject, advice)
+    host = OverlayHost(subject.host, {file.path: file.after for file in move.files})
+    patch = _proven(Subject(subject.selection, move.after, host), advice)
+    files = {file.path: file for file in move.files}
+    for file in patch.files:
+        files[file.path] = replace(files.get(file.path, file), after=file.after)
+    return replace(patch, files=tuple(files[path] for path in sorted(files)), notes=move.notes)
+
+
+def _proven(subject: Subject, advice: Advice) -> Patch:
     refused: dict[Target, str] = {}
     while True:
         patch = make_patch(advice.plan, subject.facts, _files_of(subject), refused)

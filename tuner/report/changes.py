@@ -73,6 +73,7 @@ def follow_up(plan: Plan, patch: Patch, steps: Sequence[Step]) -> Iterator[str]:
 
 def left_out(plan: Plan, patch: Patch) -> Iterator[str]:
     """Whatever the advice holds that the files do not."""
+    yield from (line for note in patch.notes for line in wrap(note, "", "  "))
     if patch.by_hand:
         yield "Not in the files:"
     for each in patch.by_hand:

@@ -133,7 +133,10 @@ def too_few(ctx: Context, allocation: Allocation, who: str, changes: tuple[Chang
     consumer = allocation.consumer
     wanted = consumer.need or Figure(allocation.workers, Basis.ASSUMED, "")
     is_bound = consumer.is_proven and wanted.basis is Basis.ASSUMED
-    if is_bound:
+    takes_over = ctx.move is not None and ctx.move.pool == consumer.key
+    if takes_over:
+        why = f"Its limit is {consumer.current}, and {wanted.value} allow for {wanted.note}."
+    elif is_bound:
         why = (
             f"Requests waited for its {consumer.current}. {wanted.value} allow for {wanted.note}:"
             " the logs do not say how many it was, and a limit costs little while it is unused."
@@ -157,8 +160,9 @@ def too_few(ctx: Context, allocation: Allocation, who: str, changes: tuple[Chang
             rest = "If requests still wait, that" if is_bound else "The rest"
             why += f" {rest} needs more memory or another machine."
     load = _LOADS[Basis.MEASURED if is_bound else wanted.basis]
+    purpose = "to take over from mod_php" if takes_over else f"for the {load} load"
     return Finding(
-        f"{who} has too few workers for the {load} load",
+        f"{who} has too few workers {purpose}",
         why,
         changes,
         severity=Severity.WARNING if consumer.firm_need or changes else Severity.INFO,

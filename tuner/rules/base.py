@@ -13,6 +13,7 @@ from tuner.model.config import Config
 from tuner.model.diagnosis import Prediction
 from tuner.model.facts import Facts
 from tuner.model.finding import Finding, RuleInfo, Severity
+from tuner.model.move import Move
 from tuner.model.options import Options
 from tuner.model.profile import Profile
 from tuner.model.unknown import Fact, Unknown, need
@@ -40,6 +41,7 @@ class Context:
     budget: Fact[Budget]
     prediction: Prediction | None = None
     drifts: tuple[Fact[LostChange], ...] = ()  # From the journal.
+    move: Move | None = None  # If it is named, and can be made, `facts` are those after it.
 
     @property
     def gain(self) -> float:

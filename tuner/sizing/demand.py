@@ -32,6 +32,7 @@ class Demand:
     options: Options
     profile: Profile
     cpus: float | None
+    before: Demand | None = None  # Where `facts` are those after a move to another MPM.
 
     @cached_property
     def groups(self) -> tuple[PoolGroup, ...]:
@@ -66,6 +67,10 @@ class Demand:
 
     def seen(self, pool: WorkerPool) -> SeenNeed:
         return self._seen.get(pool.key) or SeenNeed()
+
+    def known_size(self, pool: WorkerPool) -> Figure | None:
+        """Of a worker, where other processes than the pool's own have shown it."""
+        return None
 
     @cached_property
     def has_carried_traffic(self) -> bool:

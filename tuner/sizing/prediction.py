@@ -65,6 +65,18 @@ def _within_memory(traffic: RecentTraffic) -> Prediction:
     )
 
 
+def gain_without_idle_clients(demand: Demand) -> float:
+    """The factor on the peak's rate if idle connections held no worker."""
+    peak = demand.observed.lead
+    if peak is None or demand.observed.bottleneck == CPU:
+        return 1
+    cpu, used, front = peak.cpu, _used_cpus(peak), peak.front
+    bounds = [_crowd(peak).likely, front.limit / max(1, front.busy - front.idle)]
+    if cpu and cpu.server and used:
+        bounds.append(cpu.spare_factor * (cpu.server + cpu.database) / used)
+    return max(1, min(bounds))
+
+
 def request_seconds(demand: Demand) -> tuple[float, float] | None:
     """A request's CPU time, and how long it holds a worker. Only a full pool shows the second."""
     peak, traffic = demand.observed.lead, recent_traffic(demand.facts)

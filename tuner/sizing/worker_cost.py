@@ -35,6 +35,8 @@ def worker_bytes(demand: Demand, pool: WorkerPool) -> Figure:
         return workers.plain_worker_bytes(pool.plain_bytes, children, threads)
     if given := demand.profile.php_worker_size:
         return Figure(given, Basis.CONFIGURED, "php_worker_size in the profile")
+    if inherited := demand.known_size(pool):
+        return inherited
     remembered = demand.facts.remembered_bytes.get(key)
     evidence = demand.facts.evidence
     if evidence.counters and evidence.counters.oom_kills:

@@ -17,12 +17,14 @@ from tuner.model.control import (
     fpm_has_unit,
     fpm_line,
     fpm_reload,
+    fpm_start,
 )
 from tuner.model.facts import Facts
 from tuner.model.php import Fpm
 from tuner.model.plan import Action, Decision, Effect, Step
 from tuner.model.unknown import known
 from tuner.subsystems.base import Subsystem
+from tuner.subsystems.mpm_move import start_step, starts
 from tuner.subsystems.registry import by_subsystem, subsystem
 
 RESTART_CONTAINER = Step("Restart the container: a short outage", (), Action.RESTART)
@@ -47,7 +49,14 @@ def steps_for(effects: Sequence[Effect], facts: Facts) -> tuple[Step, ...]:
     for effect in effects:
         for server, activation in subsystem(effect.kind).reloads(effect, facts).items():
             needed[server].add(activation)
-    pools = (step for fpm in facts.fpms for step in _fpm(needed[fpm.name], fpm, facts))
+    started = {effect.scope for effect in effects if starts(effect)}
+    pools = (
+        step
+        for fpm in facts.fpms
+        for step in (
+            _start(fpm, facts) if fpm.name in started else _fpm(needed[fpm.name], fpm, facts)
+        )
+    )
     return (*own_steps(effects), *pools, *_apache(needed[APACHE], facts))
 
 
@@ -66,6 +75,12 @@ def owner_of(step: Step) -> Subsystem | None:
 def testing_servers(effects: Sequence[Effect], facts: Facts) -> set[str]:
     """Those whose configuration test reads one of these settings."""
     return {name for x in effects for name in subsystem(x.kind).tested_by(x, facts)}
+
+
+def _start(fpm: Fpm, facts: Facts) -> Iterator[Step]:
+    """Also for one that runs by now, since a rollback turns this step into its stop."""
+    if facts.apache.state is not State.STOPPED or fpm.service is not None:
+        yield start_step(fpm.name, fpm_start(facts, fpm))
 
 
 def _fpm(needed: set[Activation], fpm: Fpm, facts: Facts) -> Iterator[Step]:

@@ -19,6 +19,7 @@ MODULES = (
     "fstab",
     "systemd",
     "envvars",
+    "mpm_move",
     "apache",
     "php_fpm",
     "php_ini",

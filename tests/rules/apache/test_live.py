@@ -115,7 +115,8 @@ def test_the_steps_lead_from_mod_php_to_fpm_event_and_http2(sandbox):
     box.start()
     assert box.get("/sapi.php").body == b"apache2handler"
 
-    follow(box, findings(box, *only("http2"))["http2"])
+    assert "--with mpm-choice" in findings(box, *only("http2"))["http2"]["steps"][0]
+    box.tuner("apply", "--with", "mpm-choice", *only("http2"), "--yes", "--allow-restart")
 
     assert box.get("/sapi.php").body == b"fpm-fcgi"
     assert box.status()["ServerMPM"] == "event"
@@ -127,9 +128,11 @@ def test_the_steps_rescue_mod_php_under_event(sandbox):
     box = sandbox(mpm="event", php="mod_php")
     assert "threadsafe" in box.run("apache2ctl", "-t", check=False).stderr
 
-    follow(box, findings(box, *only("php-thread-safety"))["php-thread-safety"])
+    (step,) = findings(box, *only("php-thread-safety"))["php-thread-safety"]["steps"]
+    assert "--with mpm-choice" in step
+    box.tuner("apply", "--with", "mpm-choice", *only("php-thread-safety"), "--yes")
 
-    box.wait_for(lambda: box.apache_pid, "Apache to start")
+    box.start()
     assert box.status()["ServerMPM"] == "event"
 
 

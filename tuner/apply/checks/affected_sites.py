@@ -51,7 +51,7 @@ def survey_for(
     if facts.apache.service is None:
         return Survey()
     scans = known(facts.access_scans) or ()
-    fronts = front_pages(facts.servers, _ports(host, facts.apache.service.parent.pid))
+    fronts = front_pages(facts.servers, open_ports(host, facts.apache.service.parent.pid))
     directories = _changed_directories(host, files)
     pooled = _served_by_changed_pools(facts, effects)
     named = {x.scope.partition(">")[0].removeprefix("<VirtualHost ") for x in effects}
@@ -124,6 +124,6 @@ def _served_by_changed_pools(facts: Facts, effects: Sequence[Effect]) -> set[Vir
     return changed
 
 
-def _ports(host: Host, pid: int) -> set[int]:
+def open_ports(host: Host, pid: int) -> set[int]:
     """The files may name a port that it has not opened yet, and that is another program's."""
     return {x.port for x in held_listeners(host, pid, known(host.listeners()) or ())}

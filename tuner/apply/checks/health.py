@@ -108,7 +108,9 @@ def coverage(survey: Survey, before: Baseline, logs: Sequence[str]) -> Coverage:
     )
 
 
-def fetch(request: Request) -> tuple[http.client.HTTPResponse, bytes] | None:
+def fetch(
+    request: Request, more: Mapping[str, str] | None = None
+) -> tuple[http.client.HTTPResponse, bytes] | None:
     connection = http.client.HTTPConnection(request.host, request.port)
     try:
         with closing(connection):
@@ -119,7 +121,9 @@ def fetch(request: Request) -> tuple[http.client.HTTPResponse, bytes] | None:
                 # The peer is this machine's own Apache, and its certificate is not in question.
                 connection.sock = unverified(connection.sock, request.host)
             headers = {"Host": str(request).split("/")[2], "User-Agent": f"tuner/{__version__}"}
-            connection.request("GET", request.path, headers={**headers, "Connection": "close"})
+            connection.request(
+                "GET", request.path, headers={**headers, **(more or {}), "Connection": "close"}
+            )
             with connection.getresponse() as response:
                 return response, response.read(BODY_BYTES) if request.is_file else b""
     except (OSError, ValueError, http.client.HTTPException):

@@ -29,6 +29,8 @@ def perform(step: Step, services: Services, *, may_cut: bool, revive: bool = Fal
         detached(partial(_activate_apache, step, services, revive))
     elif step.action in (Action.RELOAD_FPM, Action.RESTART_FPM):
         detached(partial(_activate_fpm, step, services, may_cut, revive))
+    elif step.action in (Action.START_FPM, Action.STOP_FPM):
+        detached(partial(_switch_fpm, step, services))
     else:
         for command in step.commands:
             require(command, run(command, _OLD_MOUNT_CALL if step.action is Action.REMOUNT else {}))
@@ -52,6 +54,16 @@ def _activate_fpm(step: Step, services: Services, may_cut: bool, revive: bool) -
         fpm.reload(service, partial(apache.renew_children, services.apache), may_cut=may_cut)
     else:
         fpm.restart(service, step.commands[0])
+
+
+def _switch_fpm(step: Step, services: Services) -> None:
+    service = next(x for x in (*services.fpms, *services.stopped_fpms) if x.name == step.subject)
+    if step.action is Action.STOP_FPM:
+        fpm.stop(service, step.commands[0])
+    elif fpm.find_master(service):  # Somebody has started it since the plan was made.
+        fpm.reload(service, lambda: None, may_cut=True)
+    else:
+        fpm.start(service)
 
 
 def this_system() -> RunningSystem:

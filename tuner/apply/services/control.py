@@ -14,7 +14,7 @@ from tuner.apply.services.fpm_proxy import reuse_origin, shortest_timeout_s
 from tuner.apply.services.inheritance import out_of_reach, traits_of
 from tuner.host.base import Host
 from tuner.model.change import Activation
-from tuner.model.control import apache_unit
+from tuner.model.control import apache_unit, fpm_start
 from tuner.model.facts import Facts
 from tuner.model.plan import Action, Effect, Step
 from tuner.model.selection import Selection
@@ -133,7 +133,18 @@ def _obstacles(target: HostToChange, steps: Sequence[Step]) -> Iterator[str]:
 def services_of(target: HostToChange) -> Services:
     if not target.is_here:
         return Services()
-    return Services(_apache(target), tuple(_fpms(target)))
+    apache = _apache(target)
+    return Services(apache, tuple(_fpms(target)), tuple(_stopped_fpms(target.facts, apache)))
+
+
+def _stopped_fpms(facts: Facts, apache: ApacheService | None) -> Iterator[FpmService]:
+    """Without systemd, one that takes over from mod_php starts under Apache's limits."""
+    for fpm in (x for x in facts.fpms if x.service is None):
+        title = f"php-fpm: master process ({fpm.main_file})"
+        listed = (known(x.setting("listen").effective) for x in known(fpm.pools) or ())
+        inherited = (apache.cgroups, apache.traits) if apache else ((), None)
+        sockets, start = tuple(filter(None, listed)), fpm_start(facts, fpm)
+        yield FpmService(fpm.name, title, os.geteuid(), sockets, start, *inherited)
 
 
 def _apache(target: HostToChange) -> ApacheService | None:

@@ -122,6 +122,24 @@ def restart(service: FpmService, command: Command) -> None:
     _wait_until_up(service, [])
 
 
+def start(service: FpmService) -> None:
+    restart(service, service.start)
+    _wait_until_up(service, list(service.sockets[:MAX_ASKED_POOLS]))
+
+
+def stop(service: FpmService, command: Command) -> None:
+    """Without systemd, by the signals that its init script would send."""
+    if command[0] == "systemctl":
+        require(command, run(command))
+        return
+    for number in (signal.SIGQUIT, signal.SIGTERM):
+        if master := find_master(service):
+            os.kill(master.pid, number)
+        if wait_for(lambda: find_master(service) is None, HURRIED_HOLD_S):
+            return
+    raise ApplyError(f"{service.name} did not stop")
+
+
 def _wait_until_up(service: FpmService, sockets: list[str]) -> None:
     """Only a worker of the new master can answer, since the old ones are gone."""
     silent = [address for address in sockets if not wait_for(_asking(address), GONE_S)]

@@ -9,19 +9,13 @@ TLS = vhost("SSLEngine on\n", port=443)
 class TestHttp2:
     RULE = "http2"
 
-    def test_leaves_the_steps_to_mpm_choice(self, server):
-        items = server(H2, mpm="prefork").advise(risky=True).plan.items
-        steps = [step for item in items for step in item.finding.steps]
+    def test_fires_under_prefork_and_names_the_remedy(self, server):
+        (finding,) = found(server(H2, mpm="prefork"), self.RULE)
 
-        assert sum("a2enmod mpm_event" in step for step in steps) == 1
-        assert any("a2enmod http2" in step for step in steps)
-
-    def test_fires_under_prefork_with_the_move_in_order(self, server):
-        (finding,) = found(server(H2, mpm="prefork", php="mod_php", modules=["http2"]), self.RULE)
-
-        steps = " ".join(finding.steps)
+        move, enable = finding.steps
         assert "prefork" in finding.title
-        assert steps.index("PHP-FPM") < steps.index("mpm_event")
+        assert "--with mpm-choice" in move
+        assert "a2enmod http2" in enable
 
     def test_fires_without_the_module(self, server):
         assert "a2enmod http2" in found(server(H2), self.RULE)[0].steps[0]

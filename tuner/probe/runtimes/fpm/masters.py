@@ -154,6 +154,13 @@ def _read_fpm(host: Host, layout: FpmLayout, master: Optional[_Master]) -> Fpm:
     return replace(fpm, changed_since_start=_changed(host, fpm, master, ini.files))
 
 
+def read_fpm_ini(host: Host, fpm: Fpm) -> Ini:
+    """All the ini files of one that a package has installed."""
+    launch = (fpm.unit and read_unit_launch(host, fpm.name)) or Launch({}, ())
+    layouts = (x for x in installed_fpms(host) if x.service == fpm.name)
+    return next((_read_ini(host, layout, launch)[0] for layout in layouts), Ini())
+
+
 def _read_ini(host: Host, layout: FpmLayout, launch: Launch) -> tuple[Ini, str]:
     if {"-n", "--no-php-ini"} & set(launch.exec_start):
         return Ini(), ""

@@ -72,11 +72,8 @@ def read_ini(
     return ini
 
 
-def read_mod_php_ini(host: Host, servers: VirtualHosts) -> dict[str, Setting]:
-    """Nothing unless mod_php is loaded."""
+def read_mod_php_files(host: Host, servers: VirtualHosts) -> Ini:
     config = servers.config
-    if not config.has_mod_php:
-        return {}
     library, chosen = "", []
     for directive in config.directives:
         args = directive.args
@@ -85,7 +82,15 @@ def read_mod_php_ini(host: Host, servers: VirtualHosts) -> dict[str, Setting]:
         elif directive.name == "phpinidir" and args:
             chosen.append(posixpath.join(config.server_root, args[0]).rstrip("/"))
     home, scanned = mod_php_directories(host, library)
-    ini = read_ini(host, chosen[:1] or [home], "apache2handler", scanned, {})
+    return read_ini(host, chosen[:1] or [home], "apache2handler", scanned, {})
+
+
+def read_mod_php_ini(host: Host, servers: VirtualHosts) -> dict[str, Setting]:
+    """Nothing unless mod_php is loaded."""
+    config = servers.config
+    if not config.has_mod_php:
+        return {}
+    ini = read_mod_php_files(host, servers)
     for directive in config.directives:
         if directive.name in _APACHE_DIRECTIVES and len(directive.args) == 2:
             key = directive.args[0]

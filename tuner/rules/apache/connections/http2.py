@@ -16,9 +16,10 @@ from tuner.rules.apache.serving import (
     wants_more,
     winning_lines,
 )
-from tuner.rules.apache.workers.mpm_choice import can_move, php_lines, steps_to_event
 from tuner.rules.base import BOOK, HTTPD, Context, Results, rule
 from tuner.rules.changes import apache_change, line_change
+from tuner.rules.remedies.mpm_choice import move_step, php_lines
+from tuner.rules.remedies.mpm_obstacles import can_move
 
 _H2 = ("h2", "h2c")
 
@@ -47,12 +48,8 @@ def http2(ctx: Context) -> Results:
     if not asked:
         yield from () if lines else _offer(ctx)
     elif need(config.mpm) == "prefork" and at_least(config.version, (2, 4, 27)):
-        steps = steps_to_event(ctx) if can_move(ctx) else ()
         enable = () if config.has_module("http2") else (enable_step(ctx, "http2"),)
-        if steps and _lists_the_move(ctx):
-            steps = ("Move to the event MPM, by the steps under mpm-choice.", *enable)
-        elif steps:
-            steps = (*steps[:-1], *enable, steps[-1])
+        steps = (move_step(ctx), *enable) if can_move(ctx.facts) else ()
         yield Finding(
             "HTTP/2 is configured, but prefork turns it off",
             "Every client gets HTTP/1.1 (AH10034). HTTP/2 needs a threaded MPM"
@@ -82,13 +79,6 @@ def http2(ctx: Context) -> Results:
                     steps=("Put h2 before http/1.1.",),
                     severity=Severity.INFO,
                 )
-
-
-def _lists_the_move(ctx: Context) -> bool:
-    """Whether `mpm-choice` gives the steps in the same report."""
-    other, options = "mpm-choice", ctx.options
-    chosen = other in options.only if options.only else other not in ctx.profile.skip
-    return chosen and other not in options.skip and wants_more(ctx) and not ctx.config.mpm_assumed
 
 
 def _offer(ctx: Context) -> Results:

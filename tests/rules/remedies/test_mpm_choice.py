@@ -6,20 +6,17 @@ PHP = "/usr/lib/apache2/modules/mod_php.so"
 class TestMpmChoice:
     RULE = "mpm-choice"
 
-    def test_fires_briefly_until_asked(self, server):
-        host = server("php_value memory_limit 1G\n", mpm="prefork", php="mod_php")
+    def test_fires_when_asked_for_more(self, server):
+        (item,) = server(mpm="prefork").check(self.RULE).items
 
-        assert not found(host, self.RULE, risky=False)[0].steps
-        (finding,) = found(host, self.RULE)
-        steps = " ".join(finding.steps)
-        assert steps.index("PHP-FPM") < steps.index("SetHandler") < steps.index("mpm_event")
-        assert finding.risky
-        assert [origin.line for origin in finding.evidence] == [1]
+        assert item.command[-2:] == ("--with", self.RULE)
+        assert item.finding.price
+        assert not item.decisions
 
     def test_quiet(self, server):
         assert is_quiet(server(), self.RULE)
         assert is_quiet(server(mpm="prefork", modules=["ruid2"]), self.RULE)
-        assert is_quiet(server(mpm="worker"), self.RULE, risky=False)
+        assert is_quiet(server(mpm="prefork", php="mod_php"), self.RULE, risky=False)
 
 
 class TestPhpThreadSafety:

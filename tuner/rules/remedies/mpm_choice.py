@@ -1,0 +1,147 @@
+"""The move to the event MPM, with PHP in PHP-FPM."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tuner.diagnosis.peak import MEMORY
+from tuner.diagnosis.traffic import recent_traffic
+from tuner.model.apache import State
+from tuner.model.finding import Finding, Severity
+from tuner.model.move import MOVE_RULE
+from tuner.model.setting import Origin
+from tuner.model.unknown import Unknown, need
+from tuner.rules.apache.serving import htaccess_lines, wants_more
+from tuner.rules.base import BOOK, HEANET, HTTPD, PHP, Context, Results, rule
+from tuner.rules.remedies.mpm_obstacles import can_move, is_done, loading, obstacles
+from tuner.sizing.demand import Demand
+from tuner.sizing.idle_clients import NOTABLE_SHARE
+from tuner.sizing.prediction import gain_without_idle_clients
+
+SHOWN_OBSTACLES = 10
+
+_PHP_LINES = ("php_value", "php_flag", "php_admin_value", "php_admin_flag")
+_OUTAGE = "Apache stops and starts once."
+_PRICE = (
+    f"{_OUTAGE} PHP is then a service of its own, with its own php.ini, and a php_value line that"
+    " is added to an .htaccess file later gives status 500."
+)
+
+
+@rule(
+    MOVE_RULE,
+    Severity.INFO,
+    risk="PHP's settings move to other files, and Apache no longer accepts php_value lines.",
+    activation="A start or reload of PHP-FPM, then a stop and start of Apache.",
+    sources=(BOOK, HEANET, HTTPD, PHP),
+    is_remedy=True,
+)
+def mpm_choice(ctx: Context) -> Results:
+    """Move from prefork and mod_php to the event MPM and PHP-FPM.
+
+    Prefork spends a process on every connection, idle ones too, and with mod_php each of them holds
+    an interpreter even to send an image. Worker spends a thread. Event parks idle connections
+    without either. The gain is in memory and in visitors served, not in the speed of one page.
+
+    It is offered where idle connections held a quarter of the workers at a peak, or memory ran out
+    while most requests were for files; and with `--risky`, `--profile` or `--concurrency`.
+
+    `--with mpm-choice` makes the move, in Debian's or RHEL's layout. It carries over php.ini, the
+    extensions, each php_value and php_admin_value, and `engine off`; starts the pool; and sizes it
+    and Apache. `apply` then compares PHP's settings in each directory with those from before.
+    Where something cannot be carried, such as mpm-itk, it names the line and changes nothing.
+    """
+    before = ctx.demand.before or ctx.demand
+    facts, config, move = before.facts, before.facts.apache.config, ctx.move
+    is_named = MOVE_RULE in ctx.options.remedies
+    need(config.mpm)
+    if is_done(facts) or not (is_named or can_move(facts)):
+        return
+    seen, gain = _evidence(before)
+    if not (is_named or seen or wants_more(ctx)) or (config.mpm_assumed and not is_named):
+        return
+    title = "Event with PHP-FPM holds more visitors in less memory"
+    why = f"Under {config.mpm} every connection, idle or not, holds a worker with PHP in it."
+    if not config.has_mod_php:
+        title = f"Event holds more connections than {config.mpm}"
+        unit = "process" if config.mpm == "prefork" else "thread"
+        why = f"Under {config.mpm} every connection, idle or not, holds a {unit}."
+    found = move.obstacles if move else tuple(obstacles(facts))
+    if is_named and not (move or found):
+        found = ("it needs the host's own files, which a snapshot does not have",)
+    if is_named and ctx.options.sites and ctx.options.remedies == (MOVE_RULE,):
+        found = ("the MPM is the whole server's, so --site cannot narrow it",)
+    more = len(found[SHOWN_OBSTACLES:])
+    finding = Finding(
+        title,
+        f"{why} {seen}".strip(),
+        move.changes if move else (),
+        price=_PRICE if config.has_mod_php else _OUTAGE,
+        obstacle="; ".join((*found[:SHOWN_OBSTACLES], *[f"and {more} more"] * bool(more))),
+    )
+    yield replace(finding, gain=gain, estimate=True) if gain > 1 else finding
+
+
+def _evidence(demand: Demand) -> tuple[str, float]:
+    """In words, and the predicted gain."""
+    observed, traffic = demand.observed, recent_traffic(demand.facts)
+    front = observed.lead.front if observed.lead else None
+    if front and front.idle > front.busy * NOTABLE_SHARE:
+        text = f"At the peak, idle ones held about {round(front.idle)} of {front.limit} workers."
+        gain = gain_without_idle_clients(demand)
+        if round(gain, 1) > 1:
+            text += f" With event, an estimated {gain:.1f} times as many requests get through."
+        return text, gain
+    is_large = demand.facts.apache.config.has_mod_php
+    if is_large and observed.bottleneck == MEMORY and traffic and traffic.dynamic_share * 2 < 1:
+        share = 1 - traffic.dynamic_share
+        return f"Memory ran out, while {share:.0%} of the requests were for plain files.", 1
+    return "", 1
+
+
+@rule(
+    "php-thread-safety",
+    Severity.CRITICAL,
+    risk="Under PHP-FPM, php_value lines stop working, and PHP reads another php.ini.",
+    activation="A stop and start.",
+    sources=(BOOK, PHP),
+)
+def php_thread_safety(ctx: Context) -> Results:
+    """Find a mod_php that cannot run under a threaded MPM.
+
+    Distributions build mod_php without thread safety, and it then stops httpd from starting under
+    worker or event. tuner reads the module's file to tell which build it is.
+    """
+    config, apache = ctx.config, ctx.facts.apache
+    if not config.has_mod_php or config.mpm_assumed or need(config.mpm) not in ("worker", "event"):
+        return
+    safe, loads = need(ctx.facts.content).php_is_thread_safe, loading(ctx.facts, r"php\d?")
+    # Only the distribution's builds have the version in their name.
+    is_debians = any(x.args[1].startswith("/usr/lib/apache2/modules/libphp") for x in loads)
+    if isinstance(safe, Unknown) and apache.layout.name == "debian" and is_debians:
+        safe = False
+    if not need(safe):
+        when = "its next start" if apache.state is State.RUNNING else "start"
+        yield Finding(
+            f"This mod_php cannot run under the {config.mpm} MPM",
+            f"It was built without thread safety, so httpd fails at {when}. Go back to prefork, or"
+            " move PHP out of Apache.",
+            evidence=(*(line.origin for line in loads), *php_lines(ctx)),
+            steps=(move_step(ctx),),
+            risky=True,
+        )
+
+
+def move_step(ctx: Context) -> str:
+    """For a finding that the move would mend."""
+    what = "Move to the event MPM" + " and PHP-FPM" * ctx.config.has_mod_php
+    if obstacle := next(obstacles(ctx.facts), ""):
+        return f"{what}. `--with {MOVE_RULE}` cannot yet, since {obstacle}."
+    return f"{what}: add `--with {MOVE_RULE}` to `tuner diff` or `tuner apply`."
+
+
+def php_lines(ctx: Context) -> tuple[Origin, ...]:
+    """The lines that only mod_php understands."""
+    lines = [found.directive for found in ctx.servers.find(*_PHP_LINES)]
+    lines += [line for line in htaccess_lines(ctx) if line.name in _PHP_LINES]
+    return tuple(line.origin for line in lines) if ctx.config.has_mod_php else ()
