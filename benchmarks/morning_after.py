@@ -1,4 +1,4 @@
-"""WordPress on prefork in 512 MiB: visitors, an overload, an OOM kill, a restart and a log rotation.
+"""WordPress on prefork in 512 MiB: an overload, an OOM kill, a restart and a log rotation.
 
 The overload is in turn a crawler on six addresses beside a client that posts to the login page, a
 scraper on 10,000 addresses with browsers' agents, and a rush of true visitors. Then plain
@@ -150,7 +150,8 @@ def _morning(name: str, load: Overload) -> tuple[list[str], list[Target]]:
         kills = box.oom_kills()
     progress("\n".join(screen))
     errors = sum(line.split('"')[2].split()[0] >= "500" for line in log)
-    wanted = (*load.names, f"{errors:,} of", "killed MariaDB")
+    counted = incidents[0]["errors"] if incidents else 0
+    wanted = (*load.names, f"{counted:,} of", "killed MariaDB")
     missing = [x for x in wanted if x not in " ".join(" ".join(screen).split())]
     off_s = abs(incidents[0]["began_at"] - began_at) if incidents else float("inf")
     kinds = [x["kind"] for x in incidents]
@@ -158,5 +159,6 @@ def _morning(name: str, load: Overload) -> tuple[list[str], list[Target]]:
     return [name, *counts, ", ".join(kinds), ", ".join(missing) or "-"], [
         Target(f"{name}: one incident, called a {load.kind}", kinds == [load.kind], "==", 1),
         Target(f"{name}: seconds by which the start is off", off_s, "<=", 60),
+        Target(f"{name}: share of the errors counted", counted / max(1, errors), ">=", 0.99),
         Target(f"{name}: facts that the first screen lacks", len(missing), "==", 0),
     ]

@@ -91,6 +91,12 @@ class RecentTraffic:
         return sum(self.minute.dynamic) / max(1, sum(self.minute.requests))
 
     @property
+    def failed_share(self) -> float:
+        """Of the requests around the peak: those that ended in a server error."""
+        near = [x for x in self.peak_points if self.is_near(x.at)]
+        return sum(x.server_errors for x in near) / max(1, sum(x.requests for x in near))
+
+    @property
     def dynamic_queue(self) -> float:
         """The most that had begun beyond what a full pool could finish, and so were waiting."""
         longest = queue = 0.0

@@ -12,6 +12,7 @@ from tuner.sizing.demand import Demand
 
 # At another load a request costs more or less: caches, hyperthreads and idle wake-ups differ.
 OTHER_LOAD = 1.25
+MOSTLY = 0.5
 
 
 def predict(demand: Demand, budget: Budget) -> Prediction | None:
@@ -23,6 +24,8 @@ def predict(demand: Demand, budget: Budget) -> Prediction | None:
     observed, traffic = demand.observed, recent_traffic(demand.facts)
     peak = observed.lead or next((x for x in reversed(observed.peaks) if x.cpu), None)
     if not (traffic and traffic.rate_per_s and peak and traffic.overlaps(peak.during)):
+        return None
+    if traffic.failed_share > MOSTLY:  # Error pages are quick, and say nothing of the real ones.
         return None
     if observed.bottleneck == MEMORY and any(
         x.workers < x.consumer.current for x in budget.allocations
