@@ -58,7 +58,8 @@ def logged_peak(facts: Facts, groups: Sequence[PoolGroup], cpus: float | None) -
     pools = [x for group in groups for x in known(group.pools) or () if known(x.limit)]
     if not known(groups[0].pools):
         return None
-    return _Logged(facts, groups, pools[0], pools[1:], cpus).peak()
+    behind = [pool for pool in pools[1:] if not pool.lane_of]
+    return _Logged(facts, groups, pools[0], behind, cpus).peak()
 
 
 @dataclass(frozen=True)

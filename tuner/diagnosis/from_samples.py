@@ -20,6 +20,7 @@ from tuner.diagnosis.peak import (
 )
 from tuner.model.budget import APACHE
 from tuner.model.evidence import BLOCKING_TIMEOUT_S, LINGER_S, Recording, Sample, Strain, Workers
+from tuner.model.lane import source_of
 from tuner.model.units import MIB, counted, format_size
 
 USED_UP_SHARE = 0.95  # Of memory, or of the descriptors.
@@ -132,6 +133,7 @@ def _is_swapping(sample: Sample) -> bool:
 
 
 def _load(workers: Workers, key: str, kind: str, runtime: str, label: str, noun: str) -> PoolLoad:
+    is_lane = source_of(key) is not None  # It is meant to fill, and holds no visitor back.
     return PoolLoad(
         key,
         kind,
@@ -142,7 +144,7 @@ def _load(workers: Workers, key: str, kind: str, runtime: str, label: str, noun:
         workers.started,
         workers.busy,
         exactly(workers.busy + workers.queued),
-        is_full(workers),
+        is_full(workers) and not is_lane,
         workers.keep_alive,
     )
 

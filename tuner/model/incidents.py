@@ -98,6 +98,8 @@ class Incident:
     unreferred_parameter: str = ""  # One that most requests had, and no Referer with it.
     utc_offset_s: int = 0
     zone: str = "UTC"
+    uncacheable_share: float = 0.0  # Of its pages: those with a query, or a method such as POST.
+    refused: int = 0  # By a slow lane, with a 503 that is not among the errors.
 
     @property
     def did_harm(self) -> bool:

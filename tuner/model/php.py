@@ -22,6 +22,8 @@ class Pool:
     # between php_admin_value, php_value and php.ini, with `effective` in bytes or "-1".
     settings: dict[str, Setting]
     workers: tuple[ProcessMemory, ...] = ()
+    sections: tuple[Origin, ...] = ()  # Every `[name]` line.
+    unlike_source: tuple[Origin, ...] = ()  # Of a slow lane: lines that only it or its source has.
 
     def setting(self, key: str) -> Setting:
         return self.settings.get(key) or Setting(key)

@@ -35,6 +35,7 @@ class WorkerPool:
     # configuration sends nothing to.
     caller: str | None = APACHE
     may_be_used: bool = False  # Without a caller: an .htaccess file or another server may use it.
+    lane_of: str | None = None  # Of a slow lane, which is meant to fill: its source's key.
 
     # What a worker costs.
     processes: tuple[ProcessMemory, ...] = ()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Optional
 
 from tuner.model.incidents import Incident, Week
+from tuner.model.lane import OrdinaryPages
 from tuner.model.unknown import Unknown
 
 FULL_KINDS = ("workers", "fpm-children")  # Of `LimitHit`: a pool had no worker to spare.
@@ -180,3 +181,4 @@ class Logs:
     error_lines: int = 0  # Of all groups, with those that are not listed.
     everyday_lines: dict[str, int] = field(default_factory=dict)  # By code, or a word for the kind.
     reload_bursts: tuple[ReloadBurst, ...] = ()  # The latest few, oldest first.
+    ordinary: Optional[OrdinaryPages] = None  # Only where there is a PHP-FPM.

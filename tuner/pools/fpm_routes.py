@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tuner.model.facts import Facts
+from tuner.model.lane import both_lanes
 from tuner.model.php import Fpm, Pool
 from tuner.model.unknown import known
 
@@ -55,7 +56,8 @@ def uses_fastcgi(facts: Facts) -> bool:
 
 
 def _handler_texts(facts: Facts) -> set[str]:
-    return {found.directive.text for found in facts.servers.find(*_HANDLERS)}
+    texts = {found.directive.text for found in facts.servers.find(*_HANDLERS)}
+    return {each for text in texts for each in both_lanes(text)}
 
 
 def _fastcgi_addresses(facts: Facts) -> Iterator[str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from tuner.model.budget import APACHE, Basis, Figure
 from tuner.model.evidence import Counters
 from tuner.model.facts import Facts
+from tuner.model.lane import source_of
 from tuner.model.php import Fpm
 from tuner.model.pool import PoolGroup, WorkerPool
 from tuner.model.process import Cgroup
@@ -61,7 +62,7 @@ def _pool(use: PoolUse, facts: Facts, profile: Profile) -> WorkerPool:
     if isinstance(limit, Unknown):
         limit = Unknown(f"pool {pool.name}: {limit.reason}", limit.remedy)
     spare = (known(pool.setting(LOW).number) or 0) if mode == "dynamic" else 0
-    pins = profile.pin.php_fpm.get(pool.name)
+    pins, source = profile.pin.php_fpm.get(pool.name), source_of(use.key)
     return WorkerPool(
         use.key,
         "php-fpm",
@@ -77,7 +78,8 @@ def _pool(use: PoolUse, facts: Facts, profile: Profile) -> WorkerPool:
         memory_limit_bytes=memory_limit_bytes(pool.settings),
         resting=(known(limit) or 0) if mode == "static" else spare,
         can_rest_empty=mode in ("static", "dynamic"),
-        pinned=int((pins or {}).get(CHILDREN, 0)) or None,
+        lane_of=source,
+        pinned=int((pins or {}).get(CHILDREN, 0)) or (known(limit) if source else None),
         is_pinned_at_all=pins is not None,
         is_packaged=limit in PACKAGED_CHILDREN,
         is_placeholder=limit == PLACEHOLDER_CHILDREN,

@@ -15,6 +15,7 @@ from tuner.httpd.semantics.virtual_hosts import FoundDirective, VirtualHost, Vir
 from tuner.model.change import Activation, Change, Exactly, Target
 from tuner.model.config import Directive, at_least
 from tuner.model.facts import Facts
+from tuner.model.lane import both_lanes
 from tuner.model.secrecy import without_login
 from tuner.model.setting import Origin, Setting
 from tuner.model.unknown import known
@@ -108,7 +109,7 @@ class _Proxying:
         for found in servers.find(*_DEFINING):
             self._define(found)
         for found in servers.find("SetHandler", "AddHandler"):
-            text = "".join(found.directive.args[:1])
+            text = both_lanes("".join(found.directive.args[:1]))[0]
             if text.lower().startswith("proxy:") and (url := _url(text)):
                 self.routes.extend(self._handler_routes(found, url))
 

@@ -173,6 +173,8 @@ def _traffic(incident: Incident) -> str:
         text += f" until {_when(incident, incident.load_ended_at)}"
     if usual is not None:
         text += f"; {_rate(usual)} is usual"
+    if incident.refused:
+        text += f". The slow lane refused {_count(incident.refused, estimated=incident.estimated)}"
     if not incident.errors:
         return f"{text}. None failed."
     errors, requests = (
@@ -231,6 +233,8 @@ def _short(path: str) -> str:
 def _steps(incident: Incident) -> Iterator[str]:
     kinds = {x.kind for x in incident.events}
     if incident.kind == FLOOD:
+        if incident.refused and not incident.did_harm:
+            yield "Nothing is urgent: the slow lane did its job."
         yield from _against_bots(incident)
         return
     if "oom" in kinds:

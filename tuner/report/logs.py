@@ -35,6 +35,7 @@ _TITLES = {
     "threads": "A thread could not be started",
     "descriptors": "File descriptors ran out",
     "proxy-pool": "No proxy connection was free",
+    "lane-refused": "The slow lane was full, and refused a request",
     "backend-down": "A backend took no connection",
     "backend-disabled": "A backend was not tried, after a failure",
     "backend-timeout": "A backend timed out",

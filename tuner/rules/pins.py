@@ -8,6 +8,7 @@ from dataclasses import replace
 from tuner.httpd.semantics.mpm import MPM_DIRECTIVES
 from tuner.model.change import PINNED, Change, Exactly
 from tuner.model.finding import Finding, Severity
+from tuner.model.lane import source_of
 from tuner.model.units import format_size
 from tuner.model.unknown import Fact, Unknown, known
 from tuner.pools.fpm_routes import pool_uses
@@ -40,7 +41,8 @@ def pinned(ctx: Context) -> Results:
             yield Finding("Pinned values are not set", why, changes)
     budget = known(ctx.budget)
     for each in budget.allocations if budget else ():
-        if each.consumer.pinned and each.workers > each.ceiling:
+        is_lane = source_of(each.consumer.key)  # The other pools make room for it.
+        if each.consumer.pinned and each.workers > each.ceiling and not is_lane:
             size = each.consumer.worker_bytes
             yield Finding(
                 f"The pinned limit of {each.consumer.label} is above the memory ceiling",

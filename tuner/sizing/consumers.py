@@ -120,6 +120,8 @@ def _stated_for_front(demand: Demand) -> Figure | None:
 
 
 def _need_behind(demand: Demand, pool: WorkerPool) -> Figure | None:
+    if pool.lane_of:
+        return None
     seen, is_blocked = demand.seen(pool), demand.no_raise(pool) is not None
     stated = _stated_behind(demand, pool)
     if seen.may_raise and not is_blocked:

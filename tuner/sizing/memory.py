@@ -8,6 +8,7 @@ from dataclasses import replace
 from tuner.model.apache import State
 from tuner.model.budget import Basis, Budget, Consumer, Figure, Limit, Reserve
 from tuner.model.facts import Facts
+from tuner.model.lane import SLOW_LANE
 from tuner.model.neighbours import Neighbour
 from tuner.model.pool import PoolGroup, WorkerPool
 from tuner.model.unknown import CannotCheckError, Fact, Unknown, known, need
@@ -19,6 +20,7 @@ from tuner.sizing.demand import Demand
 from tuner.sizing.idle_clients import closing_workers, idle_clients, idle_workers
 from tuner.sizing.quiet_pools import idle_pools, is_in_use, quiet_pools, shared_reserve
 from tuner.sizing.share import is_exhausted, share
+from tuner.sizing.worker_cost import worker_bytes
 
 # These start application processes of their own, in numbers that grow with Apache's.
 _PROCESS_MANAGERS = ("fcgid", "fastcgi", "lsapi", "wsgi", "passenger", "suphp")
@@ -63,6 +65,8 @@ def _budget(demand: Demand) -> Budget:
             demand, group, by_group[group.name], consumers, quiet_keys, emptied
         )
     ]
+    if SLOW_LANE in demand.options.remedies:
+        reserves += _new_lanes(demand, keys)
     ours = frozenset().union(*keys.values())
     reserves += (_neighbour_reserve(each, ours) for each in known(facts.neighbours) or ())
     if size_bytes := demand.profile.reserve:
@@ -121,6 +125,17 @@ def _group_reserves(
         cold = bool(sizes) and all(size.basis is Basis.ASSUMED for size in sizes)
         shared = workers.shared_bytes(service, opcache_is_cold=cold and group.has_opcache)
         yield Reserve(f"{group.name} shared", shared, _keys(limits))
+
+
+def _new_lanes(demand: Demand, keys: Mapping[str, frozenset[str]]) -> Iterator[Reserve]:
+    from tuner.pools.lanes import lane_sites, lanes_of
+
+    for lane in lanes_of(lane_sites(demand.facts, demand.options.sites)):
+        if lane.pool is None:
+            group, source = demand.by_key[lane.source.key]
+            each = worker_bytes(demand, source)
+            size = replace(each, value=each.value * lane.children(demand.cpus))
+            yield Reserve(f"slow lane of {source.label}", size, keys[group.name])
 
 
 def _unknown_pools(demand: Demand, in_use: Sequence[WorkerPool]) -> Iterator[Unknown]:

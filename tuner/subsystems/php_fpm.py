@@ -39,17 +39,17 @@ TRAILING_COMMENT = r"(?:[ \t]*;.*)?\s*\Z"
 
 class PhpFpmSubsystem(ServerSubsystem):
     def place(self, decisions: Sequence[Decision], facts: Facts, files: CurrentFiles) -> Placements:
-        pools = _pools(facts)
+        pools = pools_by_key(facts)
         in_order = sorted(decisions, key=lambda decision: decision.target.scope)
         for key, group in groupby(in_order, key=lambda decision: decision.target.scope):
             yield from _place_pool(list(group), *pools[key], facts)
 
     def read_back(self, effect: Effect, facts: Facts, files: CurrentFiles) -> Setting:
-        found = _pools(facts).get(effect.scope)
+        found = pools_by_key(facts).get(effect.scope)
         return found[1].setting(effect.name) if found else Setting(effect.name)
 
     def has_scope(self, effect: Effect, facts: Facts) -> bool:
-        return effect.scope in _pools(facts)
+        return effect.scope in pools_by_key(facts)
 
     def settings(self, facts: Facts) -> SettingsByScope:
         return {
@@ -75,7 +75,7 @@ class PhpFpmSubsystem(ServerSubsystem):
         return None  # A running master shows none of its settings.
 
 
-def _pools(facts: Facts) -> dict[str, tuple[Fpm, Pool]]:
+def pools_by_key(facts: Facts) -> dict[str, tuple[Fpm, Pool]]:
     return {
         f"{fpm.name}/{pool.name}": (fpm, pool)
         for fpm in facts.fpms

@@ -22,6 +22,7 @@ MODULES = (
     "mpm_move",
     "apache",
     "php_fpm",
+    "php_fpm_lane",
     "php_ini",
     "solaris",
     "by_hand",

@@ -13,6 +13,7 @@ from tuner.bench.shadow.model import LOOPBACK
 from tuner.bench.shadow.paths import ShadowPaths
 from tuner.host.base import Host
 from tuner.model.errors import InputError
+from tuner.model.lane import SUFFIX, SWITCH, both_lanes, source_of
 from tuner.model.php import Fpm, Pool
 from tuner.model.unknown import known
 
@@ -44,13 +45,17 @@ class Addresses:
 
     def named(self, text: str) -> Iterator[tuple[str, tuple[Fpm, Pool] | None]]:
         """Each address in a line, with its pool."""
-        return ((found[0], self._pool(found)) for found in _FASTCGI.finditer(text))
+        matches = (found for each in both_lanes(text) for found in _FASTCGI.finditer(each))
+        return ((found[0], self._pool(found)) for found in matches)
 
     def repointed(self, text: str) -> str:
         return _FASTCGI.sub(self._own, text) if "fcgi:" in text.lower() else text
 
     def own_listen(self, pool: Pool) -> str:
         address = self._listen(pool)
+        # A handler makes the name of a lane's socket from that of its source.
+        if (source := self._host.real_path(source_of(address) or "/")) in self._pools:
+            return self._place.stand_in("socket", self._listen(self._pools[source][1])) + SUFFIX
         if "/" in address:
             return self._place.stand_in("socket", address)
         return f"{LOOPBACK}:{self._place.port(f'fastcgi {address}')}"
@@ -58,12 +63,14 @@ class Addresses:
     def _own(self, found: re.Match[str]) -> str:
         use = self._pool(found)
         if found["socket"]:  # An unknown one may still be a real pool's, so it leads nowhere.
-            return f"unix:{self.own_listen(use[1]) if use else self._place.path('none')}|fcgi:"
+            socket = self.own_listen(use[1]) if use else self._place.path("none")
+            return f"unix:{socket}{SWITCH * (SWITCH in found['socket'])}|fcgi:"
         return f"fcgi://{self.own_listen(use[1])}" if use else found[0]
 
     def _pool(self, found: re.Match[str]) -> tuple[Fpm, Pool] | None:
         if found["socket"]:
-            return self._pools.get(self._host.real_path("/" + found["socket"].lstrip("/")))
+            socket = both_lanes(found["socket"])[0]
+            return self._pools.get(self._host.real_path("/" + socket.lstrip("/")))
         use = self._pools.get(found["port"])
         written = use and known(use[1].setting("listen").effective)
         local = _LOCAL.fullmatch(found["host"]) or written == f"{found['host']}:{found['port']}"

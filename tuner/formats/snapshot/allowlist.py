@@ -11,6 +11,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from tuner.httpd.semantics.fronting import HEADER_TEST
+from tuner.model.lane import SUFFIX, VARIABLE
 from tuner.model.secrecy import PLACEHOLDER_NAME, without_login, without_logins
 
 REDACTED = "redacted"
@@ -88,9 +89,10 @@ def _name_test(args: Args) -> Args:
 
 
 def _condition(args: Args) -> Args:
-    """Only that it tests the client's name, or a header that a proxy adds."""
+    """Only that it tests the client's name, or a header that a proxy adds, or feeds a slow lane."""
     header = HEADER_TEST.search(" ".join(args))
-    return _name_test(args) + ((f"%{{HTTP:{header[1]}}}",) if header else ())
+    lane = tuple(x for x in args[1:] if x == f"{VARIABLE}={SUFFIX}")
+    return lane + _name_test(args) + ((f"%{{HTTP:{header[1]}}}",) if header else ())
 
 
 def _require(args: Args) -> Args:
@@ -198,7 +200,7 @@ _TABLE: tuple[tuple[Policy, str], ...] = (
     (_log, "errorlog customlog transferlog globallog forensiclog"),
     # TLS, compression and caching.
     (_everything, "sslengine sslsessiontickets sslsessioncachetimeout sslusestapling sslprotocol"),
-    (_everything, "sslcompression sslproxyengine"),
+    (_everything, "sslcompression sslproxyengine sslverifyclient"),
     (_urls, "sslsessioncache sslstapling*"),
     (_everything, "deflate* brotli* addoutputfilter* setoutputfilter filterchain expires*"),
     (_first, "filterdeclare setenvif setenvifnocase"),

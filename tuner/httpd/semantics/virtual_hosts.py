@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -71,6 +72,14 @@ class VirtualHost:
         if named and named[-1].args:
             return without_login(named[-1].args[0])
         return " ".join(self.addresses) if self.section else "the main server"
+
+    @property
+    def names(self) -> set[str]:
+        """In lower case: its name, that without a scheme and a port, and its aliases."""
+        names = {self.name, *(alias for line in self.own("serveralias") for alias in line.args)}
+        if self.own("servername"):
+            names.add(re.sub(r"^\w+://|:[0-9]+$", "", self.name))
+        return {name.lower() for name in names}
 
     @property
     def document_root(self) -> str | None:
@@ -203,6 +212,11 @@ class VirtualHosts:
         taken = {port for host, port in self._firsts if host == "*"}
         ports = {x.args[0].rpartition(":")[2] for x in self.main.own("listen") if x.args}
         return self.vhosts if self.vhosts and ("*" in taken or ports <= taken) else self.all
+
+    def sites_named(self, names: Sequence[str]) -> tuple[VirtualHost, ...]:
+        """All, if no name is given."""
+        wanted = {name.lower() for name in names}
+        return tuple(x for x in self.sites if not wanted or wanted & x.names)
 
     def find(self, *names: str) -> tuple[FoundDirective, ...]:
         """Every occurrence of these directives or sections, in reading order."""

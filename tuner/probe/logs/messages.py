@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple, Optional
 
 from tuner.httpd.semantics.log_format import CLIENT_MARK
+from tuner.model.lane import REFUSED, SUFFIX
 from tuner.probe.logs.clock import instant
 
 STARTED, FPM_STARTED, RELOADING = "started", "fpm-started", "reloading"
@@ -208,6 +209,8 @@ def _of_apache(line: bytes) -> Message | None:
     if found is None or (found.kind == "fork" and b"child" in line and errno not in _NO_RESOURCES):
         return None
     backend = re.search(_BACKEND, line) if found.kind.startswith(("backend", "proxy")) else None
+    if found.kind == "proxy-pool" and backend and SUFFIX.encode() in backend[1]:
+        return Message(REFUSED, "AH00941")
     timed_out = found.kind == "backend-failed" and errno in _TIMED_OUT
     return found._replace(
         kind="backend-timeout" if timed_out else found.kind,

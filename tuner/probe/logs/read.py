@@ -134,7 +134,8 @@ def read_sources(
         everyday_lines=dict(errors.everyday.most_common()),
         reload_bursts=errors.reload_bursts(),
     )
-    logs = with_week(logs, week, list(errors.events()), changes, zone)
+    has_fpm = bool(facts and facts.fpms)
+    logs = with_week(logs, week, list(errors.events()), changes, zone, has_fpm=has_fpm)
     return replace(logs, errors=errors.groups(logs.peak, changes.latest_at))
 
 

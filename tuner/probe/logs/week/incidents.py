@@ -15,6 +15,7 @@ from tuner.model.incidents import (
     Incident,
     LoggedEvent,
 )
+from tuner.model.lane import REFUSED
 from tuner.model.traffic import FULL_KINDS
 from tuner.model.units import KIB, MIB
 from tuner.probe.logs.week.curve import HOUR_S, Curve
@@ -74,7 +75,10 @@ class Examiner:
         if sample_bytes < size_bytes <= self._whole_bytes:
             self._whole_bytes -= size_bytes
             sample_bytes = size_bytes
-        return requests_between(self.index, start_at, end_at, sample_bytes)
+        from tuner.probe.logs.week.refusals import with_refusals
+
+        read = requests_between(self.index, start_at, end_at, sample_bytes)
+        return with_refusals(read, start_at, end_at, self.events)
 
     def _examined(self, curve: Curve, suspect: Suspect, sample_bytes: int) -> Incident | None:
         from tuner.probe.logs.week.periods import busy_in, failing_in, still_fails, surge_in
@@ -97,7 +101,7 @@ class Examiner:
             failing=failing,
             failing_now=bool(failing and is_latest and not restarted and still_fails(read)),
             kills_at=tuple(x.at for x in near if x.kind == "oom"),
-            filled=any(x.kind in FULL_KINDS for x in near),
+            filled=any(x.kind in (*FULL_KINDS, REFUSED) for x in near),
             usual_per_s=usual,
         )
         if not (read and (signs.surge or failing or signs.filled)):

@@ -80,6 +80,30 @@ def _names(request: LoggedRequest) -> list[bytes]:
     return list(dict.fromkeys(x[1] for x in map(_NAME.match, _target(request)[1]) if x))
 
 
+def kind_of(request: LoggedRequest) -> tuple[bool, str, tuple[str, ...]] | None:
+    """The first fields of `RequestKind`. None where a name may be somebody's token."""
+    method, pairs = _METHOD.search(request.line), _target(request)[1]
+    is_get = method is None or method[1] in (b"GET", b"HEAD")
+    if not (is_get and pairs):
+        return is_get, request.page.path, ()
+    names = sorted({pair.partition(b"=")[0] for pair in pairs})
+    if all(re.fullmatch(rb"[A-Za-z_][\w-]{0,31}", name) for name in names):
+        masked = any("*" in request_path(b"/" + name).path for name in names)
+        return None if masked else (True, "", tuple(name.decode() for name in names))
+    return None
+
+
+def is_uncacheable(request: LoggedRequest) -> bool:
+    """It has a query, or a method but GET and HEAD."""
+    method = _METHOD.search(request.line)
+    return bool(_target(request)[1] or (method and method[1] not in (b"GET", b"HEAD")))
+
+
+def uncacheable_share(pages: Sequence[LoggedRequest]) -> float:
+    some = _some(pages)
+    return round(sum(map(is_uncacheable, some)) / max(1, len(some)), 3)
+
+
 def is_spread(pages: Sequence[LoggedRequest]) -> bool:
     """A crowd comes for a few pages. A scraper wants each one once."""
     some = _some(pages)

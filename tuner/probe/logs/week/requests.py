@@ -17,6 +17,7 @@ from tuner.probe.logs.week.index import Range
 _BLOCK_BYTES = 4 * KIB
 _WHOLE_BLOCK_BYTES = 256 * KIB
 _ANY_PAGE = RequestPath("-", True)
+TURNED_AWAY = b"4xx"  # Stands for the 503 of a slow lane, which is no failure.
 
 
 class LoggedRequest(NamedTuple):

@@ -65,6 +65,8 @@ def with_week(
     events: Sequence[LoggedEvent],
     changes: ChangeTimes,
     zone: tzinfo,
+    *,
+    has_fpm: bool = False,
 ) -> Logs:
     learnt = logs.traffic.formats if logs.traffic else ()
     index = index_logs(sources.access, learnt, zone, sources.gzip_bytes)
@@ -81,6 +83,10 @@ def with_week(
     ]
     examiner = Examiner(index, curve, recent, time.time())
     logs = replace(logs, incidents=examiner.incidents())
+    if curve and has_fpm:
+        from tuner.probe.logs.week.ordinary import ordinary_pages
+
+        logs = replace(logs, ordinary=ordinary_pages(index, curve, logs.incidents, recent))
     left_out = [*index.left_out, *sources.left_out]
     if examiner.unexamined:
         left_out.append(

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Optional
 
 from tuner.model.incidents import ERRORS, FLOOD, RUSH, SURGE, Incident, Sender
-from tuner.probe.logs.week.pages import costliest_pages, parameter_shares
-from tuner.probe.logs.week.requests import LoggedRequest, total
+from tuner.probe.logs.week.pages import costliest_pages, parameter_shares, uncacheable_share
+from tuner.probe.logs.week.requests import TURNED_AWAY, LoggedRequest, total
 from tuner.probe.logs.week.senders import Stretch, are_visitors
 from tuner.probe.logs.week.suspects import Period
 
@@ -67,6 +67,8 @@ def incident_of(
         senders=tuple(bots) if kind == FLOOD else (),
         pages=pages,
         pages_timed=timed,
+        uncacheable_share=uncacheable_share(during.pages),
+        refused=round(total([x for x in inside if x.status == TURNED_AWAY])),
         parameters=tuple(shares),
         unreferred_parameter=leading if kind == FLOOD and _came_unreferred(during, bots) else "",
     )

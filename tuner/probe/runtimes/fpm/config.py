@@ -73,6 +73,9 @@ class Block:
     origin: Origin
     # By lower-case key; of the arrays, only such as "php_value[memory_limit]", for `_PHP_KEYS`.
     lines: dict[str, list[IniLine]] = field(default_factory=dict)
+    sections: list[Origin] = field(default_factory=list)
+    # Every line, by its name with any key. These may hold secrets, so no fact keeps their values.
+    everything: dict[str, list[IniLine]] = field(default_factory=dict)
 
 
 @dataclass
@@ -144,6 +147,7 @@ class _FpmReader:
             self._block = self.config.top
         else:
             self._block = self.config.pools.setdefault(name.lower(), Block(name, origin))
+            self._block.sections.append(origin)
 
     def _include(self, written: Fact[str], origin: Origin, stack: tuple[str, ...]) -> None:
         if isinstance(written, Unknown):
@@ -177,6 +181,7 @@ class _FpmReader:
         if key in keys:
             if (line := self._checked(key, keys[key], value, origin)) is not None:
                 self._block.lines.setdefault(key, []).append(line)
+                self._block.everything.setdefault(key, []).append(line)
         elif key in others:
             self._refuse(f"{key} belongs in {'[global]' if in_pool else 'a pool'}", origin)
         else:  # The name is not repeated, since a stray line could be part of a secret.
@@ -191,6 +196,8 @@ class _FpmReader:
             self._refuse(f"{entry.name} has the wrong key between its brackets", origin)
         else:
             line = self._checked(entry.name, _ARRAYS[entry.name], value, origin)
+            if line:
+                self._block.everything.setdefault(f"{entry.name}[{entry.key}]", []).append(line)
             if line and entry.key in _PHP_KEYS and entry.name.endswith("_value"):
                 self._block.lines.setdefault(f"{entry.name}[{entry.key}]", []).append(line)
 

@@ -9,8 +9,9 @@ from dataclasses import replace
 from typing import NamedTuple, Optional
 
 from tuner.model.config import Problem
+from tuner.model.lane import is_own_setting, source_of
 from tuner.model.php import Pool
-from tuner.model.setting import Setting
+from tuner.model.setting import Origin, Setting
 from tuner.model.unknown import Fact, Unknown, known
 from tuner.probe.runtimes.fpm.config import (
     GLOBAL_KEYS,
@@ -40,6 +41,7 @@ _POOL_DEFAULTS = {
     **dict.fromkeys(("pm.status_path", "pm.status_listen")),
     **dict.fromkeys(("pm.max_children", "pm.start_servers", "pm.max_requests"), "0"),
     **dict.fromkeys(("pm.min_spare_servers", "pm.max_spare_servers", "rlimit_files"), "0"),
+    "process.priority": None,
     **dict.fromkeys(("request_slowlog_timeout", "request_terminate_timeout"), "0"),
     "pm.max_spawn_rate": "32",
     "pm.process_idle_timeout": "10",
@@ -90,10 +92,20 @@ def build_pools(
             Problem(f"pool {block.name}: {cause}", settings[key].origin or block.origin, fatal=True)
             for key, cause in refusals
         ]
-        pools.append(Pool(block.name, block.origin, settings))
+        source = config.pools.get((source_of(block.name) or "").lower())
+        unlike = tuple(_differences(block, source)) if source else ()
+        pools.append(Pool(block.name, block.origin, settings, (), tuple(block.sections), unlike))
     if not pools:
         problems.append(Problem("no pool is defined", config.top.origin, fatal=True))
     return tuple(pools), problems
+
+
+def _differences(lane: Block, source: Block) -> Iterator[Origin]:
+    for key in {**source.everything, **lane.everything}:
+        theirs, own = (block.everything.get(key, []) for block in (source, lane))
+        values = [[known(line.value) for line in lines] for lines in (theirs, own)]
+        if values[0] != values[1] and not is_own_setting(key):
+            yield (theirs or own)[-1].origin
 
 
 def _settings(
