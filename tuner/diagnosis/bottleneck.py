@@ -48,7 +48,7 @@ def bottleneck_of(peak: Peak) -> Bottleneck | None:
     front = peak.front
     if full := [load for load in peak.behind if load.is_full]:
         last = max(full, key=lambda load: load.present.least - load.busy)
-        if front.idle * 2 < front.busy or not front.is_full:
+        if (front.idle + front.tunnels) * 2 < front.busy or not front.is_full:
             return Bottleneck(BACKEND if last.key in peak.failing else last.kind, last)
     # Workers that are only slow to start would get through a longer queue.
     if front.is_full and (front.started >= front.limit or not peak.dropped):
@@ -83,5 +83,6 @@ def _cpu_limit(peak: Peak, cpu: Cpu) -> str | None:
 
 def _at_work(peak: Peak) -> float:
     """Workers with a request of their own: not an idle client's, and not one passed to a pool."""
-    own = peak.front.busy - peak.front.idle - sum(load.present.most for load in peak.behind)
+    own = peak.front.busy - peak.front.idle - peak.front.long_lived
+    own -= sum(load.present.most for load in peak.behind)
     return max(0, own) + sum(load.busy for load in peak.behind)

@@ -26,7 +26,7 @@ from tuner.diagnosis.traffic import FEW_SHARE, RecentTraffic, recent_traffic
 from tuner.model.evidence import LINGER_S, Counters, Effort
 from tuner.model.facts import Facts
 from tuner.model.pool import PoolGroup, WorkerPool
-from tuner.model.traffic import NEAR_S
+from tuner.model.traffic import NEAR_S, LongLived
 from tuner.model.units import times_text
 from tuner.model.unknown import known
 
@@ -168,12 +168,15 @@ class _Logged:
         timed = None
         if traffic:  # A parked response has no worker, so durations would overstate the need.
             timed = traffic.dynamic_concurrency if pool.parks_connections else traffic.concurrency
-        busy = limit if is_full else min(limit, max(busy, timed or 0))
-        idle = self._idle(limit, timed, is_full=is_full)
+        tunnels, streams, is_guess = self._long_lived(limit, is_full=is_full)
+        held = tunnels + streams
+        busy = limit if is_full else min(limit, max(busy, timed or 0, held))
+        idle = min(limit - held, self._idle(limit, timed, is_full=is_full))
         # A small file holds a worker only while it holds a CPU, so a burst of them soon passes.
-        if is_full and self.dropped and not idle and traffic and traffic.is_small_files:
+        passes = not idle and held * 2 < limit and traffic and traffic.is_small_files
+        if is_full and self.dropped and passes:
             is_full, busy = False, 0
-        busy, backlog = max(busy, idle), self.counters.backlog
+        busy, backlog = max(busy, idle + held), self.counters.backlog
         if not is_full:
             present = exactly(busy)
         elif self.dropped:
@@ -184,7 +187,24 @@ class _Logged:
         brief = 1.0
         if keep_alive and keep_alive.short_timeout_s < keep_alive.timeout_s:
             brief = min(1, (keep_alive.short_timeout_s + LINGER_S) / keep_alive.timeout_s)
-        return _load(pool, busy, present, is_full)._replace(idle=idle, briefly_idle=idle * brief)
+        return _load(pool, busy, present, is_full)._replace(
+            idle=idle,
+            briefly_idle=idle * brief,
+            tunnels=tunnels,
+            streams=streams,
+            tunnels_are_a_guess=is_guess,
+        )
+
+    def _long_lived(self, limit: int, *, is_full: bool) -> tuple[int, int, bool]:
+        """The workers that tunnels held, those that streams did, and whether the first is a guess.
+
+        Where a pool on this host runs the pages, a stream is one of its slow pages.
+        """
+        seen = self.traffic.long_lived if self.traffic else LongLived()
+        is_guess = is_full and seen.peak_tunnels * 2 < limit <= seen.possible_tunnels * 2
+        tunnels = min(limit, seen.possible_tunnels if is_guess else seen.peak_tunnels)
+        is_own = self.front.runs_code or any(map(self._proven_busy, self.behind))
+        return tunnels, 0 if is_own else min(limit - tunnels, seen.peak_streams), is_guess
 
     def _idle(self, limit: int, timed: int | None, *, is_full: bool) -> float:
         """Workers held with no request: new connections a second, times how long each stays."""
@@ -214,9 +234,10 @@ class _Logged:
         traffic, reached = self.traffic, [pool for pool in self.behind if pool.caller]
         busy = {pool.key: self._proven_busy(pool) for pool in self.behind}
         # All of them together hold no more requests than Apache has workers to send.
-        in_front = front.busy - front.idle if front.is_full else 0
+        in_front = front.busy - front.idle - front.long_lived if front.is_full else 0
         is_pages = traffic is None or traffic.dynamic_share >= FEW_SHARE
         timed = traffic.dynamic_concurrency if traffic else None
+        timed = timed and max(0, timed - round(front.streams))
         waiting = (in_front if is_pages else 0) if timed is None else timed
         # Only where one pool has all the pages is it known whose they were.
         sole = reached[0] if len(reached) == 1 else None
@@ -253,7 +274,7 @@ class _Logged:
         timely = {key for key, hit in hits.items() if not hit or traffic.is_near(hit.last_at)}
         behind = [load for load in peak.behind if load.key in timely]
         held = sum(load.busy for load in behind if load.is_full)
-        held = held or peak.front.busy - peak.front.idle
+        held = held or peak.front.busy - peak.front.idle - peak.front.long_lived
         at_work = max(cpu.server, held - (cpu.runnable - cpu.server))
         per_cpu = at_work / (cpu.server + cpu.database)
 

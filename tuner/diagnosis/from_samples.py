@@ -46,6 +46,7 @@ CLOCK_TICK_S = 0.01
 def peak_of(sample: Sample) -> Peak:
     apache = sample.apache
     front = _load(apache, APACHE, WORKERS, "Apache", "Apache", "workers")
+    front = front._replace(tunnels=sample.tunnels, streams=sample.streams)
     if sample.dropped:  # It proves that the queue was full, and no more.
         front = front._replace(present=Span(apache.busy + max(apache.queued, sample.backlog)))
     behind = tuple(
@@ -217,12 +218,14 @@ def _unstrained(sample: Sample) -> Peak:
     """What did not last is no shortage. Nor is a worker that only waits for a CPU or a pool."""
     queued = sum(pool.queued for pool in sample.pools.values())
 
-    def calm(workers: Workers, waiting: int = 0) -> Workers:
-        busy = max(workers.keep_alive, workers.busy - workers.runnable - waiting)
+    def calm(workers: Workers, waiting: int = 0, long_lived: int = 0) -> Workers:
+        held = workers.keep_alive + long_lived
+        busy = max(min(held, workers.busy), workers.busy - workers.runnable - waiting)
         return replace(workers, busy=busy, queued=0)
 
     pools = {key: calm(pool) for key, pool in sample.pools.items()}
-    peak = peak_of(replace(sample, apache=calm(sample.apache, queued), pools=pools, dropped=0))
+    apache = calm(sample.apache, queued, sample.tunnels + sample.streams)
+    peak = peak_of(replace(sample, apache=apache, pools=pools, dropped=0))
     cpu = peak.cpu and peak.cpu._replace(runnable=0, is_contended=False)
     return replace(peak, cpu=cpu, ran_out={}, killed=False, downloads=False)
 

@@ -68,6 +68,18 @@ class PoolLoad(NamedTuple):
     briefly_idle: float = 0  # Of the idle: those that a short timeout would not have freed.
     # How many at work keep one CPU busy: a request's time in a worker over its time on a CPU.
     workers_per_cpu: float | None = None
+    tunnels: float = 0  # Of the busy: holding a WebSocket, and waiting for no pool.
+    streams: float = 0  # Of the busy: holding an event stream or a long poll.
+    tunnels_are_a_guess: bool = False  # The log allows that many, and proves far fewer.
+
+    @property
+    def long_lived(self) -> float:
+        """These wait for news. More of them do not compete for a CPU."""
+        return self.tunnels + self.streams
+
+    @property
+    def is_mostly_long_lived(self) -> bool:
+        return self.long_lived * 2 >= self.busy > 0
 
 
 class Cpu(NamedTuple):
@@ -130,4 +142,4 @@ class Peak:
     def passing_on(self) -> float:
         """The front's workers that only wait for a full pool."""
         waiting = (x.present.most for x in self.behind if x.is_full)
-        return min(self.front.busy - self.front.idle, sum(waiting))
+        return min(self.front.busy - self.front.idle - self.front.tunnels, sum(waiting))

@@ -27,7 +27,15 @@ _MEANS = (
     *("apache_cpus", "php_cpus", "database_cpus"),
     *("machine_busy_share", "steal_share", "throttled_share"),
 )
-_PEAKS = ("connections", "sending", "active", "descriptor_share")
+_PEAKS = (
+    "connections",
+    "sending",
+    "active",
+    "descriptor_share",
+    "tunnels",
+    "streams",
+    "unanswered",
+)
 _APACHE_LIMITS = ("KeepAlive", "KeepAliveTimeout", "ListenBacklog", "EnableSendfile")
 _POOL_LIMITS = ("pm", "pm.max_children", "pm.start_servers", "pm.min_spare_servers")
 
@@ -63,7 +71,8 @@ def record(recording: Recording, sample: Sample, sizes_bytes: Mapping[str, int])
     blocked_s = {
         key: blocked * sample.length_s
         for key, workers in {APACHE: sample.apache, **sample.pools}.items()
-        if (blocked := max(0, workers.busy - workers.keep_alive - workers.runnable))
+        for held in (workers.keep_alive + (sample.tunnels + sample.streams) * (key == APACHE),)
+        if (blocked := max(0, workers.busy - held - workers.runnable))
     }
     most = MOST_UNATTENDED_STRETCHES if recording.unattended else MOST_STRETCHES
     sample = replace(sample, pools=_busiest(sample.pools))

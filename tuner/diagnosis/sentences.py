@@ -73,15 +73,26 @@ def _out_of_workers(peak: Peak, kind: str, load: PoolLoad, when: str) -> str:
         )
     opening = "Apache's workers are the limit" if is_front else f"{load.runtime} is the limit"
     doing = ", most of them sending large files" if is_front and peak.downloads else ""
+    doing = f", {_long_lived(load, peak)}" if load.is_mostly_long_lived else doing
     waiting = load.present.least * (1 if is_front else peak.growth.least) - load.busy
     queue = f", and at least {counted(round(waiting), 'request')} waited" if waiting >= 1 else ""
-    if load.workers_per_cpu is None and peak.seconds is None:
+    if load.is_mostly_long_lived:
+        rest = "Each of those keeps its worker for as long as it is open, on event too."
+    elif load.workers_per_cpu is None and peak.seconds is None:
         rest = "Could not check whether the CPUs had room for more, so tuner raises no limit."
     elif is_front:
         rest = "The CPUs had room for more."
     else:
         rest = "The CPUs had room for more, and more Apache workers alone will not help."
     return f"{opening}: {busy} busy{doing}{queue}. {rest}"
+
+
+def _long_lived(load: PoolLoad, peak: Peak) -> str:
+    bound = "up to " if load.tunnels_are_a_guess else "at least " * (peak.seconds is None)
+    stream = "a long request such as an event stream or a long poll"
+    counts = {"a WebSocket": load.tunnels, stream: load.streams}
+    held = " and ".join(f"{count:.0f} holding {what}" for what, count in counts.items() if count)
+    return bound + held
 
 
 def _all_of(load: PoolLoad) -> str:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from tuner.model.facts import Facts
-from tuner.model.traffic import PathStat
+from tuner.model.traffic import STREAM_NAMES, PathStat
 from tuner.model.unknown import known
 from tuner.pools.fpm_routes import pool_uses
 
@@ -31,10 +32,12 @@ def slow_pages(facts: Facts) -> list[PathStat]:
     dynamic = traffic.peak_dynamic_concurrency or 0
     if queued or traffic.peak_concurrency >= workers or 0 < children < dynamic:
         return []
+    streams = traffic.long_lived.stream_paths if traffic.long_lived else ()
     pages = [
         page
         for page in traffic.slowest
         if page.dynamic and page.requests >= ENOUGH_REQUESTS and (page.mean_s or 0) >= SLOW_S
+        if not (page.path in streams and re.search(STREAM_NAMES, page.path))
     ]
     common = sum(page.requests for page in pages) >= traffic.dynamic_requests * ENOUGH_SHARE
     return sorted(pages, key=lambda x: -(x.mean_s or 0) * x.requests) if common else []

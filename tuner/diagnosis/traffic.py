@@ -8,7 +8,7 @@ from functools import cached_property
 
 from tuner.model.facts import Facts
 from tuner.model.incidents import Incident, Week
-from tuner.model.traffic import NEAR_S, BusyMinute, Traffic, TrafficPoint
+from tuner.model.traffic import NEAR_S, BusyMinute, LongLived, Traffic, TrafficPoint
 from tuner.model.units import KIB
 from tuner.model.unknown import known
 
@@ -127,6 +127,11 @@ class RecentTraffic:
         sizes = self.at_the_peak.size_bytes
         most_bytes = STALLED_BYTES if self.has_large_files else SMALL_FILE_BYTES
         return self.dynamic_share * 2 < 1 and sizes is not None and sizes.p50 > most_bytes
+
+    @property
+    def long_lived(self) -> LongLived:
+        found = filter(None, (self.traffic.long_lived, self.at_the_peak.long_lived))
+        return max(found, key=lambda x: x.possible_tunnels + x.peak_streams, default=LongLived())
 
     @property
     def concurrency(self) -> int | None:

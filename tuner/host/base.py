@@ -51,6 +51,7 @@ class Connection(NamedTuple):
     port: int
     unsent_bytes: int  # Written, and waiting for the client or the network to take more.
     idle_s: Optional[float]  # Since the last response; None if the client has spoken since.
+    silent_s: float = 0.0  # Since the client last sent anything.
 
 
 class Process(NamedTuple):

@@ -55,7 +55,7 @@ def _listener(found: Socket) -> Listener:
 
 
 def _connection(found: Socket) -> Connection:
-    idle_s = None
+    idle_s, received_ms = None, 0
     if len(found.attribute) >= _ACTIVITY.size and not found.receive_queue:
         sent_ms, received_ms, acknowledged = _ACTIVITY.unpack_from(found.attribute)
         if sent_ms <= received_ms and acknowledged > 1:  # The handshake may count as a byte.
@@ -64,7 +64,7 @@ def _connection(found: Socket) -> Connection:
     # The queue also holds what is only on its way, as every small response is for a round trip.
     if len(found.attribute) >= _NOT_SENT.size:
         (unsent_bytes,) = _NOT_SENT.unpack_from(found.attribute)
-    return Connection(found.port, unsent_bytes, idle_s)
+    return Connection(found.port, unsent_bytes, idle_s, received_ms / 1000)
 
 
 def _listed(

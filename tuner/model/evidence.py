@@ -68,6 +68,10 @@ class Sample:
     swapped_in_bytes: int = 0
     descriptor_share: float = 0.0  # Of the limit that is nearest to full.
     active: int = 0  # Of the connections: those whose client is not idle, nor slow to receive.
+    # Of Apache's busy workers, as are the next two: holding a WebSocket or another tunnel.
+    tunnels: int = 0
+    streams: int = 0  # Long in the middle of a response, with nothing to send.
+    unanswered: int = 0  # Long without a response: a long poll, or a backend that has stalled.
 
     @property
     def in_php(self) -> int:

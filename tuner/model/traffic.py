@@ -11,6 +11,12 @@ from tuner.model.unknown import Unknown
 
 FULL_KINDS = ("workers", "fpm-children")  # Of `LimitHit`: a pool had no worker to spare.
 NEAR_S = 900  # A message and a peak that are this close belong together.
+LONG_LIVED_S = 15  # Long polls usually last 20 to 60 s, and event streams much longer.
+# Paths that libraries and habit give to event streams and long polls.
+STREAM_NAMES = (
+    r"(?i)(?<![a-z])(sse|socket\.io|sockjs|signalr|cometd|mercure|long-?poll(ing)?"
+    r"|event-?(stream|source))(?![a-z])"
+)
 
 _REPEATED = {"crit": 1, "error": 10, "warn": 100}  # Lines of each level that are worth a report.
 _BACKEND_MODULES = ("proxy", "lbmethod", "fcgid", "fastcgi", "cgi", "wsgi", "jk", "passenger")
@@ -58,6 +64,19 @@ class TrafficPoint:
 
 
 @dataclass(frozen=True)
+class LongLived:
+    """Requests that hold a worker while they wait for news. Open ones are not logged yet."""
+
+    tunnels: int = 0  # Status 101: nearly always WebSockets.
+    peak_tunnels: int = 0  # At once, at least.
+    possible_tunnels: int = 0  # The same, if each lasted as long as the order of lines allows.
+    commonest_length_s: Optional[int] = None  # Of a tunnel. None without durations.
+    of_that_length: int = 0
+    stream_paths: tuple[str, ...] = ()  # Of event streams and long polls.
+    peak_streams: int = 0  # At once, at least.
+
+
+@dataclass(frozen=True)
 class Traffic:
     """All access logs together. Figures that need a duration are None where no format has one."""
 
@@ -85,6 +104,7 @@ class Traffic:
     formats: tuple[str, ...] = ()  # The LogFormat strings that lines were read with.
     health_checks: dict[str, int] = field(default_factory=dict)  # By the balancer's name.
     own_requests: int = 0  # Apache's `OPTIONS *` to wake a child. No other figure has them.
+    long_lived: Optional[LongLived] = None
 
     @property
     def has_many_500s(self) -> bool:

@@ -110,6 +110,11 @@ def _traffic(traffic: Traffic, when: Callable[[float], str], zone: tzinfo) -> Ro
     near = "at" if busiest.length_s == 1 else "near"
     yield "Peak rate", f"{rate} a second, {near} {when(busiest.at + busiest.length_s // 2)}"
     yield "Peak at once", _concurrency(traffic)
+    if (held := traffic.long_lived) and held.tunnels:
+        yield "WebSockets", f"{held.tunnels:,}; at least {held.peak_tunnels:,} at once"
+    if held and held.stream_paths:
+        paths = ", ".join(held.stream_paths[:_MOST_PATHS])
+        yield "Streams, long polls", f"at least {held.peak_streams:,} at once, on {paths}"
     if traffic.latency_s:
         coarse = " (%T gives whole seconds)" * traffic.whole_second_durations
         yield "Duration", _percentiles(traffic.latency_s, _duration) + coarse

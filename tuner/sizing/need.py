@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from tuner.diagnosis.bottleneck import WORKERS_PER_BUSY_CPU
@@ -59,6 +60,9 @@ def _need(peak: Peak, load: PoolLoad, pool: WorkerPool) -> SeenNeed:
     else:
         everyone = working = load.present.times(growth)
     useful = _useful(peak, load, pool)
+    if useful and load.long_lived:  # They come on top of those that the CPUs can feed.
+        held = enough_for(exactly(load.long_lived).times(growth))
+        useful = replace(useful, value=useful.value + held)
     need = SeenNeed(
         idle=enough_for(exactly(load.idle).times(growth)),
         briefly_idle=enough_for(exactly(load.briefly_idle).times(growth)),
@@ -76,10 +80,15 @@ def _need(peak: Peak, load: PoolLoad, pool: WorkerPool) -> SeenNeed:
         working=count,
         likely=min(count, with_headroom(working.likely)),
         was_full=load.is_full,
-        may_raise=useful is not None or peak.seconds is not None,
+        may_raise=useful is not None or peak.seconds is not None or _only_waits(load, pool),
         basis=Basis.MEASURED if everyone.is_exact else Basis.ASSUMED,
         note=note,
     )
+
+
+def _only_waits(load: PoolLoad, pool: WorkerPool) -> bool:
+    """Whether more workers are safe although nothing says how busy the CPUs were."""
+    return load.is_mostly_long_lived and not pool.runs_code
 
 
 def _note(load: PoolLoad, everyone: Span) -> str:

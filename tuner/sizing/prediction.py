@@ -27,6 +27,8 @@ def predict(demand: Demand, budget: Budget) -> Prediction | None:
         return None
     if traffic.failed_share > MOSTLY:  # Error pages are quick, and say nothing of the real ones.
         return None
+    if peak.front.is_mostly_long_lived:  # Their number is the load, and it has no rate.
+        return None
     if observed.bottleneck == MEMORY and any(
         x.workers < x.consumer.current for x in budget.allocations
     ):
@@ -89,7 +91,11 @@ def request_seconds(demand: Demand) -> tuple[float, float] | None:
         return None
     full = [x for x in peak.behind if x.is_full] or [x for x in (peak.front,) if x.is_full]
     used = _used_cpus(peak)
-    if not (full and used and peak.cpu.server) or peak.front.idle:
+    if (
+        not (full and used and peak.cpu.server)
+        or peak.front.idle
+        or peak.front.is_mostly_long_lived
+    ):
         return None
     own = used * peak.cpu.server / (peak.cpu.server + peak.cpu.database)
     held = _at_work(sum(x.busy for x in full), full[0], used)

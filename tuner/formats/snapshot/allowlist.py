@@ -215,6 +215,7 @@ _TABLE: tuple[tuple[Policy, str], ...] = (
     (_everything, "lsapi_backend_children rewriteloglevel"),
     (_parameters(_WSGI_PARAMETERS), "wsgidaemonprocess"),
     (_everything, "passengermax* passengermininstances passengerpoolidletime passengerthreadcount"),
+    (_everything, "dav proxywebsocketfallbacktoproxyhttp"),
     (_php, "php_value php_flag php_admin_value php_admin_flag"),
 )
 

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tuner.host.base import Host, Listener
+from tuner.host.base import Connection, Host, Listener
 from tuner.httpd.semantics.virtual_hosts import VirtualHosts
+from tuner.model.traffic import LONG_LIVED_S
 from tuner.model.unknown import Fact, Unknown, need
 from tuner.probe.system.procfs import held_listeners
 from tuner.probe.textfiles import text_of, whole_number
@@ -30,6 +31,7 @@ class ApacheSockets(NamedTuple):
     backlog: int
     dropped: int
     idle_for_s: tuple[float, ...] = ()  # Each of the idle.
+    silent: tuple[Connection, ...] = ()  # Long unheard from, and with nothing left to take.
 
 
 def own_listeners(host: Host, pid: int, servers: VirtualHosts) -> Fact[frozenset[int]]:
@@ -69,6 +71,7 @@ def read_queues(
         backlog=min((each.backlog for each in own), default=0),
         dropped=sum(each.dropped for each in own),
         idle_for_s=idle_for_s,
+        silent=tuple(x for x in clients if x.silent_s >= LONG_LIVED_S and not x.unsent_bytes),
     )
     by_port = Counter(each.port for each in connections)
     pools = {

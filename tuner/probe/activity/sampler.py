@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import mmap
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,10 +15,18 @@ from tuner.model.evidence import BLOCKING_TIMEOUT_S, LINGER_S, Counters, Effort,
 from tuner.model.facts import Facts
 from tuner.model.php import Pool
 from tuner.model.process import Service
+from tuner.model.traffic import LONG_LIVED_S
 from tuner.model.unknown import CannotCheckError, Unknown, known, need
 from tuner.probe.activity import counters
-from tuner.probe.activity.queues import ApacheSockets, Queue, own_listeners, read_queues
-from tuner.probe.activity.tasks import Task, read_children, read_effort, read_task, read_waits
+from tuner.probe.activity.queues import ApacheSockets, own_listeners, read_queues
+from tuner.probe.activity.tasks import (
+    Task,
+    Waits,
+    read_children,
+    read_effort,
+    read_task,
+    read_waits,
+)
 from tuner.probe.runtimes.fpm.pools import effective_text
 from tuner.probe.textfiles import text_of
 
@@ -57,7 +65,9 @@ class Sampler:
         self._inodes = need(own_listeners(host, service.parent.pid, facts.servers))
         self._masters = {x.name: found for x in facts.fpms if (found := known(x.service))}
         self._cgroups = counters.find_cgroups(host, (service, *self._masters.values()))
-        self._keep_alive_ms = frozenset() if self._mpm == "event" else _keep_alive_ms(facts)
+        timeouts_ms = _keep_alive_ms(facts)
+        self._keep_alive_ms = frozenset() if self._mpm == "event" else timeouts_ms
+        self._longest_idle_s = max(timeouts_ms, default=0) / 1000 + LINGER_S
         self._databases = _databases(host)
         self._births: dict[int, int] = {}
         self._pool_names: dict[tuple[int, int], str] = {}
@@ -144,14 +154,24 @@ class Sampler:
         used_bytes, limit_bytes = counters.read_memory_use(host, self._cgroups)
         limits = known(self._service.limits)
         descriptors = limits.open_files if limits else None
+        is_threaded = self._mpm != "prefork"
+        waits = read_waits(
+            host, workers, self._keep_alive_ms, self._inodes, is_threaded=is_threaded
+        )
+        in_php = sum(queue.accepted + queue.queued for queue in queues.values())
+        own = self._apache(len(workers), front, waits, in_php)
+        tunnels, streams, unanswered = self._long_lived(own, front, waits, in_php)
         moment = Sample(
             at=time.time(),
             length_s=0.0,
-            apache=self._apache(workers, front, list(queues.values())),
+            apache=own,
             pools=pools,
             connections=front.queue.accepted,
             sending=front.sending,
             active=front.queue.accepted - front.idle - front.sending,
+            tunnels=tunnels,
+            streams=streams,
+            unanswered=unanswered,
             backlog=front.backlog,
             cpus=self._cpus,
             memory_bytes=used_bytes,
@@ -181,14 +201,10 @@ class Sampler:
     def _is_worker(self, child: Task, parent: Task) -> bool:
         return child.name == parent.name if self._mpm == "prefork" else child.threads > 1
 
-    def _apache(
-        self, workers: Sequence[Task], front: ApacheSockets, pools: Sequence[Queue]
-    ) -> Workers:
+    def _apache(self, children: int, front: ApacheSockets, waits: Waits, in_php: int) -> Workers:
         main = self._facts.servers.main
         threads = 1 if self._mpm == "prefork" else known(main.setting("ThreadsPerChild").number)
-        started = len(workers) * (threads or 1)
-        waits = read_waits(self._host, workers, self._keep_alive_ms)
-        in_php = sum(queue.accepted + queue.queued for queue in pools)
+        started = children * (threads or 1)
         busy = front.queue.accepted
         if self._mpm == "event":  # Only it holds connections without a worker.
             seen = max(busy - front.idle, in_php) if waits.busy is None else waits.busy
@@ -206,6 +222,25 @@ class Sampler:
             keep_alive=held,
             briefly_idle=min(held, sum(seconds < brief_s for seconds in front.idle_for_s)),
         )
+
+    def _long_lived(
+        self, own: Workers, front: ApacheSockets, waits: Waits, in_php: int
+    ) -> tuple[int, int, int]:
+        """As in `Sample`: tunnels, streams and the unanswered. PHP-FPM's count with its pools.
+
+        A connection does not show which worker has it, so any of them may be a tunnel's.
+        """
+        tunnels = min(waits.tunnels, own.busy - own.keep_alive)
+        waiting = max(0, min(waits.on_a_socket, own.busy - tunnels) - own.keep_alive - in_php)
+        answered = sum(
+            x.idle_s > self._longest_idle_s or x.silent_s - x.idle_s >= LONG_LIVED_S
+            for x in front.silent
+            if x.idle_s is not None
+        )
+        unanswered = sum(x.idle_s is None for x in front.silent)
+        waiting = min(waiting, max(0, answered + unanswered - tunnels))
+        unanswered = min(unanswered, waiting)
+        return tunnels, min(answered, waiting - unanswered), unanswered
 
     def _by_pool(self, masters: Mapping[str, _Family]) -> dict[str, list[Task]]:
         found: dict[str, list[Task]] = {key: [] for key in self._pools}

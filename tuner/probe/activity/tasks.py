@@ -9,6 +9,7 @@ from tuner.host.base import Host
 from tuner.model.evidence import Effort
 from tuner.model.unknown import known
 from tuner.probe.activity.stacks import Thread, in_a_request
+from tuner.probe.activity.tunnels import holds_a_tunnel
 from tuner.probe.textfiles import text_of, whole_number
 
 _TICKS_PER_S = 100
@@ -31,6 +32,8 @@ class Waits(NamedTuple):
     runnable: int
     busy: int | None  # None where the kernel does not say what a thread waits on.
     maybe_keep_alive: int  # Those whose wait does not rule it out.
+    tunnels: int
+    on_a_socket: int  # In poll, and so in a request unless it is one of the keep-alives.
 
 
 def read_task(host: Host, pid: int) -> Task | None:
@@ -53,15 +56,25 @@ def read_children(host: Host, pid: int) -> list[Task]:
     return [task for task in found if task and task.parent_pid == pid]
 
 
-def read_waits(host: Host, workers: Sequence[Task], keep_alive_ms: Collection[int]) -> Waits:
+def read_waits(
+    host: Host,
+    workers: Sequence[Task],
+    keep_alive_ms: Collection[int],
+    listening: Collection[int],
+    *,
+    is_threaded: bool,
+) -> Waits:
     """`keep_alive_ms` is empty where a worker never waits for an idle client."""
-    # The first thread of a threaded child only waits for the order to stop.
-    threads = {x.pid: _numbered(host, f"/proc/{x.pid}/task")[1:] for x in workers}
+    # The first thread of a threaded child only waits for the order to stop. On prefork it is the
+    # worker, and any others are a module's.
+    threads = {
+        x.pid: _numbered(host, f"/proc/{x.pid}/task")[1:] if is_threaded else [] for x in workers
+    }
     places = [(pid, thread) for pid, own in threads.items() for thread in own or [pid]]
     chosen = places
     if len(places) > MOST_INSPECTED:
         chosen = [places[i * len(places) // MOST_INSPECTED] for i in range(MOST_INSPECTED)]
-    runnable = hidden = polling = 0
+    runnable = hidden = polling = on_a_socket = 0
     on_locks: list[Thread] = []
     in_epoll: list[Thread] = []
     for pid, thread in chosen:
@@ -76,8 +89,10 @@ def read_waits(host: Host, workers: Sequence[Task], keep_alive_ms: Collection[in
             on_locks.append((pid, thread))  # Without a job, or waiting for a pooled connection.
         elif "ep_poll" in channel or "epoll" in channel:
             in_epoll.append((pid, thread))  # A listener, or holding a tunnel.
-        elif keep_alive_ms and "poll" in channel:
-            polling += _may_have_timeout(text_of(host, f"{place}/syscall"), keep_alive_ms)
+        elif "poll" in channel:
+            on_a_socket += 1
+            if keep_alive_ms:
+                polling += _may_have_timeout(text_of(host, f"{place}/syscall"), keep_alive_ms)
     scale = len(places) / max(1, len(chosen))
     # A child starts its listener last, so even a full server has these to compare with.
     listeners = [(pid, own[-1]) for pid, own in threads.items() if own]
@@ -85,7 +100,9 @@ def read_waits(host: Host, workers: Sequence[Task], keep_alive_ms: Collection[in
     idle = len(set(on_locks) - at_work) * scale
     idle += min(len(set(in_epoll) - at_work) * scale, len(workers))
     busy = None if hidden > len(chosen) / 2 else round((len(chosen) - hidden) * scale - idle)
-    return Waits(round(runnable * scale), busy, round((polling + hidden) * scale))
+    tunnels = sum(holds_a_tunnel(host, thread, listening) for thread in in_epoll)
+    counts = (polling + hidden, tunnels, on_a_socket)
+    return Waits(round(runnable * scale), busy, *(round(count * scale) for count in counts))
 
 
 def _may_have_timeout(call: str, timeouts_ms: Collection[int]) -> bool:

@@ -108,6 +108,9 @@ class PathTally:
                 sums[0] += 1
                 sums[1] += behind_s
 
+    def requests(self, page: RequestPath) -> int:
+        return self._pages[page][0] if page in self._pages else 0
+
     def busiest(self) -> tuple[PathStat, ...]:
         stats = []
         for page, sums in self._busiest(SHOWN):

@@ -12,8 +12,9 @@ from operator import itemgetter, truediv
 from tuner.model.traffic import Percentiles, Traffic
 from tuner.probe.logs.clock import Memo
 from tuner.probe.logs.concurrency import Concurrency
+from tuner.probe.logs.long_lived import UPGRADED, LongLivedTally
 from tuner.probe.logs.parser import MICROSECONDS, Batch
-from tuner.probe.logs.paths import PathTally, handled_by, request_path
+from tuner.probe.logs.paths import PathTally, RequestPath, handled_by, request_path
 from tuner.probe.logs.timeline import Timeline
 
 _NO_BODY = {b"-": b"0"}
@@ -59,6 +60,7 @@ class Tally:
         self._sizes, self._durations = Distribution(), Distribution()
         self._page_of = Memo(request_path).__getitem__
         self._paths = PathTally()
+        self._long_lived = LongLivedTally()
         self._timeline = Timeline()
         self.seconds: dict[int, tuple[int, int]] = {}  # The last hours, once `traffic` has run.
         self._concurrency = Concurrency(self._timeline)
@@ -71,7 +73,12 @@ class Tally:
         failed = map(bytes.startswith, batch.statuses or (), repeat(b"5"))
         sizes = batch.sizes or ()
         self._sizes.add(map(int, map(_NO_BODY.get, sizes, sizes)))
-        dynamic = self._add_paths(batch)
+        pages = self._pages(batch)
+        self._paths.add_order(pages, batch.seconds)
+        self._paths.add(pages, batch.durations_us)
+        self._long_lived.add(batch, pages)
+        # With no path to tell by, any request may be dynamic.
+        dynamic = list(map(itemgetter(1), pages)) or [True] * len(batch.seconds)
         self._dynamic += sum(dynamic)
         seconds = batch.seconds
         self._timeline.count(seconds, compress(seconds, failed), compress(seconds, dynamic))
@@ -83,16 +90,16 @@ class Tally:
             exact = batch.fine_starts and not batch.whole_second_durations
             self._concurrency.add(zip(batch.starts, lengths, dynamic), exact)
 
-    def _add_paths(self, batch: Batch) -> list[bool]:
-        """Returns whether each request is dynamic. With no path to tell by, it may be."""
-        if batch.paths is None:
-            return [True] * len(batch.seconds)
-        pages = list(map(self._page_of, batch.paths))
+    def _pages(self, batch: Batch) -> list[RequestPath]:
+        pages = list(map(self._page_of, batch.paths or ()))
         if batch.handlers:
             pages = list(map(handled_by, pages, batch.handlers))
-        self._paths.add_order(pages, batch.seconds)
-        self._paths.add(pages, batch.durations_us)
-        return list(map(itemgetter(1), pages))
+        if batch.statuses and UPGRADED in batch.statuses:  # A tunnel is no page, however slow.
+            pages = [
+                RequestPath(page.path, False) if status == UPGRADED else page
+                for page, status in zip(pages, batch.statuses)
+            ]
+        return pages
 
     def settle(self, before: float) -> None:
         self._timeline.settle(before)
@@ -127,5 +134,6 @@ class Tally:
             whole_second_durations=self._whole_seconds,
             formats=tuple(formats),
             own_requests=self.own_requests,
+            long_lived=self._long_lived.summary(self._paths, self._dynamic),
             health_checks=dict(self.health_checks.most_common()),
         )

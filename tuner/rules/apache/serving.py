@@ -12,9 +12,11 @@ from tuner.model.change import Change, Constraint
 from tuner.model.config import Directive, flattened
 from tuner.model.content import TreeSample
 from tuner.model.setting import Setting
-from tuner.model.unknown import known
+from tuner.model.unknown import known, need
 from tuner.rules.base import Context
 from tuner.rules.changes import apache_change
+
+DEFAULT_STREAMS = 100
 
 
 def wants_more(ctx: Context) -> bool:
@@ -56,6 +58,15 @@ def http2_threads(ctx: Context) -> int:
         return 0
     least, most = (known(ctx.servers.main.setting(f"H2{x}Workers").number) for x in ("Min", "Max"))
     return most or max(4, (least or ctx.threads) * 3 // 2)
+
+
+def http2_streams(ctx: Context) -> int:
+    """The most on one connection. Zero unless HTTP/2 is served."""
+    offered = any({"h2", "h2c"} & {*x.directive.args} for x in ctx.servers.find("Protocols"))
+    if not (offered and ctx.config.has_module("http2")) or ctx.config.mpm == "prefork":
+        return 0
+    written = [need(setting.number) for _, setting in winning_lines(ctx, "H2MaxSessionStreams")]
+    return max([*written, 1 if ctx.servers.main.own("H2MaxSessionStreams") else DEFAULT_STREAMS])
 
 
 def switch_of(server: VirtualHost, name: str) -> str:

@@ -168,7 +168,7 @@ def proxy_timeout(ctx: Context) -> Results:
         seen.add(key)
         if use.key not in by_pool:
             by_pool[use.key] = _php_limit(use)
-        wait_s, limit = _wait_s(route), by_pool[use.key]
+        wait_s, limit = backend_wait_s(route), by_pool[use.key]
         if isinstance(wait_s, Unknown):
             yield wait_s
         elif limit and need(limit.number) <= 0:
@@ -190,7 +190,7 @@ def proxy_timeout(ctx: Context) -> Results:
             )
 
 
-def _wait_s(route: ProxyRoute) -> int | Unknown:
+def backend_wait_s(route: ProxyRoute) -> int | Unknown:
     if route.worker and route.worker.number("timeout"):
         return route.worker.number("timeout")
     own = route.server.setting("ProxyTimeout").effective

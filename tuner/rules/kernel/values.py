@@ -82,9 +82,13 @@ def serves_large_files(ctx: Context) -> bool:
 
 def in_flight(ctx: Context) -> tuple[int, str, bool] | None:
     """One client's bandwidth x delay in bytes, the two in words, and whether either is assumed."""
+    is_stated = ctx.profile.client_mbit_s or ctx.profile.client_rtt_ms
+    return client_path(ctx) if is_stated or serves_large_files(ctx) else None
+
+
+def client_path(ctx: Context) -> tuple[int, str, bool]:
+    """As `in_flight`, on assumed figures where the profile has none."""
     speed, rtt_ms = ctx.profile.client_mbit_s, ctx.profile.client_rtt_ms
-    if not (speed or rtt_ms or serves_large_files(ctx)):
-        return None
     assumed = not (speed and rtt_ms)
     speed, rtt_ms = speed or ASSUMED_MBIT_S, rtt_ms or ASSUMED_RTT_MS
     speed = min(speed, kernel_of(ctx.facts).link_mbit_s or speed)

@@ -12,6 +12,7 @@ def sample_line(sample: Sample | None, bottleneck: str | None) -> str:
     if sample is None:
         return f"{clock(time.time())} down"
     apache = sample.apache
+    long_lived = {name: getattr(sample, name) for name in ("tunnels", "streams", "unanswered")}
     pools = (
         f"{printable(key)}={pool.busy}/{pool.limit}+{pool.queued}"
         for key, pool in sample.pools.items()
@@ -21,6 +22,7 @@ def sample_line(sample: Sample | None, bottleneck: str | None) -> str:
             clock(sample.at + sample.length_s),
             f"workers={apache.busy}/{apache.limit}",
             f"keep-alive={apache.keep_alive}",
+            *(f"{name}={count}" for name, count in long_lived.items() if count),
             f"queue={apache.queued}/{sample.backlog}",
             f"dropped={sample.dropped}",
             *pools,

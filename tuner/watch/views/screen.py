@@ -88,7 +88,17 @@ def _apache(sample: Sample) -> list[Row]:
         _gauge("Accept queue", apache.queued, sample.backlog, queue),
         _gauge("Apache", apache.busy, apache.limit, _busy(apache)),
         _detail([*states, counted(sample.connections, "connection")]),
+        *([_detail(held)] if (held := list(_long_lived(sample))) else []),
     ]
+
+
+def _long_lived(sample: Sample) -> Iterator[str]:
+    if sample.tunnels:
+        yield counted(sample.tunnels, "WebSocket")
+    if sample.streams:
+        yield counted(sample.streams, "stream")
+    if sample.unanswered:
+        yield f"{sample.unanswered} in a long poll or stalled"
 
 
 def _pools(sample: Sample, rows: int) -> Iterator[Row]:

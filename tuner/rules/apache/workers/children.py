@@ -71,9 +71,9 @@ def scoreboard_room(ctx: Context) -> Results:
 
     After a reload, or at MaxConnectionsPerChild, an old child keeps its slot until its last
     connection ends. With no slot free, no new child starts, and httpd logs AH03490 while it is
-    under MaxRequestWorkers. That takes long connections or recycled children, so the rule acts
-    only there. ServerLimit at twice the children holds one whole old generation. Before 2.4.24
-    event never used the spare slots.
+    under MaxRequestWorkers. That takes recycled children, or long connections such as WebSockets,
+    so the rule acts only there. ServerLimit at twice the children holds one whole old generation.
+    Before 2.4.24 event never used the spare slots.
     """
     main, profile = ctx.servers.main, ctx.profile
     if need(ctx.config.mpm) != "event" or "ServerLimit" in profile.pin.apache:
@@ -81,7 +81,9 @@ def scoreboard_room(ctx: Context) -> Results:
     if not at_least(ctx.config.version, SPARE_SLOTS_SINCE):
         return
     recycles = need(main.setting("MaxConnectionsPerChild").number) > 0
-    if ctx.config.has_mod_php or not (recycles or profile.long_requests or profile.large_files):
+    held = max((peak.front.long_lived for peak in ctx.demand.observed.peaks), default=0)
+    drains_slowly = profile.long_requests or profile.large_files or held >= ctx.threads
+    if ctx.config.has_mod_php or not (recycles or drains_slowly):
         return
     workers, threads = ctx.workers, ctx.threads
     children, slots = workers // threads, need(main.setting("ServerLimit").number)

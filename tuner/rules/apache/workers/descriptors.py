@@ -6,7 +6,7 @@ from tuner.model.apache import OpenFiles, State
 from tuner.model.change import Activation, AtLeast, Change, Target
 from tuner.model.finding import Finding, Severity
 from tuner.model.unknown import Unknown, known, need
-from tuner.rules.apache.serving import winning_lines
+from tuner.rules.apache.serving import http2_streams
 from tuner.rules.apache.workers.downloads import wanted_factor
 from tuner.rules.base import HEANET, Context, Results, rule
 from tuner.rules.changes import sysctl, unit_change
@@ -14,7 +14,6 @@ from tuner.rules.changes import sysctl, unit_change
 OVERHEAD = 32  # Standard streams, pipes, mutexes and the event poll.
 PER_CONNECTION = 2  # The socket, and a file or a backend.
 PER_HTTP2_CONNECTION = 4  # The socket, a poll descriptor and both ends of a pipe.
-DEFAULT_STREAMS = 100
 SAFE_SHARE = 0.8
 SMALLEST_COMMON_LIMIT = 1024
 DEFAULT_NR_OPEN = 1048576
@@ -49,7 +48,7 @@ def open_files(ctx: Context) -> Results:
     logs += len({found.directive.text for found in ctx.servers.find("ErrorLog")})
     connections = _connections_per_process(ctx)
     fixed = logs + len(ctx.servers.main.own("Listen")) + OVERHEAD
-    streams = ctx.threads * _streams_per_connection(ctx)
+    streams = ctx.threads * http2_streams(ctx)
     each = PER_HTTP2_CONNECTION if streams else PER_CONNECTION
     needed = fixed + connections * each + streams
     unseen = isinstance(apache.open_files, Unknown) or apache.state is not State.RUNNING
@@ -92,15 +91,6 @@ def _connections_per_process(ctx: Context) -> int:
         return threads
     factor = need(ctx.servers.main.setting("AsyncRequestWorkerFactor").number)
     return threads * (max(factor, wanted_factor(ctx) or 0) + 1)
-
-
-def _streams_per_connection(ctx: Context) -> int:
-    """Zero unless HTTP/2 is served."""
-    offered = any({"h2", "h2c"} & {*x.directive.args} for x in ctx.servers.find("Protocols"))
-    if not (offered and ctx.config.has_module("http2")) or ctx.config.mpm == "prefork":
-        return 0
-    written = [need(setting.number) for _, setting in winning_lines(ctx, "H2MaxSessionStreams")]
-    return max([*written, 1 if ctx.servers.main.own("H2MaxSessionStreams") else DEFAULT_STREAMS])
 
 
 def _change(ctx: Context, source: OpenFiles, wanted: int, reason: str) -> Change:
