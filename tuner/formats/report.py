@@ -315,7 +315,10 @@ class ReportedPage:
 
 @dataclass(frozen=True)
 class ReportedIncident:
-    """A `flood`, `rush`, `surge`, `errors`, `silence` or `kill`. Times are since the epoch."""
+    """A `flood`, `rush`, `surge`, `errors`, `silence` or `kill`. Times are since the epoch.
+
+    `refused` counts the 503s of a slow lane, which are not among the `errors`.
+    """
 
     kind: str
     title: str
@@ -333,6 +336,7 @@ class ReportedIncident:
     parameters: tuple[str, ...]
     advice: str
     blocking_lines: tuple[str, ...]
+    refused: int = 0
 
 
 @dataclass(frozen=True)

@@ -34,4 +34,5 @@ def reported_incident(incident: Incident) -> report.ReportedIncident:
         parameters=incident.parameters,
         advice=story.rows[-1][1],
         blocking_lines=story.lines,
+        refused=incident.refused,
     )

@@ -55,7 +55,7 @@ class TestSlowLane:
         ("config", "options", "reason"),
         [
             ("", {"php": "fpm", "mpm": "prefork"}, "event MPM"),
-            ("", {}, "no SetHandler"),
+            ("", {"mpm": "prefork"}, "none on this host"),
             ("SSLVerifyClient require\n", {"php": "fpm", "modules": ["ssl"]}, "certificates"),
             ("", {"php": "fpm", "files": {POOL: "; Managed by Puppet\n" + pool()}}, "Puppet"),
             (

@@ -28,7 +28,7 @@ PRICE = (
     " line in the error log. A bot that sends a cookie, or asks for plain pages, goes round it."
 )
 EXPRESSION_HANDLERS_SINCE = (2, 4, 19)
-ACQUIRE_MS = 100  # A refused request holds a thread this long, which also paces a bot that loops.
+ACQUIRE_MS = 20  # A refused request holds a thread this long. The queue, not this, takes a burst.
 RETRY_AFTER_S = 30
 PRIORITY = 10  # At this niceness, a child gets a tenth of a CPU that a visitor's page wants too.
 BROWSER_CONNECTIONS = 6  # One page's script may ask for this many at once.
@@ -82,8 +82,10 @@ def _share_taken(flood: Incident, requests: LaneRequests) -> float:
 
 def _obstacle(ctx: Context, sites: dict[VirtualHost, list[Lane]], lanes: Sequence[Lane]) -> str:
     config = ctx.config
-    if config.has_mod_php or need(config.mpm) == "prefork":
+    if config.has_mod_php or (lanes and need(config.mpm) == "prefork"):
         return "it needs PHP-FPM and the event MPM; add `--with mpm-choice`"
+    if not ctx.facts.fpms:
+        return "it needs PHP-FPM, and there is none on this host"
     if not at_least(config.version, EXPRESSION_HANDLERS_SINCE):
         return "it needs Apache 2.4.19 or later"
     for gap in config.gaps:
