@@ -30,7 +30,7 @@ class TreeSample:
 class Content:
     """What the sites' files show."""
 
-    samples: tuple[TreeSample, ...] = ()  # Of the first few document roots only.
+    samples: tuple[TreeSample, ...] = ()  # Of the first few document roots and aliases only.
     # Alias targets on a network filesystem, and such mounts or links in a tree, with the type.
     network_directories: dict[str, str] = field(default_factory=dict)
     # Whether htcacheclean runs or is scheduled. Looked for only where there is a disk cache.

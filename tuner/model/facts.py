@@ -19,8 +19,9 @@ from tuner.model.evidence import Evidence
 from tuner.model.gateway import Gateway
 from tuner.model.htaccess import AccessScan
 from tuner.model.kernel import Kernel
+from tuner.model.log_rotation import RotationReload
 from tuner.model.mounts import Mount
-from tuner.model.neighbours import Neighbour
+from tuner.model.neighbours import EnabledService, Neighbour
 from tuner.model.nginx import Nginx
 from tuner.model.php import Fpm
 from tuner.model.setting import Origin
@@ -53,6 +54,8 @@ class Facts:
     remembered_bytes: dict[str, int] = field(default_factory=dict)
     unread: tuple[Unknown, ...] = ()  # What could not be read, and why.
     hiding_lines: tuple[Origin, ...] = ()  # In tuner's drop-ins: each hides a newer line.
+    enabled_services: tuple[EnabledService, ...] = ()
+    rotation_reloads: tuple[RotationReload, ...] = ()
 
     @cached_property
     def servers(self) -> VirtualHosts:

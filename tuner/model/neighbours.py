@@ -24,3 +24,13 @@ class Neighbour:
     cpu_s: float = 0.0
     running: bool = True
     connection_bytes: int = 0  # What `configured_bytes` counts for each of `max_connections`.
+    largest_buffer: Optional[Setting] = None  # A setting that makes most of that, in bytes.
+    doubt: str = ""  # What `configured_bytes` had to assume.
+
+
+@dataclass(frozen=True)
+class EnabledService:
+    """One that starts at boot and takes much memory, and was not seen running."""
+
+    name: str
+    kind: str  # As in `Neighbour`, or "php-fpm".

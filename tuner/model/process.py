@@ -74,7 +74,8 @@ class Unit:
 
     name: str  # "apache2.service"
     files: tuple[str, ...]  # The unit, then its drop-ins, in the order applied.
-    # LimitNOFILE, LimitNPROC, TasksMax, MemoryMax, MemoryHigh and CPUQuota, where set.
+    # LimitNOFILE, LimitNPROC, TasksMax, MemoryMax, MemoryHigh, CPUQuota and OOMPolicy, where set.
     settings: dict[str, Setting] = field(default_factory=dict)
     bypassed: bool = False  # Its server runs, and was started outside it.
     stops_gracefully: bool = False  # KillSignal=SIGWINCH: httpd then waits for every request.
+    stops_on_oom: bool = False  # Nobody chose an OOMPolicy, and systemd's own is `stop`.

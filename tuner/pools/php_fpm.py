@@ -56,6 +56,10 @@ def memory_limit_bytes(settings: Mapping[str, Setting]) -> int | None:
     return size if size and size > 0 else None
 
 
+def _has_nginx(facts: Facts) -> bool:
+    return any(each.kind == "nginx" for each in known(facts.neighbours) or ())
+
+
 def _pool(use: PoolUse, facts: Facts, profile: Profile) -> WorkerPool:
     pool, service, cap = use.pool, known(use.fpm.service), use.fpm.process_max
     mode, limit = known(pool.setting("pm").effective), pool.setting(CHILDREN).number
@@ -71,8 +75,10 @@ def _pool(use: PoolUse, facts: Facts, profile: Profile) -> WorkerPool:
         runtime="PHP-FPM",
         noun="children",
         caller=APACHE if use.referenced else None,
-        # That is unlikely where the master is stopped, or where mod_php is there to run the pages.
-        may_be_used=use.fpm.service is not None and not facts.apache.config.has_mod_php,
+        # That is unlikely where the master is stopped, or where mod_php runs Apache's pages and
+        # no nginx has any of its own.
+        may_be_used=use.fpm.service is not None
+        and (not facts.apache.config.has_mod_php or _has_nginx(facts)),
         processes=pool.workers,
         parent=service.parent if service else None,
         memory_limit_bytes=memory_limit_bytes(pool.settings),

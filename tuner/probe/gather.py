@@ -19,6 +19,7 @@ from tuner.probe.apache.content.scan import read_content
 from tuner.probe.apache.control import is_trusted, layout_of, pid_file_of
 from tuner.probe.apache.discovery.find import FoundApache, discover, read_found
 from tuner.probe.apache.htaccess.scan import scan_access_files
+from tuner.probe.apache.logrotate import read_rotation_reloads
 from tuner.probe.apache.open_files import read_open_files
 from tuner.probe.apache.running import (
     changed_since_start,
@@ -28,6 +29,7 @@ from tuner.probe.apache.running import (
     with_loaded_values,
 )
 from tuner.probe.managed import PACKAGE, HeaderNotingHost, find_managed
+from tuner.probe.neighbours.enabled import read_enabled
 from tuner.probe.neighbours.nginx.front_proxy import read_nginx
 from tuner.probe.neighbours.scan import read_neighbours
 from tuner.probe.runtimes.fpm.masters import read_fpms
@@ -79,6 +81,8 @@ def gather(host: Host, selection: Selection) -> Facts:
         gateway=read_gateway(host, servers),
         nginx=nginx,
         kernel=read_kernel(host, system),
+        enabled_services=tuple(read_enabled(host)),
+        rotation_reloads=() if found.stock else tuple(read_rotation_reloads(host)),
         remembered_bytes=_remembered_bytes(host, servers, fpms),
     )
     managed = find_managed(host, found.installation, dict.fromkeys(_editable_files(found, facts)))

@@ -23,7 +23,8 @@ MOST_POOLS = 20
 _SYSCTLS = (
     *("net.core.somaxconn", "net.ipv4.tcp_max_syn_backlog", "net.ipv4.tcp_syncookies"),
     *("net.ipv4.ip_local_port_range", "fs.file-max", "fs.nr_open", "vm.swappiness"),
-    *("vm.min_free_kbytes", "vm.vfs_cache_pressure", "vm.overcommit_memory"),
+    *("vm.min_free_kbytes", "vm.vfs_cache_pressure", "vm.vfs_cache_pressure_denom"),
+    "vm.overcommit_memory",
 )
 
 

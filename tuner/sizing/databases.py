@@ -69,6 +69,8 @@ def _size(
         f"{format_size(fixed_bytes)} + {connections} × {format_size(each_bytes)}: a connection for"
         f" each worker that fits and {SPARE_DATABASE_CONNECTIONS} more, of {allowed} allowed"
     )
+    if database.largest_buffer:
+        note += f"; most of each is {database.largest_buffer.name}"
     return Figure(size_bytes, Basis.CONFIGURED, note)
 
 

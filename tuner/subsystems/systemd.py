@@ -77,6 +77,8 @@ class SystemdSubsystem(Subsystem):
         yield Step("Have systemd read the new limits", (reread,), Action.DAEMON_RELOAD)
 
     def reloads(self, effect: Effect, facts: Facts) -> Mapping[str, Activation]:
+        if effect.name == "OOMPolicy":  # systemd acts on it itself, once it has read it.
+            return {}
         return {server_of(effect.scope, facts): effect.activate}
 
     def confirm(self, effect: Effect, facts: Facts, system: RunningSystem) -> str | None:

@@ -198,3 +198,26 @@ def test_forked_processes_share_their_pages():
         (found,) = read_neighbours(host, rest | {os.getpid()}, MEMORY)
 
     assert 100 * MIB < found.used_bytes < 130 * MIB
+
+
+@pytest.mark.parametrize(("used_mib", "least", "most"), [(20, 40, 50), (300, 450, 480)])
+def test_nginx_is_reserved_for_the_connections_that_it_is_likely_to_have(
+    tmp_path, used_mib, least, most
+):
+    files = {
+        "/etc/nginx/nginx.conf": "events { worker_connections 30000; }",
+        "/proc/9/status": status(used_mib),
+    }
+
+    (found,) = neighbours(tmp_path, files, [process(9, "nginx")])
+
+    assert least * MIB < found.configured_bytes < most * MIB
+
+
+@pytest.mark.parametrize(("text", "copies"), [("", 2), ("ConcurrentDatabaseReload no\n", 1)])
+def test_clamav_needs_room_to_reload_its_signatures(tmp_path, text, copies):
+    files = {"/etc/clamav/clamd.conf": text, "/proc/9/status": status(1200)}
+
+    (found,) = neighbours(tmp_path, files, [process(9, "clamd")])
+
+    assert found.configured_bytes == copies * 1200 * MIB

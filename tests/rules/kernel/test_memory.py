@@ -96,3 +96,11 @@ class TestCachePressure:
 
     def test_quiet(self, server):
         assert is_quiet(linux(server).check(self.RULE))
+
+
+def test_cache_pressure_is_a_share_of_its_denominator(server):
+    live = {f"{PRESSURE}_denom": 10000, PRESSURE: 100}
+    mirror = linux(server, live=live).changes("cache-pressure", profile="static-mirror")
+
+    assert linux(server, f"{PRESSURE} = 0\n", live).changes("cache-pressure") == {PRESSURE: "10000"}
+    assert not mirror

@@ -198,3 +198,13 @@ class TestSocketBuffers:
 
     def test_quiet_with_an_older_kernels_default(self, server):
         assert is_quiet(linux(server, live={RMEM_MAX: 124928}).check(self.RULE))
+
+
+@pytest.mark.parametrize(
+    ("release", "memory", "mib"), [("6.12.0", "8G", 6), ("6.16.0", "8G", 32), ("6.16.0", "2G", 16)]
+)
+def test_a_small_receive_buffer_goes_back_to_this_kernels_default(server, release, memory, mib):
+    files, small = {"/proc/sys/kernel/osrelease": release}, "4096 32768 32768"
+    host = linux(server, f"{RMEM} = {small}\n", {RMEM: small}, files, memory=memory)
+
+    assert host.changes("tcp-buffers") == {RMEM: f"4096 32768 {mib << 20}"}

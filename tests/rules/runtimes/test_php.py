@@ -215,3 +215,49 @@ def test_php_fpm_runs_with_the_advice(sandbox, tmp_path):
     assert box.get("/a.php").body == b"512M 1"
     assert "pm = dynamic" in box.run(box.php_fpm, "-tt").stderr
     assert box.run("ss", "-Hltn", "sport", "9000").stdout.split()[2] == "150"
+
+
+class TestXdebug:
+    RULE = "xdebug"
+
+    @pytest.mark.parametrize(("line", "mode"), [("", "develop"), ("xdebug.mode=debug\n", "debug")])
+    def test_fires(self, server, line, mode):
+        host = server(php="fpm", files={INI: f"zend_extension=/usr/lib/xdebug.so\n{line}"})
+
+        (item,) = host.check(self.RULE).items
+
+        assert f"xdebug.mode = {mode}," in item.finding.why
+        assert item.finding.evidence[0].file == INI
+
+    @pytest.mark.parametrize(
+        "text",
+        [
+            "xdebug.mode=debug\n",
+            "zend_extension=xdebug\nxdebug.mode=off\n",
+            'zend_extension=xdebug\nxdebug.mode="off"\n',
+        ],
+    )
+    def test_quiet(self, server, text):
+        assert not server(php="fpm", files={INI: text}).check(self.RULE).items
+
+
+@pytest.mark.parametrize(("version", "is_recent"), [("8.4.1", False), ("8.5.0", True)])
+def test_php_8_5_has_opcache_built_in_and_a_ceiling_on_memory(server, version, is_recent):
+    files = {
+        "/usr/local/etc/php/php.ini": "memory_limit = -1\nmax_memory_limit = 256M\n",
+        "/usr/lib/apache2/modules/mod_php.so": f"\0X-Powered-By: PHP/{version}\0",
+    }
+    host = server(files=files, **MOD_PHP)
+
+    assert bool(host.check("opcache").items) != is_recent
+    assert bool(host.check("php-memory-limit").items) != is_recent
+
+
+def test_no_pool_gets_more_than_max_memory_limit(server):
+    files = {
+        "/etc/php/8.5/fpm/php-fpm.conf": pool() + "php_admin_value[memory_limit] = 2G\n",
+        "/etc/php/8.5/fpm/php.ini": "max_memory_limit = 256M\n",
+    }
+    (fpm,) = server(files=files).subject().facts.fpms
+
+    assert fpm.pools[0].setting("memory_limit").number == 256 * MIB

@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections.abc import Callable
 
 from tuner.host.base import Host
-from tuner.model.setting import Origin
+from tuner.model.setting import Origin, Setting
 from tuner.model.units import GIB, KIB, MIB
 from tuner.model.unknown import Unknown
 from tuner.probe.arguments import option_value, option_values
 from tuner.probe.neighbours.growth import Growth, NeighbourInstance, NeighbourSettings, total
+from tuner.probe.neighbours.stopped import TRACES, enabled_services
 from tuner.probe.textfiles import glob, text_of, unquote, whole_number
 
 _MYSQL_FILES = (
@@ -35,7 +37,7 @@ _MYSQL_SERVER_FILES = (
     "/etc/my.cnf.d/mysql-server.cnf",
     "/etc/my.cnf.d/server.cnf",
 )
-_MYSQL_GROUP = r"(?:mysqld|mariadbd?)(?:-[0-9.]+)?|server|client-server|galera"
+_MYSQL_GROUP = r"(?:mysqld|mariadbd?)(?:-[0-9.]+)?|server|client-server|galera"  # Of any.
 _MYSQL_ON = ("", "1", "on", "true")
 _MYSQL_SESSION_BYTES = {
     "read_buffer_size": 128 * KIB,
@@ -55,16 +57,25 @@ def find_mysql(host: Host) -> list[str]:
     """The file that shows a server in a copied tree, if any does."""
     found = list(filter(host.is_file, _MYSQL_SERVER_FILES))
     if not found:
-        values = _mysql_values(NeighbourInstance(host, 0))
+        values = _mysql_values(NeighbourInstance(host, 0), _is_of_a_server, {})
         sized = {"innodb_buffer_pool_size", "max_connections"} & set(values.lines)
-        found = values.files if sized or host.is_dir("/var/lib/mysql/mysql") else []
+        if (
+            sized
+            or host.is_dir("/var/lib/mysql/mysql")
+            or enabled_services(host, TRACES["mysql"].services)
+        ):
+            found = values.files or [_MYSQL_FILES[0]]  # It runs without any file too.
     return found[:1]
 
 
 def mysql(instance: NeighbourInstance) -> Growth:
-    values = _mysql_values(instance)
-    clues = instance.binary or " ".join([*instance.argv[:1], *values.files])
-    maria = "maria" in clues or any("/mariadb.conf.d/" in path for path in values.files)
+    from tuner.probe.neighbours.mysql_build import VERSIONED_GROUP, mysql_build
+
+    groups: dict[str, bool] = {}
+    files = _mysql_values(instance, _is_of_a_server, groups).files
+    is_versioned = any(used and re.fullmatch(VERSIONED_GROUP, x) for x, used in groups.items())
+    build = mysql_build(instance, files, groups, is_versioned)
+    values, maria = _mysql_values(instance, build.reads, {}), build.is_mariadb
     pool_bytes = 128 * MIB
     dedicated = values.text("innodb_dedicated_server", "off").lower() in _MYSQL_ON
     if dedicated and "innodb_buffer_pool_size" not in values.lines:
@@ -83,7 +94,7 @@ def mysql(instance: NeighbourInstance) -> Growth:
         + values.size("query_cache_size", 0)
     )
     session = {**_MYSQL_SESSION_BYTES, "sort_buffer_size": 2 * MIB if maria else 256 * KIB}
-    each_bytes = sum(values.size(key, default) for key, default in session.items())
+    buffers = {key: values.size(key, default) for key, default in session.items()}
     connections = values.count("max_connections", 151)
     parts = [
         ("innodb_buffer_pool_size", pool_bytes),
@@ -93,13 +104,39 @@ def mysql(instance: NeighbourInstance) -> Growth:
     watches_itself = values.text("performance_schema", "on").lower() in _MYSQL_ON
     if not maria and watches_itself and "skip_performance_schema" not in values.lines:
         parts.append(("performance_schema", _MYSQL_PERFORMANCE_SCHEMA_BYTES))
-    growth = Growth(values.unread[0]) if values.unread else total(parts, connections, each_bytes)
-    return growth._replace(name="MariaDB" if maria else "MySQL")
+    growth = _with_connections(values, parts, connections, buffers)
+    doubt = f"its version is not known, and was taken for {build.version}, which my.cnf names"
+    return growth._replace(name="MariaDB" if maria else "MySQL", doubt=doubt * build.is_guess)
 
 
-def _mysql_values(instance: NeighbourInstance) -> NeighbourSettings:
+def _with_connections(
+    values: NeighbourSettings,
+    parts: list[tuple[str, int]],
+    connections: Setting,
+    buffers: dict[str, int],
+) -> Growth:
+    """`buffers` are those of each connection, by setting."""
+    if values.unread:
+        return Growth(values.unread[0])
+    each_bytes, key = sum(buffers.values()), max(buffers, key=buffers.__getitem__)
+    growth = total(parts, connections, each_bytes)
+    if key not in values.lines or buffers[key] * 2 < each_bytes:
+        return growth
+    size = str(buffers[key])
+    setting = Setting(key, size, size, values.lines[key][-1][1])
+    return growth._replace(arithmetic=f"{growth.arithmetic}, for {key}", largest_buffer=setting)
+
+
+def _is_of_a_server(group: str) -> bool:
+    return bool(re.fullmatch(_MYSQL_GROUP, group))
+
+
+def _mysql_values(
+    instance: NeighbourInstance, reads: Callable[[str], bool], groups: dict[str, bool]
+) -> NeighbourSettings:
+    """Fills `groups` with all that the files have, and whether each sets anything."""
     values, argv = NeighbourSettings(instance.host), instance.argv
-    in_server_group: dict[str, bool] = {}
+    group_in: dict[str, str] = {}
 
     def assign(text: str, origin: Origin | None) -> None:
         name, _, value = text.partition("=")
@@ -111,11 +148,12 @@ def _mysql_values(instance: NeighbourInstance) -> NeighbourSettings:
         if include := re.fullmatch(r"!include(dir)?\s+(.+)", line):
             values.include(include[2] + ("/*.cnf" if include[1] else ""), origin.file, handle)
         elif group := re.match(r"\[(.*?)\]", line):
-            in_server_group[origin.file] = bool(
-                re.fullmatch(_MYSQL_GROUP, group[1].strip().lower())
-            )
-        elif in_server_group.get(origin.file) and line[0] != ";":
-            assign(line.partition("#")[0], origin)
+            group_in[origin.file] = group[1].strip().lower()
+            groups.setdefault(group_in[origin.file], False)
+        elif (name := group_in.get(origin.file)) and line[0] != ";":
+            groups[name] = True
+            if reads(name):
+                assign(line.partition("#")[0], origin)
 
     only, extra = option_value(argv, "--defaults-file"), option_value(argv, "--defaults-extra-file")
     if "--no-defaults" not in argv:
@@ -187,8 +225,8 @@ def postgresql(instance: NeighbourInstance) -> Growth:
         ("shared_buffers", values.size("shared_buffers", 128 * MIB, _POSTGRESQL_PAGE_BYTES)),
         ("maintenance_work_mem", values.size("maintenance_work_mem", 64 * MIB, KIB)),
     ]
-    each_bytes = values.size("work_mem", 4 * MIB, KIB)
-    return Growth(values.unread[0]) if values.unread else total(parts, connections, each_bytes)
+    buffers = {"work_mem": values.size("work_mem", 4 * MIB, KIB)}
+    return _with_connections(values, parts, connections, buffers)
 
 
 def mongodb(instance: NeighbourInstance) -> Growth:

@@ -32,6 +32,7 @@ class NeighbourInstance:
     binary: str = ""
     unit: Optional[str] = None
     config: str = ""  # In a copied tree, the file that gave it away.
+    used_bytes: int = 0
 
 
 class Growth(NamedTuple):
@@ -40,6 +41,8 @@ class Growth(NamedTuple):
     max_connections: Optional[Setting] = None
     name: str = ""  # Where the files know better than the process's name.
     connection_bytes: int = 0
+    largest_buffer: Optional[Setting] = None
+    doubt: str = ""
 
 
 @dataclass

@@ -82,6 +82,7 @@ _KINDS = (
         _first("/etc/varnish/default.vcl"),
     ),
     _Kind("java", "Java", ("java", "jsvc"), servers.java, _first()),
+    _Kind("clamav", "ClamAV", ("clamd",), servers.clamav, _first()),
     _Kind("nginx", "nginx", ("nginx",), servers.nginx, _first(*servers.NGINX_FILES)),
 )
 _BY_PROCESS = {name: kind for kind in _KINDS for name in kind.processes}
@@ -157,7 +158,12 @@ def _described(kind: _Kind, growth: Growth) -> Neighbour:
     if isinstance(size, Unknown):
         size = replace(size, reason=f"{name}: {size.reason}")
     found = Neighbour(name, kind.kind, 0, size, growth.arithmetic, growth.max_connections)
-    return replace(found, connection_bytes=growth.connection_bytes)
+    return replace(
+        found,
+        connection_bytes=growth.connection_bytes,
+        largest_buffer=growth.largest_buffer,
+        doubt=growth.doubt,
+    )
 
 
 def _ancestors(host: Host, by_pid: dict[int, Process]) -> set[int]:
@@ -186,6 +192,8 @@ def _leader(process: Process, kind: _Kind, by_pid: dict[int, Process]) -> int:
 def _service(host: Host, kind: _Kind, group: list[Process], memory_bytes: Fact[int]) -> Neighbour:
     leader = group[0]
     limits = _memory_limits(host, group)
+    # Walking every backend's mappings of a large shared cache would take seconds.
+    used_bytes = _used_bytes(host, group, exact=kind.kind not in ("postgresql", "iris"))
     files = _files_of(host, leader.pid)
     if files is None:
         growth = Growth(Unknown("its files are in another container", "run as root"))
@@ -199,10 +207,9 @@ def _service(host: Host, kind: _Kind, group: list[Process], memory_bytes: Fact[i
             directory=working_directory(host, leader.pid),
             binary=executable(host, leader.pid) or "",
             unit=unit_of(host, leader.pid),
+            used_bytes=used_bytes,
         )
         growth = kind.growth(instance)
-    # Walking every backend's mappings of a large shared cache would take seconds.
-    used_bytes = _used_bytes(host, group, exact=kind.kind not in ("postgresql", "iris"))
     cpu_s = sum(process.cpu_s for process in group)
     return replace(
         _described(kind, growth), used_bytes=used_bytes, memory_limits=limits, cpu_s=cpu_s

@@ -1,4 +1,4 @@
-"""What Redis, memcached, Varnish, Java and nginx are configured to grow to."""
+"""What Redis, memcached, Varnish, Java, ClamAV and nginx are configured to grow to."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from tuner.probe.neighbours.growth import (
 )
 from tuner.probe.system.procfs import online_cpus
 from tuner.probe.system.systemd.launch import read_unit_launch
-from tuner.probe.textfiles import glob, unquote
+from tuner.probe.textfiles import glob, text_of, unquote
 
 _REDIS_FILES = (
     "/etc/redis/redis.conf",
@@ -35,6 +35,9 @@ NGINX_FILES = ("/etc/nginx/nginx.conf", "/usr/local/etc/nginx/nginx.conf")
 _JAVA_OVERHEAD_SHARE = 0.1
 _JAVA_LEAST_OVERHEAD_BYTES = 128 * MIB
 _NGINX_CONNECTION_BYTES = 16 * KIB  # One TLS buffer; an idle connection takes far less.
+_NGINX_SLOT_BYTES = 512  # For each of worker_connections, allocated at the start.
+_NGINX_LIKELY_CONNECTIONS = 2048  # The limit is often set far beyond any traffic.
+_CLAMD_FILES = ("/etc/clamav/clamd.conf", "/etc/clamd.d/scan.conf", "/etc/clamd.conf")
 
 
 def find_redis(host: Host) -> list[str]:
@@ -156,6 +159,16 @@ def _jvm_options(instance: NeighbourInstance) -> Sequence[str]:
     return options
 
 
+def clamav(instance: NeighbourInstance) -> Growth:
+    """After an update it loads the new signatures beside the old, unless it is told not to."""
+    named = option_value(instance.argv, "-c", "--config-file")
+    text = "\n".join(text_of(instance.host, path) for path in ([named] if named else _CLAMD_FILES))
+    parts = [("its signatures", instance.used_bytes)]
+    if not re.search(r"(?im)^\s*ConcurrentDatabaseReload\s+(?:no|false|0)\b", text):
+        parts.append(("a second copy while it reloads them,", instance.used_bytes))
+    return total(parts)
+
+
 def nginx(instance: NeighbourInstance) -> Growth:
     values = NeighbourSettings(instance.host)
     named = instance.config or option_value(" ".join(instance.argv).split(), "-c")
@@ -180,6 +193,13 @@ def nginx(instance: NeighbourInstance) -> Growth:
     workers = online_cpus(instance.host) if automatic else values.size("worker_processes", 1)
     connections = values.count("worker_connections", 512)
     count = (workers or 1) * (known(connections.number) or 0)
-    name, size = per_connection(count, _NGINX_CONNECTION_BYTES)
-    parts = [("shared zones", sum(zones.values())), (f"about {name}", size)]
+    slots_bytes = count * _NGINX_SLOT_BYTES
+    in_use = (instance.used_bytes - slots_bytes) // _NGINX_CONNECTION_BYTES
+    likely = min(count, max(_NGINX_LIKELY_CONNECTIONS, 2 * in_use))
+    name, size = per_connection(likely, _NGINX_CONNECTION_BYTES)
+    parts = [
+        ("shared zones", sum(zones.values())),
+        (f"about {name}", size),
+        (f"{count - likely} unused ones", (count - likely) * _NGINX_SLOT_BYTES),
+    ]
     return Growth(values.unread[0]) if values.unread else total(parts)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import posixpath
+import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from tuner.host.base import Host
 from tuner.model.process import CgroupLimit, Unit
 from tuner.model.unknown import known
+from tuner.probe.system.systemd.files import load_unit
 from tuner.probe.system.systemd.units import read_unit
 from tuner.probe.textfiles import glob
 
@@ -70,14 +73,36 @@ def will_return(host: Host, traces: Traces, programs: Iterable[str]) -> bool:
     """It is enabled or was killed; or nothing here starts services, and it ran lately."""
     if any(_found(host, traces.left_behind)):
         expected = True
-    elif host.is_dir(_SYSTEMD) or any(known(host.stat(path)) for path in _OTHER_INITS):
+    elif starts_services(host):
         expected = bool(_enabled_unit(host, traces)) or _has_start_link(host, traces)
-    else:  # Packages enable their services even in a container, where that means nothing.
+    else:
         stats = (known(host.stat(path)) for path in (*traces.data, *_found(host, traces.data)))
         expected = any(stat and time.time() - stat.modified_at < RECENT_S for stat in stats)
     # A removed package leaves its configuration, its data and its links.
     usual = (f"{home}/{name}" for name in programs for home in _PROGRAM_HOMES)
     return expected and any(_found(host, (*usual, *traces.programs)))
+
+
+def enabled_services(host: Host, patterns: Collection[str]) -> list[str]:
+    """By the names of links alone: in a copied tree they often lead nowhere."""
+
+    def is_wanted(name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+    units = map(posixpath.basename, _found(host, ["/etc/systemd/system/*.wants/*.service"]))
+    names = set(filter(is_wanted, (unit.removesuffix(".service") for unit in units)))
+    for link in _found(host, (f"{start}*" for start in _START_LINKS)):
+        name = re.sub(r"^S\d\d", "", posixpath.basename(link))
+        # systemd ignores a script that has a unit.
+        if is_wanted(name) and load_unit(host, name) is None:
+            names.add(name)
+    masks = (host.read_link(f"/etc/systemd/system/{name}.service") for name in sorted(names))
+    return [name for name, mask in zip(sorted(names), masks) if mask != "/dev/null"]
+
+
+def starts_services(host: Host) -> bool:
+    """Packages enable their services even in a container, where that means nothing."""
+    return host.is_dir(_SYSTEMD) or any(known(host.stat(path)) for path in _OTHER_INITS)
 
 
 def limits_on_return(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from tuner.httpd.semantics.aliases import aliased_directories
 from tuner.httpd.semantics.directories import directory_config
 from tuner.httpd.semantics.fronting import is_behind_a_proxy
 from tuner.httpd.semantics.tunables import setting_of
@@ -78,11 +79,13 @@ def switch_of(server: VirtualHost, name: str) -> str:
     return lines[-1].text.lower() if lines else ""
 
 
-def samples(ctx: Context) -> Iterator[tuple[VirtualHost, TreeSample]]:
-    """Each sampled tree, with the last server that has it as its root."""
+def samples(ctx: Context, *, even_empty: bool = False) -> Iterator[tuple[VirtualHost, TreeSample]]:
+    """Each sampled tree, with the last server that has it as its root or an alias."""
     content = known(ctx.facts.content)
-    sampled = [x for x in (content.samples if content else ()) if x.files]
+    sampled = [x for x in (content.samples if content else ()) if x.files or even_empty]
     owners = {server.document_root: server for server in ctx.servers.all} if sampled else {}
+    for path, server in aliased_directories(ctx.servers).items():
+        owners.setdefault(path, server)
     return ((owners[sample.root], sample) for sample in sampled if sample.root in owners)
 
 

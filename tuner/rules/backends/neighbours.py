@@ -7,15 +7,17 @@ from collections.abc import Mapping
 from tuner.model.budget import Basis
 from tuner.model.finding import Finding, Severity
 from tuner.model.neighbours import Neighbour
-from tuner.model.units import format_size
+from tuner.model.units import MIB, format_size
 from tuner.model.unknown import Unknown, known, need
 from tuner.pools.apache import apache_cgroup
 from tuner.rules.base import BOOK, EC2_STUDY, Context, Results, rule
 from tuner.rules.worker_counts import allocations, machine
 from tuner.sizing.demand import SPARE_DATABASE_CONNECTIONS
+from tuner.sizing.quiet_pools import is_in_use
 
 OVERSIZED_SHARE = 0.75  # What guides give a database that has a machine to itself.
 LARGE_SHARE = 0.25
+USUAL_BUFFER_BYTES = 4 * MIB  # The largest default, which is PostgreSQL's.
 DATABASES = ("mysql", "postgresql", "mongodb", "iris")
 
 _SIZED_BY = {
@@ -27,6 +29,7 @@ _SIZED_BY = {
     "memcached": "-m",
     "varnish": "the size in -s malloc,SIZE",
     "java": "-Xmx",
+    "nginx": "worker_connections or its shared zones",
 }
 
 
@@ -82,7 +85,12 @@ def neighbour_memory(ctx: Context) -> Results:
     and Varnish with unsized storage, have no such figure, so only their present use is reserved.
     A neighbour that may take over three quarters of the machine was sized for a machine of its
     own. One that its own cgroup holds to less is left alone.
+
+    A buffer that every database connection gets, such as `join_buffer_size` or `work_mem`, is named
+    where all of them together may take a quarter of memory. A large service that starts at boot,
+    and whose size tuner cannot tell, is listed under "Could not check".
     """
+    yield from _unbudgeted(ctx)
     budget = known(ctx.budget)
     limit = budget and machine(budget)
     if not limit:
@@ -94,8 +102,12 @@ def neighbour_memory(ctx: Context) -> Results:
         size, knob = each.configured_bytes, _SIZED_BY[each.kind]
         if any(x.value <= total_bytes * OVERSIZED_SHARE for x in own):
             continue
+        if each.doubt:
+            yield Unknown(f"{each.name}: {each.doubt}", "run tuner on the host")
         if isinstance(size, Unknown):
             yield size
+        elif finding := _swollen_buffer(each, reserved, total_bytes):
+            yield finding
         elif size is None:
             used = f"the {format_size(each.used_bytes)} in use now" if each.running else "nothing"
             yield Finding(
@@ -112,6 +124,37 @@ def neighbour_memory(ctx: Context) -> Results:
                 f" ({each.configured_by}). Workers get only what is left.",
                 steps=(f"Lower {knob}, or move it to another machine.",),
             )
+
+
+def _unbudgeted(ctx: Context) -> Results:
+    covered = {each.kind for each in known(ctx.facts.neighbours) or ()}
+    if any(x.kind == "php-fpm" and is_in_use(ctx.demand, x) for x in ctx.demand.behind):
+        covered.add("php-fpm")
+    if names := [x.name for x in ctx.facts.enabled_services if x.kind not in covered]:
+        yield Unknown(
+            f"no memory is reserved for what starts at boot but was not seen: {', '.join(names)}",
+            "run tuner while it runs, or give its size as `reserve` in a profile",
+        )
+
+
+def _swollen_buffer(
+    database: Neighbour, reserved: Mapping[str, int], total_bytes: int
+) -> Finding | None:
+    buffer, allowed = database.largest_buffer, database.max_connections
+    if not (buffer and allowed) or need(buffer.number) <= USUAL_BUFFER_BYTES:
+        return None
+    all_bytes = need(allowed.number) * database.connection_bytes
+    size_bytes = all_bytes - _unusable_bytes(database, reserved)
+    if size_bytes < total_bytes * LARGE_SHARE:
+        return None
+    return Finding(
+        f"{buffer.name} of {database.name} takes the workers' memory",
+        f"Every connection may allocate its {format_size(need(buffer.number))}, so the budget keeps"
+        f" {format_size(size_bytes)} of {format_size(total_bytes)} for connections.",
+        evidence=(buffer.origin,) if buffer.origin else (),
+        steps=(f"Remove that {buffer.name}, and SET it in the sessions that need it.",),
+        estimate=True,
+    )
 
 
 def _unusable_bytes(database: Neighbour, reserved: Mapping[str, int]) -> int:

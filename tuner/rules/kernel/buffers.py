@@ -26,6 +26,7 @@ from tuner.rules.kernel.values import (
 # Each limit on automatic sizing, with the lowest default that it has had on 1 GiB or more.
 SENDING = {"net.ipv4.tcp_wmem": 4 * MIB, "net.inet.tcp.sendbuf_max": 2 * MIB}
 RECEIVING = {"net.ipv4.tcp_rmem": 6 * MIB, "net.inet.tcp.recvbuf_max": 2 * MIB}
+NEWER_RECEIVING_BYTES, DEFAULT_RAM_SHARE = 32 * MIB, 1 / 128  # Since Linux 6.16, the lesser.
 SMALL_LIMIT_BYTES = 256 * KIB  # Linux's own is larger on any machine above 32 MiB.
 SWITCHES = (
     "net.ipv4.tcp_window_scaling",
@@ -66,7 +67,7 @@ def tcp_buffers(ctx: Context) -> Results:
     facts, wanted = ctx.facts, _wanted_bytes(ctx)
     growing = {**SENDING, **(RECEIVING if ctx.profile.long_requests else {})}
     for key, default in {**SENDING, **RECEIVING}.items():
-        safe = max(default, wanted if key in growing else 0)
+        safe = max(default, _newer_default(ctx, key), wanted if key in growing else 0)
         reason = "The kernel sizes each buffer by itself, up to this."
         yield from undo(facts, key, lambda x: x <= SMALL_LIMIT_BYTES, safe, reason, _too_small)
     for key in SWITCHES:
@@ -87,6 +88,12 @@ def tcp_buffers(ctx: Context) -> Results:
                 severity=Severity.INFO,
                 estimate=assumed,
             )
+
+
+def _newer_default(ctx: Context, key: str) -> int:
+    if key != "net.ipv4.tcp_rmem" or not release_is_at_least(ctx.facts, 6, 16):
+        return 0
+    return min(NEWER_RECEIVING_BYTES, int((ram_kib(ctx) or 0) * KIB * DEFAULT_RAM_SHARE))
 
 
 def _same(finding: Finding, _: int) -> Finding:

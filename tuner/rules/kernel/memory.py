@@ -33,7 +33,6 @@ MOST_RAISED_RESERVE_KIB = 262144  # The cap on the kernel's own formula.
 
 CACHE_PRESSURE = "vm.vfs_cache_pressure"
 DEFAULT_CACHE_PRESSURE = 100
-MIRROR_CACHE_PRESSURE = 50
 
 
 @rule(
@@ -126,13 +125,16 @@ def cache_pressure(ctx: Context) -> Results:
     At `vm.vfs_cache_pressure = 0` that cache is never reclaimed, and a crawl of a large tree ends
     in the OOM killer. With a `large_files` profile, 50 keeps directories cached while downloads
     stream through memory. It is the nearest heir of the HEAnet paper's `vm_vfs_scan_ratio`.
+
+    Where `vm.vfs_cache_pressure_denom` is above its default of 100, these values grow with it.
     """
     mirror = serves_large_files(ctx)
+    even = booted(ctx.facts, f"{CACHE_PRESSURE}_denom") or DEFAULT_CACHE_PRESSURE
     yield from undo(
         ctx.facts,
         CACHE_PRESSURE,
         lambda value: value == 0,
-        MIRROR_CACHE_PRESSURE if mirror else DEFAULT_CACHE_PRESSURE,
+        even // 2 if mirror else even,
         "At 0, cached names and inodes are never reclaimed.",
         lambda _: Finding(
             "Cached names and inodes are never reclaimed",
@@ -141,7 +143,7 @@ def cache_pressure(ctx: Context) -> Results:
         ),
     )
     reason = "Keep directories cached while large files pass through memory."
-    if mirror and (changes := lowered(ctx.facts, CACHE_PRESSURE, MIRROR_CACHE_PRESSURE, reason)):
+    if mirror and (changes := lowered(ctx.facts, CACHE_PRESSURE, even // 2, reason)):
         yield Finding(
             "Downloads push directories out of the cache",
             f"The {ctx.profile.name} profile streams large files through memory. Where the tree is"

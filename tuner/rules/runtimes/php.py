@@ -193,3 +193,33 @@ def _too_small(ctx: Context, php: _Php) -> Results:
             severity=Severity.INFO,
             estimate=True,
         )
+
+
+@rule(
+    "xdebug",
+    Severity.WARNING,
+    risk="Errors lose Xdebug's stack traces, and debuggers can no longer attach.",
+    activation="By hand, then a reload of PHP-FPM or a stop and start of Apache.",
+    sources=(PHP,),
+)
+def xdebug(ctx: Context) -> Results:
+    """Keep Xdebug off on a server that carries traffic.
+
+    Once it is loaded, its default mode `develop` does extra work for every function call, and it
+    turns off OPcache's JIT. Only `xdebug.mode = off` costs next to nothing. Xdebug 2 has no such
+    mode, and must be unloaded. tuner sees XDEBUG_MODE only where PHP-FPM's unit sets it.
+    """
+    for php in _interpreters(ctx):
+        mode = php.ini.get("xdebug.mode")
+        if mode and isinstance(mode.effective, Unknown):
+            yield mode.effective
+        elif mode and mode.effective != "off":
+            yield Finding(
+                "Xdebug slows down every PHP request",
+                f"{php.name} loads it with xdebug.mode = {mode.effective}, so each request holds"
+                " its worker and a CPU for longer.",
+                evidence=(mode.origin,) if mode.origin else (),
+                steps=(
+                    "Unless this is a development machine, unload it or set xdebug.mode = off.",
+                ),
+            )

@@ -16,6 +16,26 @@ class TestExpiryHeaders:
         assert is_quiet(host, self.RULE, risky=False)
         assert b"<FilesMatch" in host.fix(self.RULE).files[0].after
 
+    @pytest.mark.parametrize("own", [0, 12])
+    def test_fires_for_an_alias_too(self, server, own):
+        files = {**styles(), **styles(own, "/var/lib/content"), "/var/lib/content/index.php": ""}
+        icons = "Alias /icons /usr/share/apache2/icons\n"
+        files |= styles(root="/usr/share/apache2/icons")
+        host = server(
+            f"{ROOT}Alias /content /var/lib/content\n{icons}", files=files, modules=MODULES
+        )
+
+        after = host.fix(self.RULE).files[0].after
+
+        assert after.count(b"<Directory") == 2
+        assert b"<Directory /var/lib/content>" in after
+
+    def test_fires_for_an_alias_that_the_lifetime_of_the_root_misses(self, server):
+        config = f"{ROOT}Alias /c /var/c\n<Directory /srv/www>\nExpiresActive On\n</Directory>\n"
+        host = server(config, files=styles() | styles(root="/var/c"), modules=MODULES)
+
+        assert [x.target.scope for x in host.check(self.RULE).decisions] == ["<Directory /var/c>"]
+
     @pytest.mark.parametrize("line", ["ExpiresActive Off", "Header set Cache-Control no-store"])
     def test_quiet(self, server, line):
         assert is_quiet(server(f"{ROOT}{line}\n", files=styles(), modules=MODULES), self.RULE)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from tuner.host.base import Host
+from tuner.httpd.semantics.aliases import aliased_directories
 from tuner.httpd.semantics.standard import DIRECTIVES
 from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.model.config import Directive
@@ -50,7 +51,9 @@ _ENABLED_CLEANERS = (f"/etc/systemd/system/*.wants/*{_CLEANER}*", f"/etc/rc*.d/S
 def read_content(host: Host, servers: VirtualHosts, scans: Sequence[AccessScan]) -> Fact[Content]:
     roots = list(dict.fromkeys(filter(None, (server.document_root for server in servers.all))))
     remote = _on_network_filesystems(host, servers, roots)
-    local = [root for root in roots[:MAX_TREES] if root not in remote]
+    aliased = (x for x in aliased_directories(servers) if not remote.keys() & lineage(x))
+    trees = list(dict.fromkeys([*roots, *aliased]))[:MAX_TREES]
+    local = [tree for tree in trees if tree not in remote]
     return Content(
         sample_trees(host, local, remote),
         {path: kind for path, kind in remote.items() if path not in roots[:MAX_TREES]},

@@ -124,6 +124,7 @@ def _read_fpm(host: Host, layout: FpmLayout, master: Optional[_Master]) -> Fpm:
     if master is not None and not launch.exec_start and not config.pools:
         config.problems.clear()  # Its title hides a -p, so relative includes may start elsewhere.
     ini, scanned = _read_ini(host, layout, launch)
+    ini.learn_version(host, layout.binary, build.version)
     pools: Fact[tuple[Pool, ...]]
     pools, refusals = build_pools(config, ini, build)
     service = None if master is None else read_service(host, master.process, master.workers)

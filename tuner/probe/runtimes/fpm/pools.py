@@ -80,7 +80,7 @@ def build_pools(
         settings = _settings(block, _POOL_DEFAULTS, POOL_KEYS)
         _resolve_paths(block, settings, build)
         _adjust(settings, build)
-        settings["memory_limit"] = _php_setting("memory_limit", block, ini)
+        settings["memory_limit"] = ini.capped(_php_setting("memory_limit", block, ini))
         for key in ("max_execution_time", "error_log"):
             if _own_lines(key, block):
                 settings[key] = _php_setting(key, block, ini)

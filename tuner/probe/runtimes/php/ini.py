@@ -16,11 +16,14 @@ from tuner.model.config import Directive, Problem
 from tuner.model.setting import Origin, Setting, Shadowed
 from tuner.model.units import GIB, KIB, MIB
 from tuner.model.unknown import Fact, Unknown, known
+from tuner.probe.programs import text_in_program
 from tuner.probe.runtimes.php.layouts import mod_php_directories
 from tuner.probe.runtimes.php.syntax import IniSection, IniSyntaxError, leading_number, scan
 from tuner.probe.textfiles import last_wins, names_in, read_config
 
-OPCACHE_LOADED = "zend_extension.opcache"
+OPCACHE_LOADED, XDEBUG_LOADED = "zend_extension.opcache", "zend_extension.xdebug"
+_CEILING, _XDEBUG_MODE = "max_memory_limit", "xdebug.mode"
+_BUILT_IN_SINCE = (8, 5)  # OPcache, and the ceiling.
 
 _LEAST_MEMORY_BYTES = 2 * MIB  # PHP's first chunk of heap: it refuses a lower limit.
 _QUANTITY = re.compile(r"(-?)(?:0x([0-9a-f]{1,16})|0o?([0-7]{1,20})|([0-9]{1,20}))", re.I)
@@ -43,12 +46,36 @@ class Ini:
     files: list[str] = field(default_factory=list)
     unread: list[Unknown] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    is_recent: bool = False  # PHP 8.5 or later. Found out only where it matters.
+    xdebug_mode: str = ""  # From the environment, which beats the files.
+
+    def learn_version(self, host: Host, program: str, version: str | None) -> None:
+        if self.files and (_CEILING in self.lines or OPCACHE_LOADED not in self.lines):
+            version = version or text_in_program(host, program, rb"By: PHP/(\d{1,2}\.\d{1,2})\.")
+            self.is_recent = tuple(map(int, re.findall(r"\d+", version))) >= _BUILT_IN_SINCE
+
+    def capped(self, memory_limit: Setting) -> Setting:
+        """No pool, site or script gets more than max_memory_limit."""
+        lines = self.lines.get(_CEILING, ()) if self.is_recent else ()
+        most = known(ini_setting("memory_limit", lines).number) if lines else None
+        asked = known(memory_limit.number)
+        if most is None or most < 0 or asked is None or 0 <= asked <= most:
+            return memory_limit
+        return replace(memory_limit, effective=str(most))
 
     def settings(self) -> dict[str, Setting]:
         settings = {key: ini_setting(key, self.lines.get(key, ())) for key in _KEYS}
         if self.files:
-            loads = self.lines.get(OPCACHE_LOADED, ())
-            settings[OPCACHE_LOADED] = setting_of(OPCACHE_LOADED, loads, "On" if loads else "Off")
+            loads = self.lines.get(OPCACHE_LOADED, [])
+            state = "On" if loads or self.is_recent else "Off"
+            settings[OPCACHE_LOADED] = setting_of(OPCACHE_LOADED, loads, state)
+        if loads := self.lines.get(XDEBUG_LOADED, []):
+            modes = self.lines.get(_XDEBUG_MODE, ())
+            mode = modes[-1].value if modes else "develop"
+            mode = _xdebug_mode(self.xdebug_mode or mode)
+            settings[_XDEBUG_MODE] = setting_of(_XDEBUG_MODE, modes or loads[-1:], mode)
+            settings[_XDEBUG_MODE] = replace(settings[_XDEBUG_MODE], value=mode, shadows=())
+        settings["memory_limit"] = self.capped(settings["memory_limit"])
         if self.unread:
             return {key: replace(s, effective=self.unread[0]) for key, s in settings.items()}
         return settings
@@ -58,7 +85,7 @@ def read_ini(
     host: Host, places: Sequence[str], sapi: str, scanned: str, environment: Mapping[str, str]
 ) -> Ini:
     """The first php.ini in `places`, each a file or a directory, then the scan directories."""
-    ini = Ini()
+    ini = Ini(xdebug_mode=environment.get("XDEBUG_MODE", ""))
     names = (f"/php-{sapi}.ini", "/php.ini")
     candidates = [*places[:1], *(place + name for name in names for place in places if place)]
     paths = [path for path in candidates if path and host.is_file(path)][:1]
@@ -96,10 +123,11 @@ def read_mod_php_ini(host: Host, servers: VirtualHosts) -> dict[str, Setting]:
             key = directive.args[0]
             if key in _KEYS and key not in _STARTUP_ONLY:
                 ini.lines.setdefault(key, []).append(_line(directive))
+    ini.learn_version(host, library, "".join(re.findall(r"php(\d\.\d+)", library)[:1]))
     settings = ini.settings()
     # Any child can serve any site, so each must have room for the largest.
     limits = (settings["memory_limit"], *_inner_memory_limits(servers))
-    return {**settings, "memory_limit": max(limits, key=_allowed_bytes)}
+    return {**settings, "memory_limit": ini.capped(max(limits, key=_allowed_bytes))}
 
 
 def _line(directive: Directive) -> IniLine:
@@ -146,9 +174,10 @@ def _read_file(text: str, path: str, environment: Mapping[str, str], ini: Ini) -
                     return  # The rest of the file is for one directory or site.
             elif item.value is not None and item.key is None:
                 key = item.name
-                if key.lower() == "zend_extension" and "opcache" in str(item.value):
-                    key = OPCACHE_LOADED
-                if key in _KEYS or key == OPCACHE_LOADED:
+                if key.lower() == "zend_extension":
+                    name = re.search("opcache|xdebug", str(item.value))
+                    key = f"zend_extension.{name[0]}" if name else key
+                if key in (*_KEYS, OPCACHE_LOADED, XDEBUG_LOADED, _CEILING, _XDEBUG_MODE):
                     ini.lines.setdefault(key, []).append(
                         IniLine(item.value, Origin(path, item.line))
                     )
@@ -173,6 +202,13 @@ def _memory_limit(text: str) -> Fact[str]:
     if 0 <= size_bytes < _LEAST_MEMORY_BYTES:
         return Unknown(f"PHP reads memory_limit as {size_bytes} bytes", "write it like 128M")
     return str(max(size_bytes, -1))
+
+
+def _xdebug_mode(text: Fact[str]) -> Fact[str]:
+    """PHP reads a bare `off` as nothing."""
+    if isinstance(text, Unknown):
+        return text
+    return ",".join(re.findall("develop|coverage|debug|gcstats|profile|trace", text)) or "off"
 
 
 def _number(text: str) -> str:

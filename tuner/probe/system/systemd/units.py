@@ -15,7 +15,7 @@ from tuner.model.unknown import Fact, Unknown
 from tuner.probe.system.processes import unit_of
 from tuner.probe.system.procfs import sizes_bytes
 from tuner.probe.system.systemd.files import Assignments, UnitFiles, load_unit, parse_section
-from tuner.probe.textfiles import drop_ins, last_wins, read_config, text_of, whole_number
+from tuner.probe.textfiles import drop_ins, glob, last_wins, read_config, text_of, whole_number
 
 _INFINITY = "infinity"
 _MANAGER_DIRECTORIES = (
@@ -25,6 +25,10 @@ _MANAGER_DIRECTORIES = (
     "/usr/lib/systemd",
 )
 _DEFAULT_OPEN_FILES = "1024"  # The soft limit, in every version of systemd.
+_OOM_POLICY, _OOM_POLICY_SINCE = "continue|stop|kill", 243
+_SHARED_LIBRARIES = tuple(
+    f"{home}/systemd/libsystemd-shared-*" for home in ("/lib", "/usr/lib*", "/usr/lib/*-linux-*")
+)
 _COUNT = r"(?:\+?(?:0[xX][0-9a-fA-F]{1,16}|0[0-7]{0,22}|[1-9][0-9]{0,19})|infinity)"
 _PERCENT = r"(?:[0-9]{1,6}(?:\.[0-9]{1,2})?%|[0-9]{1,7}(?:\.[0-9])?‰)"
 _SHARES = {"%": 100, "‰": 1000}
@@ -49,7 +53,23 @@ def read_unit(host: Host, name: str, server_pid: int | None = None) -> Optional[
         _limits(host, files),
         bypassed=server_pid is not None and not _runs_in(host, server_pid, name, files.name),
         stops_gracefully=any(x in ("SIGWINCH", "WINCH", "28") for x in signals[-1:]),
+        stops_on_oom=_stops_on_oom(host, files),
     )
+
+
+def _stops_on_oom(host: Host, unit: UnitFiles) -> bool:
+    delegated = [line.value for key, line in unit.assignments if key == "Delegate"][-1:]
+    if unit.unread or _accepted(unit.assignments, "OOMPolicy", _OOM_POLICY):
+        return False
+    if delegated and delegated[0].lower() not in ("no", "false", "off", "0"):
+        return False
+    if _accepted(_manager_defaults(host), "DefaultOOMPolicy", _OOM_POLICY):
+        return False
+    libraries = (path for pattern in _SHARED_LIBRARIES for path in glob(host, pattern, []))
+    versions = [int(found[1]) for x in libraries if (found := re.search(r"shared-(\d{3})", x))]
+    if versions:
+        return max(versions) >= _OOM_POLICY_SINCE
+    return not host.is_file("/usr/lib/systemd/systemd")  # Too old to have that library.
 
 
 def _runs_in(host: Host, pid: int, *names: str) -> bool:
@@ -74,6 +94,8 @@ def _limits(host: Host, unit: UnitFiles) -> dict[str, Setting]:
         elif lines or default:
             outcome = effective(host, default) if default else _INFINITY
             settings[key] = last_wins(key, lines, outcome)
+    if lines := _accepted(unit.assignments, "OOMPolicy", _OOM_POLICY):
+        settings["OOMPolicy"] = last_wins("OOMPolicy", lines, lines[-1].value)
     return settings
 
 
@@ -91,6 +113,8 @@ def _is_valid(key: str, syntax: str, text: str) -> bool:
     if not re.fullmatch(syntax, text):
         return False
     key = key.removeprefix("Default")
+    if key == "OOMPolicy":
+        return True
     if key.startswith("Limit"):
         soft, _, hard = text.partition(":")
         return not hard or _count(soft) <= _count(hard)

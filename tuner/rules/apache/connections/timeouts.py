@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from tuner.httpd.semantics.virtual_hosts import VirtualHost
-from tuner.model.change import AtMost, Exactly
+from tuner.model.change import Added, AtMost, Exactly, NewDirective
 from tuner.model.config import at_least
 from tuner.model.finding import Finding, Severity
+from tuner.model.setting import Setting
 from tuner.model.units import counted
 from tuner.model.unknown import Unknown, known
-from tuner.rules.apache.serving import enable_step, is_behind_proxy, winning_lines
+from tuner.rules.apache.serving import enable_step, is_behind_proxy, tls_servers, winning_lines
 from tuner.rules.base import HTTPD, IRIS, Context, Results, rule
-from tuner.rules.changes import line_change
+from tuner.rules.changes import apache_change, line_change
 
 LONGEST_TIMEOUT_S = 300  # Debian's, and httpd's own until 2.4.
+HANDSHAKE = "handshake=20-40,MinRate=500"  # As for the headers.
+HANDSHAKE_SINCE = (2, 4, 39)
+HANDSHAKE_WITH_HTTP2_SINCE = (2, 4, 44)  # Before, it was ignored, or closed connections in use.
 _UNIT_S = {"m": 60, "h": 3600}
 _BACKENDS = ("ProxyPass", "ProxyPassMatch", "BalancerMember", "SetHandler", "AddHandler")
 _STREAMS = r"(?i)wss?://|upgrade=|flushpackets=on|event-stream"
@@ -100,6 +105,9 @@ def slow_clients(ctx: Context) -> Results:
     Timeout. A few hundred trickling connections can hold them all. mod_reqtimeout's defaults end
     that: 20 to 40 seconds for the headers, and 500 bytes a second.
 
+    Those defaults leave out the TLS handshake, so a client that stalls in it keeps a worker for all
+    of Timeout. On a server with TLS the rule gives the handshake the same time, with `--risky`.
+
     A proxy or balancer in front reads requests first, so there the rule says nothing.
     """
     if is_behind_proxy(ctx) or ctx.config.gaps:
@@ -124,3 +132,33 @@ def slow_clients(ctx: Context) -> Results:
         step = "Replace header=0 with header=20-40,MinRate=500."
         origins = tuple(line.origin for line in off)
         yield Finding(title, why, evidence=origins, steps=(step,), risky=True)
+    yield from _endless_handshake(ctx)
+
+
+def _endless_handshake(ctx: Context) -> Results:
+    """Until the handshake is over, a connection belongs to the first host on its address."""
+    servers, config = ctx.servers, ctx.config
+    firsts = {servers.first_on(x) for server in tls_servers(ctx) for x in server.addresses}
+    since = HANDSHAKE_WITH_HTTP2_SINCE if config.has_module("http2") else HANDSHAKE_SINCE
+    chosen = {
+        found.server
+        for found in servers.find("RequestReadTimeout")
+        if "handshake=" in found.directive.text.lower()
+    }
+    firsts.update(x for x in (servers.main,) if x.serves_tls)
+    if servers.main in chosen or not firsts - chosen or not at_least(config.version, since):
+        return
+    timeout_s = known(servers.main.setting("Timeout").number)
+    added = Added(HANDSHAKE, (NewDirective("RequestReadTimeout", (HANDSHAKE,)),))
+    reason = "mod_reqtimeout does not limit the TLS handshake by default."
+    change = apache_change(servers.main, Setting("RequestReadTimeout"), added, reason)
+    if len(config.version) < len(since):
+        where = f"add it if Apache is {'.'.join(map(str, since))} or later"
+        change = replace(change, by_hand=where)
+    yield Finding(
+        "A client that stalls in the TLS handshake holds a worker",
+        "mod_reqtimeout's defaults start only after it. Until then each byte keeps the worker for"
+        f" {f'another {timeout_s} s' if timeout_s else 'all of Timeout'}.",
+        (change,),
+        risky=True,
+    )

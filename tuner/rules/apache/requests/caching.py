@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import posixpath
+from collections.abc import Iterator
+
+from tuner.httpd.semantics.aliases import aliased_directories
+from tuner.httpd.semantics.patterns import has_wildcard
 from tuner.httpd.semantics.tunables import default_of
 from tuner.httpd.semantics.virtual_hosts import FoundDirective, VirtualHost
 from tuner.model.change import Activation, Added, AtMost, Change, NewDirective, Target
@@ -48,19 +53,24 @@ def expiry_headers(ctx: Context) -> Results:
 
     Without a lifetime a browser guesses one, and asks again about any file that changed lately.
     With `--risky`, `--profile` or `--concurrency`, the rule gives such files one hour, in a
-    document root that holds many. Lengthen that if their names change with their content. Pages
-    are never included, and a server that sets any lifetime already is left alone.
+    site that holds many: in its document root and in the directories of its aliases. Lengthen that
+    if their names change with their content. Pages are never included, and a tree in which
+    anything sets a lifetime already is left alone.
     """
     if not wants_more(ctx) or ctx.profile.shared_hosting or is_behind_proxy(ctx) or ctx.config.gaps:
         return
+    # An application's files may be links into another of its trees, which no sample follows.
+    sites = {server for server, sample in samples(ctx) if sample.assets >= FEWEST_ASSETS}
+    aliases = aliased_directories(ctx.servers)
     trees = [
         sample
-        for server, sample in samples(ctx)
-        if sample.assets >= FEWEST_ASSETS and not htaccess_may_hide_more(ctx, server, sample.root)
+        for server, sample in samples(ctx, even_empty=True)
+        if sample.assets >= FEWEST_ASSETS or (sample.root in aliases and server in sites)
+        if not htaccess_may_hide_more(ctx, server, sample.root)
     ]
-    if not trees or any(_sets_lifetime(found.directive) for found in ctx.servers.find(*_EXPIRY)):
-        return
-    if any(map(_sets_lifetime, htaccess_lines(ctx))):
+    covered = set(_with_lifetime(ctx)) if trees else set()
+    trees = [x for x in trees if not any(_overlap(x.root, path) for path in covered)]
+    if not trees:
         return
     title = "Static files are sent without a lifetime"
     why = "Browsers must guess how long to keep styles, scripts and images, and ask again early."
@@ -83,6 +93,20 @@ def expiry_headers(ctx: Context) -> Results:
             Activation.RELOAD,
         )
         yield Finding(title, why, (change,), risky=True)
+
+
+def _with_lifetime(ctx: Context) -> Iterator[str]:
+    """The directories in which a line sets one. Outside a plain Directory, that may be any."""
+    for line, _, sections in ctx.servers.find(*_EXPIRY):
+        if _sets_lifetime(line):
+            paths = (x.args[0] for x in sections if x.name == "directory" and len(x.args) == 1)
+            yield next((x for x in paths if x.startswith("/") and not has_wildcard(x)), "/")
+    yield from (posixpath.dirname(x.file) for x in htaccess_lines(ctx) if _sets_lifetime(x))
+
+
+def _overlap(first: str, second: str) -> bool:
+    first, second = (f"{path.rstrip('/')}/" for path in (first, second))
+    return first.startswith(second) or second.startswith(first)
 
 
 def _sets_lifetime(line: Directive) -> bool:
