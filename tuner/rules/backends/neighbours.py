@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from tuner.diagnosis.peak import DATABASE
 from tuner.model.budget import Basis
 from tuner.model.finding import Finding, Severity
 from tuner.model.neighbours import Neighbour
@@ -58,15 +59,17 @@ def database_connections(ctx: Context) -> Results:
         if setting is None or total <= (allowed := need(setting.number)):
             continue
         fewer = max(1, allowed - SPARE_DATABASE_CONNECTIONS)
+        step = f"Keep the workers to {fewer} in all"
+        # Where it has run out already, more queries at once would only slow it further.
+        if ctx.demand.observed.bottleneck != DATABASE:
+            more = total + SPARE_DATABASE_CONNECTIONS
+            step += f", or raise max_connections to {more} and run tuner again for the memory"
         yield Finding(
             f"PHP can open more connections than {database.name} takes",
             f"{total} workers can run at once, and max_connections is {allowed}. If each connects,"
             " a burst gets database errors instead of a short wait.",
             evidence=(setting.origin,) if setting.origin else (),
-            steps=(
-                f"Keep the workers to {fewer} in all, or raise max_connections to"
-                f" {total + SPARE_DATABASE_CONNECTIONS} and run tuner again for the memory.",
-            ),
+            steps=(f"{step}.",),
             estimate=True,
         )
 
