@@ -109,7 +109,9 @@ def read_mod_php_files(host: Host, servers: VirtualHosts) -> Ini:
         elif directive.name == "phpinidir" and args:
             chosen.append(posixpath.join(config.server_root, args[0]).rstrip("/"))
     home, scanned = mod_php_directories(host, library)
-    return read_ini(host, chosen[:1] or [home], "apache2handler", scanned, {})
+    ini = read_ini(host, chosen[:1] or [home], "apache2handler", scanned, {})
+    ini.learn_version(host, library, "".join(re.findall(r"php(\d\.\d+)", library)[:1]))
+    return ini
 
 
 def read_mod_php_ini(host: Host, servers: VirtualHosts) -> dict[str, Setting]:
@@ -123,7 +125,6 @@ def read_mod_php_ini(host: Host, servers: VirtualHosts) -> dict[str, Setting]:
             key = directive.args[0]
             if key in _KEYS and key not in _STARTUP_ONLY:
                 ini.lines.setdefault(key, []).append(_line(directive))
-    ini.learn_version(host, library, "".join(re.findall(r"php(\d\.\d+)", library)[:1]))
     settings = ini.settings()
     # Any child can serve any site, so each must have room for the largest.
     limits = (settings["memory_limit"], *_inner_memory_limits(servers))
