@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 
 from tuner.model.applied import MetPeak, PlanResult, PlanState
+from tuner.model.units import rounded_text
 
 _LIMITS = {
     "workers": "Apache's workers",
@@ -39,15 +40,10 @@ def result_text(result: PlanResult) -> str:
     )
 
 
-def about(rate: float) -> str:
-    """Two digits are all that an estimate has."""
-    return f"{float(f'{rate:.2g}'):,g}" if rate < 1e6 else f"{rate:,.0f}"
-
-
 def _rate(peak: MetPeak) -> str:
     if not peak.rate_per_s:
         return "too short to give a rate"
-    return f"{about(peak.rate_per_s)} request{'s' * (peak.rate_per_s != 1)} a second"
+    return f"{rounded_text(peak.rate_per_s)} request{'s' * (peak.rate_per_s != 1)} a second"
 
 
 def _filled(peak: MetPeak) -> str:
@@ -65,7 +61,7 @@ def _against_the_estimate(result: PlanResult) -> str:
     if not (predicted and verdict):
         return ""
     likely, low, high = map(
-        about, (predicted.recommended_per_s, predicted.low_per_s, predicted.high_per_s)
+        rounded_text, (predicted.recommended_per_s, predicted.low_per_s, predicted.high_per_s)
     )
     estimate = f"estimate of {likely} ({low} to {high})"
     if verdict == "untested":

@@ -16,10 +16,10 @@ from tuner.model.facts import Facts
 from tuner.model.plan import Decision, Plan, PlannedFinding
 from tuner.model.setting import Origin
 from tuner.model.text import printable
-from tuner.model.units import counted, format_size
+from tuner.model.units import counted, format_size, rounded_text
 from tuner.model.unknown import Unknown, known
 from tuner.report.incidents import left_out
-from tuner.report.plan_result import about, result_text
+from tuner.report.plan_result import result_text
 from tuner.subsystems.registry import subsystem
 
 _STATES = {
@@ -197,7 +197,7 @@ def prediction_text(advice: Advice) -> str:
     found = advice.prediction
     if found is None:
         return ""
-    now, planned, low, high, most = map(about, astuple(found)[:-1])
+    now, planned, low, high, most = map(rounded_text, astuple(found)[:-1])
     text = f"Estimate: about {now} requests a second at the peak"
     if found.gain >= _NOTABLE_GAIN:
         text += f", and {planned} with these changes ({low} to {high})"
