@@ -28,6 +28,14 @@ class Advice:
     peak: Load
     report: dict[str, Any]  # Of `tuner recommend`.
     files: Path  # From `tuner generate`.
+    scenario: Scenario | None = None
+
+    @property
+    def of_the_backend(self) -> dict[str, str]:
+        """The values that the report gives its reader to set, risky or not."""
+        kind = self.scenario and self.scenario.backend_kind
+        changes = (x for found in self.report["findings"] for x in found["changes"])
+        return {x["name"]: x["recommended"] for x in changes if x["kind"] == kind}
 
     @property
     def changes(self) -> list[dict[str, Any]]:
@@ -37,17 +45,21 @@ class Advice:
 
     @property
     def summary(self) -> list[str]:
-        return [f"{x['name']} {x['recommended']}" for x in self.changes]
+        values = {x["name"]: x["recommended"] for x in self.changes if x["by_hand"]}
+        by_hand = (f"{name} {x}" for name, x in self.of_the_backend.items() if name not in values)
+        return [*(f"{x['name']} {x['recommended']}" for x in self.changes), *by_hand]
 
     def install(self, box: Sandbox) -> None:
         box.install(self.files)
+        if self.scenario:
+            self.scenario.set_in_backend(box, self.of_the_backend)
         for change in self.changes:
             if change["kind"] == "sysctl" and change["name"].startswith("net."):
                 box.run("sysctl", "-w", f"{change['name']}={change['recommended']}")
 
     def effect(self) -> frozenset[tuple[str, str]]:
         """Equal for two plans that differ only in their comments. Empty if nothing changes."""
-        return frozenset(
+        return frozenset(self.of_the_backend.items()) | frozenset(
             (str(path.relative_to(self.files)), _uncommented(path))
             for path in self.files.glob("*/**/*")
             if not path.is_dir()
@@ -90,7 +102,7 @@ def advise(
             _copy_logs(box, keep / f"{name}-logs")
         if optimized:
             _optimize(box, [*scenario.optimize, *options], optimized)
-    return Advice(peak, json.loads(report), files)
+    return Advice(peak, json.loads(report), files, scenario)
 
 
 @contextmanager

@@ -41,6 +41,10 @@ class Scenario:
     rate_counts: str = ""  # What `Load.rate` counts, if not requests a second.
     extra_counts: str = ""  # What `Load.extra` counts.
     side_by_side: bool = False  # The load leaves the CPUs idle, so entrants can run at once.
+    # A backend: what starts it, the `kind` of its settings, and how its administrator sets them.
+    start_backend: Configure = lambda _: None
+    backend_kind: str = ""
+    set_in_backend: Callable[[Sandbox, Settings], object] = lambda _box, _settings: None
 
 
 def stock(_: Sandbox) -> None:
@@ -78,6 +82,7 @@ def started(scenario: Scenario, configure: Configure = stock) -> Iterator[Sandbo
     with scenario.server() as box:
         scenario.site(box)
         configure(box)
+        scenario.start_backend(box)
         box.start()
         time.sleep(SETTLE_S)
         yield box

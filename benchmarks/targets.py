@@ -46,8 +46,13 @@ def at_most(outcome: Outcome, measure: str, what: str, most: float = 0) -> list[
 
 
 def names_the_cpu(outcome: Outcome) -> list[Target]:
+    return names_the_limit(outcome, "cpu", "the CPU")
+
+
+def names_the_limit(outcome: Outcome, bottleneck: str, words: str = "") -> list[Target]:
+    what = f"names {words or f'the {bottleneck}'} as the limit"
     return [
-        _target(name, "names the CPU as the limit", verdict.bottleneck == "cpu", 1, "==")
+        _target(name, what, verdict.bottleneck == bottleneck, 1, "==")
         for name, verdict in outcome.verdicts.items()
     ]
 

@@ -96,6 +96,7 @@ def _led_by(found: Assessment, peak: Peak, bottleneck: Bottleneck) -> Assessment
     return replace(
         found,
         lead=peak,
+        no_raise=found.no_raise or ("the backend that they wait for" if peak.waited_for else None),
         bottleneck=bottleneck.kind,
         full=bottleneck.pool.key if bottleneck.pool else None,
         sentence=sentence_of(peak, bottleneck),

@@ -54,7 +54,8 @@ def bottleneck_of(peak: Peak) -> Bottleneck | None:
     if front.is_full and (front.started >= front.limit or not peak.dropped):
         if front.idle * 2 >= front.busy:
             return Bottleneck(KEEP_ALIVE, front)
-        return Bottleneck(BACKEND if front.key in peak.failing else WORKERS, front)
+        is_behind = front.key in peak.failing or peak.waited_for
+        return Bottleneck(BACKEND if is_behind else WORKERS, front)
     if peak.dropped:
         return Bottleneck(ACCEPT_QUEUE)
     return Bottleneck(APPLICATION) if peak.slow_pages else None

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import errno
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tuner.diagnosis import from_sysstat
 from tuner.diagnosis.hits import CLOCK_SLACK_S, backend_errors, full_hit, recent_hits
 from tuner.diagnosis.peak import (
+    BACKEND,
     DATABASE,
     DESCRIPTORS,
     FULL_SHARE,
@@ -20,6 +21,12 @@ from tuner.diagnosis.peak import (
     PoolLoad,
     Span,
     exactly,
+)
+from tuner.diagnosis.silent_pools import (
+    OUT_OF_PROCESSES,
+    Holders,
+    silent_holders,
+    used_all_its_cpus,
 )
 from tuner.diagnosis.slow import slow_pages, slow_pages_text
 from tuner.diagnosis.traffic import FEW_SHARE, RecentTraffic, recent_traffic
@@ -55,7 +62,7 @@ _RAN_OUT = (
 
 def logged_peak(facts: Facts, groups: Sequence[PoolGroup], cpus: float | None) -> Peak | None:
     """None where Apache's own limit is not known."""
-    pools = [x for group in groups for x in known(group.pools) or () if known(x.limit)]
+    pools = [x for group in groups for x in known(group.pools) or ()]
     if not known(groups[0].pools):
         return None
     behind = [pool for pool in pools[1:] if not pool.lane_of]
@@ -74,7 +81,10 @@ class _Logged:
 
     def peak(self) -> Peak:
         traffic, front = self.traffic, self._front_load()
-        behind = tuple(self._loads_behind(front))
+        holders = self._holders(front)
+        behind = tuple(self._loads_behind(front, holders.present))
+        # A backend is changed by hand, so until then more workers would only time out too.
+        is_explained = any(load.is_full and load.kind != BACKEND for load in behind)
         ran_out = dict(self._ran_out())
         peak = Peak(
             front,
@@ -83,11 +93,12 @@ class _Logged:
             confidence="medium" if self.cpu or ran_out or self.dropped or front.idle else "low",
             ran_out=ran_out,
             killed=bool(recent_hits(self.facts, "oom")),
-            failing=dict(self._failing(any(load.is_full for load in behind))),
+            failing=dict(self._failing(is_explained)),
             backlog=self.counters.backlog,
             dropped=self.dropped,
             connections=round(front.busy),
             downloads=front.is_full and traffic is not None and traffic.is_large_files,
+            waited_for="" if any(x.is_full for x in behind) else self._waited_for(front, holders),
             slow_pages=slow_pages_text(pages) if (pages := slow_pages(self.facts)) else "",
         )
         return self._with_cpu_shares(peak)
@@ -230,23 +241,48 @@ class _Logged:
             return None
         return max(1, self.traffic.logged_since(service.started_at) / connections)
 
-    def _loads_behind(self, front: PoolLoad) -> Iterator[PoolLoad]:
-        traffic, reached = self.traffic, [pool for pool in self.behind if pool.caller]
-        busy = {pool.key: self._proven_busy(pool) for pool in self.behind}
-        # All of them together hold no more requests than Apache has workers to send.
+    def _waiting(self, front: PoolLoad) -> tuple[float, int | None]:
+        """Requests for pages that were in progress at once, and the log's own count of them."""
+        traffic = self.traffic
+        # All pools together hold no more requests than Apache has workers to send.
         in_front = front.busy - front.idle - front.long_lived if front.is_full else 0
         is_pages = traffic is None or traffic.dynamic_share >= FEW_SHARE
         timed = traffic.dynamic_concurrency if traffic else None
         timed = timed and max(0, timed - round(front.streams))
-        waiting = (in_front if is_pages else 0) if timed is None else timed
+        return (in_front if is_pages else 0) if timed is None else timed, timed
+
+    def _holders(self, front: PoolLoad) -> Holders:
+        if any(self._proven_busy(pool) for pool in self.behind if pool.caller):
+            return Holders({})
+        return silent_holders(self.front, self.behind, self._waiting(front)[0], self.traffic)
+
+    def _waited_for(self, front: PoolLoad, holders: Holders) -> str:
+        if not front.is_full:
+            return ""
+        for group in self.groups[1:]:
+            service, pools = known(group.service), known(group.pools) or ()
+            spent = service and self._at_the_peak(group.effort or Effort(), service.started_at)
+            for pool in (x for x in pools if holders.present.get(x.key, 0) * 2 >= front.busy):
+                if spent and used_all_its_cpus(pool, spent.cpu_s):
+                    return f"{pool.label}, {OUT_OF_PROCESSES}"
+        return holders.unclear
+
+    def _loads_behind(self, front: PoolLoad, held: Mapping[str, float]) -> Iterator[PoolLoad]:
+        """`held` has the requests that were with the pools that log nothing."""
+        traffic, reached = self.traffic, [pool for pool in self.behind if pool.caller]
+        pools = [pool for pool in self.behind if known(pool.limit)]
+        busy = {pool.key: self._proven_busy(pool) for pool in pools}
+        waiting, timed = self._waiting(front)
         # Only where one pool has all the pages is it known whose they were.
         sole = reached[0] if len(reached) == 1 else None
         full = [
             pool
-            for pool in self.behind
+            for pool in pools
             for limit in (known(pool.limit) or 0,)
             if busy[pool.key] >= limit * FULL_SHARE
-            or (waiting > limit and (busy[pool.key] or (pool is sole and not pool.full_kinds)))
+            or (busy[pool.key] and waiting > limit)
+            or held.get(pool.key, 0) > limit
+            or (pool.caller and front.limit > pool.seen_busy >= limit)
         ]
         slots = sum(known(pool.limit) or 0 for pool in full)
         least = max(waiting, slots + (traffic.dynamic_queue if traffic else 0))
@@ -258,8 +294,8 @@ class _Logged:
             # What sends requests to a pool that Apache does not use is not known.
             yield _load(pool, limit, present if pool.caller else Span(limit, limit), True)
         keys = {pool.key for pool in full}
-        for pool in (each for each in self.behind if each.key not in keys):
-            seen = max(busy[pool.key], (timed or 0) if pool is sole else 0)
+        for pool in (each for each in pools if each.key not in keys):
+            seen = max(busy[pool.key], held.get(pool.key, 0), (timed or 0) if pool is sole else 0)
             if seen := min(seen, known(pool.limit) or 0):
                 yield _load(pool, seen, exactly(seen), False)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from tuner.diagnosis.peak import (
     ACCEPT_QUEUE,
+    BACKEND,
     DESCRIPTORS,
     FULL_SHARE,
     KEEP_ALIVE,
@@ -22,6 +23,7 @@ from tuner.model.budget import APACHE
 from tuner.model.evidence import BLOCKING_TIMEOUT_S, LINGER_S, Recording, Sample, Strain, Workers
 from tuner.model.lane import source_of
 from tuner.model.units import MIB, counted, format_size
+from tuner.pools.backends import backend_noun
 
 USED_UP_SHARE = 0.95  # Of memory, or of the descriptors.
 TIGHT_MEMORY_SHARE = 0.8  # Below this, paging is old pages coming back, or somebody else's.
@@ -49,10 +51,7 @@ def peak_of(sample: Sample) -> Peak:
     front = front._replace(tunnels=sample.tunnels, streams=sample.streams)
     if sample.dropped:  # It proves that the queue was full, and no more.
         front = front._replace(present=Span(apache.busy + max(apache.queued, sample.backlog)))
-    behind = tuple(
-        _load(pool, key, "php-fpm", "PHP-FPM", f"pool {key.rpartition('/')[2]}", "children")
-        for key, pool in sample.pools.items()
-    )
+    behind = tuple(_load(pool, key, *_names(key)) for key, pool in sample.pools.items())
     ran_out = {MEMORY: _memory_evidence(sample)} if is_short_of_memory(sample) else {}
     if sample.descriptor_share >= USED_UP_SHARE:
         ran_out[DESCRIPTORS] = f"{sample.descriptor_share:.0%} were in use"
@@ -131,6 +130,15 @@ def is_short_of_memory(sample: Sample) -> bool:
 
 def _is_swapping(sample: Sample) -> bool:
     return sample.swapped_in_bytes > SWAPPING_BYTES_PER_S * sample.length_s
+
+
+def _names(key: str) -> tuple[str, str, str, str]:
+    """A pool's kind, runtime, label and noun."""
+    owner, _, name = key.partition("/")
+    if owner != BACKEND:
+        return "php-fpm", "PHP-FPM", f"pool {key.rpartition('/')[2]}", "children"
+    program = name.partition(" ")[0]
+    return BACKEND, program, name, backend_noun(program)
 
 
 def _load(workers: Workers, key: str, kind: str, runtime: str, label: str, noun: str) -> PoolLoad:
@@ -237,7 +245,7 @@ def _workers_per_cpu(blocked_s: Mapping[str, float], samples: list[Sample]) -> d
     found = {}
     for keys, own_s in (
         ({APACHE}, sum(x.apache_cpus * x.length_s for x in samples)),
-        (pools, sum(x.php_cpus * x.length_s for x in samples)),
+        (pools, sum((x.php_cpus + x.backend_cpus) * x.length_s for x in samples)),
     ):
         held_s = own_s + sum(blocked_s.get(key, 0) for key in keys)
         if held_s >= MEASURABLE_S:

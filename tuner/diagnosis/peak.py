@@ -122,6 +122,9 @@ class Peak:
     dropped: int = 0  # Connection attempts that found it full. A client is counted at each try.
     connections: int = 0  # Open, at least.
     downloads: bool = False  # Most workers were waiting for slow clients to take large files.
+    # What the front's workers waited for, and why more of them would not help, in words. Only
+    # where no pool is known to have been full.
+    waited_for: str = ""
     slow_pages: str = ""  # In words.
     # The recorder's: its first and last moment, which may be days from the log's peak.
     during: tuple[float, float] | None = None
@@ -141,5 +144,6 @@ class Peak:
     @property
     def passing_on(self) -> float:
         """The front's workers that only wait for a full pool."""
-        waiting = (x.present.most for x in self.behind if x.is_full)
+        waiting = [x.present.most for x in self.behind if x.is_full]
+        waiting += [self.front.busy] if self.waited_for else []
         return min(self.front.busy - self.front.idle - self.front.tunnels, sum(waiting))

@@ -14,6 +14,7 @@ from tuner.model.evidence import Recording, Sample, Strain, Workers
 from tuner.model.facts import Facts
 from tuner.model.options import Options
 from tuner.model.unknown import known
+from tuner.pools.backends import backend_limit
 from tuner.pools.fpm_routes import pool_uses
 from tuner.sizing.limits import capacity
 
@@ -24,7 +25,7 @@ MOST_POOLS = 16  # A shared host has hundreds: a sample keeps the busiest.
 
 _SUMS = ("length_s", "dropped", "syn_cookies", "oom_kills", "swapped_in_bytes")
 _MEANS = (
-    *("apache_cpus", "php_cpus", "database_cpus"),
+    *("apache_cpus", "php_cpus", "backend_cpus", "database_cpus"),
     *("machine_busy_share", "steal_share", "throttled_share"),
 )
 _PEAKS = (
@@ -55,6 +56,9 @@ def limits_of(facts: Facts) -> dict[str, str]:
     for use in pool_uses(facts):
         for key in _POOL_LIMITS:
             found[f"{use.key} {key}"] = known(use.pool.setting(key).effective)
+    for address, fact in facts.backends.items():
+        if backend := known(fact):
+            found[f"the limit of {backend.program} on {address}"] = known(backend_limit(backend))
     return {name: str(value) for name, value in found.items() if value is not None}
 
 

@@ -15,6 +15,8 @@ from tuner.model.unknown import known
 STEADY_S = 3  # A log has whole seconds, of which a peak's first and last are partly empty.
 PEAK_S = 10  # The run of seconds that stands for a peak.
 MINUTE_S = 60
+# Independent visitors give counts whose variance is their mean. A full pool gives far less.
+LEVEL_S, LEVEL_VARIANCE = 5, 0.2
 FEW_SHARE = 0.01  # Of the requests: health checks, a stray script.
 SMALL_FILE_BYTES = 64 * KIB  # It fits in a socket's buffer, so no client can hold a worker with it.
 # A download that was broken off is logged with what it got, which is at least this.
@@ -104,6 +106,19 @@ class RecentTraffic:
             queue = max(0, queue + count - self.dynamic_per_s)
             longest = max(longest, queue)
         return longest
+
+    @property
+    def held_back(self) -> float:
+        """`dynamic_queue`, where the rate then stayed more level than visitors ever arrive.
+
+        Clients that wait for an answer can be no further ahead of it than there are of them.
+        """
+        level = _trimmed(self.minute.dynamic)[2:-1]
+        if len(level) < LEVEL_S:
+            return 0
+        mean = sum(level) / len(level)
+        variance = sum((count - mean) ** 2 for count in level) / (len(level) - 1)
+        return self.dynamic_queue if variance < mean * LEVEL_VARIANCE else 0
 
     def requests_within(self, seconds: float) -> float:
         """How many began in that time at the peak, which may itself have been shorter."""

@@ -67,6 +67,7 @@ class Sample:
     oom_kills: int = 0
     swapped_in_bytes: int = 0
     descriptor_share: float = 0.0  # Of the limit that is nearest to full.
+    backend_cpus: float = 0.0  # Of the local backends that Apache is connected to.
     active: int = 0  # Of the connections: those whose client is not idle, nor slow to receive.
     # Of Apache's busy workers, as are the next two: holding a WebSocket or another tunnel.
     tunnels: int = 0
@@ -80,7 +81,7 @@ class Sample:
 
     @property
     def server_cpus(self) -> float:
-        return self.apache_cpus + self.php_cpus
+        return self.apache_cpus + self.php_cpus + self.backend_cpus
 
     @property
     def memory_share(self) -> float:

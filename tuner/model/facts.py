@@ -14,6 +14,7 @@ from typing import Optional, TypeVar
 
 from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.model.apache import Apache
+from tuner.model.backends import Backend
 from tuner.model.content import Content
 from tuner.model.evidence import Evidence
 from tuner.model.gateway import Gateway
@@ -47,6 +48,8 @@ class Facts:
     gateway: Fact[Optional[Gateway]] = NOT_PROBED
     nginx: Fact[Optional[Nginx]] = NOT_PROBED
     kernel: Fact[Kernel] = NOT_PROBED
+    # By local port or socket path that Apache proxies to. None where nothing listens.
+    backends: dict[str, Fact[Optional[Backend]]] = field(default_factory=dict)
     evidence: Evidence = field(default_factory=Evidence)
     # Files that must not be patched, each with its owner: "Puppet", "cPanel", "the package".
     managed: dict[str, str] = field(default_factory=dict)

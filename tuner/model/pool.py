@@ -11,6 +11,8 @@ from tuner.model.evidence import Effort
 from tuner.model.process import Cgroup, ProcessMemory, Service, Unit
 from tuner.model.unknown import Fact
 
+BACKEND = "backend"  # The kind of a pool that mod_proxy calls, and that tuner does not edit.
+
 
 @dataclass(frozen=True)
 class KeepAlive:
@@ -36,12 +38,20 @@ class WorkerPool:
     caller: str | None = APACHE
     may_be_used: bool = False  # Without a caller: an .htaccess file or another server may use it.
     lane_of: str | None = None  # Of a slow lane, which is meant to fill: its source's key.
+    page_share: float | None = None  # Of the peak's pages, those that may be its own.
+    may_have_no_limit: bool = False  # Where `limit` is unknown: it is taken to have room.
+    balancer: str = ""  # Pools with the same name here share their requests.
+    timeout_s: float | None = None  # How long its caller waits for it.
 
     # What a worker costs.
     processes: tuple[ProcessMemory, ...] = ()
     parent: ProcessMemory | None = None
     threads: int = 1  # Workers in each process.
     plain_bytes: Figure | None = None  # None where it holds an interpreter, and so is measured.
+    # Where it can grow by threads, what one costs. Today's processes are then no part of that.
+    thread_bytes: Figure | None = None
+    process_count: int = 1  # Of a pool that can grow by threads.
+    has_one_cpu_each: bool = False  # However many threads a process has.
     memory_limit_bytes: int | None = None  # The most that the interpreter lets one take.
     uses_database: bool = True  # Each may hold a connection to a local database.
     resting: int = 0  # How many it keeps with no traffic.
@@ -54,6 +64,7 @@ class WorkerPool:
     is_packaged: bool = False  # The limit is the package's own, and not somebody's decision.
     is_placeholder: bool = False  # So small that it suits no real site.
     is_pending: bool = False  # It has been edited since the program last read it.
+    changed_at: float = 0.0  # Before this its limit may have been another, where no log says so.
     bounds: tuple[Figure, ...] = ()  # The program's own, on raising it.
     step_for: Callable[[int], int] | None = None  # Threads in a process, for that many workers.
 
@@ -62,6 +73,7 @@ class WorkerPool:
     log_names: tuple[str | None, ...] = (None,)  # The values of `LimitHit.pool` that mean it.
     spare: int = 0  # It logs "full" as soon as fewer than these are idle.
     failing_kinds: tuple[str, ...] = ()  # What lies behind it is failing.
+    seen_busy: int = 0  # Workers that it has lately had busy at once, where its processes show it.
 
     keep_alive: KeepAlive | None = None
     parks_connections: bool = False  # It holds idle and slow connections without a worker.
@@ -84,3 +96,4 @@ class PoolGroup(NamedTuple):
     # The Apache module, such as "wsgi", all of whose processes are in these pools. Without such a
     # group, a module that starts processes keeps every limit from being raised.
     covers_module: str | None = None
+    is_neighbour: bool = False  # Today's processes are in the budget already, as a neighbour.

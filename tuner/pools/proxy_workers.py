@@ -112,6 +112,10 @@ class _Proxying:
             text = both_lanes("".join(found.directive.args[:1]))[0]
             if text.lower().startswith("proxy:") and (url := _url(text)):
                 self.routes.extend(self._handler_routes(found, url))
+        for found in servers.find("RewriteRule") if servers.config.has_module("rewrite") else ():
+            if not found.directive.doubt and (url := rewrite_url(found.directive)):
+                worker = self._worker(found.server, url) or self._worker(servers.main, url)
+                self.routes.append(ProxyRoute(url, found.server, found.directive, worker))
 
     def _define(self, found: FoundDirective) -> None:
         line, args = found.directive, found.directive.args
@@ -158,6 +162,23 @@ class _Proxying:
         workers = self._by_host.get((server, url.scheme, url.authority), ())
         matching = (each for each in workers if url.path.startswith(each.url.path))
         return max(matching, key=lambda each: len(each.url.path), default=None)
+
+
+def rewrite_target(rule: Directive) -> str:
+    """Where a RewriteRule proxies to, by its P flag or its handler. Empty if it does not."""
+    for flag in "".join(rule.args[2:]).strip("[]").split(","):
+        name, _, value = flag.partition("=")
+        if name.lower() in ("p", "proxy"):
+            return rule.args[1]
+        if name.lower() in ("h", "handler") and value.lower().startswith("proxy:"):
+            return value
+    return ""
+
+
+def rewrite_url(rule: Directive) -> BackendUrl | None:
+    url = _url(rewrite_target(rule))
+    # In `http://127.0.0.1:8000%{REQUEST_URI}`, the path follows the port without a slash.
+    return url and url._replace(authority=re.sub(r"(:\d+)[$%].*", r"\1", url.authority))
 
 
 def line_origin(line: Directive) -> Origin:

@@ -8,7 +8,12 @@ from tuner.model.facts import Facts
 from tuner.model.pool import PoolGroup
 from tuner.model.profile import Profile
 
-RUNTIMES = ("apache", "php_fpm")  # Apache's own workers come first: every request passes them.
+# Apache's own workers come first: every request passes them.
+RUNTIMES = (
+    "apache",
+    "php_fpm",
+    "backends",
+)
 
 
 def pool_groups(facts: Facts, profile: Profile) -> tuple[PoolGroup, ...]:

@@ -15,6 +15,7 @@ from tuner.model.selection import Selection
 from tuner.model.size_notes import remembered_sizes
 from tuner.model.system import System
 from tuner.model.unknown import Unknown, known
+from tuner.pools.destinations import destinations
 from tuner.probe.apache.content.scan import read_content
 from tuner.probe.apache.control import is_trusted, layout_of, pid_file_of
 from tuner.probe.apache.discovery.find import FoundApache, discover, read_found
@@ -85,6 +86,10 @@ def gather(host: Host, selection: Selection) -> Facts:
         rotation_reloads=() if found.stock else tuple(read_rotation_reloads(host)),
         remembered_bytes=_remembered_bytes(host, servers, fpms),
     )
+    if servers.config.has_module("proxy") and destinations(facts.sharing(servers)):
+        from tuner.probe.backends.find import read_backends
+
+        facts = replace(facts, backends=read_backends(host, facts, set(_own_pids(found, fpms))))
     managed = find_managed(host, found.installation, dict.fromkeys(_editable_files(found, facts)))
     managed.update({path: PACKAGE for path in found.stock if host.stat(path) is None})
     unread = tuple(dict.fromkeys(_unread(found, facts)))

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tuner.diagnosis.diagnosis import covers_a_peak
+from tuner.diagnosis.traffic import recent_traffic
 from tuner.model.budget import Basis, Consumer, Figure
-from tuner.model.pool import WorkerPool
+from tuner.model.pool import BACKEND, WorkerPool
 from tuner.model.units import counted
 from tuner.model.unknown import need
 from tuner.sizing import workers
@@ -18,6 +19,7 @@ from tuner.sizing.worker_cost import certain_bytes, raise_bytes, worker_bytes
 
 NEED_TOLERANCE = 1.05
 MOST_ASSUMED_WORKERS = 64
+WAITING_SHARE = 0.5  # Of a timeout, that a request may spend in a queue.
 
 
 def front_consumer(
@@ -42,6 +44,7 @@ def front_consumer(
 
     database = demand.database_room() if pool.uses_database else None
     most = least(*pool.bounds, demand.most_tasks(), demand.no_raise(pool), database)
+    most = least(most, _most_before_a_backend(demand, max(current, count)))
     wanted = max(pool.written, _wanted(current, needed))
     wanted = min(wanted, most.value) if most else wanted
     step = pool.step_for(wanted) if pool.step_for else 1
@@ -77,7 +80,7 @@ def consumers_behind(
         seen, needed = demand.seen(pool), needs[pool.key]
         most = least(
             demand.no_raise(pool),
-            _most_by_cpu(demand, seen),
+            _most_by_cpu(demand, pool, seen),
             database if pool.uses_database else None,
             *pool.bounds,
         )
@@ -96,7 +99,7 @@ def consumers_behind(
 
 
 def _consumer(demand: Demand, pool: WorkerPool, size: Figure, limits: frozenset[str]) -> Consumer:
-    alone = pool.processes if pool.threads == 1 else ()
+    alone = pool.processes if pool.threads == 1 and not pool.thread_bytes else ()
     return Consumer(
         pool.key,
         pool.label,
@@ -110,6 +113,19 @@ def _consumer(demand: Demand, pool: WorkerPool, size: Figure, limits: frozenset[
         certain_bytes=certain_bytes(demand, pool, size),
         raise_bytes=raise_bytes(demand, pool, size),
     )
+
+
+def _most_before_a_backend(demand: Demand, feeding: int) -> Figure | None:
+    """Only what feeds a full backend's advised size, and what it can answer in time until then."""
+    current, traffic = need(demand.front.limit), recent_traffic(demand.facts)
+    bounds = []
+    for pool in (x for x in demand.behind if x.kind == BACKEND and demand.seen(x).was_full):
+        bounds.append(Figure(feeding, Basis.MEASURED, f"{pool.label}, which is full"))
+        if pool.timeout_s and traffic:
+            in_time = int(traffic.dynamic_per_s * pool.timeout_s * WAITING_SHARE)
+            note = f"{pool.label}: until it is changed, more requests would time out in its queue"
+            bounds.append(Figure(max(current, in_time), Basis.MEASURED, note))
+    return least(*bounds)
 
 
 def _stated_for_front(demand: Demand) -> Figure | None:
@@ -138,6 +154,8 @@ def _stated_behind(demand: Demand, pool: WorkerPool) -> Figure | None:
     connections, share = demand.stated_connections, demand.profile.php_share
     if connections is None or demand.sole_pool is not pool:
         return None
+    if pool.kind == BACKEND:
+        return connections if connections.basis is Basis.CONFIGURED else None
     note = f"{connections.note}, {share:.0%} of them in PHP"
     return Figure(math.ceil(connections.value * share), connections.basis, note)
 
@@ -152,11 +170,11 @@ def _guess(demand: Demand, pool: WorkerPool) -> Figure | None:
     return Figure(count, Basis.ASSUMED, note)
 
 
-def _most_by_cpu(demand: Demand, seen: SeenNeed) -> Figure | None:
+def _most_by_cpu(demand: Demand, pool: WorkerPool, seen: SeenNeed) -> Figure | None:
     """Past this, more workers would only queue for a CPU."""
     if seen.useful and seen.may_raise:
         return replace(seen.useful, note=f"what {seen.useful.note}")
-    if not demand.cpus:
+    if not demand.cpus or pool.thread_bytes:
         return None
     per_cpu = demand.profile.most_php_children_per_cpu
     return Figure(math.ceil(per_cpu * demand.cpus), Basis.ASSUMED, f"{per_cpu} PHP workers per CPU")

@@ -61,6 +61,7 @@ def _budget(demand: Demand) -> Budget:
     reserves = [
         reserve
         for group in demand.groups
+        if not group.is_neighbour
         for reserve in _group_reserves(
             demand, group, by_group[group.name], consumers, quiet_keys, emptied
         )

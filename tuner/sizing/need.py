@@ -69,7 +69,9 @@ def _need(peak: Peak, load: PoolLoad, pool: WorkerPool) -> SeenNeed:
         everyone=enough_for(everyone),
         useful=useful,
     )
-    if not load.is_full and load.busy < load.limit * FULL_SHARE:
+    # A pool that had most of a full front's requests gets those that waited there too.
+    has_most = peak.front.is_full and load.busy * 2 >= peak.front.busy
+    if not load.is_full and (working.high if has_most else load.busy) < load.limit * FULL_SHARE:
         return need
     count, note = enough_for(working), _note(load, everyone)
     if pool.caller:  # No more can reach it than the front will have.

@@ -17,6 +17,7 @@ from tuner.model.unknown import known
 from tuner.sizing import workers
 from tuner.sizing.demand import Demand
 from tuner.sizing.limits import capacity
+from tuner.sizing.threads import thread_cost
 
 SLACK_S = 2  # Both a log's time and the boot time, on which a start rests, are whole seconds.
 # An assumed size lowers a limit only if the workers would not fit even at these sizes.
@@ -33,6 +34,8 @@ def worker_bytes(demand: Demand, pool: WorkerPool) -> Figure:
     key, children, threads = pool.key, pool.processes, pool.threads
     if pool.plain_bytes:
         return workers.plain_worker_bytes(pool.plain_bytes, children, threads)
+    if pool.thread_bytes:
+        return thread_cost(demand, pool, pool.thread_bytes)
     if given := demand.profile.php_worker_size:
         return Figure(given, Basis.CONFIGURED, "php_worker_size in the profile")
     if inherited := demand.known_size(pool):

@@ -48,6 +48,7 @@ def _by_hand(kind: str, *, in_an_image: bool) -> ByHandSubsystem:
 
 SUBSYSTEMS = (
     _by_hand("limit", in_an_image=False),  # One that Apache inherits from whatever starts it.
+    *(_by_hand(kind, in_an_image=True) for kind in ("gunicorn", "uwsgi", "tomcat", "puma")),
     _by_hand("nginx", in_an_image=True),
     _by_hand("web-gateway", in_an_image=True),
 )

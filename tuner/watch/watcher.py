@@ -178,7 +178,7 @@ class Watcher:
         if self._sampler is None or time.monotonic() - self._weighed_s < self._pace.weigh_every_s:
             return
         for key, workers in {APACHE: sample.apache, **sample.pools}.items():
-            if not workers.busy:
+            if not workers.busy or key not in self._sampler.pids:
                 continue
             self._weighed_s = time.monotonic()
             pids = self._sampler.pids[key][:MOST_WEIGHED]  # The oldest have seen the most pages.

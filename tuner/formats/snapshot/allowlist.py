@@ -11,6 +11,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from tuner.httpd.semantics.fronting import HEADER_TEST
+from tuner.httpd.semantics.patterns import leading_path
 from tuner.model.lane import SUFFIX, VARIABLE
 from tuner.model.secrecy import PLACEHOLDER_NAME, without_login, without_logins
 
@@ -44,6 +45,7 @@ _CACHING_HEADERS = ("cache-control", "expires", "etag", "vary", "pragma", "conne
 _REFUSING_STATUS = r"403|404|410|gone"
 _REFUSING_FLAG = re.compile(rf"f|forbidden|g|gone|(r|redirect)=({_REFUSING_STATUS})", re.I)
 _FASTCGI = re.compile(r"(h=|handler=)?(proxy:)?(unix:[^|]*\|)?fcgi://.*", re.I)
+_HANDLER = re.compile(r"(h|handler)=proxy:.*", re.I)
 _SWITCHES = re.compile(r"nokeepalive|no-(gzip|brotli|cache)|dont-vary|(force-)?proxy-[a-z0-9.-]+")
 
 
@@ -153,17 +155,23 @@ def _redirect(args: Args) -> Args:
     return args if len(args) <= 2 and re.fullmatch(_REFUSING_STATUS, args[0], re.I) else ()
 
 
+def _leading_path(pattern: str) -> str:
+    path = leading_path(pattern)
+    return REDACTED if path == "/" else f"^{path}"
+
+
 def _rewrite_rule(args: Args) -> Args:
-    """The pattern of one that refuses, and the target of one that leads to FastCGI."""
+    """The pattern of one that refuses, and the target of one that leads to a backend."""
     flags = "".join(args[2:]).strip("[]").split(",")
     if refusing := list(filter(_REFUSING_FLAG.fullmatch, flags)):
         refusing += (flag for flag in flags if flag.lower() in ("nc", "nocase"))
         return (args[0], "-", f"[{','.join(refusing)}]")
-    if handlers := _urls(tuple(filter(_FASTCGI.fullmatch, flags))):
-        return (REDACTED, "-", f"[{handlers[0]}]")
+    if handlers := _urls(tuple(filter(_HANDLER.fullmatch, flags))):
+        return (_leading_path(args[0]), "-", f"[{handlers[0]}]")
+    if any(flag.lower() in ("p", "proxy") for flag in flags):
+        return (_leading_path(args[0]), *_urls(args[1:2]), "[P]")
     if len(args) > 1 and _FASTCGI.fullmatch(args[1]):
-        proxied = any(flag.lower() in ("p", "proxy") for flag in flags)
-        return (REDACTED, *_urls(args[1:2]), *(("[P]",) if proxied else ()))
+        return (REDACTED, *_urls(args[1:2]))
     return _name_test(args)
 
 

@@ -91,3 +91,14 @@ def regex(pattern: str, ignore_case: bool = False) -> re.Pattern[str] | None:
             return re.compile(pattern, re.I if ignore_case else 0)
         except (re.error, Warning, OverflowError, RecursionError):
             return None
+
+
+def leading_path(regex: str) -> str:
+    """What every path that the regular expression matches begins with: at least a slash."""
+    depth = 0
+    for letter in re.sub(r"\\.|\[[^]]*\]", "", regex):
+        depth += (letter == "(") - (letter == ")")
+        if letter == "|" and not depth:
+            return "/"
+    found = re.match(r"\^/?(?:(?<=/)\?)?((?:[\w/-](?![?*{]))*)", regex)
+    return "/" + (found[1] if found else "")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from tuner.host.base import Connection, Host, Listener
@@ -15,6 +15,7 @@ from tuner.probe.textfiles import text_of, whole_number
 
 IDLE_AFTER_S = 0.2  # A client in the middle of a page asks again sooner than this.
 _UNIX_QUEUED, _UNIX_CONNECTED = "02", "03"
+_UNIX_LISTENING = "00010000"
 
 
 class Queue(NamedTuple):
@@ -79,10 +80,13 @@ def read_queues(
         for key, port in pool_ports.items()
     }
     paths = {key: address for key, address in addresses.items() if key not in pools}
+    return front, pools | unix_queues(host, paths)
+
+
+def unix_queues(host: Host, paths: Mapping[str, str]) -> dict[str, Queue]:
+    """By the keys of `paths`."""
     states = _unix_states(text_of(host, "/proc/net/unix")) if paths else Counter()
-    for key, path in paths.items():
-        pools[key] = Queue(states[path, _UNIX_CONNECTED], states[path, _UNIX_QUEUED])
-    return front, pools
+    return {k: Queue(states[x, _UNIX_CONNECTED], states[x, _UNIX_QUEUED]) for k, x in paths.items()}
 
 
 def _waiting(listeners: list[Listener]) -> int:
@@ -93,3 +97,19 @@ def _unix_states(table: str) -> Counter[tuple[str, str]]:
     """The server's end of a connection carries the listener's path, from before it is accepted."""
     rows = (line.split(maxsplit=7) for line in table.splitlines())
     return Counter((row[7], row[5]) for row in rows if len(row) == 8)
+
+
+def unix_listeners(host: Host, paths: Collection[str]) -> dict[str, list[tuple[str, int]]]:
+    """For each path, the sockets that listen there: the name that each was bound to, its inode."""
+    found: dict[str, list[tuple[str, int]]] = {path: [] for path in paths}
+    wanted = {host.real_path(path): path for path in paths}
+    for line in text_of(host, "/proc/net/unix").splitlines() if paths else ():
+        row = line.split(maxsplit=7)
+        if len(row) == 8 and row[3] == _UNIX_LISTENING and row[6].isdigit():
+            name = row[7]
+            # A relative name was bound from a directory that the table does not show.
+            relative = (x for x in wanted if x.endswith("/" + name.removeprefix("./")))
+            real = host.real_path(name) if name.startswith("/") else next(relative, "")
+            if real in wanted:
+                found[wanted[real]].append((name, int(row[6])))
+    return found

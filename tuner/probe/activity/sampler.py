@@ -69,6 +69,11 @@ class Sampler:
         self._keep_alive_ms = frozenset() if self._mpm == "event" else timeouts_ms
         self._longest_idle_s = max(timeouts_ms, default=0) / 1000 + LINGER_S
         self._databases = _databases(host)
+        self._backends = None
+        if facts.backends:
+            from tuner.probe.activity.backends import BackendSampler
+
+            self._backends = BackendSampler(host, facts)
         self._births: dict[int, int] = {}
         self._pool_names: dict[tuple[int, int], str] = {}
         self.pids: dict[str, list[int]] = {}  # Of the workers last seen, by consumer key.
@@ -98,6 +103,7 @@ class Sampler:
             syn_cookies=int(more["syn_cookies"]),
             apache_cpus=round(more["apache_s"] / length_s, 3),
             php_cpus=round(more["php_s"] / length_s, 3),
+            backend_cpus=round(more["backend_s"] / length_s, 3),
             database_cpus=round(more["database_s"] / length_s, 3),
             machine_busy_share=_share(ticks - more["idle_ticks"], ticks),
             steal_share=_share(more["steal_ticks"], ticks),
@@ -180,7 +186,10 @@ class Sampler:
                 counters.read_descriptor_share(host, self.pids[APACHE], descriptors), 3
             ),
         )
+        if self._backends:
+            moment = replace(moment, pools=pools | self._backends.read(moment.apache))
         totals = {
+            "backend_s": self._backends.cpu_s if self._backends else 0,
             **counters.read_totals(host, self._cgroups),
             "dropped": front.dropped,
             "apache_s": apache.cpu_s,

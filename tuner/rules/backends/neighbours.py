@@ -8,6 +8,7 @@ from tuner.diagnosis.peak import DATABASE
 from tuner.model.budget import Basis
 from tuner.model.finding import Finding, Severity
 from tuner.model.neighbours import Neighbour
+from tuner.model.pool import BACKEND
 from tuner.model.units import MIB, format_size
 from tuner.model.unknown import Unknown, known, need
 from tuner.pools.apache import apache_cgroup
@@ -53,7 +54,8 @@ def database_connections(ctx: Context) -> Results:
     over mod_php and every sized pool. tuner never raises them past the limit, and does not lower
     them for it, since it cannot see which database an application uses, or a pooler between them.
     """
-    total = sum(x.workers for x in allocations(ctx).values() if x.consumer.runs_code)
+    sized = (x for key, x in allocations(ctx).items() if ctx.demand.by_key[key][1].kind != BACKEND)
+    total = sum(x.workers for x in sized if x.consumer.runs_code)
     for database in _neighbours(ctx, "mysql", "postgresql") if total else ():
         setting = database.max_connections
         if setting is None or total <= (allowed := need(setting.number)):

@@ -120,6 +120,7 @@ def _machine(sample: Sample) -> list[Row]:
         "pressure": sample.pressure.get("cpu", 0),
     }
     parts = {"Apache": sample.apache_cpus, "PHP-FPM": sample.php_cpus}
+    parts |= {"backends": sample.backend_cpus} if sample.backend_cpus else {}
     parts["database"] = sample.database_cpus
     used = f"{sample.server_cpus:.2f} of {counted(round(sample.cpus, 2), 'CPU')}"
     memory = Text(f"{format_size(sample.memory_bytes)} of {format_size(sample.memory_limit_bytes)}")
