@@ -6,7 +6,7 @@ from collections import Counter
 
 from tuner.host.base import Connection, Host
 from tuner.model.backends import Backend
-from tuner.model.evidence import Workers
+from tuner.model.evidence import Sample, Workers
 from tuner.model.facts import Facts
 from tuner.model.unknown import CannotCheckError, Unknown, known, need
 from tuner.pools.backends import backend_key, backend_limit
@@ -31,7 +31,7 @@ class BackendSampler:
         self._spent_s: dict[int, float] = {}  # Of those that had requests at the last reading.
         self.cpu_s = 0.0  # While they had requests. What they do otherwise is not for this server.
 
-    def read(self, apache: Workers) -> dict[str, Workers]:
+    def read(self, moment: Sample) -> dict[str, Workers]:
         """Those that have requests and a limit, by key."""
         queues, pools, spent_s = self._queues(), {}, {}
         for address, (key, backend, pid) in self._backends.items():
@@ -39,7 +39,7 @@ class BackendSampler:
             if parent is None:
                 raise CannotCheckError(Unknown(f"{backend.program} stopped"))
             # Apache keeps connections open between requests.
-            asking = apache.busy - apache.keep_alive - apache.tunnels
+            asking = moment.apache.busy - moment.apache.keep_alive - moment.tunnels
             present = min(queue.accepted + queue.queued, asking)
             if present <= 0:
                 continue

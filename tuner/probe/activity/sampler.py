@@ -187,7 +187,7 @@ class Sampler:
             ),
         )
         if self._backends:
-            moment = replace(moment, pools=pools | self._backends.read(moment.apache))
+            moment = replace(moment, pools=pools | self._backends.read(moment))
         totals = {
             "backend_s": self._backends.cpu_s if self._backends else 0,
             **counters.read_totals(host, self._cgroups),
