@@ -20,6 +20,7 @@ from tuner.apply.checks.configtest import ConfigTest, check_staged, safe_order
 from tuner.apply.checks.in_effect import not_in_effect
 from tuner.apply.checks.objections import objections, overridden
 from tuner.apply.checks.requests import Survey
+from tuner.apply.checks.shared_pages import broken_guards
 from tuner.apply.consent import Operator, ask, denied, guarded
 from tuner.apply.history import changeable_host, open_journal, read_applied
 from tuner.apply.model import (
@@ -56,6 +57,7 @@ from tuner.apply.transaction import Checks, Transaction
 from tuner.host.base import MAX_FILE_BYTES, Host
 from tuner.host.live import LiveHost
 from tuner.host.overlay import OverlayHost, found_at
+from tuner.httpd.semantics.page_cache import RULE as PAGE_CACHE
 from tuner.model.advice import Advice
 from tuner.model.apache import State
 from tuner.model.budget import APACHE
@@ -224,7 +226,7 @@ def _install(
             survey,
             checking.error_logs(now.facts) if steps else (),
             lambda: (
-                not_in_effect(_read_again(now, entry.services), pending.effects, survey.requests)
+                _not_working(_read_again(now, entry.services), pending, survey, operator)
                 or php_differences()
             ),
             checking.unloaded_edits(now, steps),
@@ -245,6 +247,15 @@ def _php_comparison(
     from tuner.apply.checks.php_settings import SettingsComparison
 
     return SettingsComparison(target, operator.say).differences
+
+
+def _not_working(
+    facts: Facts, pending: PendingInstall, survey: Survey, operator: Operator
+) -> list[str]:
+    failures = not_in_effect(facts, pending.effects, survey.requests)
+    if not failures and PAGE_CACHE in pending.remedies:
+        return broken_guards(LiveHost(), facts, survey.requests, operator.say)
+    return failures
 
 
 class _NotingHost(OverlayHost):

@@ -77,6 +77,8 @@ class Added:
     directives: tuple[NewDirective, ...]
     after: int = -1  # At server level: the `order` of a line that they must follow.
     replaces: Directive | None = None  # A section whose place they take.
+    file: str = ""  # A file of tuner's own, of which they are the whole.
+    needs: tuple[tuple[str, str], ...] = ()  # Paths that must exist, and what to do if not.
 
 
 Constraint = Union[Exactly, AtLeast, AtMost, Removed, Added]

@@ -77,6 +77,17 @@ class LongLived:
 
 
 @dataclass(frozen=True)
+class PageRepeats:
+    """The requests for an application, and how many of them a cache could have answered."""
+
+    pages: int
+    hits: dict[str, int]  # By how many seconds it keeps a page.
+
+    def hits_within(self, lifetime_s: int) -> int:
+        return max((n for x, n in self.hits.items() if int(x) <= lifetime_s), default=0)
+
+
+@dataclass(frozen=True)
 class Traffic:
     """All access logs together. Figures that need a duration are None where no format has one."""
 
@@ -105,6 +116,7 @@ class Traffic:
     health_checks: dict[str, int] = field(default_factory=dict)  # By the balancer's name.
     own_requests: int = 0  # Apache's `OPTIONS *` to wake a child. No other figure has them.
     long_lived: Optional[LongLived] = None
+    repeats: Optional[PageRepeats] = None  # Only from formats that begin like the common one.
 
     @property
     def has_many_500s(self) -> bool:

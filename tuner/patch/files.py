@@ -10,7 +10,7 @@ from tuner.model.patch import ByHand, FileChange, Patch
 from tuner.model.plan import Decision, Plan
 from tuner.model.unknown import Fact, Unknown
 from tuner.subsystems.base import CurrentFiles
-from tuner.subsystems.edits import Append, Placed, Rewrite, StaleError, apply_edits
+from tuner.subsystems.edits import Append, Overwrite, Placed, Rewrite, StaleError, apply_edits
 from tuner.subsystems.registry import subsystem, subsystems
 
 Refusals = dict[Target, str]
@@ -85,7 +85,8 @@ def _edited(path: str, placed: Sequence[Placed], files: CurrentFiles) -> Fact[Fi
     values = {(edit.origin.line, edit.value) for edit in edits if isinstance(edit, Rewrite)}
     if len(values) > len({line for line, _ in values}):
         return Unknown(f"one line of {path} serves several places that need different values")
-    if before is None and not all(isinstance(edit, Append) and edit.header for edit in edits):
+    can_begin = (isinstance(x, Overwrite) or (isinstance(x, Append) and x.header) for x in edits)
+    if before is None and not all(can_begin):
         return Unknown(f"{path} does not exist yet")
     try:
         return FileChange(path, before, apply_edits(before, edits))

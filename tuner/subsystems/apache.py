@@ -29,6 +29,7 @@ from tuner.subsystems.edits import (
     COMMENT_TAG,
     Append,
     Insert,
+    Overwrite,
     Placed,
     Placements,
     Rewrite,
@@ -57,7 +58,7 @@ class ApacheSubsystem(ServerSubsystem):
             by_line.setdefault(each.target.section, []).append(each)
         for parameters in by_line.values():
             yield from _place_parameters(parameters, facts)
-        yield from _place([x for x in decisions if x.target.scope != _OF_A_PROXY], facts)
+        yield from _place([x for x in decisions if x.target.scope != _OF_A_PROXY], facts, files)
 
     def read_back(self, effect: Effect, facts: Facts, files: CurrentFiles) -> Setting:
         return facts.servers.main.setting(effect.name)
@@ -119,17 +120,32 @@ def _place_parameters(decisions: Sequence[Decision], facts: Facts) -> Placements
     yield Placed(placed, Rewrite(origin, keep, text, "#", notes, tail))
 
 
-def _place(decisions: Sequence[Decision], facts: Facts) -> Placements:
+def _place(decisions: Sequence[Decision], facts: Facts, files: CurrentFiles) -> Placements:
     names = MPM_DIRECTIVES.get(known(facts.apache.config.mpm) or "", ())
     sizing = [x for name in names for x in decisions if x.target.name == name]
     if sizing:
         yield from _place_mpm(sizing, names, facts)
     for decision in decisions:
         constraint = decision.change.constraint
-        if isinstance(constraint, Added) and constraint.replaces:
+        if isinstance(constraint, Added) and (missing := _missing(constraint, files)):
+            yield Unplaced(decision, missing)
+        elif isinstance(constraint, Added) and constraint.file:
+            text = "".join(f"{line}\n" for line in directive_lines(constraint.directives))
+            yield Placed((decision,), Overwrite(constraint.file, text))
+        elif isinstance(constraint, Added) and constraint.replaces:
             yield from _replace(decision, constraint.replaces.origin, facts)
         elif decision.target.name not in names:
             yield _place_one(decision, facts)
+
+
+def _missing(added: Added, files: CurrentFiles) -> str:
+    """A copied tree may lack the whole directory, which shows nothing."""
+    for path, remedy in added.needs:
+        directory, name = posixpath.split(path)
+        entries = known(files.list_dir(directory))
+        if entries and not any(entry.name == name for entry in entries):
+            return f"{path} is missing: {remedy}"
+    return ""
 
 
 def _replace(decision: Decision, old: Origin, facts: Facts) -> Placements:

@@ -49,7 +49,15 @@ class Append:
     header: str = ""  # For a new file. Without one, the file must exist.
 
 
-Edit = Union[Rewrite, Insert, Append]
+@dataclass(frozen=True)
+class Overwrite:
+    """Writes a file of tuner's own whole, whether or not it exists."""
+
+    file: str
+    text: str
+
+
+Edit = Union[Rewrite, Insert, Append, Overwrite]
 
 
 @dataclass(frozen=True)
@@ -87,7 +95,9 @@ def apply_edits(before: bytes | None, edits: Sequence[Edit]) -> bytes:
             above[at] += _joined((indent + line for line in edit.text.split("\n")[:-1]), end)
     text = "".join(new + old for new, old in zip(above, body))
     for edit in edits:
-        if isinstance(edit, Append):
+        if isinstance(edit, Overwrite):
+            text = edit.text
+        elif isinstance(edit, Append):
             text = text or edit.header.replace("\n", end)
             # The blank line also ends a last line that would continue into ours.
             text += "" if not text else end if text.endswith("\n") else end * 2

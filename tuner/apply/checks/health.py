@@ -24,6 +24,8 @@ BODY_BYTES = 65536
 # A backend may need a moment after a reload, so an answer counts as changed only on the last try.
 PAUSES_S = (0.0, 0.5, 1.5)
 _REFUSED = (401, 403)
+# A cached page would hide a broken application, and what tuner is given is for no visitor.
+_UNCACHED = {"Cache-Control": "no-cache, no-store"}
 
 
 class Answer(NamedTuple):
@@ -109,7 +111,7 @@ def coverage(survey: Survey, before: Baseline, logs: Sequence[str]) -> Coverage:
 
 
 def fetch(
-    request: Request, more: Mapping[str, str] | None = None
+    request: Request, more: Mapping[str, str] = _UNCACHED, method: str = "GET"
 ) -> tuple[http.client.HTTPResponse, bytes] | None:
     connection = http.client.HTTPConnection(request.host, request.port)
     try:
@@ -121,9 +123,8 @@ def fetch(
                 # The peer is this machine's own Apache, and its certificate is not in question.
                 connection.sock = unverified(connection.sock, request.host)
             headers = {"Host": str(request).split("/")[2], "User-Agent": f"tuner/{__version__}"}
-            connection.request(
-                "GET", request.path, headers={**headers, **(more or {}), "Connection": "close"}
-            )
+            headers |= {"Connection": "close", **more}
+            connection.request(method, request.path, headers=headers)
             with connection.getresponse() as response:
                 return response, response.read(BODY_BYTES) if request.is_file else b""
     except (OSError, ValueError, http.client.HTTPException):

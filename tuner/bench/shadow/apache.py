@@ -13,6 +13,7 @@ from tuner.bench.shadow.model import LOOPBACK
 from tuner.bench.shadow.paths import ShadowPaths
 from tuner.bench.shadow.site import AnsweringHosts
 from tuner.host.base import Host
+from tuner.httpd.semantics.page_cache import is_sweeper
 from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.httpd.syntax.quoting import quote
 from tuner.httpd.syntax.words import first_word
@@ -139,7 +140,7 @@ class ApacheCopy:
         if name == "errorlog":
             return f"ErrorLog {self.place.path(ERROR_LOG)}"
         if name in _LOGS:
-            if first.startswith("|"):
+            if first.startswith("|") and not is_sweeper(line):
                 self.notes.append("Piped logs are plain files in the shadow.")
             rest = first_word(first_word(text)[1])[1]
             return f"{name} {self.place.stand_in('log', first)} {rest}"

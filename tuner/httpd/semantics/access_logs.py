@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Optional
 
 from tuner.httpd.semantics.log_format import COMMON
+from tuner.httpd.semantics.page_cache import is_sweeper
 from tuner.httpd.semantics.virtual_hosts import VirtualHost, VirtualHosts
 from tuner.model.config import Directive, at_least
 
@@ -27,6 +28,7 @@ class AccessLog(NamedTuple):
 
 def access_logs(servers: VirtualHosts) -> Iterator[AccessLog]:
     found = [x for x in servers.find("CustomLog", "TransferLog", "GlobalLog") if x.directive.args]
+    found = [x for x in found if not is_sweeper(x.directive)]
     with_their_own = {x.server for x in found}
     heirs = (servers.main, *(host for host in servers.vhosts if host not in with_their_own))
     formats: dict[tuple[VirtualHost, str], Directive] = {}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import re
 from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
 from datetime import tzinfo
 from itertools import chain
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from tuner.probe.logs.containers import unwrapped
 from tuner.probe.logs.health_checks import count_health_checks
 from tuner.probe.logs.messages import is_continuation, is_error_line, is_request_line
 from tuner.probe.logs.parser import AccessLogParser, Batch
+from tuner.probe.logs.repeats import RepeatTally
 from tuner.probe.logs.stream import CHUNK_BYTES, LogPart, LogReading
 from tuner.probe.logs.tally import Tally
 
@@ -51,6 +53,7 @@ class AccessReader:
         self._reading = reading
         self._since = since
         self._tally = Tally()
+        self._repeats = RepeatTally(zone, since)
         self._formats: dict[str, None] = {}
         self._parsers: Memo[str, AccessLogParser | None] = Memo(lambda text: _compiled(text, zone))
 
@@ -77,7 +80,8 @@ class AccessReader:
         names = (part.name for source in sources for part in source.parts)
         files = [name for name in names if name in opened]
         whole = whole and not self._reading.cut_short
-        return self._tally.traffic(files, self._formats, whole) if files else None
+        traffic = self._tally.traffic(files, self._formats, whole) if files else None
+        return traffic and replace(traffic, repeats=self._repeats.repeats())
 
     @property
     def seconds(self) -> dict[int, tuple[int, int]]:
@@ -95,6 +99,7 @@ class AccessReader:
                 lines = self._of_visitors(
                     unwrapped(chunk, source.formats) if source.mixed else chunk
                 )
+                self._repeats.add(source.parts[-1].name, lines)
                 left = yield from self._parse(lines, formats)
                 if not source.strict:
                     left = yield from self._parse_learning(left, formats, len(lines), source.mixed)

@@ -59,9 +59,12 @@ def request_path(raw: bytes) -> RequestPath:
         if origin is None:
             return RequestPath(NO_PATH, False)
         path = path[origin.end() :] or b"/"
-    dynamic = path.rpartition(b".")[2].lower() not in _STATIC or bool(_SCRIPT.search(path))
     masked = path if _PLAIN(path) else _PRIVATE.sub(b"*", path)
-    return RequestPath(masked.decode("utf-8", "backslashreplace"), dynamic)
+    return RequestPath(masked.decode("utf-8", "backslashreplace"), is_dynamic(path))
+
+
+def is_dynamic(path: bytes) -> bool:
+    return path.rpartition(b".")[2].lower() not in _STATIC or bool(_SCRIPT.search(path))
 
 
 def handled_by(page: RequestPath, handler: bytes) -> RequestPath:

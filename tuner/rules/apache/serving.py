@@ -19,6 +19,12 @@ from tuner.rules.changes import apache_change
 
 DEFAULT_STREAMS = 100
 
+_LEADS_TO_CODE = (
+    *("ProxyPass", "ProxyPassMatch", "ScriptAlias", "ScriptAliasMatch", "WSGIScriptAlias"),
+    *("WSGIScriptAliasMatch", "JkMount", "Action", "SetHandler", "AddHandler"),
+)
+_OWN_HANDLERS = ("server-status", "server-info", "balancer-manager", "type-map", "none")
+
 
 def wants_more(ctx: Context) -> bool:
     """Whether the operator asked for more than what is plainly wrong."""
@@ -77,6 +83,15 @@ def switch_of(server: VirtualHost, name: str) -> str:
     """
     lines = server.own(name) or server.servers.main.own(name)
     return lines[-1].text.lower() if lines else ""
+
+
+def runs_an_application(site: VirtualHost) -> bool:
+    """Whether any line of its own, or of the main server's, hands requests to a program."""
+    servers = site.servers
+    return servers.config.has_mod_php or any(
+        server in (site, servers.main) and "".join(line.args[:1]).lower() not in _OWN_HANDLERS
+        for line, server, _ in servers.find(*_LEADS_TO_CODE)
+    )
 
 
 def samples(ctx: Context, *, even_empty: bool = False) -> Iterator[tuple[VirtualHost, TreeSample]]:

@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Iterator
 
 from tuner.httpd.semantics.aliases import aliased_directories
+from tuner.httpd.semantics.page_cache import is_own
 from tuner.httpd.semantics.patterns import has_wildcard
 from tuner.httpd.semantics.tunables import default_of
 from tuner.httpd.semantics.virtual_hosts import FoundDirective, VirtualHost
@@ -110,6 +111,8 @@ def _overlap(first: str, second: str) -> bool:
 
 
 def _sets_lifetime(line: Directive) -> bool:
+    if line.name == "header" and is_own(line):  # It concerns pages only.
+        return False
     if line.name == "header":
         return any(word.lower().rstrip(":") in ("cache-control", "expires") for word in line.args)
     return line.name in _EXPIRY
@@ -129,8 +132,7 @@ def disk_cache(ctx: Context) -> Results:
     deep tree nearly every entry gets its own directories, which use up inodes and slow the cleaner.
     Two levels of one character make 4096, enough for millions of entries on today's filesystems.
 
-    A disk cache helps only in front of something slower than the disk, and only you know which
-    responses are safe to share. So tuner never turns it on.
+    This rule is for a cache written by hand. `page-cache` is tuner's own.
     """
     changes: dict[Target, Change] = {}
     for found in {x.server: x for x in _disk_caches(ctx)}.values():
@@ -211,5 +213,5 @@ def _disk_setting(server: VirtualHost, name: str) -> Setting:
 
 
 def _disk_caches(ctx: Context) -> list[FoundDirective]:
-    lines = ctx.servers.find("CacheEnable")
+    lines = [x for x in ctx.servers.find("CacheEnable") if not is_own(x.directive)]
     return [found for found in lines if found.directive.text.lower().split()[:1] == ["disk"]]

@@ -1,0 +1,160 @@
+import time
+
+import pytest
+
+from tests.support.advice import SITE
+from tuner.model.errors import InputError
+
+NAMED = {"remedies": ("page-cache",)}
+OWN = "/etc/apache2/tuner-page-cache.inc"
+
+
+def site(name="a.test", more=""):
+    return f"<VirtualHost *:80>\nServerName {name}\n{more}</VirtualHost>\n"
+
+
+def log(*requests, user="-", status=200):
+    """Of (second, request line)."""
+    began = time.time() - 600
+    return "".join(
+        time.strftime(f"::1 - {user} [%d/%b/%Y:%H:%M:%S +0000] ", time.gmtime(began + second))
+        + f'"{request} HTTP/1.1" {status} 5\n'
+        for second, request in requests
+    )
+
+
+def logged(server, text, **options):
+    config = site(more='CustomLog /var/log/access.log "%h %l %u %t \\"%r\\" %>s %b"\n')
+    return server(config, php="fpm", files={"/var/log/access.log": text}, **options)
+
+
+def planned(host, **options):
+    return host.advise(only=("page-cache",), **NAMED, **options).plan
+
+
+def installed(host, **options):
+    return host.apply(only=("page-cache",), **NAMED, **options)
+
+
+class TestPageCache:
+    RULE = "page-cache"
+
+    def test_fires_when_named_and_then_has_nothing_to_change(self, server):
+        host = server(site() + site("b.test"), php="fpm")
+
+        assert len(host.check(self.RULE, **NAMED).decisions) == 4
+        installed(host)
+
+        assert host.read(SITE).count(f"Include {OWN}") == 2
+        assert len({x for x in host.read(SITE).split() if "tuner-site=" in x}) == 2
+        assert not planned(host).items
+
+    def test_quiet_without_evidence_even_with_risky(self, server):
+        assert not server(site(), php="fpm").check(self.RULE).items
+
+    def test_quiet_on_a_host_with_room_to_spare(self, server):
+        host = logged(server, log(*[(n, "GET /") for n in range(300)]))
+
+        assert not host.check(self.RULE).items
+
+    def test_it_brings_no_other_finding_about(self, server):
+        host = logged(server, log((0, "GET /")))
+
+        def report():
+            advice = host.advise(risky=True)
+            titles = {x.finding.title for x in advice.plan.items}
+            return titles, advice.plan.unchecked, advice.facts.evidence.logs.unread
+
+        before = report()
+        installed(host)
+
+        assert report() == before
+
+    def test_a_server_without_virtual_hosts(self, server):
+        host = server(php="fpm")
+        installed(host)
+
+        assert f"Include {OWN}" in host.read("/etc/apache2/conf-enabled/zz-tuner.conf")
+        assert not planned(host).items
+
+    def test_one_site_now_and_another_later(self, server):
+        host = server(site() + site("b.test"), php="fpm")
+        installed(host, sites=("b.test",))
+
+        assert "Include" not in host.read(SITE).partition("b.test")[0]
+        assert [x.target.scope for x in planned(host).decisions] == ["<VirtualHost a.test>"]
+
+    def test_a_new_profile_rewrites_the_file_and_the_sweeper(self, server, tmp_path):
+        host = server(site(), php="fpm")
+        installed(host)
+        (tmp_path / "own.yaml").write_text("cached_page_s: 200\nuncached_paths: [/cart.php]\n")
+        installed(host, profile=str(tmp_path / "own.yaml"))
+
+        drop_in = host.read("/etc/apache2/conf-enabled/zz-tuner.conf")
+        assert (drop_in.count("GlobalLog"), drop_in.count("-mmin +5 ")) == (1, 1)
+        assert "^(?:/cart[.]php)" in host.read(OWN)
+        assert "LoadModule cache_module" in host.read(OWN)
+        assert not planned(host, profile=str(tmp_path / "own.yaml")).items
+
+    @pytest.mark.parametrize(
+        ("lines", "reason"),
+        [
+            ("CacheEnable disk /", "site.conf:3 belongs to another cache"),
+            ("Header always set Cache-Control public", "site.conf:3 hides whether"),
+            ("<If true>\n<If true>\nHeader unset Vary\n</If>\n</If>", "site.conf:5 would change"),
+            ("ProxyRequests On", "forward proxy"),
+        ],
+    )
+    def test_a_site_that_cannot_have_it(self, server, lines, reason):
+        modules = ["headers", "cache", "cache_disk"]
+        host = server(site(more=f"{lines}\n") + site("b.test"), php="fpm", modules=modules)
+
+        assert reason in planned(host, sites=("a.test",)).refused[0].reason
+        (item,) = planned(host).items
+        assert reason in item.finding.steps[0]
+        assert {x.target.scope for x in item.decisions} == {"", "<VirtualHost b.test>"}
+
+    def test_a_server_that_cannot_have_it(self, server):
+        dormant = "<IfModule mod_cache.c>\nCacheEnable disk /\n</IfModule>\n"
+
+        assert "no application" in planned(server(site())).refused[0].reason
+        assert "would switch on" in planned(server(dormant, php="fpm")).refused[0].reason
+
+    def test_a_missing_program_is_named(self, server):
+        host = server(site(), php="fpm", files={"/usr/bin/setpriv": ""})
+
+        with pytest.raises(InputError, match="install the package apache2-utils"):
+            installed(host)
+
+    def test_the_hit_rate_counts_only_what_a_cache_would_keep(self, server):
+        text = log(
+            *[(x, "GET /a?token=sesame") for x in (0, 30, 59, 60, 61)],  # A miss at 0 and at 60.
+            *[(x, "GET /a?token=other") for x in (0, 100)],
+            *[(x, "POST /a") for x in (0, 1)],
+            *[(x, "GET /style.css") for x in (0, 1)],
+        )
+        text += log((0, "GET /b"), (1, "GET /b"), user="ann")
+        text += log((0, "GET /c"), (1, "GET /c"), status=404)
+        advice = logged(server, text).advise(only=(self.RULE,), **NAMED)
+
+        repeats = advice.facts.evidence.logs.traffic.repeats
+        assert (repeats.pages, repeats.hits_within(60), repeats.hits_within(150)) == (13, 3, 5)
+        assert "up to 23% of 13" in advice.plan.items[0].finding.why
+        assert "sesame" not in repr(advice.facts)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "uncached_paths: [cart]",
+        "uncached_paths: ['/a\" b']",
+        "cached_page_s: 0",
+        "cached_pages_directory: /var/cache;reboot",
+        "cached_pages_directory: /var/../etc",
+    ],
+)
+def test_a_profile_cannot_write_other_lines(server, tmp_path, line):
+    (tmp_path / "own.yaml").write_text(line)
+
+    with pytest.raises(InputError, match=line.partition(":")[0]):
+        server().advise(profile=str(tmp_path / "own.yaml"))

@@ -1,0 +1,1 @@
+"""The remedy `page-cache`: a short-lived cache of anonymous pages."""
