@@ -54,7 +54,7 @@ def test_stock_event_gets_threads_processes_and_a_pool_for_its_load(server):
     changes = server("MaxRequestWorkers 150\n", php="fpm").changes(concurrency=2000)
 
     assert int(changes["MaxRequestWorkers"]) % int(changes["ThreadsPerChild"]) == 0
-    assert {"StartServers", "pm.max_children"} <= set(changes)
+    assert {"MaxSpareThreads", "pm.max_children"} <= set(changes)
 
 
 def test_heavy_pages_queue_instead_of_exhausting_memory(server):
