@@ -73,7 +73,7 @@ class TargetTraffic:
 class ResourceLimit:
     """One thing that can run out on this host."""
 
-    kind: str  # "cpu", "cpu-credits", "memory", "workers" or "php-fpm".
+    kind: str  # "cpu", "cpu-credits", "memory", "workers", "php-fpm", "wsgi", ...
     label: str
     rate_per_s: Estimate | None
     connections: int | None = None

@@ -10,6 +10,12 @@ from tuner.model.budget import APACHE, Basis, Budget, Consumer
 from tuner.model.unknown import known
 from tuner.sizing.demand import Demand
 
+_OF_MODULES = {
+    "wsgi": ("wsgi", "mod_wsgi thread", "processes × threads"),
+    "fcgid": ("fcgid", "mod_fcgid process", "FcgidMaxProcesses"),
+    "passenger": ("passenger", "Passenger process", "PassengerMaxPoolSize"),
+}
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -33,6 +39,9 @@ def stages_of(budget: Budget, demand: Demand, cost: RequestCost) -> list[Stage]:
     stages = [_stage(apache, names, 1, demand.threads_per_connection)]
     if pools := [each for each in consumers if each.key != APACHE]:
         names = ("php-fpm", "PHP-FPM child", "pm.max_children")
+        kinds = {demand.by_key[each.key][1].kind for each in pools}
+        if "php-fpm" not in kinds:
+            names = next((x for kind, x in _OF_MODULES.items() if kind in kinds), names)
         # An idle connection holds no child, so where a request's time is known, the rate decides.
         timed = known(cost.response) or known(cost.cpu)
         per_connection = 0 if timed else demand.profile.php_share

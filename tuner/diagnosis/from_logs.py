@@ -40,6 +40,7 @@ from tuner.model.unknown import known
 ENOUGH_REQUESTS = 30  # With fewer, the CPU time is mostly that of starting up.
 # An estimate this far above the CPUs means that the peak had cheaper requests than the rest.
 IMPOSSIBLE_SHARE = 1.5
+ENOUGH_EACH = 10  # Pages for a worker. Each gets a few while an application is starting.
 CONTENDED_SHARE = 0.5  # Time spent waiting for a CPU, over time spent on one.
 ENOUGH_DROPS = 10
 ENOUGH_DROP_SHARE = 0.001  # Of the connections accepted: fewer leave the 99.9th percentile alone.
@@ -169,7 +170,23 @@ class _Logged:
     def _proven_busy(self, pool: WorkerPool) -> int:
         """A pool logs its limit as soon as it lacks spare workers, which may be long before."""
         limit = known(pool.limit) or 0
-        return max(1, limit - max(0, pool.spare - 1)) if full_hit(self.facts, pool) else 0
+        if full_hit(self.facts, pool):
+            return max(1, limit - max(0, pool.spare - 1))
+        return self._worked(pool, limit) if pool.work_shares and not pool.is_pending else 0
+
+    def _worked(self, pool: WorkerPool, limit: int) -> int:
+        """The workers that have served many pages, if that is nearly all of them."""
+        if self.traffic is None:
+            return 0
+        served = self.traffic.served_since(
+            min((x.started_at for x in pool.processes), default=0) - 1
+        )
+        pages = (
+            served * self.traffic.traffic.dynamic_requests / max(1, self.traffic.traffic.requests)
+        )
+        worked = min(limit, sum(share * pages >= ENOUGH_EACH for share in pool.work_shares))
+        spares = pool.process_count if pool.threads > 1 else 0
+        return worked if worked >= min(limit * FULL_SHARE, limit - spares) else 0
 
     def _front_load(self) -> PoolLoad:
         pool, traffic = self.front, self.traffic
@@ -292,7 +309,9 @@ class _Logged:
             limit = known(pool.limit) or 0
             present = Span(least * limit / slots, max(limit, most))
             # What sends requests to a pool that Apache does not use is not known.
-            yield _load(pool, limit, present if pool.caller else Span(limit, limit), True)
+            started = pool.started or limit
+            load = _load(pool, started, present if pool.caller else Span(limit, limit), True)
+            yield load._replace(started=started)
         keys = {pool.key for pool in full}
         for pool in (each for each in pools if each.key not in keys):
             seen = max(busy[pool.key], held.get(pool.key, 0), (timed or 0) if pool is sole else 0)

@@ -19,6 +19,7 @@ from tuner.diagnosis.peak import (
     Span,
     exactly,
 )
+from tuner.model.applications import NAMES
 from tuner.model.budget import APACHE
 from tuner.model.evidence import BLOCKING_TIMEOUT_S, LINGER_S, Recording, Sample, Strain, Workers
 from tuner.model.lane import source_of
@@ -135,6 +136,9 @@ def _is_swapping(sample: Sample) -> bool:
 def _names(key: str) -> tuple[str, str, str, str]:
     """A pool's kind, runtime, label and noun."""
     owner, _, name = key.partition("/")
+    if owner in NAMES:
+        runtime, noun = NAMES[owner]
+        return owner, runtime, f"group {name}" if name else runtime, noun
     if owner != BACKEND:
         return "php-fpm", "PHP-FPM", f"pool {key.rpartition('/')[2]}", "children"
     program = name.partition(" ")[0]

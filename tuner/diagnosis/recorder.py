@@ -9,6 +9,7 @@ from typing import Any
 from tuner.diagnosis.bottleneck import bottleneck_of
 from tuner.diagnosis.from_samples import peak_of
 from tuner.httpd.semantics.mpm import MPM_DIRECTIVES
+from tuner.model.applications import MODULES
 from tuner.model.budget import APACHE
 from tuner.model.evidence import Recording, Sample, Strain, Workers
 from tuner.model.facts import Facts
@@ -59,6 +60,10 @@ def limits_of(facts: Facts) -> dict[str, str]:
     for address, fact in facts.backends.items():
         if backend := known(fact):
             found[f"the limit of {backend.program} on {address}"] = known(backend_limit(backend))
+    if facts.apache.config.has_module(*MODULES):
+        from tuner.pools.modules import module_pools
+
+        found.update({f"{pool.key} limit": known(pool.limit) for pool in module_pools(facts)})
     return {name: str(value) for name, value in found.items() if value is not None}
 
 

@@ -57,7 +57,8 @@ def sentence_of(peak: Peak, found: Bottleneck) -> str:
 
 def _out_of_workers(peak: Peak, kind: str, load: PoolLoad, when: str) -> str:
     is_front = load is peak.front
-    busy = f"{when} {_all_of(load)}{'' if is_front else ' of ' + _full_pools(peak, load)} were"
+    whose = "" if is_front else _full_pools(peak, load)
+    busy = f"{when} {_all_of(load)}{f' of {whose}' * (whose not in ('', load.runtime))} were"
     if kind == BACKEND and is_front and load.key not in peak.failing:
         return f"The limit is probably a backend: {busy} busy. They waited for {peak.waited_for}."
     if kind == BACKEND and load.key in peak.failing:

@@ -29,8 +29,9 @@ def silent_holders(
     A pool that would have logged it held no more than its limit. The rest were with the others.
     """
     reached = [pool for pool in behind if pool.caller]
-    silent = [pool for pool in reached if not pool.full_kinds]
-    waiting -= sum(known(pool.limit) or 0 for pool in reached if pool.full_kinds)
+    silent = [pool for pool in reached if pool.fills_unlogged or not pool.full_kinds]
+    keys = {pool.key for pool in silent}
+    waiting -= sum(known(pool.limit) or 0 for pool in reached if pool.key not in keys)
     shares = [pool.page_share for pool in silent if pool.page_share is not None]
     if front.runs_code and shares and sum(shares) * 2 < 1:  # Apache ran most pages itself.
         silent = []

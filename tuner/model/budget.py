@@ -57,6 +57,7 @@ class Consumer:
     need: Figure | None = None  # How many the traffic calls for, where anything says so.
     wanted: int = 0  # The limit to raise to if memory allows.
     most: Figure | None = None  # A bound on raising, other than memory.
+    wanted_at_a_risk: int = 0  # With a second process or thread, where it has had only one.
     step: int = 1  # Threads come a process at a time.
     pinned: int | None = None
     ready: int = 0  # How many should not have to be forked when traffic arrives.

@@ -14,6 +14,7 @@ from typing import Optional, TypeVar
 
 from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.model.apache import Apache
+from tuner.model.applications import Application
 from tuner.model.backends import Backend
 from tuner.model.content import Content
 from tuner.model.evidence import Evidence
@@ -42,6 +43,7 @@ class Facts:
     sysctls: Sysctls = field(default_factory=Sysctls)
     mounts: Fact[tuple[Mount, ...]] = NOT_PROBED
     fpms: tuple[Fpm, ...] = ()
+    applications: tuple[Application, ...] = ()
     neighbours: Fact[tuple[Neighbour, ...]] = NOT_PROBED
     access_scans: Fact[tuple[AccessScan, ...]] = NOT_PROBED
     content: Fact[Content] = NOT_PROBED

@@ -52,6 +52,10 @@ class WorkerPool:
     thread_bytes: Figure | None = None
     process_count: int = 1  # Of a pool that can grow by threads.
     has_one_cpu_each: bool = False  # However many threads a process has.
+    assumed_bytes: int | None = (
+        None  # Of a process, with none to measure. None for PHP's or Perl's.
+    )
+    is_regrouped: bool = False  # tuner sets both its processes and the threads in each.
     memory_limit_bytes: int | None = None  # The most that the interpreter lets one take.
     uses_database: bool = True  # Each may hold a connection to a local database.
     resting: int = 0  # How many it keeps with no traffic.
@@ -65,6 +69,8 @@ class WorkerPool:
     is_placeholder: bool = False  # So small that it suits no real site.
     is_pending: bool = False  # It has been edited since the program last read it.
     changed_at: float = 0.0  # Before this its limit may have been another, where no log says so.
+    limit_files: tuple[str, ...] = ()  # Those of Apache's that set it, for a module's pool.
+    is_tenant: bool = False  # One of several sites, and so not to have all of Apache's workers.
     bounds: tuple[Figure, ...] = ()  # The program's own, on raising it.
     step_for: Callable[[int], int] | None = None  # Threads in a process, for that many workers.
 
@@ -74,6 +80,11 @@ class WorkerPool:
     spare: int = 0  # It logs "full" as soon as fewer than these are idle.
     failing_kinds: tuple[str, ...] = ()  # What lies behind it is failing.
     seen_busy: int = 0  # Workers that it has lately had busy at once, where its processes show it.
+    fills_unlogged: bool = False  # It logs only when requests give up, and may be full long before.
+    # Each worker's share of all pages, where a worker gets one only when those before it are busy.
+    work_shares: tuple[float, ...] = ()
+    started: int | None = None  # At the peak, where it grew too slowly to reach its limit.
+    cpu_share: float = 1.0  # Of the CPU time of all pools.
 
     keep_alive: KeepAlive | None = None
     parks_connections: bool = False  # It holds idle and slow connections without a worker.

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Optional
 
 from tuner.model.setting import Setting
-from tuner.model.unknown import NOT_PROBED, Fact
+from tuner.model.unknown import NOT_PROBED, Fact, known
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,21 @@ class ProcessMemory:
     threads: int = 1
     cpu_s: float = 0.0
     started_at: float = 0.0  # Of a service's child, in seconds since the epoch.
+
+
+def together(first: ProcessMemory, second: ProcessMemory) -> ProcessMemory:
+    """Two processes as one, under the first one's id."""
+    private = [known(x.private_bytes) for x in (first, second)]
+    shares = [known(x.pss_bytes) for x in (first, second)]
+    return replace(
+        first,
+        rss_bytes=first.rss_bytes + second.rss_bytes,
+        private_bytes=first.private_bytes if private[0] is None else sum(filter(None, private)),
+        pss_bytes=first.pss_bytes if shares[0] is None else sum(filter(None, shares)),
+        peak_rss_bytes=first.peak_rss_bytes + second.peak_rss_bytes,
+        anon_bytes=first.anon_bytes + second.anon_bytes,
+        cpu_s=first.cpu_s + second.cpu_s,
+    )
 
 
 @dataclass(frozen=True)

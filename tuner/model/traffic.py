@@ -9,7 +9,8 @@ from tuner.model.incidents import Incident, Week
 from tuner.model.lane import OrdinaryPages
 from tuner.model.unknown import Unknown
 
-FULL_KINDS = ("workers", "fpm-children")  # Of `LimitHit`: a pool had no worker to spare.
+# Of `LimitHit`: a pool had no worker to spare.
+FULL_KINDS = ("workers", "fpm-children", "wsgi-queue", "fcgid-processes", "passenger-queue")
 NEAR_S = 900  # A message and a peak that are this close belong together.
 LONG_LIVED_S = 15  # Long polls usually last 20 to 60 s, and event streams much longer.
 # Paths that libraries and habit give to event streams and long polls.

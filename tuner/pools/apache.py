@@ -7,6 +7,7 @@ from functools import partial
 
 from tuner.httpd.semantics.fronting import is_behind_a_proxy
 from tuner.httpd.semantics.mpm import hard_limit
+from tuner.httpd.semantics.wsgi import is_embedded
 from tuner.model.budget import APACHE, Basis, Figure
 from tuner.model.config import Config
 from tuner.model.evidence import BLOCKING_TIMEOUT_S, Counters
@@ -14,7 +15,7 @@ from tuner.model.facts import Facts
 from tuner.model.pool import KeepAlive, PoolGroup, WorkerPool
 from tuner.model.process import Cgroup
 from tuner.model.profile import Profile
-from tuner.model.units import KIB
+from tuner.model.units import KIB, MIB
 from tuner.model.unknown import CannotCheckError, Fact, Unknown, known, need
 from tuner.pools.mpm_settings import intended_workers, threads_for
 from tuner.pools.php_fpm import memory_limit_bytes
@@ -26,6 +27,7 @@ PACKAGED_LIMITS = (150, 250, 256, 400)  # Debian's, httpd-mpm.conf's, and httpd'
 PLAIN_PROCESS_BYTES = 1536 * KIB  # A prefork child that only serves files or proxies.
 THREAD_BYTES = 80 * KIB
 FILTERING_THREAD_BYTES = 335 * KIB  # With TLS or compression buffers.
+PYTHON_PROCESS_BYTES = 64 * MIB  # An empty Django site takes half of this.
 PROCESS_SHARE_BYTES = 24 * KIB  # A thread's share of its process, at the usual 25 threads.
 
 
@@ -69,7 +71,8 @@ def _pool(facts: Facts, profile: Profile) -> WorkerPool:
         raise CannotCheckError(Unknown(f"tuner does not size the {mpm} MPM"))
     limit = need(main.setting("MaxRequestWorkers").number)
     threads = 1 if mpm == "prefork" else need(main.setting("ThreadsPerChild").number)
-    runs_code = config.has_mod_php or config.has_module("perl", "python")
+    has_python = is_embedded(facts.servers)
+    runs_code = config.has_mod_php or config.has_module("perl", "python") or has_python
     hard = hard_limit(mpm, "ServerLimit") * threads
     written, origin = intended_workers(facts.servers), main.setting("MaxRequestWorkers").origin
     return WorkerPool(
@@ -85,7 +88,8 @@ def _pool(facts: Facts, profile: Profile) -> WorkerPool:
         threads=threads,
         plain_bytes=None if runs_code else plain_worker_bytes(config),
         memory_limit_bytes=memory_limit_bytes(facts.apache.php_ini),
-        uses_database=config.has_mod_php,
+        assumed_bytes=PYTHON_PROCESS_BYTES if has_python and not config.has_mod_php else None,
+        uses_database=config.has_mod_php or has_python,
         pinned=int(pins.get("MaxRequestWorkers", 0)) or None,
         written=written,
         is_packaged=written in PACKAGED_LIMITS,
@@ -103,6 +107,8 @@ def _pool(facts: Facts, profile: Profile) -> WorkerPool:
             "backend-timeout",
             "backend-failed",
             "proxy-pool",
+            # One site's limit, where a whole pool was not full.
+            *("fcgid-processes", "passenger-queue", "passenger-spawn", "wsgi-timeout"),
         ),
         keep_alive=_keep_alive(facts, profile, mpm),
         parks_connections=mpm == "event",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from importlib import import_module
 
+from tuner.model.applications import MODULES
 from tuner.model.facts import Facts
 from tuner.model.pool import PoolGroup
 from tuner.model.profile import Profile
@@ -17,5 +18,6 @@ RUNTIMES = (
 
 
 def pool_groups(facts: Facts, profile: Profile) -> tuple[PoolGroup, ...]:
-    runtimes = (import_module(f"tuner.pools.{name}") for name in RUNTIMES)
+    names = (*RUNTIMES, *filter(facts.apache.config.has_module, MODULES))
+    runtimes = (import_module(f"tuner.pools.{name}") for name in names)
     return tuple(group for runtime in runtimes for group in runtime.pool_groups(facts, profile))

@@ -8,6 +8,7 @@ from dataclasses import replace
 from tuner.host.base import Host
 from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.model.apache import Apache, State, is_secret
+from tuner.model.applications import MODULES, Application
 from tuner.model.config import Config
 from tuner.model.facts import Facts
 from tuner.model.php import Fpm
@@ -57,7 +58,8 @@ def gather(host: Host, selection: Selection) -> Facts:
     if found.installation.scheme.windows:
         system = replace(system, os="windows")
     nginx = read_nginx(host, servers)
-    apache = _apache(host, found, servers, system)
+    applications, their_pids = _applications(host, servers, found)
+    apache = _apache(host, found, servers, system, their_pids)
     apache = replace(apache, front_proxy=front_proxy(host, servers, known(nginx)))
     if found.running and apache.service:
         read_log = not selection.no_logs
@@ -76,7 +78,10 @@ def gather(host: Host, selection: Selection) -> Facts:
         sysctls=read_sysctls(host),
         mounts=read_mounts(host, roots, servers.log_files(), pid),
         fpms=fpms,
-        neighbours=read_neighbours(host, set(_own_pids(found, fpms)), system.memory_bytes, limits),
+        applications=applications,
+        neighbours=read_neighbours(
+            host, {*_own_pids(found, fpms), *their_pids}, system.memory_bytes, limits
+        ),
         access_scans=scans,
         content=read_content(host, servers, known(scans) or ()),
         gateway=read_gateway(host, servers),
@@ -90,6 +95,8 @@ def gather(host: Host, selection: Selection) -> Facts:
         from tuner.probe.backends.find import read_backends
 
         facts = replace(facts, backends=read_backends(host, facts, set(_own_pids(found, fpms))))
+    if servers.config.has_module(*MODULES):
+        facts = _with_module_sizes(host, facts.sharing(servers))
     managed = find_managed(host, found.installation, dict.fromkeys(_editable_files(found, facts)))
     managed.update({path: PACKAGE for path in found.stock if host.stat(path) is None})
     unread = tuple(dict.fromkeys(_unread(found, facts)))
@@ -100,8 +107,34 @@ def gather(host: Host, selection: Selection) -> Facts:
     return replace(facts, managed=managed, unread=unread).sharing(servers)
 
 
-def _apache(host: Host, found: FoundApache, servers: VirtualHosts, system: System) -> Apache:
+def _applications(
+    host: Host, servers: VirtualHosts, found: FoundApache
+) -> tuple[tuple[Application, ...], frozenset[int]]:
+    if not servers.config.has_module(*MODULES):
+        return (), frozenset()
+    from tuner.probe.runtimes.modules.applications import read_applications
+
+    return read_applications(host, servers, found.running.parent.pid if found.running else None)
+
+
+def _with_module_sizes(host: Host, facts: Facts) -> Facts:
+    from tuner.pools.modules import module_pools
+
+    sizes = dict(facts.remembered_bytes)
+    for path in dict.fromkeys(x for pool in module_pools(facts) for x in pool.limit_files):
+        sizes.update(remembered_sizes(text_of(host, path)))
+    return replace(facts, remembered_bytes=sizes)
+
+
+def _apache(
+    host: Host, found: FoundApache, servers: VirtualHosts, system: System, others: frozenset[int]
+) -> Apache:
+    """`others` are the processes that its modules have started, some of which are its forks."""
     running = found.running
+    if running and others:
+        running = running._replace(
+            children=tuple(x for x in running.children if x.pid not in others)
+        )
     service = read_workers(host, running) if running else None
     pid = service.parent.pid if service else None
     # Without systemd running, a unit file decides nothing.

@@ -10,6 +10,9 @@ from tuner.model.units import rounded_text
 _LIMITS = {
     "workers": "Apache's workers",
     "php-fpm": "PHP-FPM's children",
+    "wsgi": "mod_wsgi's threads",
+    "fcgid": "mod_fcgid's processes",
+    "passenger": "Passenger's processes",
     "keep-alive": "idle keep-alive connections",
     "accept-queue": "the accept queue",
     "cpu": "the CPU",

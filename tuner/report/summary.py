@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tuner.model.advice import Advice
 from tuner.model.apache import State
+from tuner.model.applications import NAMES
 from tuner.model.budget import Allocation, Basis, Budget, Figure, Limit, Reserve
 from tuner.model.change import Activation
 from tuner.model.facts import Facts
@@ -35,7 +36,12 @@ _THOUSANDS = 2000  # So far from the limit, an exact ceiling is false precision.
 _UNREADABLE = re.compile(r"(.*cannot read )(/.*/)([^/]+)(: [^:/]+)")
 _MOST_COMPARED = 100  # Keeps the search for repeats linear on a host with thousands of sites.
 _NOTABLE_GAIN = 1.1
-_NEXT = {"cpu": "the CPU", "workers": "Apache's workers", "php-fpm": "PHP-FPM's children"}
+_NEXT = {
+    "cpu": "the CPU",
+    "workers": "Apache's workers",
+    "php-fpm": "PHP-FPM's children",
+    **{module: f"{name}'s {noun}" for module, (name, noun) in NAMES.items()},
+}
 ACTIVATIONS = {
     Activation.RESTART: "a stop and start",
     Activation.REMOUNT: "a remount",

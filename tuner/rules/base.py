@@ -28,6 +28,9 @@ ORACLE = "Oracle HTTP Server powered by Apache Performance Guide"
 HTTPD = "The Apache HTTP Server manual and source"
 LINUX = "The Linux kernel documentation"
 PHP = "The PHP manual"
+MOD_WSGI = "The mod_wsgi manual and source"
+MOD_FCGID = "The mod_fcgid source"
+PHUSION = "The Passenger source"
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,11 @@ from tuner.model.unknown import need
 from tuner.sizing import workers
 from tuner.sizing.demand import Demand, greatest, least
 from tuner.sizing.need import SeenNeed
+from tuner.sizing.threads import most_without_risk
 from tuner.sizing.worker_cost import certain_bytes, raise_bytes, worker_bytes
 
 NEED_TOLERANCE = 1.05
+TENANT_SHARE = 0.75  # Of the workers that several sites share: the most that one may have.
 MOST_ASSUMED_WORKERS = 64
 WAITING_SHARE = 0.5  # Of a timeout, that a request may spend in a queue.
 
@@ -31,6 +33,8 @@ def front_consumer(
     passing = sum(fed.values())
     # More would only stand in a pool's queue, or wait for clients that never came.
     count = min(seen.working + idle + passing, max(seen.everyone, current))
+    tenants = (x for key, x in fed.items() if demand.by_key[key][1].is_tenant)
+    count = max(count, math.ceil(max(tenants, default=0) / TENANT_SHARE))
     needed = _stated_for_front(demand)
     is_parked = demand.threads_per_connection < 1
     if count > current and (seen.may_raise or passing) and not (is_parked and seen.was_full):
@@ -85,12 +89,17 @@ def consumers_behind(
             *pool.bounds,
         )
         wanted = _wanted(need(pool.limit), needed)
+        at_a_risk = min(wanted, most.value) if most else wanted
+        if pool.is_regrouped and not demand.options.risky:
+            most = least(most, most_without_risk(demand, pool))
         consumers.append(
             replace(
                 _consumer(demand, pool, worker_bytes(demand, pool), limits[pool.key]),
                 need=needed,
                 wanted=min(wanted, most.value) if most else wanted,
                 most=most,
+                wanted_at_a_risk=at_a_risk,
+                step=pool.threads if pool.is_regrouped else 1,
                 ready=_ready(demand, pool, needed, seen.likely if seen.may_raise else 0),
                 is_proven=needed is not None and needed.value == seen.working,
             )
@@ -156,8 +165,12 @@ def _stated_behind(demand: Demand, pool: WorkerPool) -> Figure | None:
         return None
     if pool.kind == BACKEND:
         return connections if connections.basis is Basis.CONFIGURED else None
-    note = f"{connections.note}, {share:.0%} of them in PHP"
+    note = f"{connections.note}, {share:.0%} of them in {_language(pool)}"
     return Figure(math.ceil(connections.value * share), connections.basis, note)
+
+
+def _language(pool: WorkerPool) -> str:
+    return "PHP" if pool.kind == "php-fpm" else pool.runtime
 
 
 def _guess(demand: Demand, pool: WorkerPool) -> Figure | None:
@@ -177,7 +190,7 @@ def _most_by_cpu(demand: Demand, pool: WorkerPool, seen: SeenNeed) -> Figure | N
     if not demand.cpus or pool.thread_bytes:
         return None
     per_cpu = demand.profile.most_php_children_per_cpu
-    return Figure(math.ceil(per_cpu * demand.cpus), Basis.ASSUMED, f"{per_cpu} PHP workers per CPU")
+    return Figure(math.ceil(per_cpu * demand.cpus), Basis.ASSUMED, f"{per_cpu} workers per CPU")
 
 
 def _ready(demand: Demand, pool: WorkerPool, needed: Figure | None, at_the_peak: int) -> int:

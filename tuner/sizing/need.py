@@ -32,6 +32,7 @@ class SeenNeed(NamedTuple):
     basis: Basis = Basis.MEASURED
     note: str = ""
     useful: Figure | None = None  # The most at work that the CPUs can feed.
+    lacked_processes: bool = False  # Each had the one CPU that it can use, whatever its threads.
 
 
 def with_headroom(count: float) -> int:
@@ -83,6 +84,7 @@ def _need(peak: Peak, load: PoolLoad, pool: WorkerPool) -> SeenNeed:
         likely=min(count, with_headroom(working.likely)),
         was_full=load.is_full,
         may_raise=useful is not None or peak.seconds is not None or _only_waits(load, pool),
+        lacked_processes=_lacked_processes(peak, load, pool),
         basis=Basis.MEASURED if everyone.is_exact else Basis.ASSUMED,
         note=note,
     )
@@ -106,11 +108,22 @@ def _useful(peak: Peak, load: PoolLoad, pool: WorkerPool) -> Figure | None:
     """As many as keep every CPU busy, with a margin."""
     if peak.cpu is None or not load.workers_per_cpu:
         return None
+    if _lacked_processes(peak, load, pool):
+        most = math.ceil(peak.cpu.allowed) * pool.threads
+        return Figure(most, Basis.MEASURED, "the CPUs allow (each process keeps one busy)")
     margin = WORKERS_PER_BUSY_CPU if pool.runs_code else PLAIN_WORKERS_PER_BUSY_CPU
     most = math.ceil(round(margin * max(peak.cpu.allowed, 1) * load.workers_per_cpu, 6))
     share = min(1, 1 / load.workers_per_cpu)
     amount = f"about {share:.0%}" if share >= 0.01 else "under 1%"
     return Figure(most, Basis.MEASURED, f"the CPUs allow ({amount} of a request's time is on one)")
+
+
+def _lacked_processes(peak: Peak, load: PoolLoad, pool: WorkerPool) -> bool:
+    """A thread that waits for Python's lock sleeps, and so seems to wait for something else."""
+    if not (peak.cpu and load.is_full and pool.is_regrouped and pool.threads > 1):
+        return False
+    wanted = max(peak.cpu.server, peak.cpu.runnable if peak.seconds is None else 0)
+    return wanted * pool.cpu_share >= pool.process_count * FULL_SHARE
 
 
 def _greater(first: SeenNeed, second: SeenNeed) -> SeenNeed:

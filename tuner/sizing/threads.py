@@ -50,6 +50,40 @@ def processes_and_threads(
     return ProcessesAndThreads(processes, max(pool.threads, whole(count / processes)))
 
 
+def regrouped(demand: Demand, pool: WorkerPool, count: int, *, risky: bool) -> ProcessesAndThreads:
+    """For a pool whose worker costs a share of today's process: so a raise makes none smaller.
+
+    Unless `risky`, one process stays one, and so does one thread.
+    """
+    processes, threads = pool.process_count, pool.threads
+    whole = count // threads
+    if count <= processes * threads:
+        return ProcessesAndThreads(max(1, whole), min(threads, count))
+    if computes(demand, pool) or (threads == 1 and not (risky and _cpu_share(demand, pool))):
+        return ProcessesAndThreads(whole if risky or processes > 1 else 1, threads)
+    if risky or processes > 1:
+        cpus = math.ceil(min(demand.cpus or 1, count * _cpu_share(demand, pool)))
+        processes = max(processes, min(whole, cpus))
+    return ProcessesAndThreads(processes, count // processes)
+
+
+def most_without_risk(demand: Demand, pool: WorkerPool) -> Figure | None:
+    """What a pool of one process can use, if it is to stay one."""
+    if pool.process_count > 1:
+        return None
+    if pool.threads == 1 or computes(demand, pool):
+        return Figure(pool.threads, Basis.CONFIGURED, "its one process")
+    if share := _cpu_share(demand, pool):
+        most = max(pool.threads, round(WORKERS_PER_BUSY_CPU / share))
+        return Figure(most, Basis.MEASURED, "its one process, which runs on one CPU at a time")
+    return None
+
+
+def computes(demand: Demand, pool: WorkerPool) -> bool:
+    """Whether its requests need more CPUs, and not more threads to wait in."""
+    return demand.seen(pool).lacked_processes or _computes(demand, pool)
+
+
 def _cpu_share(demand: Demand, pool: WorkerPool) -> float:
     """Of a request's time. 0 where it is not known, or where threads can use every CPU."""
     useful = demand.seen(pool).useful

@@ -36,7 +36,7 @@ def worker_bytes(demand: Demand, pool: WorkerPool) -> Figure:
         return workers.plain_worker_bytes(pool.plain_bytes, children, threads)
     if pool.thread_bytes:
         return thread_cost(demand, pool, pool.thread_bytes)
-    if given := demand.profile.php_worker_size:
+    if not pool.assumed_bytes and (given := demand.profile.php_worker_size):
         return Figure(given, Basis.CONFIGURED, "php_worker_size in the profile")
     if inherited := demand.known_size(pool):
         return inherited
@@ -47,6 +47,8 @@ def worker_bytes(demand: Demand, pool: WorkerPool) -> Figure:
     size = workers.code_worker_bytes(children, pool.parent, remembered and remembered * threads)
     if evidence.counters and evidence.counters.oom_kills:
         size = _before_the_kills(size, children)
+    if pool.assumed_bytes and size.basis is Basis.ASSUMED:
+        size = replace(size, value=max(size.value, pool.assumed_bytes))
     recorded = evidence.recording.worker_bytes.get(key, 0) if evidence.recording else 0
     if recorded and (size.basis is Basis.ASSUMED or recorded > size.value):
         size = Figure(recorded, Basis.MEASURED, "the busiest moment of the recording")
@@ -58,7 +60,9 @@ def worker_bytes(demand: Demand, pool: WorkerPool) -> Figure:
             return Figure(most, Basis.ASSUMED, BOUNDED)
     if size.basis is Basis.ASSUMED and pool.lane_of in demand.by_key:
         return worker_bytes(demand, demand.by_key[pool.lane_of][1])  # It runs the same pages.
-    return size if size.basis is Basis.ASSUMED else replace(size, value=size.value // threads)
+    if size.basis is Basis.ASSUMED and not pool.assumed_bytes:  # Each thread has a PHP of its own.
+        return size
+    return replace(size, value=size.value // threads)
 
 
 def _before_the_kills(size: Figure, children: Sequence[ProcessMemory]) -> Figure:

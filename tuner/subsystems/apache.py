@@ -8,6 +8,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from tuner.httpd.semantics.mpm import MPM_DIRECTIVES
+from tuner.httpd.semantics.process_limits import PROCESS_LIMITS
 from tuner.httpd.semantics.tunables import spelling
 from tuner.httpd.syntax.quoting import quote
 from tuner.model.budget import APACHE
@@ -42,6 +43,7 @@ from tuner.subsystems.entries import (
     not_editable,
     render,
 )
+from tuner.subsystems.wsgi_options import is_option, place_options, read_option
 
 _NAME = r"[ \t]*[^\s\\]+[ \t]+"
 _INDENT = "    "
@@ -53,6 +55,8 @@ _THE_SET = ("ServerLimit", "ThreadLimit", "ThreadsPerChild", "MaxRequestWorkers"
 
 class ApacheSubsystem(ServerSubsystem):
     def place(self, decisions: Sequence[Decision], facts: Facts, files: CurrentFiles) -> Placements:
+        yield from place_options([x for x in decisions if is_option(x.target.scope)], facts)
+        decisions = [x for x in decisions if not is_option(x.target.scope)]
         by_line: dict[int, list[Decision]] = {}
         for each in (x for x in decisions if x.target.scope == _OF_A_PROXY):
             by_line.setdefault(each.target.section, []).append(each)
@@ -61,10 +65,16 @@ class ApacheSubsystem(ServerSubsystem):
         yield from _place([x for x in decisions if x.target.scope != _OF_A_PROXY], facts, files)
 
     def read_back(self, effect: Effect, facts: Facts, files: CurrentFiles) -> Setting:
+        if is_option(effect.scope):
+            return read_option(effect, facts)
+        if limit := next((x for x in PROCESS_LIMITS if x.name == effect.name), None):
+            return limit.of(facts.servers.main)
         return facts.servers.main.setting(effect.name)
 
     def can_read_back(self, effect: Effect, facts: Facts) -> bool:
-        return not effect.scope and effect.name in facts.servers.tunables()
+        is_tunable = not effect.scope and effect.name in facts.servers.tunables()
+        is_tunable |= not effect.scope and any(x.name == effect.name for x in PROCESS_LIMITS)
+        return is_tunable or is_option(effect.scope)
 
     def settings(self, facts: Facts) -> SettingsByScope:
         return {"": facts.servers.tunables()}

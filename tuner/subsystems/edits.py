@@ -13,6 +13,8 @@ from tuner.model.setting import Origin
 COMMENT_TAG = "tuner:"
 _BOM = "\ufeff"
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
+# With its quotes. A backslash at the end of a line is no part of one.
+_WORD = r"""(?:"(?:\\.|[^"])*"|'(?:\\.|[^'])*'|(?!\\\r?\n)\S)+"""
 _OWN_COMMENT = re.compile(rf"\s*[#;] {COMMENT_TAG} ")
 _NOTE = re.compile(rf"\s*[#;] {COMMENT_TAG} busy worker of ")
 
@@ -28,6 +30,19 @@ class Rewrite:
     comment: tuple[str, ...]
     tail: str = r"\s*\Z"  # A pattern for what follows the value, and stays.
     lead: str = ""  # What to start the line with where `keep` does not match.
+
+    @property
+    def file(self) -> str:
+        return self.origin.file
+
+
+@dataclass(frozen=True)
+class SetOptions:
+    """Gives `name=value` words of an Apache directive new values, and adds those that it lacks."""
+
+    origin: Origin
+    values: tuple[tuple[str, str], ...]
+    comment: tuple[str, ...]
 
     @property
     def file(self) -> str:
@@ -57,7 +72,7 @@ class Overwrite:
     text: str
 
 
-Edit = Union[Rewrite, Insert, Append, Overwrite]
+Edit = Union[Rewrite, SetOptions, Insert, Append, Overwrite]
 
 
 @dataclass(frozen=True)
@@ -89,6 +104,8 @@ def apply_edits(before: bytes | None, edits: Sequence[Edit]) -> bytes:
     for edit in edits:
         if isinstance(edit, Rewrite):
             _rewrite(edit, lines, body, end)
+        elif isinstance(edit, SetOptions):
+            _set_options(edit, lines, body, end)
         elif isinstance(edit, Insert):
             at = _above_own_comments(lines, _index(edit.before_line, lines))
             indent = _indent(lines[edit.before_line - 1]) + edit.indent
@@ -128,6 +145,27 @@ def _rewrite(edit: Rewrite, lines: list[str], body: list[str], end: str) -> None
             replaced = lines[first].strip().rstrip("\\")
             comment.append(f"{indent}{edit.mark} {COMMENT_TAG} No longer a variable: {replaced}")
     body[first : last + 1] = [_joined(comment, end) + new] + [""] * (last - first)
+
+
+def _set_options(edit: SetOptions, lines: list[str], body: list[str], end: str) -> None:
+    first = _index(edit.origin.line, lines)
+    last = _index(edit.origin.last_line or edit.origin.line, lines)
+    text, notes = "".join(lines[first : last + 1]), list(edit.comment)
+    for name, value in edit.values:
+        words = list(re.finditer(_WORD, text))
+        own = [x for x in words[2:] if x[0].lstrip("\"'").startswith(f"{name}=")]
+        if not words:
+            raise StaleError
+        if own:
+            text = f"{text[: own[-1].start()]}{name}={value}{text[own[-1].end() :]}"
+            notes += [f"{COMMENT_TAG} No longer a variable: {own[-1][0]}"] * ("${" in own[-1][0])
+        else:
+            text = f"{text[: words[-1].end()]} {name}={value}{text[words[-1].end() :]}"
+    keeps_note = not any(_NOTE.match(f"# {line}") for line in notes)
+    for index in range(_above_own_comments(lines, first), first):
+        body[index] = lines[index] if keeps_note and _NOTE.match(lines[index]) else ""
+    comment = _joined((f"{_indent(lines[first])}# {line}" for line in notes), end)
+    body[first : last + 1] = [comment + text] + [""] * (last - first)
 
 
 def _index(line: int, lines: list[str]) -> int:

@@ -34,12 +34,17 @@ def entry(decision: Decision) -> TemplateEntry:
     return TemplateEntry(decision.target.name, decision.value or "", comment(decision))
 
 
-def comment(decision: Decision) -> tuple[str, ...]:
-    """Why, and what it was. ASCII, so that it suits a file in any encoding."""
+def comment(decision: Decision, subject: str = "") -> tuple[str, ...]:
+    """Why, and what it was. ASCII, so that it suits a file in any encoding.
+
+    `subject` names the setting, on a line that has several.
+    """
     change = decision.change
     was = f"Was {change.was}." if change.was is not None else "Was not set."
     if change.current.origin is None and change.was is not None:
         was = f"Was not set ({change.was})."
+    if subject:
+        was = f"{subject} w{was[1:]}"
     text = f"{was} {change.reason}".encode("ascii", "backslashreplace").decode()
     # A final backslash would make httpd and systemd read the next line as part of the comment.
     lines = [line + " ." * line.endswith("\\") for line in wrap(text, width=COMMENT_WIDTH)]

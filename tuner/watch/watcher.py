@@ -22,6 +22,7 @@ from tuner.model.selection import Selection
 from tuner.model.units import duration_text
 from tuner.model.unknown import CannotCheckError, known
 from tuner.pools.fpm_routes import pool_uses
+from tuner.pools.modules import module_pools
 from tuner.probe.activity.sampler import Sampler, host_identity
 from tuner.probe.evidence import start_sampler
 from tuner.probe.subject import open_subject
@@ -167,6 +168,7 @@ class Watcher:
             *(use.pool.setting("pm.max_children") for use in pool_uses(self._facts)),
         ]
         files = {setting.origin.file for setting in settings if setting.origin}
+        files.update(x for pool in module_pools(self._facts) for x in pool.limit_files)
         # A new drop-in changes only its directory.
         paths = files | {
             file.rpartition("/")[0] for file in (*files, *self._facts.apache.layout.drop_ins)

@@ -176,19 +176,11 @@ class TestEphemeralPorts:
 class TestProcessManagers:
     RULE = "process-managers"
 
-    @pytest.mark.parametrize(
-        ("module", "config", "count"),
-        [
-            ("fcgid", "FcgidWrapper /usr/bin/php-cgi .php\n", 100),
-            ("lsapi", "lsapi_backend_children 80\n", 80),
-            ("wsgi", "WSGIDaemonProcess a processes=40\nWSGIDaemonProcess b\n", 41),
-            ("passenger", "PassengerMaxPoolSize 60\n", 60),
-        ],
-    )
-    def test_fires(self, server, module, config, count):
-        (item,) = server(config, modules=(module,), memory="1G").check(self.RULE).items
+    def test_fires(self, server):
+        host = server("lsapi_backend_children 80\n", modules=("lsapi",), memory="1G")
+        (item,) = host.check(self.RULE).items
 
-        assert f"run {count} at once" in item.finding.why
+        assert "run 80 at once" in item.finding.why
         assert item.finding.estimate
 
     @pytest.mark.parametrize("module", ["fcgid", "lsapi", "wsgi", "passenger"])

@@ -14,6 +14,7 @@ from tuner.capacity.model import (
     ScoresAtConcurrency,
     Timing,
 )
+from tuner.model.applications import MODULES
 from tuner.model.budget import Basis
 from tuner.model.machine_types import ARM, X86, Price
 from tuner.model.text import printable, wrap
@@ -110,7 +111,10 @@ def _verdict(first: ResourceLimit, forecast: Forecast) -> str:
             f" At the target, a full balance of credits lasts {_hours(forecast.credit_hours)};"
             " then the instance is slowed to its baseline, or billed in unlimited mode."
         )
-    if any(x.kind in ("workers", "php-fpm") and (x.used_share or 0) > 1 for x in forecast.bounds):
+    if any(
+        x.kind in ("workers", "php-fpm", *MODULES) and (x.used_share or 0) > 1
+        for x in forecast.bounds
+    ):
         text += " `tuner recommend --concurrency N` sizes the worker limits."
     return text
 

@@ -36,7 +36,8 @@ _PROXY_PARAMETERS = """acquire addressttl connectiontimeout disablereuse enabler
     iobuffersize keepalive lbmethod lbset loadfactor mapping max maxattempts min nofailover ping
     receivebuffersize responsefieldsize retry smax status stickysession timeout ttl upgrade"""
 _WSGI_PARAMETERS = """processes threads user group maximum-requests listen-backlog stack-size
-    memory-limit display-name inactivity-timeout request-timeout queue-timeout"""
+    memory-limit display-name inactivity-timeout request-timeout queue-timeout connect-timeout
+    socket-timeout process-group application-group"""
 _PHP_SETTINGS = re.compile(
     r"memory_limit|max_execution_time|engine|opcache\.\w+|zlib\.\w+|realpath_cache_\w+"
     r"|upload_max_filesize|post_max_size"
@@ -221,7 +222,10 @@ _TABLE: tuple[tuple[Policy, str], ...] = (
     (_everything, "proxytimeout proxyrequests proxypreservehost proxy*buffersize"),
     (_everything, "fcgid*processes* fcgid*timeout fcgid*lifetime fcgidmaxrequest* fcgidspawn*"),
     (_everything, "lsapi_backend_children rewriteloglevel"),
-    (_parameters(_WSGI_PARAMETERS), "wsgidaemonprocess"),
+    (_everything, "maxprocesscount defaultmaxclassprocesscount spawnscore spawnscoreuplimit"),
+    (_parameters(_WSGI_PARAMETERS), "wsgidaemonprocess wsgiscriptalias wsgiscriptaliasmatch"),
+    (_everything, "wsgiprocessgroup wsgiapplicationgroup wsgirestrictembedded"),
+    (_everything, "passengerenabled railsmax* railspoolidletime"),
     (_everything, "passengermax* passengermininstances passengerpoolidletime passengerthreadcount"),
     (_everything, "dav proxywebsocketfallbacktoproxyhttp"),
     (_php, "php_value php_flag php_admin_value php_admin_flag"),

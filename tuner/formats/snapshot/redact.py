@@ -32,7 +32,7 @@ _WITH_URLS = re.compile(
     r"location(match)?|proxy(pass\w*|match|set)?|balancermember|(set|add)handler|rewriterule"
     r"|redirect(match)?|cache(en|dis)able|fallbackresource"
 )
-_WITH_ONE_URL = re.compile(r"(script)?alias(match)?")
+_WITH_ONE_URL = re.compile(r"(script|wsgiscript)?alias(match)?")
 # Sockets and hosts are passed over: rules tell backends apart by them.
 _LONG_WORD = re.compile(r"unix:[^|]*|://[^/]*|([\w:+=~-]{16,})", re.A)
 _RANDOM = re.compile(

@@ -14,8 +14,8 @@ from tuner.probe.system.procfs import held_listeners
 from tuner.probe.textfiles import text_of, whole_number
 
 IDLE_AFTER_S = 0.2  # A client in the middle of a page asks again sooner than this.
-_UNIX_QUEUED, _UNIX_CONNECTED = "02", "03"
 _UNIX_LISTENING = "00010000"
+UNIX_QUEUED, UNIX_CONNECTED = "02", "03"
 
 
 class Queue(NamedTuple):
@@ -86,7 +86,7 @@ def read_queues(
 def unix_queues(host: Host, paths: Mapping[str, str]) -> dict[str, Queue]:
     """By the keys of `paths`."""
     states = _unix_states(text_of(host, "/proc/net/unix")) if paths else Counter()
-    return {k: Queue(states[x, _UNIX_CONNECTED], states[x, _UNIX_QUEUED]) for k, x in paths.items()}
+    return {k: Queue(states[x, UNIX_CONNECTED], states[x, UNIX_QUEUED]) for k, x in paths.items()}
 
 
 def _waiting(listeners: list[Listener]) -> int:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tuner.host.base import Host
+from tuner.model.applications import MODULES
 from tuner.model.budget import APACHE
 from tuner.model.evidence import BLOCKING_TIMEOUT_S, LINGER_S, Counters, Effort, Sample, Workers
 from tuner.model.facts import Facts
@@ -18,7 +19,7 @@ from tuner.model.process import Service
 from tuner.model.traffic import LONG_LIVED_S
 from tuner.model.unknown import CannotCheckError, Unknown, known, need
 from tuner.probe.activity import counters
-from tuner.probe.activity.queues import ApacheSockets, own_listeners, read_queues
+from tuner.probe.activity.queues import ApacheSockets, Queue, own_listeners, read_queues
 from tuner.probe.activity.tasks import (
     Task,
     Waits,
@@ -74,6 +75,11 @@ class Sampler:
             from tuner.probe.activity.backends import BackendSampler
 
             self._backends = BackendSampler(host, facts)
+        self._modules = None
+        if facts.apache.config.has_module(*MODULES):
+            from tuner.probe.activity.module_pools import ModuleSampler
+
+            self._modules = ModuleSampler(host, facts, service.parent.pid)
         self._births: dict[int, int] = {}
         self._pool_names: dict[tuple[int, int], str] = {}
         self.pids: dict[str, list[int]] = {}  # Of the workers last seen, by consumer key.
@@ -143,6 +149,10 @@ class Sampler:
         masters = {name: self._family(service) for name, service in self._masters.items()}
         addresses = {key: effective_text(x.setting("listen")) for key, x in self._pools.items()}
         front, queues = read_queues(host, self._inodes, addresses)
+        modules = self._modules.read(apache.children) if self._modules else None
+        if modules:
+            rest = [x for x in apache.children if x.pid not in modules.children]
+            apache = apache._replace(children=rest)
         workers = [x for x in apache.children if self._is_worker(x, apache.parent)]
         children = self._by_pool(masters)
         self.pids = {k: [x.pid for x in v] for k, v in {APACHE: workers, **children}.items()}
@@ -157,6 +167,10 @@ class Sampler:
             for key, tasks in children.items()
             if tasks or queues[key].queued
         }
+        if self._modules and modules:
+            self.pids.update(modules.pids)
+            for key, pool in self._modules.with_waiting(modules.pools, workers).items():
+                pools[key], queues[key] = pool, Queue(pool.busy, pool.queued)
         used_bytes, limit_bytes = counters.read_memory_use(host, self._cgroups)
         limits = known(self._service.limits)
         descriptors = limits.open_files if limits else None
@@ -193,7 +207,8 @@ class Sampler:
             **counters.read_totals(host, self._cgroups),
             "dropped": front.dropped,
             "apache_s": apache.cpu_s,
-            "php_s": sum(family.cpu_s for family in masters.values()),
+            "php_s": sum(family.cpu_s for family in masters.values())
+            + (modules.cpu_s if modules else 0),
             "database_s": _cpu_s(host, self._databases),
         }
         return _Reading(clock_s, moment, totals, counters.read_stalls_us(host, self._cgroups))

@@ -9,6 +9,7 @@ from typing import Optional
 
 from tuner.host.base import Host, Stat
 from tuner.httpd.semantics.tunables import SIZING
+from tuner.model.applications import MODULES
 from tuner.model.facts import Facts
 from tuner.model.setting import Setting
 from tuner.model.unknown import known
@@ -66,6 +67,10 @@ def find_changes(host: Host, facts: Facts, loads: Mapping[str | None, ConfigLoad
         for fpm in facts.fpms
         for pool in known(fpm.pools) or ()
     }
+    if apache.config.has_module(*MODULES):
+        from tuner.pools.modules import module_pools
+
+        pools_at.update({x.key: of_apache(x.limit_files) for x in module_pools(facts)})
     sizing = map(facts.servers.main.setting, (*SIZING, *_HOLDING_WORKERS))
     return ChangeTimes(of_apache(_files(sizing)), of_apache(_files(limits)), pools_at)
 

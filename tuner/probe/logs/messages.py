@@ -10,6 +10,7 @@ from typing import NamedTuple, Optional
 from tuner.httpd.semantics.log_format import CLIENT_MARK
 from tuner.model.lane import REFUSED, SUFFIX
 from tuner.probe.logs.clock import instant
+from tuner.probe.logs.module_messages import MESSAGES, module_message
 
 STARTED, FPM_STARTED, RELOADING = "started", "fpm-started", "reloading"
 
@@ -85,6 +86,7 @@ _OF_THE_KERNEL = _Known("oom", b"Killed process", rb" \d+[^(]{0,20}\(([\w./+-]{1
 WORDS = tuple(
     {x.words: None for x in (*_OF_THE_SERVER, *_OF_FPM, *_OF_PHP, *_OF_A_REQUEST, _OF_THE_KERNEL)}
 )
+WORDS += tuple(words for _, words, _ in MESSAGES)
 
 # The kernel keeps 15 characters of a name, and mod_perl makes Apache's name its whole path.
 _SERVICES = re.compile(
@@ -180,6 +182,8 @@ def _named_zone(name: str) -> tzinfo | None:
 
 
 def message_of(line: bytes) -> Message | None:
+    if of_a_module := module_message(line):
+        return Message(*of_a_module[:2], pool=of_a_module[2])
     line = _FPM_REQUEST.sub(rb"\1", line)
     if quoting := _QUOTING_A_CLIENT.search(line):
         line = line[: quoting.start()]

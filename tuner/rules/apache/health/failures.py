@@ -64,6 +64,26 @@ _BACKEND_FAILURES = {
         "Those requests got a 503.",
         "Raise FcgidMaxProcessesPerClass, as far as memory allows.",
     ),
+    "passenger-queue": (
+        "Passenger's queue was full",
+        "Those requests got a 503.",
+        "Raise PassengerMaxPoolSize and PassengerMaxInstancesPerApp, as far as memory allows.",
+    ),
+    "passenger-spawn": (
+        "Passenger could not start an application",
+        "Its requests got a 500.",
+        "The lines after that one give the cause.",
+    ),
+    "wsgi-queue": (
+        "Requests gave up waiting for a mod_wsgi group",
+        "They got a 503 or 504.",
+        "The line names the group: give it more threads or processes, or make its pages faster.",
+    ),
+    "wsgi-died": (
+        "A mod_wsgi daemon ended during a request",
+        "Those requests got a 500.",
+        "Look for a crash, an OOM kill, request-timeout or a reload at those times.",
+    ),
     "database-connections": (
         "The database refused connections",
         "Every PHP worker holds one, so more workers make it worse.",

@@ -1,0 +1,1 @@
+"""The application processes of mod_wsgi, mod_fcgid and Passenger."""
