@@ -12,7 +12,7 @@ from tuner.model.unknown import CannotCheckError, Unknown, known, need
 from tuner.pools.backends import backend_key, backend_limit
 from tuner.pools.destinations import destinations
 from tuner.probe.activity.queues import Queue, unix_listeners, unix_queues
-from tuner.probe.activity.tasks import read_children, read_task, read_waits
+from tuner.probe.activity.tasks import Task, read_children, read_task, read_waits
 from tuner.probe.backends.effort import request_effort
 
 
@@ -51,11 +51,16 @@ class BackendSampler:
             if limit:
                 busy = min(present, queue.accepted, limit)
                 tasks = children if backend.service and backend.service.children else [parent]
-                runnable = min(busy, read_waits(self._host, tasks, ()).runnable)
+                runnable = min(busy, sum(map(self._runnable, tasks)))
                 pools[key] = Workers(limit, limit, busy, present - busy, runnable)
         self.cpu_s += sum(max(0.0, x - self._spent_s.get(pid, x)) for pid, x in spent_s.items())
         self._spent_s = spent_s
         return pools
+
+    def _runnable(self, task: Task) -> int:
+        if task.threads == 1:
+            return task.runnable
+        return read_waits(self._host, [task], (), (), is_threaded=True).runnable
 
     def _queues(self) -> dict[str, Queue]:
         ports = [int(x) for x in self._backends if x.isdigit()]

@@ -1,4 +1,4 @@
-"""Puma's workers and threads. It overwrites its arguments, so they come from its unit."""
+"""Puma's workers and threads. It overwrites its arguments and environment: its unit has them."""
 
 from __future__ import annotations
 
@@ -24,19 +24,21 @@ def recognises(program: AppServer) -> bool:
 
 def read(program: AppServer) -> Backend:
     command = program.unit_command("puma")
-    words, environment = command or ((), program.environment)
-    file = _file(program, words, environment)
+    words, environment = command or ((), None)
+    file = _file(program, words, environment or program.environment)
     text = program.text(file) if file else None
-    threads = _in_file(text, file, environment) if isinstance(text, str) else None
-    if given := option_value(words, "-t", "--threads"):
-        threads = count("threads", given.rpartition(":")[2])
-    elif threads is None and command and not isinstance(text, Unknown):
-        usual = environment.get("PUMA_MAX_THREADS") or environment.get("MAX_THREADS")
-        threads = count("threads", usual) if usual else default("threads", DEFAULT_THREADS)
+    threads, is_fixed = _in_file(text if isinstance(text, str) else "", file, environment)
     started = max(
         sum(bool(re.match(_POOL_THREAD, x.name)) for x in program.threads_of(worker))
         for worker in program.workers
     )
+    if given := option_value(words, "-t", "--threads"):
+        threads = count("threads", given.rpartition(":")[2])
+    elif threads and is_fixed and started and started != known(threads.number):
+        threads = Setting("threads", None, str(started), threads.origin)
+    elif threads is None and environment is not None and not isinstance(text, Unknown):
+        usual = environment.get("PUMA_MAX_THREADS") or environment.get("MAX_THREADS")
+        threads = count("threads", usual) if usual else default("threads", DEFAULT_THREADS)
     if threads is None or started > (known(threads.number) or started):
         threads = default("threads", Unknown("it hides its arguments, and no file has its threads"))
     workers = default("workers", len(program.workers))
@@ -51,22 +53,28 @@ def _file(program: AppServer, words: Sequence[str], environment: Mapping[str, st
     return next(filter(program.files.is_file, map(program.path, names)), "")
 
 
-def _in_file(text: str, file: str, environment: Mapping[str, str]) -> Setting | None:
-    """The file is never run. An indented line may be under a condition, so its value is unknown."""
-    values: dict[str, str] = {}
-    found = None
+def _in_file(
+    text: str, file: str, environment: Mapping[str, str] | None
+) -> tuple[Setting | None, bool]:
+    """The most threads, and whether it keeps that many at all times.
 
-    def evaluated(code: str) -> str:
-        return values.get(code, code)
+    The file is never run. An indented line may be under a condition, so its value is unknown.
+    """
+    values: dict[str, str] = {}
+    found: tuple[Setting | None, bool] = None, False
+
+    def looked_up(match: re.Match[str]) -> str:
+        usual = values.get(match[2], match[2])
+        return match[1] if environment is None else environment.get(match[1], usual)
 
     for number, line in enumerate(split_lines(text), 1):
         code = re.sub(r"\s+|\.to_i\b", "", line.partition("#")[0][:500])
-        code = re.sub(_VARIABLE, lambda x: environment.get(x[1], evaluated(x[2])), code)
-        code = re.sub(r"(?:Integer)?\((\w+)\)", r"\1", code)
+        code = re.sub(r"(?:Integer)?\((\w+)\)", r"\1", re.sub(_VARIABLE, looked_up, code))
         is_certain = not line[:1].isspace()
         if assignment := re.fullmatch(r"(\w+)=(.*)", code):
-            values[assignment[1]] = evaluated(assignment[2]) if is_certain else ""
+            values[assignment[1]] = values.get(assignment[2], assignment[2]) if is_certain else ""
         elif re.match(r"\s*threads[ (]", line):
-            most = evaluated(code.rstrip(")").rpartition(",")[2]) if is_certain else ""
-            found = count("threads", most, Origin(file, number))
+            pair = code.removeprefix("threads").strip("()").partition(",")[::2]
+            least, most = (values.get(x, x) if is_certain else "" for x in pair)
+            found = count("threads", most, Origin(file, number)), least == most != ""
     return found

@@ -17,6 +17,7 @@ DEFAULT_LISTEN = 100
 _ALIASES = {"p": "processes", "workers": "processes", "l": "listen"}
 _EVENT_LOOPS = ("async", "gevent", "asyncio", "tornado")
 _OTHER_FILES = ("xml", "xmlconfig", "x", "yaml", "yml", "y", "json", "js", "j")
+_FILE = r"\.(ini|xml|ya?ml|json)(:\w+)?$"
 _MOST_FILES = 20
 
 _Option = tuple[str, str, "Origin | None"]
@@ -52,7 +53,7 @@ def read(program: AppServer) -> Backend:
 def _options(program: AppServer, files: list[str]) -> Iterator[_Option]:
     """In the order that it applies them. Raises CannotCheckError unless all can be read."""
     words = program.parent.argv[1:]
-    if not words:
+    if not any(word.startswith("-") or re.search(_FILE, word) for word in words):
         raise CannotCheckError(Unknown("it has overwritten its arguments"))
     for name, value in program.environment.items():
         if name.startswith("UWSGI_"):
@@ -62,7 +63,7 @@ def _options(program: AppServer, files: list[str]) -> Iterator[_Option]:
             value = option[2] or option[4] or following
             yield from _expanded(program, (option[1] or option[3], value, None), files)
         elif not re.fullmatch(r"--ini|--inherit|--include|-\w", before) and (
-            found := re.search(r"\.(ini|xml|ya?ml|json)(:\w+)?$", word)
+            found := re.search(_FILE, word)
         ):
             yield from _expanded(program, (found[1], word, None), files)
 
