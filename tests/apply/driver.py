@@ -117,7 +117,9 @@ def drive(mode, command, *args):
         carried_on = command == "rollback" and status == 0 and state() == first
         assert carried_on or status in (UNBROKEN, -signal.SIGKILL if mode == "kill" else 3), where
         tested = subprocess.run(["apache2ctl", "-t"], capture_output=True, check=False)
-        assert tested.returncode == 0, (where, tested.stderr)
+        # Between the links of two MPMs there is none, or both, until the rollback.
+        is_swapping = mode == "kill" and b"MPM" in tested.stderr and "mpm-choice" in args
+        assert tested.returncode == 0 or is_swapping, (where, tested.stderr)
         if command == "apply" and mode in ("fail", "interrupt") and status != UNBROKEN:
             assert state() == first, where  # It has undone itself.
         elif state() != first or status != UNBROKEN:

@@ -3,10 +3,12 @@
 import base64
 import http.client
 import json
+import shlex
+import sys
 
 import pytest
 
-from tests.apply.hosts import SITE, outcome, tree_state
+from tests.apply.hosts import DRIVER, SITE, outcome, tree_state
 from tests.support.programs import require
 
 MOVE = ("--with", "mpm-choice", "--only", "mpm-choice", "--memory", "1G", "--cpus", "2")
@@ -169,3 +171,92 @@ def test_every_scope_is_carried_and_all_is_undone(box):
     assert state(box) == files
     assert fpm_masters(box) == "0"
     assert shown(box, "/admin") == ("apache2handler", pages["/admin"])
+
+
+def test_a_setting_that_comes_out_differently_undoes_the_move(box, tmp_path):
+    """PHP-FPM is running already, as after its package is installed, and must be left so."""
+    estate(box)
+    box.start()
+    box.run(require("php-fpm"), "--daemonize")
+    files = state(box)
+    box.tuner("generate", "--out", tmp_path, *MOVE)
+    plan = (tmp_path / "plan.json").read_text()
+    (tmp_path / "plan.json").write_text(plan.replace('= \\"300M', '= \\"30M'))
+
+    failed = outcome(box, "apply", "--plan", tmp_path, *MOVE[:2], RESTART, status=3)
+
+    assert failed["result"] == "undone"
+    assert "in http://localhost/admin/, memory_limit was '300M' and is now '30M'" in failed["error"]
+    assert state(box) == files
+    assert fpm_masters(box) == "1"
+    assert shown(box)[0] == "apache2handler"
+
+
+def test_an_upload_cannot_turn_the_engine_on_or_lift_a_limit(box):
+    estate(box)
+    box.write(f"{ROOT}/blog/.user.ini", "auto_prepend_file = /nonexistent\n")
+    box.start()
+    outcome(box, "apply", *MOVE, RESTART)
+    handler = f"proxy:unix:/run/php/php{box.php_version}-fpm.sock|fcgi://localhost"
+    box.write(f"{ROOT}/uploads/.htaccess", f'<If "true">\nSetHandler "{handler}"\n</If>\n')
+    box.write(f"{ROOT}/admin/deep/.htaccess", "SetEnv PHP_ADMIN_VALUE default_socket_timeout=1\n")
+
+    assert box.get("/uploads/x.php").status == 500
+    assert shown(box, "/admin/deep")[1]["ini"]["default_socket_timeout"] == "9"
+    assert shown(box, "/blog")[1]["ini"]["upload_max_filesize"] == "64M"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["patch", "generate", "plan"])
+def test_the_other_ways_install_the_same(box, tmp_path, way):
+    estate(box)
+    box.start()
+    page = shown(box, "/admin")[1]
+    box.tuner("generate", "--out", tmp_path, *MOVE)
+    if way == "plan":
+        box.write(f"{ROOT}/new/.htaccess", "php_value precision 3\n")
+        stale = outcome(box, "apply", "--plan", tmp_path, *MOVE[:2], RESTART, status=2)
+        assert "since the plan was made" in stale["error"]
+        box.path(f"{ROOT}/new/.htaccess").unlink()
+        outcome(box, "apply", "--plan", tmp_path, *MOVE[:2], RESTART)
+    else:
+        if way == "patch":
+            diff = shlex.join((sys.executable, "-m", "tuner", "diff", "--patch", *MOVE))
+            box.run("sh", "-c", f"{diff} | patch -p1 --batch")
+        else:
+            box.install(tmp_path)
+            box.run("sh", tmp_path / "remove-links.sh")
+        box.run(require("php-fpm"), "--daemonize")
+        box.restart()
+
+    assert shown(box, "/admin") == ("fpm-fcgi", page)
+    assert not box.tuner("diff", "--patch", *MOVE).stdout
+
+
+@pytest.mark.slow
+def test_verify_runs_the_moved_site_on_a_shadow(box):
+    estate(box)
+    page = "<?php echo ini_get('memory_limit'), ini_get('precision');"
+    box.write(f"{ROOT}/admin/same.php", page)
+    box.start()
+    files = state(box)
+    brief = ("--trials", "4", "--duration", "0.3", "--warm-up", "0", "--concurrency", "4")
+
+    done = box.tuner(
+        *("verify", "/admin/same.php", "--allow-backends", *MOVE, *brief, "--format", "json"),
+        check=False,
+    )
+
+    report = json.loads(done.stdout)
+    assert report["same_responses"], report
+    assert report["throughput"]
+    assert state(box) == files
+    assert fpm_masters(box) == "0"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["kill", "fail"])
+def test_it_is_undone_from_a_break_at_any_write(sandbox, mode):
+    box = sandbox("worker")
+
+    assert int(box.run(*DRIVER, mode, "apply", *MOVE, timeout=600).stdout) >= 8

@@ -8,12 +8,14 @@ from tuner.formats.snapshot.redact import Redactor
 from tuner.model.apache import State
 from tuner.model.change import Activation, Change, Exactly
 from tuner.model.finding import Finding
+from tuner.model.move import MOVE_RULE
 from tuner.model.options import Options
 from tuner.model.plan import Decision, Plan, PlannedFinding
 from tuner.model.process import Cgroup, CgroupLimit, Limits, ProcessMemory, Service
 from tuner.model.selection import Selection
 from tuner.model.setting import Setting
 from tuner.model.units import KIB, MIB, parse_size
+from tuner.move.plan import plan_move
 from tuner.patch.proof import proven_patch
 from tuner.probe.subject import open_subject
 from tuner.rules.catalogue import one_rule
@@ -133,7 +135,9 @@ class Server:
         return replace(subject, facts=self.alter(subject.facts)) if self.alter else subject
 
     def advise(self, **options):
-        advice = advise(self.subject().facts, Options(**options))
+        subject = self.subject()
+        move = plan_move(subject) if MOVE_RULE in options.get("remedies", ()) else None
+        advice = advise(subject.facts, Options(**options), move=move)
         assert not advice.plan.crashed
         return advice
 

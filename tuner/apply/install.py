@@ -36,7 +36,7 @@ from tuner.apply.model import (
     ReadingOptions,
     Services,
 )
-from tuner.apply.pending import fingerprints, pending_install, stale_files
+from tuner.apply.pending import fingerprints, move_digest, pending_install, stale_files
 from tuner.apply.rollback import restore, unfinished_entry
 from tuner.apply.services import apache as control
 from tuner.apply.services.activation import this_system
@@ -63,7 +63,7 @@ from tuner.model.apache import State
 from tuner.model.budget import APACHE
 from tuner.model.errors import InputError
 from tuner.model.facts import Facts
-from tuner.model.move import MOVE_KIND, OTHER_USER_INI, PHP, USER_INI
+from tuner.model.move import MOVE_KIND, PHP, Move
 from tuner.model.options import Options
 from tuner.model.patch import Link
 from tuner.model.plan import Action, Effect, Step
@@ -112,6 +112,8 @@ def apply(
     target = target_of(subject.host, subject.selection, subject.facts)
     if saved and not _is_installed(saved, target.host):
         _refuse_stale(pending, target.host, target.facts)
+        if saved.move != move_digest(advice.move):
+            raise InputError("PHP's settings have changed since the plan was made; make it again")
     elif saved or not pending.files:
         operator.show(Preview((), (), by_hand=pending.by_hand, left_out=pending.left_out))
         return ApplyOutcome(ApplyResult.NOTHING)
@@ -168,7 +170,7 @@ def _install(
     )
     # A new file goes first: it does nothing until something includes it.
     files = {x.path: x.after for x in sorted(pending.files, key=lambda x: x.before is not None)}
-    after, losers = _read_with(target, files, pending.effects)
+    after, losers = _read_with(target, files, pending.effects, advice.move)
     tests = checking.config_tests(target, after, files, pending.effects, activation.steps)
     preview = _preview(target, pending, activation, tested=bool(tests))
     operator.show(preview)
@@ -271,7 +273,7 @@ class _NotingHost(OverlayHost):
 
 
 def _read_with(
-    target: HostToChange, files: checking.Files, effects: Sequence[Effect]
+    target: HostToChange, files: checking.Files, effects: Sequence[Effect], move: Move | None
 ) -> tuple[Facts, list[str]]:
     """The host as it will be, and the changes that would not win there.
 
@@ -283,12 +285,8 @@ def _read_with(
     except InputError as error:
         raise ApplyError(f"the plan would break a file: {error}") from None
     losers = list(overridden(after, overlay, effects))
-    unread = overlay.unread - {target.host.real_path("/etc/fstab")}
-    if any(effect.kind == MOVE_KIND for effect in effects):
-        unread -= {
-            x for x in unread if posixpath.basename(x) in (USER_INI, OTHER_USER_INI, ".htaccess")
-        }
-    for path in sorted(unread):
+    own = {target.host.real_path("/etc/fstab"), *(x.path for x in (move.files if move else ()))}
+    for path in sorted(overlay.unread - own):
         raise InputError("the plan writes this, which is not a file of this server", path)
     return after, losers
 

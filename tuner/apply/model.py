@@ -58,6 +58,7 @@ class InstallSummary:
     by_hand: tuple[OmittedChange, ...] = ()
     left_out: tuple[str, ...] = ()  # Lines for people, on all that the files do not hold.
     remedies: tuple[str, ...] = ()  # The rules among them that need --with.
+    move: str = ""  # A digest of the move to event, which rests on more files than `inputs`.
 
     @property
     def alters_answers(self) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from tuner.apply.model import OmittedChange, PendingInstall
 from tuner.host.base import Host
 from tuner.host.overlay import found_at
 from tuner.model.facts import Facts
+from tuner.model.move import Move
 from tuner.model.plan import Effect
 from tuner.model.unknown import Unknown, known
 from tuner.patch.proposal import Proposal
@@ -34,9 +35,17 @@ def pending_install(proposal: Proposal) -> PendingInstall:
         risky=tuple(sorted({item.rule.id for item in risky})),
         estimates=tuple(dict.fromkeys(x.finding.title for x in items if x.finding.estimate)),
         by_hand=tuple(OmittedChange(Effect.of(x.decision), x.reason) for x in patch.by_hand),
+        move=move_digest(proposal.advice.move),
         left_out=tuple(left_out(plan, patch)),
         remedies=tuple(sorted({x.rule.id for x in items if x.rule.is_remedy})),
     )
+
+
+def move_digest(move: Move | None) -> str:
+    if not (move and move.files):
+        return ""
+    made = [(x.path, x.before, x.after) for x in move.files], [x.target for x in move.changes]
+    return hashlib.sha256(repr(made).encode()).hexdigest()
 
 
 def fingerprints(host: Host, facts: Facts, effects: Sequence[Effect]) -> dict[str, str]:

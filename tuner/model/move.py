@@ -14,6 +14,9 @@ MPM, PHP, SERVICE = "MPM", "PHP", "service"
 MOD_PHP, PHP_FPM, RUNNING = "mod_php", "PHP-FPM", "running"
 # PHP-FPM's file of per-directory values, and a name for it that leaves existing ones unread.
 USER_INI, OTHER_USER_INI = ".user.ini", ".ht.user.ini"
+# First in its directory, so that whatever overrode mod_php's handler overrides this one.
+HANDLER_FILE = "00-tuner-php-fpm.conf"
+GUARD_NOTE = "# tuner: Only mod_php reads this. PHP-FPM has it elsewhere."  # In .htaccess files.
 
 
 class Move(NamedTuple):

@@ -10,15 +10,14 @@ from tuner.host.base import encode
 from tuner.httpd.semantics.virtual_hosts import VirtualHost, VirtualHosts
 from tuner.httpd.syntax.quoting import quote
 from tuner.model.config import Directive, flattened
-from tuner.model.move import USER_INI
+from tuner.model.move import GUARD_NOTE, HANDLER_FILE
 from tuner.model.setting import Origin
 from tuner.model.unknown import known
 from tuner.move.draft import Draft, indent_of, within
 from tuner.move.scopes import ENGINE, VALUE_DIRECTIVES, AccessLine, PhpScopes, may_override
 from tuner.move.trees import is_under
+from tuner.move.values import CarriedValues
 
-# First in its directory, so that whatever overrode mod_php's handler overrides this one.
-HANDLER_FILE = "00-tuner-php-fpm.conf"
 USUAL_SUFFIXES = ("php", "phar", "phtml")
 
 _OWN_DIRECTIVES = (*VALUE_DIRECTIVES, "phpinidir")
@@ -56,9 +55,10 @@ class HandlerMover:
         self.runs_any_name = any(line.args[1:] or not _is_usual(x) for line, x in setters)
 
     def move(
-        self, module_conf: str | None, engine: Mapping[str, bool], variables: Sequence[str]
+        self, module_conf: str | None, carried: CarriedValues, variables: Sequence[str]
     ) -> None:
         """`module_conf` is mod_php's own file, which is no longer read."""
+        engine = carried.engine
         self._retire_lines(module_conf)
         for line in self._scopes.access_lines:
             self._retire_access_line(line, engine)
@@ -68,6 +68,8 @@ class HandlerMover:
             *(self._copy_of(module_conf) if module_conf else ()),
             *self._added.pop(self._servers.main, ()),
             *self._like_mod_php(variables),
+            "",
+            *within([f"Files {carried.user_ini}"], ["Require all denied"]),
             *self._engine_sections(engine),
         ]
         directory = posixpath.dirname(self._draft.facts.apache.layout.drop_ins[0])
@@ -134,7 +136,7 @@ class HandlerMover:
             indent = indent_of(old[0])
             otherwise = within([f"IfModule !{module}"], instead) if instead else []
             return [
-                f"{indent}# tuner: Only mod_php reads this. PHP-FPM has it elsewhere.",
+                indent + GUARD_NOTE,
                 *(f"{indent}<IfModule {module}>", *old, f"{indent}</IfModule>"),
                 *(indent + x for x in otherwise),
             ]
@@ -231,8 +233,6 @@ class HandlerMover:
         ]
         yield ""
         yield from within([rf'FilesMatch "\.({"|".join(map(_literal, self.suffixes))})$"'], inner)
-        yield ""
-        yield from within([rf'FilesMatch "{re.escape(USER_INI)}$"'], ["Require all denied"])
 
 
 def _sets_the_handler(line: Directive) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 
 from tuner.httpd.semantics.mpm import MPM_DIRECTIVES
 from tuner.httpd.semantics.virtual_hosts import VirtualHosts
@@ -13,14 +14,12 @@ from tuner.move.draft import Draft, indent_of
 from tuner.rules.remedies.mpm_obstacles import loading
 
 _ENABLED, _AVAILABLE = "mods-enabled", "mods-available"
+_UNLOADED = "PHP-FPM runs the scripts now."
 
 
 def unload_mod_php(draft: Draft) -> str | None:
     """Returns the file of its settings, if that goes with it."""
-    files = [
-        _unload(draft, line, "PHP-FPM runs the scripts now.")
-        for line in loading(draft.facts, r"php\d?")
-    ]
+    files = [_unload(draft, line, _UNLOADED) for line in loading(draft.facts, r"php\d?")]
     return next(filter(None, files), None)
 
 
@@ -57,8 +56,11 @@ def load_event(draft: Draft, *others: str) -> None:
         draft.switch(line.origin, new[0])
 
 
-def retire_sizes(draft: Draft, switched: VirtualHosts) -> None:
-    """Lines that sized the old MPM, and that event would read too, or refuse."""
+def retire_leftovers(draft: Draft, switched: VirtualHosts) -> None:
+    """Lines that event would read too: the old MPM's sizes, and a mod_php built for threads."""
+    for line in switched.main.own("LoadModule"):
+        if line.args and re.fullmatch(r"php\d?_module", line.args[0]):
+            draft.comment_out(line.origin, _UNLOADED)
     mpm, main = known(draft.facts.apache.config.mpm), draft.facts.servers.main
     if mpm == "prefork":
         old = {line.origin for name in MPM_DIRECTIVES[mpm] for line in main.own(name)}

@@ -48,7 +48,7 @@ def plan_move(subject: Subject) -> Move | None:
         if use:
             _move_php(draft, selection, use)
         modules.load_event(draft, *(("proxy", "proxy_fcgi") if use else ()))
-        modules.retire_sizes(draft, _servers(draft.switched, selection))
+        modules.retire_leftovers(draft, _servers(draft.switched, selection))
         after = gather(draft.so_far, selection)
     except InputError as error:
         return Move((*dict.fromkeys(draft.obstacles), str(error)))
@@ -94,7 +94,7 @@ def _move_php(draft: Draft, selection: Selection, use: PoolUse) -> None:
         draft, scopes, _servers(draft.switched, selection), fastcgi_url(use.pool)
     )
     variables = sorted(name for name in environment if not _NOT_FOR_SCRIPTS.fullmatch(name))
-    handlers.move(module_conf, carried.engine, variables)
+    handlers.move(module_conf, carried, variables)
     search_path = environment.get("PATH", SYSTEM_PATH)
     prepare_pool(draft, use, carried.in_the_pool, search_path, runs_any_name=handlers.runs_any_name)
     enable_at_boot(draft, use.fpm)
@@ -112,13 +112,13 @@ def _write_ini(
     draft: Draft, use: PoolUse, copied: list[php_ini.IniSetting], carried: CarriedValues
 ) -> None:
     lines = [y for x in copied for y in (f"; From {ascii(str(x.origin))[1:-1]}", x.text)]
-    lines += (*carried.everywhere, *carried.sections)
+    lines += carried.sections
     if lines and not use.fpm.ini_directory:
         draft.obstacles.append(f"{use.fpm.name} reads no directory of further ini files")
     elif lines:
         header = "; Written by tuner. These give PHP-FPM the settings that mod_php had."
         draft.create(f"{use.fpm.ini_directory}/{INI_FILE}", [header, *lines])
-        if carried.everywhere and not (use.fpm.ini_directory or "").endswith("/fpm/conf.d"):
+        if copied and not (use.fpm.ini_directory or "").endswith("/fpm/conf.d"):
             draft.notes.append(f"PHP's command line reads {use.fpm.ini_directory}/{INI_FILE} too.")
 
 

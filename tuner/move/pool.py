@@ -14,6 +14,8 @@ from tuner.model.unknown import known
 from tuner.move.draft import Draft
 from tuner.move.handlers import USUAL_SUFFIXES
 from tuner.move.php_ini import ini_line
+from tuner.move.scopes import PhpValue
+from tuner.move.values import value_lines
 from tuner.pools.fpm_routes import PoolUse
 from tuner.probe.runtimes.php.syntax import IniEntry, IniSection, IniSyntaxError, scan
 from tuner.probe.textfiles import names_in
@@ -28,6 +30,7 @@ _RUN_LEVELS = "2345"
 
 class PoolLine(NamedTuple):
     name: str  # In lower case.
+    key: str  # The `x` of `name[x]`.
     value: str
     origin: Origin
 
@@ -41,19 +44,29 @@ def fastcgi_url(pool: Pool) -> str:
 
 
 def prepare_pool(
-    draft: Draft, use: PoolUse, values: Sequence[str], path_variable: str, *, runs_any_name: bool
+    draft: Draft,
+    use: PoolUse,
+    values: Sequence[PhpValue],
+    path_variable: str,
+    *,
+    runs_any_name: bool,
 ) -> None:
-    """`values` are lines for the pool. Its own settings for PHP go, unless it serves a site."""
+    """It gets these values for PHP, and loses any others."""
     own = list(_pool_lines(draft.host, use.fpm, use.pool))
     written = {line.name: line for line in own}
     for name in ("chroot", "chdir"):
         if name in written and written[name].value not in ("", "/"):
             draft.refuse(written[name].origin, f"mod_php's scripts do not expect this {name}")
+    wanted = {(x.key, x.value, x.is_admin): x for x in values}
     for line in (x for x in own if x.name.startswith("php_")):
+        if wanted.pop((line.key, line.value, "admin" in line.name), None):
+            continue
         if use.referenced:
             draft.refuse(line.origin, "mod_php's sites would get this value with the pool")
         else:
             draft.comment_out(line.origin, "The sites did not have this under mod_php.", ";")
+    for value in wanted.values() if use.referenced else ():
+        draft.refuse(value.origin, f"the sites that use pool {use.pool.name} would get this too")
     suffixes = "" if runs_any_name else " ".join(f".{x}" for x in USUAL_SUFFIXES)
     lines = [
         "; Written by tuner. The pool runs scripts as mod_php did.",
@@ -61,12 +74,16 @@ def prepare_pool(
         *_identity(draft, use, written),
         f"security.limit_extensions = {suffixes}".rstrip(),
         ini_line("env[PATH]", path_variable),
-        *values,
+        *(line for x in wanted.values() for line in value_lines(x, _name_in_a_pool(x))),
     ]
     directory = posixpath.dirname(use.pool.origin.file)
     if f"{directory}/*.conf" not in use.fpm.include_patterns:
         draft.refuse(use.pool.origin, "tuner needs the pool in a directory of *.conf files")
     draft.create(f"{directory}/{POOL_FILE}", lines)
+
+
+def _name_in_a_pool(value: PhpValue) -> str:
+    return f"php_{'admin_' * value.is_admin}value[{value.key}]"
 
 
 def enable_at_boot(draft: Draft, fpm: Fpm) -> None:
@@ -126,4 +143,4 @@ def _pool_lines(host: Host, fpm: Fpm, pool: Pool) -> Iterator[PoolLine]:
                 section = item.name
             elif isinstance(item, IniEntry) and section.lower() == pool.name.lower():
                 value = item.value if isinstance(item.value, str) else ""
-                yield PoolLine(item.name.lower(), value, Origin(path, number))
+                yield PoolLine(item.name.lower(), item.key or "", value, Origin(path, number))

@@ -31,18 +31,18 @@ _OTHER_TREES = ("VirtualDocumentRoot", "VirtualDocumentRootIP", "AliasMatch", "U
 
 @dataclass
 class CarriedValues:
-    everywhere: list[str] = field(default_factory=list)  # Lines of an ini file.
-    sections: list[str] = field(default_factory=list)  # Lines that must end that file.
-    in_the_pool: list[str] = field(default_factory=list)
+    user_ini: str  # The name of the files in the sites' directories.
+    in_the_pool: list[PhpValue] = field(default_factory=list)
+    sections: list[str] = field(default_factory=list)  # Lines that must end an ini file.
     engine: dict[str, bool] = field(default_factory=dict)  # By directory, where it is switched.
-    origins: list[Origin] = field(default_factory=list)  # Of all but those in .user.ini files.
+    origins: list[Origin] = field(default_factory=list)  # Of those in the sections.
 
 
 class ValueCarrier:
     def __init__(self, draft: Draft, scopes: PhpScopes, trees: Trees, ini: IniContents) -> None:
         self._draft, self._scopes, self._trees, self._ini = draft, scopes, trees, ini
-        self._carried = CarriedValues()
         self._name = OTHER_USER_INI if trees.user_inis else USER_INI
+        self._carried = CarriedValues(self._name)
         self._public = PublicPaths(draft.host)
         self._roots = {tree.directory for tree in trees.served}
         self._values: dict[str, Values] = {}
@@ -58,17 +58,13 @@ class ValueCarrier:
             )
         for value in self._scopes.everywhere.values():
             if value.key != ENGINE and self._may_be_written(value):
-                carried.origins.append(value.origin)
-                if value.is_admin:
-                    carried.in_the_pool += _lines(value, f"php_admin_value[{value.key}]")
-                else:
-                    carried.everywhere += _lines(value)
+                carried.in_the_pool.append(value)
         for directory in self._scopes.directories:
             self._carry_directory(directory)
         now = fpm_ini.last("user_ini.filename")
         if (now.meaning if now else USER_INI) != self._name:
-            carried.everywhere.append(ini_line("user_ini.filename", self._name))
-            carried.origins.append(now.origin if now else Origin(self._trees.user_inis[0], 1))
+            cause = now.origin if now else Origin(self._trees.user_inis[0], 1)
+            carried.in_the_pool.append(PhpValue("user_ini.filename", self._name, True, cause))
         for path in self._trees.user_inis[:1]:
             self._draft.notes.append(
                 f"mod_php ignores {path} and its like. So that PHP-FPM does too, it reads"
@@ -123,9 +119,9 @@ class ValueCarrier:
             if not (is_needed and self._may_be_written(value)):
                 continue
             if not (value.is_admin or key in locked) and self._reads_a_user_ini(directory):
-                own += _lines(value)
+                own += value_lines(value)
             elif value.is_admin or self._may_be_locked(value, directory):
-                section += _lines(value)
+                section += value_lines(value)
                 locked[key] = value.value
                 self._carried.origins += [value.origin] if value.origin.file else []
         self._write(directory, section, own)
@@ -213,7 +209,7 @@ class ValueCarrier:
         return isinstance(found, Stat) and not self._public.all_may_read(real, found)
 
 
-def _lines(value: PhpValue, name: str = "") -> Iterator[str]:
+def value_lines(value: PhpValue, name: str = "") -> Iterator[str]:
     if value.origin.file:
         yield f"; From {ascii(str(value.origin))[1:-1]}"
     else:

@@ -20,6 +20,7 @@ from tuner.model.control import (
     fpm_start,
 )
 from tuner.model.facts import Facts
+from tuner.model.move import MOVE_KIND, MPM
 from tuner.model.php import Fpm
 from tuner.model.plan import Action, Decision, Effect, Step
 from tuner.model.unknown import known
@@ -33,6 +34,7 @@ _KINDS_IN_OLD_JOURNALS = {
     Action.REMOUNT: "fstab",
     Action.DAEMON_RELOAD: "systemd",
 }
+_NO_RELOAD = "Do it at once: a reload, such as logrotate's, ends an Apache whose MPM has changed."
 _SLOW_STOP = (
     "This unit closes the ports and then waits for every request in progress, so one slow download"
     " keeps the site down until TimeoutStopSec: 90 s by default. `tuner apply` cuts the wait short."
@@ -57,7 +59,13 @@ def steps_for(effects: Sequence[Effect], facts: Facts) -> tuple[Step, ...]:
             _start(fpm, facts) if fpm.name in started else _fpm(needed[fpm.name], fpm, facts)
         )
     )
-    return (*own_steps(effects), *pools, *_apache(needed[APACHE], facts))
+    apache = _apache(needed[APACHE], facts)
+    if any((x.kind, x.name) == (MOVE_KIND, MPM) for x in effects):
+        apache = (
+            replace(x, caution=f"{_NO_RELOAD} {x.caution}".strip()) if x.outage else x
+            for x in apache
+        )
+    return (*own_steps(effects), *pools, *apache)
 
 
 def own_steps(effects: Sequence[Effect]) -> Iterator[Step]:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import os
+import stat
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -23,14 +25,27 @@ def run_over(
     files: Mapping[str, bytes], command: Command, env: Mapping[str, str]
 ) -> CommandResult | None:
     """None where this user, container or system has no mount namespaces."""
-    libc = ctypes.CDLL(None, use_errno=True)
-    if not hasattr(libc, "unshare"):
-        return None
-    with tempfile.TemporaryDirectory(prefix="tuner-stage-") as stage:
+    with staged(files) as prepare:
         try:
-            return run(command, env, partial(_lay_over, libc, files, Path(stage)))
+            return run(command, env, prepare)
         except subprocess.SubprocessError:
             return None
+
+
+@contextmanager
+def staged(files: Mapping[str, bytes]) -> Iterator[Callable[[], None]]:
+    """What a new process runs first to see these files. It fails without mount namespaces."""
+    with tempfile.TemporaryDirectory(prefix="tuner-stage-") as stage:
+        yield partial(_lay_over, ctypes.CDLL(None, use_errno=True), files, Path(stage))
+
+
+def _like(original: str | Path, copy: Path) -> None:
+    """A server that reads it as an ordinary user must have the same rights."""
+    with suppress(OSError):
+        found = os.lstat(original)
+        if not copy.is_symlink():
+            copy.chmod(stat.S_IMODE(found.st_mode))
+        os.lchown(copy, found.st_uid, found.st_gid)
 
 
 def _lay_over(libc: ctypes.CDLL, files: Mapping[str, bytes], stage: Path) -> None:
@@ -38,6 +53,7 @@ def _lay_over(libc: ctypes.CDLL, files: Mapping[str, bytes], stage: Path) -> Non
         if libc.mount(os.fsencode(source), os.fsencode(target), kind, flags, None):
             raise OSError(ctypes.get_errno(), "cannot mount")
 
+    os.umask(0o022)
     if libc.unshare(_CLONE_NEWNS):
         raise OSError(ctypes.get_errno(), "cannot unshare")
     mount("none", "/", _MS_REC | _MS_PRIVATE)  # Before anything else, or mounts would spread.
@@ -52,10 +68,12 @@ def _lay_over(libc: ctypes.CDLL, files: Mapping[str, bytes], stage: Path) -> Non
             raise OSError("the stage would hide itself")
         likeness = stage / f"directory-{number}"
         likeness.mkdir()
+        _like(home, likeness)
         for entry in (x for x in Path(home).iterdir() if str(x) not in links):
             stand_in = likeness / entry.name
             if entry.is_symlink():
                 stand_in.symlink_to(os.readlink(entry))
+                _like(entry, stand_in)
                 continue
             (stand_in.mkdir if entry.is_dir() else stand_in.touch)()
             mount(entry, stand_in, _MS_BIND | _MS_REC)
@@ -68,6 +86,7 @@ def _lay_over(libc: ctypes.CDLL, files: Mapping[str, bytes], stage: Path) -> Non
                 stand_in.symlink_to(os.fsdecode(links[path]))
         mount(likeness, home, _MS_BIND | _MS_REC)
     for number, path in enumerate(x for x in files if x not in links):
-        staged = stage / f"file-{number}"
-        staged.write_bytes(files[path])
-        mount(staged, path, _MS_BIND)
+        copy = stage / f"file-{number}"
+        copy.write_bytes(files[path])
+        _like(path, copy)
+        mount(copy, path, _MS_BIND)

@@ -30,6 +30,7 @@ from tuner.bench.shadow.model import ShadowError
 from tuner.export.generate import write_files
 from tuner.formats.documents import replace_file
 from tuner.model.errors import InputError
+from tuner.model.move import MOVE_RULE
 from tuner.model.options import Options
 from tuner.model.selection import Selection
 from tuner.patch.proposal import Proposal, proposal_for
@@ -86,6 +87,8 @@ def optimize(
     """The proposal is the confirmed winner's, or else the plan's."""
     clock = _TimeLimit(time_limit_s)
     refuse_elsewhere(selection)
+    if MOVE_RULE in options.remedies:
+        raise InputError(f"optimize searches within one MPM: apply --with {MOVE_RULE} first")
     subject, advice = probe_and_advise(selection, options)
     runnable(subject)
     if PINNING_RULE in (*options.skip, *advice.profile.skip):

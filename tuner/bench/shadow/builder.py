@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,7 @@ from tuner.model.apache import State
 from tuner.model.budget import APACHE
 from tuner.model.errors import InputError
 from tuner.model.facts import Facts
+from tuner.model.move import GUARD_NOTE, HANDLER_FILE
 from tuner.model.patch import FileChange
 from tuner.model.php import Fpm
 from tuner.model.selection import Selection
@@ -128,6 +130,7 @@ class ShadowBuilder:
         notes += [*held, *shadow_limits.unreproduced(real, programs, self.cgroups)]
         notes += _foreign_notes(facts)
         blueprint = Blueprint(place.directory, port, texts, directories, tuple(programs), limits)
+        blueprint = replace(blueprint, laid_over=_opened_later(files))
         logging = {**texts, place.path(apache.CONFIG): copy.text(log_handlers=True)}
         telling = replace(blueprint, files=logging)
         return Side(label, facts, way_in.server, pools, blueprint, telling, tuple(notes))
@@ -177,6 +180,18 @@ class ShadowBuilder:
             known(limit.setting.number) if limit else None,
             shadow_limits.cpus_allowed(facts.apache.service),
         )
+
+
+def _opened_later(files: Sequence[FileChange]) -> dict[str, bytes]:
+    """Of a move from mod_php: the ini files, and those in the sites' directories."""
+    names = {posixpath.basename(file.path) for file in files}
+    others = (x for x in files if not (x.is_link or x.path.endswith((".conf", ".load"))))
+    return {x.path: x.after for x in others if _is_for_php(x)} if HANDLER_FILE in names else {}
+
+
+def _is_for_php(file: FileChange) -> bool:
+    """An .htaccess file may be a link to any name."""
+    return file.path.endswith(".ini") or GUARD_NOTE.encode() in file.after
 
 
 def _pools(

@@ -69,6 +69,8 @@ class Blueprint:
     directories: dict[str, str]  # By path: the user who writes there.
     programs: tuple[Program, ...]  # In starting order.
     limits: dict[str, GroupLimits]  # By program, and WHOLE.
+    # Changed files that the programs open by themselves, at their real paths.
+    laid_over: dict[str, bytes] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
