@@ -46,5 +46,6 @@ RHEL = {
     + "php_admin_value[error_log] = /var/log/php-fpm/www-error.log\n"
     + "php_value[session.save_handler] = files\n",
     "/usr/lib/systemd/system/php-fpm.service": "[Service]\nExecStart=/usr/sbin/php-fpm\n",
+    "/usr/lib/systemd/system/httpd.service": "[Service]\nExecStart=/usr/sbin/httpd -DFOREGROUND\n",
     "/var/www/html/.htaccess": "php_value precision 7\n",
 }

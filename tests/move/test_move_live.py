@@ -10,6 +10,7 @@ import pytest
 
 from tests.apply.hosts import DRIVER, SITE, outcome, tree_state
 from tests.support.programs import require
+from tuner.rules.catalogue import all_rules
 
 MOVE = ("--with", "mpm-choice", "--only", "mpm-choice", "--memory", "1G", "--cpus", "2")
 RESTART = "--allow-restart"
@@ -260,3 +261,27 @@ def test_it_is_undone_from_a_break_at_any_write(sandbox, mode):
     box = sandbox("worker")
 
     assert int(box.run(*DRIVER, mode, "apply", *MOVE, timeout=600).stdout) >= 8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("at_once", [False, True], ids=["one after the other", "in one command"])
+def test_the_other_remedies_build_on_it(box, at_once):
+    estate(box)
+    box.start()
+    files, pages, others = state(box), {x: shown(box, x)[1] for x in ("", "/admin")}, answers(box)
+    more = [
+        word for x in all_rules() if x.is_remedy and x.id != MOVE[1] for word in ("--with", x.id)
+    ]
+    plans = [(*MOVE, *more)] if at_once else [MOVE, (*MOVE[2:], *more)]
+
+    for plan in plans:
+        outcome(box, "apply", *plan, RESTART)
+
+    assert {x: shown(box, x)[1] for x in pages} == pages
+    assert answers(box) == others
+    # Anonymous, and with a query: these take the slow lane.
+    assert box.get("/uploads/x.php?a=1").body == RUNS.encode()
+    assert json.loads(box.get(f"/admin/show.php?keys={KEYS}").body)["ini"] == pages["/admin"]["ini"]
+    for _ in plans:
+        outcome(box, "rollback", RESTART)
+    assert state(box) == files

@@ -18,7 +18,7 @@ FPM = "php8.2-fpm"
 def test_wordpress_is_offered_the_move_after_a_peak_and_gives_the_same_pages(sandbox):
     box = sandbox(php="mod_php", memory_bytes=1 << 30)
     wordpress_tls.site(box)
-    box.write("/etc/wordpress/htaccess", "php_value upload_max_filesize 64M\n", append=True)
+    box.write("/etc/wordpress/htaccess", "\nphp_value upload_max_filesize 64M\n", append=True)
     # Here /usr is read-only, which it is on no real host.
     box.run(
         "sh",
@@ -46,7 +46,7 @@ def test_wordpress_is_offered_the_move_after_a_peak_and_gives_the_same_pages(san
     print(done.stdout[done.stdout.index("Then tuner") :], done.stderr)
 
     assert "PHP's settings are as they were" in done.stderr
-    assert box.status()["ServerMPM"] == "event"
+    assert "mpm_event:notice" in box.read("/var/log/apache2/error.log")
     assert pages() == before
     assert "64M" in box.read(f"{wordpress_site.ROOT}/.user.ini")
     print(wordpress_tls.visits(box, 8, 4))

@@ -29,7 +29,13 @@ from tuner.probe.gather import gather, read_apache_config
 from tuner.probe.runtimes.fpm.masters import read_fpm_ini
 from tuner.probe.runtimes.php.ini import read_mod_php_files
 from tuner.probe.subject import Subject
-from tuner.rules.remedies.mpm_obstacles import doubtful_modules, is_done, obstacles, successor
+from tuner.rules.remedies.mpm_obstacles import (
+    doubtful_modules,
+    is_done,
+    loading,
+    obstacles,
+    successor,
+)
 
 # What the start scripts set for Apache itself.
 _NOT_FOR_SCRIPTS = re.compile(r"APACHE_\w+|LANG|LC_\w+|PATH|OPTIONS|HOME|\w*\W.*")
@@ -138,7 +144,9 @@ def _faults(before: Facts, after: Facts, use: PoolUse | None) -> Iterator[str]:
 
 def _changes(facts: Facts, use: PoolUse | None) -> Iterator[Change]:
     def change(name: str, was: str | None, value: str, why: str, scope: str = "") -> Change:
-        target, current = Target(MOVE_KIND, name, scope), Setting(name, was, was)
+        loads = loading(facts, {MPM: f"mpm_{was}", PHP: r"php\d?"}.get(name, ""))
+        origin = loads[0].origin if loads else None
+        target, current = Target(MOVE_KIND, name, scope), Setting(name, was, was, origin)
         return Change(target, Exactly(value), current, why, Activation.RESTART)
 
     if (mpm := known(facts.apache.config.mpm)) != "event":

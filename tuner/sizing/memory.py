@@ -124,6 +124,7 @@ def _group_reserves(
         yield shared_reserve(demand, calm, unused, emptied, limits)
     if sizes or service:
         cold = bool(sizes) and all(size.basis is Basis.ASSUMED for size in sizes)
+        cold |= any(demand.known_size(demand.by_key[key][1]) for key in sized)
         shared = workers.shared_bytes(service, opcache_is_cold=cold and group.has_opcache)
         yield Reserve(f"{group.name} shared", shared, _keys(limits))
 

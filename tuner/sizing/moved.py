@@ -11,6 +11,7 @@ from tuner.model.budget import APACHE, Basis, Figure
 from tuner.model.pool import WorkerPool
 from tuner.model.units import counted
 from tuner.model.unknown import known, need
+from tuner.sizing import workers
 from tuner.sizing.demand import Demand
 from tuner.sizing.need import SeenNeed, with_headroom
 from tuner.sizing.worker_cost import worker_bytes
@@ -52,6 +53,13 @@ class MovedDemand(Demand):
         size = worker_bytes(self._old, self._old.front) if pool.key == self.heir else None
         if size is None or size.basis is Basis.ASSUMED:
             return None
+        # Many of those processes have only sent files, and every one of the pool's runs pages.
+        old = self._old.front
+        heaviest = sorted(workers.warm(old.processes, old.parent), key=workers.peak_bytes)
+        del heaviest[: -max(workers.ENOUGH_WARM_WORKERS, self._inherited.working)]
+        value = workers.typical_bytes(heaviest) if heaviest[1:] else 0
+        if size.basis is Basis.MEASURED and value > size.value:
+            size = Figure(value, Basis.MEASURED, f"peaks of the {len(heaviest)} largest workers")
         return replace(size, note=f"{size.note}, under mod_php")
 
     @cached_property

@@ -15,11 +15,12 @@ OTHER_LOAD = 1.25
 MOSTLY = 0.5
 
 
-def predict(demand: Demand, budget: Budget) -> Prediction | None:
+def predict(demand: Demand, budget: Budget | None) -> Prediction | None:
     """For the same clients, each of which asks again as soon as it did before.
 
     Each limit gives the factor by which the peak's rate can grow: limit ÷ the workers that it kept
     at work, or CPUs ÷ those that it used. None without a rate, or without a limit to measure by.
+    Without a budget, it is for the same host on the event MPM, where an idle client holds nothing.
     """
     observed, traffic = demand.observed, recent_traffic(demand.facts)
     peak = observed.lead or next((x for x in reversed(observed.peaks) if x.cpu), None)
@@ -29,8 +30,8 @@ def predict(demand: Demand, budget: Budget) -> Prediction | None:
         return None
     if peak.front.is_mostly_long_lived:  # Their number is the load, and it has no rate.
         return None
-    if observed.bottleneck == MEMORY and any(
-        x.workers < x.consumer.current for x in budget.allocations
+    if observed.bottleneck == MEMORY and (
+        budget is None or any(x.workers < x.consumer.current for x in budget.allocations)
     ):
         return _within_memory(traffic)
     bounds = sorted(_bounds(peak, budget))
@@ -68,18 +69,6 @@ def _within_memory(traffic: RecentTraffic) -> Prediction:
         most_per_s=best,
         next_bottleneck=MEMORY,
     )
-
-
-def gain_without_idle_clients(demand: Demand) -> float:
-    """The factor on the peak's rate if idle connections held no worker."""
-    peak = demand.observed.lead
-    if peak is None or demand.observed.bottleneck == CPU:
-        return 1
-    cpu, used, front = peak.cpu, _used_cpus(peak), peak.front
-    bounds = [_crowd(peak).likely, front.limit / max(1, front.busy - front.idle)]
-    if cpu and cpu.server and used:
-        bounds.append(cpu.spare_factor * (cpu.server + cpu.database) / used)
-    return max(1, min(bounds))
 
 
 def request_seconds(demand: Demand) -> tuple[float, float] | None:
@@ -129,10 +118,13 @@ def _used_cpus(peak: Peak) -> float:
     return peak.cpu.server + peak.cpu.database
 
 
-def _bounds(peak: Peak, budget: Budget) -> Iterator[tuple[float, str]]:
+def _bounds(peak: Peak, budget: Budget | None) -> Iterator[tuple[float, str]]:
     front, cpu, used = peak.front, peak.cpu, _used_cpus(peak)
     if cpu and cpu.server and used:
         yield cpu.spare_factor * (cpu.server + cpu.database) / used, CPU
+    if budget is None:
+        yield front.limit / max(1, _at_work(front.busy - front.idle, front, used)), WORKERS
+        return
     planned = {each.consumer.key: each for each in budget.allocations}
     full = [(x, planned[x.key]) for x in peak.behind if x.is_full and x.key in planned]
     behind = 0.0

@@ -95,5 +95,6 @@ SUBSYSTEMS = (
         not_in_a_shadow=None,
         drop_in=None,
         is_per_apache=True,
+        unset_text="",
     ),
 )

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from tuner.diagnosis.peak import MEMORY
 from tuner.diagnosis.traffic import recent_traffic
 from tuner.model.apache import State
@@ -16,7 +14,7 @@ from tuner.rules.base import BOOK, HEANET, HTTPD, PHP, Context, Results, rule
 from tuner.rules.remedies.mpm_obstacles import can_move, is_done, loading, obstacles
 from tuner.sizing.demand import Demand
 from tuner.sizing.idle_clients import NOTABLE_SHARE
-from tuner.sizing.prediction import gain_without_idle_clients
+from tuner.sizing.prediction import predict
 
 SHOWN_OBSTACLES = 10
 
@@ -57,7 +55,7 @@ def mpm_choice(ctx: Context) -> Results:
     need(config.mpm)
     if is_done(facts) or not (is_named or can_move(facts)):
         return
-    seen, gain = _evidence(before)
+    seen = _evidence(before)
     if not (is_named or seen or wants_more(ctx)) or (config.mpm_assumed and not is_named):
         return
     title = "Event with PHP-FPM holds more visitors in less memory"
@@ -66,37 +64,39 @@ def mpm_choice(ctx: Context) -> Results:
         title = f"Event holds more connections than {config.mpm}"
         unit = "process" if config.mpm == "prefork" else "thread"
         why = f"Under {config.mpm} every connection, idle or not, holds a {unit}."
+    prediction = predict(before, None) if seen else None
+    gain = prediction.gain if prediction else 1
+    if prediction and round(gain, 1) > 1:
+        rates = f"{prediction.recommended_per_s:,.0f} requests a second, {gain:.1f} times as many"
+        seen += f" With event, such a peak should get about {rates}."
     found = move.obstacles if move else tuple(obstacles(facts))
     if is_named and not (move or found):
         found = ("it needs the host's own files, which a snapshot does not have",)
     if is_named and ctx.options.sites and ctx.options.remedies == (MOVE_RULE,):
         found = ("the MPM is the whole server's, so --site cannot narrow it",)
     more = len(found[SHOWN_OBSTACLES:])
-    finding = Finding(
+    yield Finding(
         title,
         f"{why} {seen}".strip(),
         move.changes if move else (),
+        gain=max(1, gain),
+        estimate=gain > 1 and not is_named,
         price=_PRICE if config.has_mod_php else _OUTAGE,
         obstacle="; ".join((*found[:SHOWN_OBSTACLES], *[f"and {more} more"] * bool(more))),
     )
-    yield replace(finding, gain=gain, estimate=True) if gain > 1 else finding
 
 
-def _evidence(demand: Demand) -> tuple[str, float]:
-    """In words, and the predicted gain."""
+def _evidence(demand: Demand) -> str:
     observed, traffic = demand.observed, recent_traffic(demand.facts)
     front = observed.lead.front if observed.lead else None
     if front and front.idle > front.busy * NOTABLE_SHARE:
-        text = f"At the peak, idle ones held about {round(front.idle)} of {front.limit} workers."
-        gain = gain_without_idle_clients(demand)
-        if round(gain, 1) > 1:
-            text += f" With event, an estimated {gain:.1f} times as many requests get through."
-        return text, gain
+        return f"At the peak, idle ones held about {round(front.idle)} of {front.limit} workers."
     is_large = demand.facts.apache.config.has_mod_php
     if is_large and observed.bottleneck == MEMORY and traffic and traffic.dynamic_share * 2 < 1:
-        share = 1 - traffic.dynamic_share
-        return f"Memory ran out, while {share:.0%} of the requests were for plain files.", 1
-    return "", 1
+        return (
+            f"Memory ran out, while {1 - traffic.dynamic_share:.0%} of the requests were for files."
+        )
+    return ""
 
 
 @rule(
