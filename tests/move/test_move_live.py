@@ -285,3 +285,18 @@ def test_the_other_remedies_build_on_it(box, at_once):
     for _ in plans:
         outcome(box, "rollback", RESTART)
     assert state(box) == files
+
+
+@pytest.mark.slow
+def test_an_engine_that_is_off_but_for_one_directory(box):
+    box.write(f"/etc/php/{box.php_version}/apache2/php.ini", "engine = Off\n", append=True)
+    on = f"<Directory {ROOT}/app>\nphp_admin_flag engine on\n</Directory>\n"
+    box.write("/etc/apache2/conf-enabled/app.conf", on)
+    box.enable("userdir")
+    for place in ("", "/app"):
+        box.write(f"{ROOT}{place}/x.php", RUNS)
+    box.start()
+
+    outcome(box, "apply", *MOVE, RESTART)
+
+    assert [box.get(x).body for x in ("/x.php", "/app/x.php")] == [RUNS.encode(), b"it ran"]

@@ -36,21 +36,16 @@ def test_wordpress_is_offered_the_move_after_a_peak_and_gives_the_same_pages(san
 
     before = pages()
     wordpress_tls.visits(box, 8, 10)
-    print(box.tuner("recommend").stdout)
     findings = json.loads(box.tuner("recommend", "--format", "json").stdout)["findings"]
     (offer,) = (x for x in findings if x["rule"] == "mpm-choice")
     assert "--with mpm-choice" in offer["remedy"]["command"]
 
-    print(box.tuner("recommend", *MOVE[:2]).stdout)
     done = box.tuner("apply", *MOVE, "--yes")
-    print(done.stdout[done.stdout.index("Then tuner") :], done.stderr)
 
     assert "PHP's settings are as they were" in done.stderr
     assert "mpm_event:notice" in box.read("/var/log/apache2/error.log")
     assert pages() == before
     assert "64M" in box.read(f"{wordpress_site.ROOT}/.user.ini")
-    print(wordpress_tls.visits(box, 8, 4))
-    print(box.tuner("recommend").stdout)
     assert outcome(box, "rollback", MOVE[-1])["result"] == "rolled-back"
     assert etc_state(box) == files
     assert pages() == before
@@ -70,11 +65,12 @@ def test_the_unit_is_enabled_and_started_and_then_neither():
         for name in ("php8.2.load", "php8.2.conf"):
             path = f"/etc/apache2/mods-available/{name}"
             box.write(path, Path(path).read_bytes())
-        library = "/usr/lib/apache2/modules/libphp8.2.so"
-        box.write(library, Path(library).read_bytes())
+        box.run("systemctl", "disable", "--now", FPM)
+        # Both are this machine's, since PHP's defaults differ between releases.
+        for program in ("/usr/lib/apache2/modules/libphp8.2.so", "/usr/sbin/php-fpm8.2"):
+            box.write(program, Path(program).read_bytes())
         box.write("/var/www/html/a.php", "<?php echo PHP_SAPI;")
         box.run("cp", "-a", "/etc/php/8.2/fpm", "/etc/php/8.2/apache2")
-        box.run("systemctl", "disable", "--now", FPM)
         box.run("sh", "-c", "a2dismod mpm_event && a2enmod php8.2 && systemctl restart apache2")
         first = state()
         assert page() == "b'apache2handler'"

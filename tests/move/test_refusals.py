@@ -24,6 +24,7 @@ IN_USE = (
 TWO_SITES = (
     "<VirtualHost *:80>\nServerName a\n{}</VirtualHost>\n<VirtualHost *:80>\n</VirtualHost>\n"
 )
+EVERY_HOME = "<Directory /home/*/www>\nphp_admin_flag engine off\n</Directory>\n"
 NAMED = {"remedies": ("mpm-choice",), "only": ("mpm-choice",)}
 
 
@@ -63,13 +64,30 @@ def test_a_missing_package(server):
             2,
             "engine on again",
         ),
+        (
+            EVERY_HOME + "<Directory /home/ann/www>\nphp_admin_flag engine on\n</Directory>\n",
+            4,
+            "overrule",
+        ),
+        (
+            "php_admin_flag engine on\n<Location /a>\nphp_flag engine off\n</Location>\n",
+            0,
+            "overrule",
+        ),
+        (
+            "AddType application/x-httpd-php .x\n<Location /a>\nRemoveType x\n</Location>\n",
+            0,
+            "undo",
+        ),
         ("<Macro P>\nphp_value precision 3\n</Macro>\nUse P\n", 1, "a macro writes it"),
         ("php_value precision 3\n" + IN_USE, 0, "would get this too"),
         ('php_value "a]b" 3\n', 0, "cannot be written"),
     ],
 )
 def test_a_line_of_the_configuration(host, config, line, words):
-    said = refusal(host(config, modules=["macro", "alias", "rewrite", "proxy", "proxy_fcgi"]))
+    said = refusal(
+        host(config, modules=["macro", "alias", "mime", "rewrite", "proxy", "proxy_fcgi"])
+    )
 
     assert f"{SITE}:{FIRST + line}: " in said
     assert words in said
@@ -120,3 +138,10 @@ def test_the_pool_gets_the_size_that_mod_phps_workers_had(host):
 
     assert pool_of.consumer.worker_bytes.value > 90 * MIB
     assert 5 < pool_of.workers == pool_of.ceiling < 12
+
+
+def test_lines_for_a_server_without_mod_php_are_named(host):
+    fallback = "<IfModule !mod_php.c>\nRequire all denied\n</IfModule>\n"
+    notes = host(fallback, {HTACCESS: fallback}).patch(**NAMED).notes
+
+    assert [x.split()[0] for x in notes if "once mod_php is gone" in x] == [SITE, HTACCESS]

@@ -1,5 +1,6 @@
 """The move as a patch for the RHEL layout, which Debian's own programs then run."""
 
+from tests.apply.hosts import tree_state
 from tests.move.hosts import RHEL
 from tests.support.command import tuner
 from tests.support.programs import require
@@ -32,3 +33,16 @@ def test_the_patch_gives_event_and_the_same_values(sandbox, tmp_path):
     assert "mpm_event:notice" in box.read("/var/log/apache2/error.log")
     unit = box.path("/etc/systemd/system/multi-user.target.wants/php-fpm.service", follow=False)
     assert str(unit.readlink()) == "/usr/lib/systemd/system/php-fpm.service"
+
+
+def test_a_copied_tree_is_changed_and_restored(tmp_path):
+    write_tree(tmp_path, RHEL)
+    places = [tmp_path / name for name in ("etc", "var/www")]
+    first = tree_state(*places)
+
+    assert tuner("apply", "--root", tmp_path, "--with", "mpm-choice", "--yes").returncode == 0
+    assert (
+        "\nLoadModule mpm_event" in (tmp_path / "etc/httpd/conf.modules.d/00-mpm.conf").read_text()
+    )
+    assert tuner("rollback", "--root", tmp_path, "--yes").returncode == 0
+    assert tree_state(*places) == first

@@ -48,7 +48,7 @@ class HandlerMover:
         self._added: dict[VirtualHost, list[str]] = {}
         lines = [(x.directive, x.sections) for x in self._servers.find(*_SETTERS)]
         lines += [(x.directive, x.sections) for x in scopes.access_lines]
-        setters = [(line, sections) for line, sections in lines if _sets_the_handler(line)]
+        setters = [(line, sections) for line, sections in lines if sets_the_handler(line)]
         added = {x.lstrip(".").lower() for line, _ in setters for x in line.args[1:]}
         self.suffixes = (*USUAL_SUFFIXES, *sorted(added - {*USUAL_SUFFIXES}))
         # AddHandler also takes "name.php.old", and SetHandler whatever its section does.
@@ -86,7 +86,7 @@ class HandlerMover:
         for found in self._unloaded.find(*_OWN_DIRECTIVES):
             self._draft.comment_out(found.directive.origin, _MOVED)
         for line, server, sections in self._servers.find(*_SETTERS):
-            if not _sets_the_handler(line) or line.file == module_conf:
+            if not sets_the_handler(line) or line.file == module_conf:
                 continue
             if line.origin in self._staying:
                 self._replace(line)
@@ -102,7 +102,7 @@ class HandlerMover:
         self._draft.rewrite(line.origin, lambda old: [indent_of(old[0]) + x for x in new])
 
     def _check(self, line: Directive, *, is_gone: bool) -> None:
-        if line.children is not None or line.name in _OWN_DIRECTIVES or _sets_the_handler(line):
+        if line.children is not None or line.name in _OWN_DIRECTIVES or sets_the_handler(line):
             return
         if _NAMES_IT.search(line.text):
             self._draft.refuse(line.origin, "this names mod_php's handler; use SetHandler for it")
@@ -115,10 +115,10 @@ class HandlerMover:
         line, directory = found.directive, found.directory
         self._check(line, is_gone=found.needs_mod_php)
         servers = self._scopes.servers_of(directory)
-        if _sets_the_handler(line) and found.needs_mod_php:
+        if sets_the_handler(line) and found.needs_mod_php:
             tags = [f"Directory {quote(directory)}", *self._tags(line.origin, found.sections)]
             self._add(self._servers.main, line.origin, tags, [self._new(line)])
-        elif _sets_the_handler(line):
+        elif sets_the_handler(line):
             self._guard(line, [self._new(line)])
         elif line.name in VALUE_DIRECTIVES[:2] and not found.needs_mod_php:
             if not any(may_override(x, directory, "Options", line.name) for x in servers):
@@ -235,7 +235,7 @@ class HandlerMover:
         yield from within([rf'FilesMatch "\.({"|".join(map(_literal, self.suffixes))})$"'], inner)
 
 
-def _sets_the_handler(line: Directive) -> bool:
+def sets_the_handler(line: Directive) -> bool:
     return line.name in _SETTERS and bool(line.args and _HANDLER.fullmatch(line.args[0]))
 
 

@@ -16,7 +16,7 @@ from tuner.model.move import MOD_PHP, MOVE_KIND, MPM, PHP, PHP_FPM, RUNNING, SER
 from tuner.model.selection import Selection
 from tuner.model.setting import Origin, Setting
 from tuner.model.unknown import known
-from tuner.move import modules, php_ini
+from tuner.move import modules, php_ini, surprises
 from tuner.move.draft import Draft
 from tuner.move.handlers import HandlerMover
 from tuner.move.pool import INI_FILE, enable_at_boot, fastcgi_url, prepare_pool
@@ -96,9 +96,11 @@ def _move_php(draft: Draft, selection: Selection, use: PoolUse) -> None:
     _write_ini(draft, use, copied, carried)
 
     module_conf = modules.unload_mod_php(draft)
-    handlers = HandlerMover(
-        draft, scopes, _servers(draft.switched, selection), fastcgi_url(use.pool)
-    )
+    unloaded = _servers(draft.switched, selection)
+    surprises.refuse_hidden_switches(draft, scopes)
+    surprises.refuse_switches_by_type(draft, scopes)
+    surprises.note_fallbacks(draft, trees, unloaded)
+    handlers = HandlerMover(draft, scopes, unloaded, fastcgi_url(use.pool))
     variables = sorted(name for name in environment if not _NOT_FOR_SCRIPTS.fullmatch(name))
     handlers.move(module_conf, carried, variables)
     search_path = environment.get("PATH", SYSTEM_PATH)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ from tuner.move.trees import ServedTree, Trees
 VALUE_DIRECTIVES = ("php_value", "php_flag", "php_admin_value", "php_admin_flag")
 ENGINE = "engine"
 
-_PHP_MODULE = re.compile(r"mod_php\d?\.c|php\d?_module")
+PHP_MODULE = re.compile(r"mod_php\d?\.c|php\d?_module")
 
 
 class PhpValue(NamedTuple):
@@ -80,7 +80,8 @@ class PhpScopes:
         self.without_effect: list[PhpValue] = []
         self.access_lines = [
             line
-            for directory, file in trees.access_files.items()
+            for file in trees.access_files
+            for directory in (posixpath.dirname(file.path),)
             if any(_is_read(x, directory) for x in self.servers_of(directory))
             for line in _active(file, directory, known(file.directives) or (), (), False)
         ]
@@ -170,7 +171,7 @@ def may_override(server: VirtualHost, directory: str, group: str, name: str) -> 
     return name in names or any(x.partition("=")[0] in ("all", group.lower()) for x in groups)
 
 
-def parent_among(directory: str, others: Iterable[str] | dict[str, object]) -> str | None:
+def parent_among(directory: str, others: Container[str]) -> str | None:
     above = (*lineage(posixpath.dirname(directory)), "/") if directory != "/" else ()
     return next((step for step in above if step in others), None)
 
@@ -207,5 +208,5 @@ def _active(
         elif line.name not in CONDITIONALS:
             yield from _active(file, directory, line.children, (*sections, line), needs_mod_php)
         elif line.order not in file.inactive:
-            asks = line.name == "ifmodule" and bool(_PHP_MODULE.fullmatch(line.text))
+            asks = line.name == "ifmodule" and bool(PHP_MODULE.fullmatch(line.text))
             yield from _active(file, directory, line.children, sections, needs_mod_php or asks)

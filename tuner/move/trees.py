@@ -26,13 +26,13 @@ class ServedTree(NamedTuple):
     url: str  # Without a final slash.
     directory: str
 
-    def holds(self, path: str) -> bool:
-        return is_under(path, self.directory)
+    def url_of(self, directory: str) -> str:
+        return (self.url + directory.removeprefix(self.directory.rstrip("/"))).rstrip("/")
 
 
 class Trees(NamedTuple):
     served: tuple[ServedTree, ...]
-    access_files: dict[str, AccessFile]  # By the directory, as served.
+    access_files: tuple[AccessFile, ...]
     scripted: frozenset[str]  # Directories with a PHP script somewhere below.
     user_inis: tuple[str, ...]
     unsearched: tuple[Unknown, ...]
@@ -52,12 +52,12 @@ def read_trees(host: Host, facts: Facts) -> Trees:
     for root in sorted(roots):
         walk.search(root)
     scans = scan_access_files(host, facts.servers, (*roots, *walk.links), thorough=True)
-    files = {posixpath.dirname(file.path): file for scan in scans for file in scan.files}
+    files = {file.path: file for scan in scans for file in scan.files}
     followed = tuple(f"{path} is a link" for path in (*walk.links, *walk.loops))
     unsearched = [x for scan in scans for x in scan.unsearched if not x.reason.startswith(followed)]
     return Trees(
         served,
-        files,
+        tuple(files.values()),
         frozenset(walk.scripted),
         tuple(walk.user_inis),
         tuple(dict.fromkeys((*walk.unread, *unsearched))),

@@ -46,7 +46,8 @@ class ValueCarrier:
         self._public = PublicPaths(draft.host)
         self._roots = {tree.directory for tree in trees.served}
         self._values: dict[str, Values] = {}
-        self._locked: dict[str, dict[str, str]] = {}  # What [PATH] sections give each directory.
+        # What [PATH] sections give each directory. None is php.ini's own value.
+        self._locked: dict[str, dict[str, str | None]] = {}
         self._is_on: dict[str, bool] = {}
 
     def carry(self, fpm_ini: IniContents) -> CarriedValues:
@@ -107,10 +108,10 @@ class ValueCarrier:
         own: list[str] = []
         if not is_on:  # The values below it are for the directories that turn it on again.
             values = {**values, PREPEND: PhpValue(PREPEND, NO_SUCH_FILE, True, Origin("", 0))}
-        for key in locked.keys() - values.keys():
+        for key in sorted(x for x in locked if x not in values and locked[x] is not None):
             before = self._ini.last(key)
             section.append(before.text if before else ini_line(key, ""))
-            del locked[key]
+            locked[key] = None
         for key, value in values.items():
             if key in locked:
                 is_needed = locked[key] != value.value

@@ -111,8 +111,7 @@ def _places(target: HostToChange) -> Iterator[ScriptPlace]:
     for directory in sorted(scopes.directories, key=lambda x: x not in own):
         if host.is_dir(directory) and (directory in own or directory in trees.scripted):
             for tree in (x for x in scopes.trees_of(directory) if x.server in fronts):
-                path = tree.url + directory.removeprefix(tree.directory.rstrip("/"))
-                url = request_at(fronts[tree.server][0], path.rstrip("/"))
+                url = request_at(fronts[tree.server][0], tree.url_of(directory))
                 yield ScriptPlace(host.real_path(directory), url)
 
 
