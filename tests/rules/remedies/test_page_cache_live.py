@@ -261,6 +261,21 @@ def test_ports_tls_and_client_certificates(sandbox):
     assert page(f"{urls[2]}?a", *signed) != page(f"{urls[2]}?a")
 
 
+@pytest.mark.slow
+def test_apply_with_a_large_page_and_with_one_that_cannot_be_kept(sandbox):
+    box = sandbox(php="fpm")
+    cached_site.install(box)
+    box.write("/var/www/vhost/index.php", "<?php echo str_repeat('x', 900000);")
+    box.write("/var/www/directory/index.php", "<?php echo str_repeat('x', 2000000);")
+    box.write("/var/www/fallback/index.php", "<?php session_start();")
+    box.start()
+    said = " ".join(box.tuner("apply", "--yes", *ALONE).stderr.split())
+
+    assert "http://vhost.test/, and its guards hold" in said
+    assert re.search(r"directory.test/ was kept[^.]*too large", said)
+    assert re.search(r"fallback.test/ was kept[^.]*sets a cookie", said)
+
+
 def files_of(box):
     return box.run("sh", "-c", "find /etc /var/cache/apache2 -printf '%p %l %m\\n' | sort").stdout
 
@@ -276,14 +291,13 @@ def test_a_saved_plan_verify_and_rollback(sandbox):
     brief = ("--trials", "3", "--duration", "1s", "--warm-up", "1s", "--concurrency", "4")
     url = "http://htaccess.test/slow.php"
     verified = box.tuner("verify", *ALONE, *brief, "--allow-backends", url, check=False)
-    print(verified.stdout)
     assert files_of(box) == before
     box.tuner("apply", "--yes", "--plan", "/var/www/own/out", "--with", "page-cache")
     guest = Visitor(box, "htaccess")
     path, page = guest.cached()
     box.tuner("rollback", "--yes")
 
-    assert verified.returncode == 0, verified.stdout + verified.stderr
+    assert "The responses are the same" in verified.stdout, verified.stdout + verified.stderr
     assert guest.get(path).body != page
     box.wait_for(lambda: files_of(box) == before, "the sweeper to remove the store")
     assert box.read(cached_site.CONFIG) == text

@@ -111,7 +111,10 @@ def coverage(survey: Survey, before: Baseline, logs: Sequence[str]) -> Coverage:
 
 
 def fetch(
-    request: Request, more: Mapping[str, str] = _UNCACHED, method: str = "GET"
+    request: Request,
+    more: Mapping[str, str] = _UNCACHED,
+    method: str = "GET",
+    most_bytes: int = BODY_BYTES,
 ) -> tuple[http.client.HTTPResponse, bytes] | None:
     connection = http.client.HTTPConnection(request.host, request.port)
     try:
@@ -126,7 +129,7 @@ def fetch(
             headers |= {"Connection": "close", **more}
             connection.request(method, request.path, headers=headers)
             with connection.getresponse() as response:
-                return response, response.read(BODY_BYTES) if request.is_file else b""
+                return response, response.read(most_bytes) if request.is_file else b""
     except (OSError, ValueError, http.client.HTTPException):
         return None
 

@@ -16,7 +16,7 @@ from http.client import HTTPResponse
 from tuner.apply.checks.health import fetch
 from tuner.apply.checks.requests import MISSING, Request, front_pages
 from tuner.host.base import Host
-from tuner.httpd.semantics.page_cache import CHECK_HEADER, STORE, cached_sites
+from tuner.httpd.semantics.page_cache import CHECK_HEADER, MOST_PAGE_BYTES, STORE, cached_sites
 from tuner.model.facts import Facts
 from tuner.model.unknown import known
 
@@ -67,8 +67,11 @@ class _Trial:
     def ask(
         self, headers: Headers | None = None, page: Request | None = None, method: str = "GET"
     ) -> HTTPResponse | None:
-        fetched = fetch(page or self._page, {"Origin": self._origin, **(headers or {})}, method)
-        return fetched[0] if fetched else None
+        # Apache keeps a page only if the client takes all of it.
+        request = replace(page or self._page, is_file=True)
+        headers = {"Origin": self._origin, **(headers or {})}
+        fetched = fetch(request, headers, method, MOST_PAGE_BYTES)
+        return fetched[0] if fetched and len(fetched[1]) < MOST_PAGE_BYTES else None
 
     def fill(self, headers: Headers | None = None) -> bool:
         """Whether the page now comes from the cache."""
@@ -132,7 +135,7 @@ def _may_be_kept(answer: HTTPResponse) -> bool:
 
 def _why_not_kept(answer: HTTPResponse | None) -> str:
     if answer is None:
-        return "gave no answer"
+        return "gives no answer, or too large a one"
     if answer.status != 200:
         return f"gives {answer.status}"
     if answer.getheader("Set-Cookie"):

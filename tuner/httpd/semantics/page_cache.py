@@ -6,10 +6,12 @@ import posixpath
 
 from tuner.httpd.semantics.virtual_hosts import VirtualHost, VirtualHosts
 from tuner.model.config import Directive
+from tuner.model.units import MIB
 
 RULE = "page-cache"
 FILE = "tuner-page-cache.inc"  # No `Include *.conf` reads it.
 STORE = "tuner-pages"  # The last part of its CacheRoot.
+MOST_PAGE_BYTES = MIB
 KEY_HEADER = "X-Tuner-Page"
 CHECK_HEADER = "X-Tuner-Check"
 SITE_VARIABLE = "tuner-site"

@@ -14,6 +14,7 @@ from tuner.httpd.semantics.page_cache import (
     CHECK_HEADER,
     FILE,
     KEY_HEADER,
+    MOST_PAGE_BYTES,
     SITE_VARIABLE,
     STORE,
     SWEEPER_CONDITION,
@@ -22,13 +23,12 @@ from tuner.httpd.semantics.page_cache import (
 from tuner.httpd.semantics.virtual_hosts import VirtualHost
 from tuner.httpd.syntax.quoting import quote
 from tuner.model.change import NewDirective
-from tuner.model.units import KIB, MIB
+from tuner.model.units import KIB
 from tuner.model.unknown import CannotCheckError, Unknown
 from tuner.rules.base import Context
 from tuner.subsystems.entries import render
 
 MODULES = ("authz_core", "setenvif", "headers", "cache", "cache_disk")
-MOST_PAGE_BYTES = MIB
 SWEEP_S = 10
 BLOCK_BYTES = 4 * KIB
 
