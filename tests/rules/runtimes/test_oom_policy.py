@@ -1,5 +1,8 @@
+import os
+
 import pytest
 
+from tests.support.booted import Booted
 from tests.support.serving import is_quiet
 from tuner.subsystems.activation import activation_steps
 
@@ -34,3 +37,21 @@ class TestOomPolicy:
     )
     def test_quiet(self, server, files):
         assert is_quiet(server(php="fpm", files=DEBIANS | files), self.RULE)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.path.isdir("/sys/fs/cgroup/memory"), reason="the rule needs cgroup v2")
+def test_real_systemd_takes_it_without_a_restart():
+    with Booted() as box:
+        box.run(
+            "sh", "-c", "a2enmod proxy_fcgi && a2enconf 'php*-fpm' && systemctl restart apache2"
+        )
+        master = box.show("php8.2-fpm", "MainPID")
+        assert box.show("php8.2-fpm", "OOMPolicy") == "stop"
+
+        box.tuner("apply", "--yes", "--only", "oom-policy")
+
+        assert box.show("php8.2-fpm", "OOMPolicy") == "continue"
+        assert box.show("php8.2-fpm", "MainPID") == master
+        box.tuner("rollback", "--yes")
+        assert box.show("php8.2-fpm", "OOMPolicy") == "stop"
