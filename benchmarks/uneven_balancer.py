@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from benchmarks import sites, slow_backend
 from benchmarks.load import browse
-from benchmarks.outcome import Outcome
-from benchmarks.results import Target
 from benchmarks.scenario import Scenario
+from benchmarks.targets import names_the_limit
 from tests.support.sandbox import Sandbox
 
 MEMBERS_MS = {8081: 500, 8082: 5000}  # By port.
@@ -39,13 +38,6 @@ def by_hand(box: Sandbox) -> None:
     box.write(FILE, virtual_host("        ProxySet lbmethod=bybusyness\n"))
 
 
-def names_the_backend(outcome: Outcome) -> list[Target]:
-    return [
-        Target(f"{name}: names the backend as the limit", verdict.bottleneck == "backend", "==", 1)
-        for name, verdict in outcome.verdicts.items()
-    ]
-
-
 SCENARIO = Scenario(
     title="A balancer with one slow member",
     server=lambda: Sandbox("event", memory_bytes=1 << 30),
@@ -56,7 +48,7 @@ SCENARIO = Scenario(
     load_s=5,
     by_hand=by_hand,
     by_hand_means="`lbmethod=bybusyness`",
-    own_targets=names_the_backend,
+    own_targets=lambda outcome: names_the_limit(outcome, "backend"),
     # A stock log shows how much slower one member is, but not how quick the other: no prediction.
     rate_counts="Answers/s",
     side_by_side=True,
