@@ -65,7 +65,8 @@ def contest(scenario: Scenario, description: str, choices: Choices) -> tuple[Out
         advice = _advice(scenario, choices, Path(directory), pool)
         for name, each in advice.items():
             said = (each.report["bottleneck"], each.report.get("prediction"))
-            outcome.verdicts[name] = Verdict(each.peak, each.summary, *said)
+            rules = [found["rule"] for found in each.report["findings"]]
+            outcome.verdicts[name] = Verdict(each.peak, each.summary, *said, rules)
             progress(_said(name, outcome.verdicts[name]))
         entrants = _entrants(scenario, choices.entrants, advice, Path(directory), pool)
         outcome.same_as = _twins(entrants, advice)

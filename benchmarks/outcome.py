@@ -35,6 +35,7 @@ class Verdict:
     changes: list[str]
     bottleneck: str | None
     prediction: dict[str, Any] | None
+    rules: list[str] = field(default_factory=list)  # Of the findings.
 
 
 @dataclass

@@ -7,6 +7,7 @@ import sys
 
 from benchmarks import sites, streams
 from benchmarks.load import Load
+from benchmarks.results import Target
 from benchmarks.scenario import Scenario, prestarted, setting
 from tests.support.sandbox import Sandbox
 
@@ -41,4 +42,8 @@ SCENARIO = Scenario(
     rate_counts="API calls/s",
     extra_counts="WebSockets connected",
     side_by_side=True,
+    own_targets=lambda outcome: [
+        Target(f"{name}: names the workers as the limit", x.bottleneck == "workers", "==", 1)
+        for name, x in outcome.verdicts.items()
+    ],
 )

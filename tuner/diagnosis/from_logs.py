@@ -29,7 +29,7 @@ from tuner.diagnosis.silent_pools import (
     used_all_its_cpus,
 )
 from tuner.diagnosis.slow import slow_pages, slow_pages_text
-from tuner.diagnosis.traffic import FEW_SHARE, RecentTraffic, recent_traffic
+from tuner.diagnosis.traffic import FEW_SHARE, RecentTraffic, recent_traffic, requests_in_progress
 from tuner.model.evidence import LINGER_S, Counters, Effort
 from tuner.model.facts import Facts
 from tuner.model.pool import PoolGroup, WorkerPool
@@ -162,6 +162,7 @@ class _Logged:
         served = traffic.served_since(started_at)
         if served < ENOUGH_REQUESTS:
             return None
+        served += requests_in_progress(self.facts)
         # A peak of pages costs more than the usual mix of pages and files.
         usual_share = max(FEW_SHARE, traffic.traffic.dynamic_requests / traffic.traffic.requests)
         share = max(traffic.rate_per_s, traffic.dynamic_per_s / usual_share) / served

@@ -179,6 +179,13 @@ class RecentTraffic:
         return served * (last_at + 1 - started_at) / (last_at + 1 - first_at)
 
 
+def requests_in_progress(facts: Facts) -> int:
+    """They have used CPU time, and are in no log yet."""
+    moment = facts.evidence.moment
+    now = moment.timeline[0].apache if moment and moment.timeline else None
+    return now.busy - now.keep_alive if now else 0
+
+
 def recent_traffic(facts: Facts) -> RecentTraffic | None:
     return facts.derived(_recent_traffic)
 

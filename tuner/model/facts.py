@@ -22,6 +22,7 @@ from tuner.model.gateway import Gateway
 from tuner.model.htaccess import AccessScan
 from tuner.model.kernel import Kernel
 from tuner.model.log_rotation import RotationReload
+from tuner.model.modsecurity import ModSecurityFiles
 from tuner.model.mounts import Mount
 from tuner.model.neighbours import EnabledService, Neighbour
 from tuner.model.nginx import Nginx
@@ -61,6 +62,7 @@ class Facts:
     hiding_lines: tuple[Origin, ...] = ()  # In tuner's drop-ins: each hides a newer line.
     enabled_services: tuple[EnabledService, ...] = ()
     rotation_reloads: tuple[RotationReload, ...] = ()
+    modsecurity: Fact[Optional[ModSecurityFiles]] = NOT_PROBED  # None unless its rules run.
 
     @cached_property
     def servers(self) -> VirtualHosts:

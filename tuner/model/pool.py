@@ -48,6 +48,7 @@ class WorkerPool:
     parent: ProcessMemory | None = None
     threads: int = 1  # Workers in each process.
     plain_bytes: Figure | None = None  # None where it holds an interpreter, and so is measured.
+    request_bytes: int = 0  # Of that: a guess at what clients send, until a full pool shows it.
     # Where it can grow by threads, what one costs. Today's processes are then no part of that.
     thread_bytes: Figure | None = None
     process_count: int = 1  # Of a pool that can grow by threads.

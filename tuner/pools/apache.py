@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from tuner.httpd.semantics.fronting import is_behind_a_proxy
+from tuner.httpd.semantics.modsecurity import Inspection, inspection
 from tuner.httpd.semantics.mpm import hard_limit
 from tuner.httpd.semantics.wsgi import is_embedded
 from tuner.model.budget import APACHE, Basis, Figure
@@ -29,6 +30,9 @@ THREAD_BYTES = 80 * KIB
 FILTERING_THREAD_BYTES = 335 * KIB  # With TLS or compression buffers.
 PYTHON_PROCESS_BYTES = 64 * MIB  # An empty Django site takes half of this.
 PROCESS_SHARE_BYTES = 24 * KIB  # A thread's share of its process, at the usual 25 threads.
+# ModSecurity's, with the 800 rules of the core rule set: docs/modsecurity.md.
+CORE_RULES, RULES_BYTES = 800, 224 * KIB
+REQUEST_BODY_BYTES = 448 * KIB  # With 100 fields.
 
 
 def pool_groups(facts: Facts, profile: Profile) -> Iterator[PoolGroup]:
@@ -64,6 +68,23 @@ def plain_worker_bytes(config: Config) -> Figure:
     return Figure(size + PROCESS_SHARE_BYTES, Basis.ASSUMED, note)
 
 
+def inspection_bytes(inspected: Inspection) -> tuple[int, int]:
+    """What ModSecurity holds until a request ends: for any, and for a form or JSON body."""
+    share = min(1, inspected.rules / CORE_RULES)
+    body_bytes = REQUEST_BODY_BYTES if inspected.request_bodies else 0
+    return int(RULES_BYTES * share), int(body_bytes * share)
+
+
+def _plain_worker(facts: Facts) -> tuple[Figure, int]:
+    """Its size, and the part of that which depends on what clients send."""
+    size, inspected = plain_worker_bytes(facts.apache.config), inspection(facts.servers)
+    if not (inspected and inspected.rules):
+        return size, 0
+    rules_bytes, body_bytes = inspection_bytes(inspected)
+    note = f"a {'child' if facts.apache.config.mpm == 'prefork' else 'thread'} with ModSecurity"
+    return Figure(size.value + rules_bytes + body_bytes, size.basis, note), body_bytes
+
+
 def _pool(facts: Facts, profile: Profile) -> WorkerPool:
     config, service, main = facts.apache.config, facts.apache.service, facts.servers.main
     mpm, pins = need(config.mpm), profile.pin.apache
@@ -75,6 +96,7 @@ def _pool(facts: Facts, profile: Profile) -> WorkerPool:
     runs_code = config.has_mod_php or config.has_module("perl", "python") or has_python
     hard = hard_limit(mpm, "ServerLimit") * threads
     written, origin = intended_workers(facts.servers), main.setting("MaxRequestWorkers").origin
+    plain_bytes, request_bytes = _plain_worker(facts)
     return WorkerPool(
         APACHE,
         "workers",
@@ -86,7 +108,8 @@ def _pool(facts: Facts, profile: Profile) -> WorkerPool:
         processes=service.children if service else (),
         parent=service.parent if service else None,
         threads=threads,
-        plain_bytes=None if runs_code else plain_worker_bytes(config),
+        plain_bytes=None if runs_code else plain_bytes,
+        request_bytes=request_bytes,
         memory_limit_bytes=memory_limit_bytes(facts.apache.php_ini),
         assumed_bytes=PYTHON_PROCESS_BYTES if has_python and not config.has_mod_php else None,
         uses_database=config.has_mod_php or has_python,

@@ -11,6 +11,7 @@ from tuner.model.apache import Apache, State, is_secret
 from tuner.model.applications import MODULES, Application
 from tuner.model.config import Config
 from tuner.model.facts import Facts
+from tuner.model.modsecurity import ModSecurityFiles
 from tuner.model.php import Fpm
 from tuner.model.selection import Selection
 from tuner.model.size_notes import remembered_sizes
@@ -86,6 +87,7 @@ def gather(host: Host, selection: Selection) -> Facts:
         content=read_content(host, servers, known(scans) or ()),
         gateway=read_gateway(host, servers),
         nginx=nginx,
+        modsecurity=_modsecurity(host, servers),
         kernel=read_kernel(host, system),
         enabled_services=tuple(read_enabled(host)),
         rotation_reloads=() if found.stock else tuple(read_rotation_reloads(host)),
@@ -168,6 +170,14 @@ def _apache(
     if host.live and (system.container or system.systemd is not True):
         return replace(apache, starting_cgroup=read_cgroup(host, host.entered_through or "self"))
     return apache
+
+
+def _modsecurity(host: Host, servers: VirtualHosts) -> ModSecurityFiles | None:
+    if not servers.config.has_module("security2"):
+        return None
+    from tuner.probe.apache.modsecurity import read_modsecurity
+
+    return read_modsecurity(host, servers)
 
 
 def _secrets(found: FoundApache) -> Iterator[str]:

@@ -119,7 +119,10 @@ def _traffic(traffic: Traffic, when: Callable[[float], str], zone: tzinfo) -> Ro
         yield "WebSockets", f"{held.tunnels:,}; at least {held.peak_tunnels:,} at once"
     if held and held.stream_paths:
         paths = ", ".join(held.stream_paths[:_MOST_PATHS])
-        yield "Streams, long polls", f"at least {held.peak_streams:,} at once, on {paths}"
+        yield (
+            "Streams",
+            f"at least {held.peak_streams:,} event streams or long polls at once, on {paths}",
+        )
     if traffic.latency_s:
         coarse = " (%T gives whole seconds)" * traffic.whole_second_durations
         yield "Duration", _percentiles(traffic.latency_s, _duration) + coarse

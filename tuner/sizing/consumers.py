@@ -11,9 +11,10 @@ from tuner.diagnosis.traffic import recent_traffic
 from tuner.model.budget import Basis, Consumer, Figure
 from tuner.model.pool import BACKEND, WorkerPool
 from tuner.model.units import counted
-from tuner.model.unknown import need
+from tuner.model.unknown import known, need
 from tuner.sizing import workers
 from tuner.sizing.demand import Demand, greatest, least
+from tuner.sizing.limits import capacity
 from tuner.sizing.need import SeenNeed
 from tuner.sizing.threads import most_without_risk
 from tuner.sizing.worker_cost import certain_bytes, raise_bytes, worker_bytes
@@ -51,7 +52,10 @@ def front_consumer(
     most = least(most, _most_before_a_backend(demand, max(current, count)))
     wanted = max(pool.written, _wanted(current, needed))
     wanted = min(wanted, most.value) if most else wanted
-    step = pool.step_for(wanted) if pool.step_for else 1
+    # Large processes are for many workers. Where memory holds few, they would waste a part of it.
+    memory = known(capacity(demand.facts, demand.options).memory_bytes)
+    feasible = min(wanted, max(current, memory.value // size.value)) if memory else wanted
+    step = pool.step_for(feasible) if pool.step_for else 1
     if needed and wanted == needed.value > current:
         wanted = math.ceil(wanted / step) * step
     elif wanted > step:

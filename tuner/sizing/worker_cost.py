@@ -33,7 +33,7 @@ def worker_bytes(demand: Demand, pool: WorkerPool) -> Figure:
     """What one of its workers costs when busy."""
     key, children, threads = pool.key, pool.processes, pool.threads
     if pool.plain_bytes:
-        return workers.plain_worker_bytes(pool.plain_bytes, children, threads)
+        return _plain_bytes(demand, pool, pool.plain_bytes)
     if pool.thread_bytes:
         return thread_cost(demand, pool, pool.thread_bytes)
     if not pool.assumed_bytes and (given := demand.profile.php_worker_size):
@@ -63,6 +63,16 @@ def worker_bytes(demand: Demand, pool: WorkerPool) -> Figure:
     if size.basis is Basis.ASSUMED and not pool.assumed_bytes:  # Each thread has a PHP of its own.
         return size
     return replace(size, value=size.value // threads)
+
+
+def _plain_bytes(demand: Demand, pool: WorkerPool, floor: Figure) -> Figure:
+    """Processes that have had a page in every thread need no guess at what clients send."""
+    children: Sequence[ProcessMemory] = pool.processes
+    if pool.request_bytes and _ran_its_pages(demand, pool):
+        is_held = any(peak.front.idle or peak.front.long_lived for peak in demand.observed.peaks)
+        if not is_held and (present := present_when_full(demand.facts, pool, children)):
+            floor, children = replace(floor, value=floor.value - pool.request_bytes), present
+    return workers.plain_worker_bytes(floor, children, pool.threads)
 
 
 def _before_the_kills(size: Figure, children: Sequence[ProcessMemory]) -> Figure:

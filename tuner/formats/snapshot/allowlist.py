@@ -228,6 +228,7 @@ _TABLE: tuple[tuple[Policy, str], ...] = (
     (_everything, "passengerenabled railsmax* railspoolidletime"),
     (_everything, "passengermax* passengermininstances passengerpoolidletime passengerthreadcount"),
     (_everything, "dav proxywebsocketfallbacktoproxyhttp"),
+    (_everything, "secruleengine secrequestbodyaccess secresponsebodyaccess secdatadir"),
     (_php, "php_value php_flag php_admin_value php_admin_flag"),
 )
 

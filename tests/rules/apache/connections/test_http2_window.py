@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.programs import require
 from tests.support.serving import found, is_quiet, vhost
 
 H2 = "Protocols h2 http/1.1\n"
@@ -50,3 +51,17 @@ class TestHttp2Window:
     )
     def test_quiet(self, server, config, mpm):
         assert is_quiet(server(config, mpm=mpm, modules=[*MODULES, "remoteip"]), self.RULE)
+
+
+@pytest.mark.slow
+def test_clients_are_offered_the_advised_window(sandbox, tmp_path):
+    box = sandbox(mpm="event", memory_bytes=4 << 30)
+    box.enable("http2")
+    box.write("/etc/apache2/conf-enabled/h2.conf", "Protocols h2c http/1.1\nH2WindowSize 131072\n")
+    box.start()
+    box.tuner("generate", "--only", "http2-window", "--out", tmp_path)
+    box.install(tmp_path)
+    box.restart()
+
+    frames = box.run(require("nghttp"), "-nv", "http://127.0.0.1/").stdout
+    assert f"SETTINGS_INITIAL_WINDOW_SIZE(0x04):{4 << 20}" in frames

@@ -32,8 +32,8 @@ def http2_window(ctx: Context) -> Results:
     """Size HTTP/2's window for uploads from distant clients.
 
     A client may send only H2WindowSize bytes of a request's body in each round trip. The default of
-    64 KiB holds a client 100 ms away to 5 Mbit/s, however fast its line is. HTTP/1.1 has no such
-    limit, and downloads are not affected.
+    64 KiB holds a client 100 ms away under 5 Mbit/s, however fast its line is. HTTP/1.1 has no
+    such limit, and downloads are not affected.
 
     The rule acts on a sign of large uploads: WebDAV, a LimitRequestBody of 100 MiB or more, an
     H2WindowSize that somebody raised, or `long_requests` in the profile. It asks for twice
