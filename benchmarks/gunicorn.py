@@ -42,6 +42,7 @@ SCENARIO = Scenario(
     clients=400,
     peak_s=6,
     load_s=3,
+    warm_up_s=1,
     shares=(1.0,),
     by_hand=by_hand,
     by_hand_means="128 threads in each worker, and 640 Apache workers",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from benchmarks import app_servers
-from benchmarks.load import ab
+from benchmarks.load import browse
 from benchmarks.scenario import Scenario, prestarted
 from benchmarks.targets import names_the_limit
 from tests.support.sandbox import Sandbox
@@ -23,15 +23,14 @@ SCENARIO = Scenario(
     start_backend=app_servers.start_tomcat,
     backend_kind="tomcat",
     set_in_backend=app_servers.set_in_connector,
-    load=lambda box, count, seconds: ab(
-        box, "/page", body_bytes=len(app_servers.BODY), count=count, seconds=seconds
+    load=lambda box, count, seconds: browse(
+        box, "callers", "http://127.0.0.1/page", count, seconds
     ),
     clients=600,
-    peak_s=8,
-    load_s=5,
+    peak_s=5,
+    load_s=3,
     shares=(1.0,),
     by_hand=lambda box: app_servers.set_in_connector(box, {"maxThreads": 800, "acceptCount": 800}),
     by_hand_means="maxThreads and acceptCount 800",
     own_targets=lambda outcome: names_the_limit(outcome, "backend"),
-    side_by_side=True,
 )

@@ -90,6 +90,29 @@ def test_proxy_timeouts_are_laid_at_the_door_of_a_full_pool(server):
     assert not {"MaxRequestWorkers", "ProxyTimeout"} & set(changes)
 
 
+def test_a_tomcat_that_hangs_under_load_gets_no_more_apache_workers(server):
+    """tests/probe/backends has the same with a real Tomcat."""
+    timeout = (
+        "[proxy_ajp:error] [pid 2] (70007)The timeout specified has expired:"
+        " AH01030: ajp_ilink_receive() can't receive header",
+        "[proxy_ajp:error] [pid 2] (70007)The timeout specified has expired:"
+        " [client 192.0.2.1:5] AH00878: read response failed from 127.0.0.1:8009 (localhost)",
+    )
+    files = {
+        "/etc/tomcat10/server.xml": '<Server>\n<Connector port="8009" maxThreads="10"/>\n</Server>',
+        **errors(FULL, *timeout * 20),
+        **requests(10, ("/shop",)),
+    }
+    config = f"{LOG}MaxRequestWorkers 40\nProxyPass / ajp://localhost:8009/\n"
+    host = server(config, mpm="prefork", modules=["proxy", "proxy_ajp"], files=files)
+
+    advice, changes = advised(host)
+
+    assert advice.diagnosis.bottleneck == "backend"
+    assert "all 10 threads of Tomcat on port 8009" in advice.diagnosis.sentence
+    assert "MaxRequestWorkers" not in {*changes, *host.changes(concurrency=80)}
+
+
 def test_a_long_keep_alive_stays_behind_a_balancer_that_only_its_checks_show(server):
     files = requests(0.2, ["/health"], "ELB-HealthChecker/2.0")
     host = server(f"KeepAliveTimeout 185\n{LOG}", files=files, **MOD_PHP)

@@ -14,6 +14,7 @@ _OF_MODULES = {
     "wsgi": ("wsgi", "mod_wsgi thread", "processes × threads"),
     "fcgid": ("fcgid", "mod_fcgid process", "FcgidMaxProcesses"),
     "passenger": ("passenger", "Passenger process", "PassengerMaxPoolSize"),
+    "backend": ("backend", "backend worker", "the backend's limit of"),
 }
 
 

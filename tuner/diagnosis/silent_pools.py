@@ -39,7 +39,7 @@ def silent_holders(
         return Holders({})
     is_one = len(silent) == 1 or (silent[0].balancer and len({x.balancer for x in silent}) == 1)
     limited = [x for x in silent if not x.may_have_no_limit]
-    if not is_one:
+    if not is_one or 0 < len(limited) < len(silent):
         if all((known(pool.limit) or 0) >= waiting for pool in limited):
             return Holders({})
         return Holders({}, f"{_names(silent)}, and the logs do not show which was full")

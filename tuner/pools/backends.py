@@ -94,12 +94,13 @@ def _pool(facts: Facts, place: Destination, backend: Backend | None) -> WorkerPo
         runtime="the backend",
         uses_database=False,
         thread_bytes=THREAD_BYTES,
-        may_have_no_limit=True,
         balancer=place.balancer,
         timeout_s=min(filter(None, map(_timeout_s, place.routes)), default=None),
     )
     if backend is None:
-        return pool
+        # Another run can read it, so nothing is raised in front of it on a guess.
+        fact = facts.backends.get(place.address)
+        return replace(pool, may_have_no_limit=not (isinstance(fact, Unknown) and fact.remedy))
     limit, service, most = backend_limit(backend), backend.service, backend.most_threads
     bound = most and known(most.number)
     is_counted = backend.threads.effective is not None

@@ -120,7 +120,8 @@ def _claims(
     members: dict[str, list[str]] = defaultdict(list)
     for each in servers.find("BalancerMember"):
         words = (*each.directive.args[:1], *(x for s in each.sections for x in s.args[:1]))
-        for address in by_line.get(each.directive.order, ()):
+        is_spare = re.search(r"(?i)\bstatus=\+?\w*[HRDS]", each.directive.text)  # Or disabled.
+        for address in () if is_spare else by_line.get(each.directive.order, ()):
             found[address].balancer = _balancer(words)
             members[found[address].balancer].append(address)
     for names in (("RewriteRule", "SetHandler", "AddHandler"), ("ProxyPass", "ProxyPassMatch")):

@@ -158,6 +158,7 @@ class TestBackendSizing:
                 {"8000": replace(gunicorn(), threads=Setting("threads", None, Unknown("hidden")))},
                 "could not read",
             ),
+            ({"8000": Unknown("it is not visible", "run as root")}, "could not read"),
             ({"8000": gunicorn(), "8001": tomcat()}, "do not show which"),
         ],
     )
@@ -184,8 +185,19 @@ class TestBackendSizing:
         assert host.advise().diagnosis.bottleneck == "workers"
         assert list(limits(host)) == ["MaxRequestWorkers"]
 
+    def test_a_log_without_durations_leaves_a_small_backend_open(self, site):
+        (unchecked,) = site(gunicorn(), hits=()).check(self.RULE).unchecked
+
+        assert "it was, if pages take 100 ms or more" in unchecked.reason
+
+    def test_a_standby_member_takes_no_share(self, site):
+        members = "BalancerMember http://127.0.0.1:8000\nBalancerMember http://spare status=+H\n"
+        config = f"<Proxy balancer://a>\n{members}</Proxy>\nProxyPass / balancer://a/\n"
+
+        assert "threads" in limits(site(gunicorn(), config))
+
     def test_quiet(self, site):
-        plan = site(gunicorn(), hits=()).check(self.RULE)
+        plan = site(gunicorn(threads=20), hits=()).check(self.RULE)
 
         assert not plan.items
         assert not plan.unchecked

@@ -112,7 +112,7 @@ def _verdict(first: ResourceLimit, forecast: Forecast) -> str:
             " then the instance is slowed to its baseline, or billed in unlimited mode."
         )
     if any(
-        x.kind in ("workers", "php-fpm", *MODULES) and (x.used_share or 0) > 1
+        x.kind in ("workers", "php-fpm", "backend", *MODULES) and (x.used_share or 0) > 1
         for x in forecast.bounds
     ):
         text += " `tuner recommend --concurrency N` sizes the worker limits."

@@ -15,7 +15,7 @@ from tuner.probe.textfiles import split_lines
 DEFAULT_THREADS = 5  # On the usual Ruby.
 _POOL_THREAD = r"puma (?:srv tp|threadpool)"
 # ENV.fetch("NAME") { 5 }, ENV.fetch("NAME", 5) and ENV["NAME"] || 5.
-_VARIABLE = r"""ENV(?:\.fetch\(|\[)["'](\w+)["'](?:\)\{|,|\]\|\|)["']?(\w+)["']?[})]?"""
+_VARIABLE = r"""ENV(?:\.fetch\(|(\[))["'](\w+)["'](?:\)\{|,|\]\|\|)["']?(\w+)["']?(?(1)|[})])"""
 
 
 def recognises(program: AppServer) -> bool:
@@ -64,8 +64,8 @@ def _in_file(
     found: tuple[Setting | None, bool] = None, False
 
     def looked_up(match: re.Match[str]) -> str:
-        usual = values.get(match[2], match[2])
-        return match[1] if environment is None else environment.get(match[1], usual)
+        usual = values.get(match[3], match[3])
+        return match[2] if environment is None else environment.get(match[2], usual)
 
     for number, line in enumerate(split_lines(text), 1):
         code = re.sub(r"\s+|\.to_i\b", "", line.partition("#")[0][:500])

@@ -7,6 +7,8 @@ from dataclasses import replace
 
 from tuner.diagnosis.from_logs import ENOUGH_DROPS
 from tuner.diagnosis.silent_pools import OUT_OF_PROCESSES
+from tuner.diagnosis.slow import SLOW_S
+from tuner.diagnosis.traffic import recent_traffic
 from tuner.model.backends import GUNICORN, PUMA, TOMCAT, UWSGI, Backend
 from tuner.model.budget import APACHE, Allocation
 from tuner.model.change import Change
@@ -14,7 +16,7 @@ from tuner.model.finding import Finding, Severity
 from tuner.model.pool import WorkerPool
 from tuner.model.setting import Setting
 from tuner.model.units import counted
-from tuner.model.unknown import Unknown, known
+from tuner.model.unknown import NOT_PROBED, Unknown, known
 from tuner.pools.backends import backend_key
 from tuner.pools.destinations import Destination, destinations
 from tuner.rules import allocation_text
@@ -183,22 +185,43 @@ def _waited_for(ctx: Context, backend: Backend, pool: WorkerPool) -> Finding:
 
 
 def _unseen(ctx: Context, place: Destination, pool: WorkerPool) -> Iterator[Unknown]:
-    """What the advice assumes of a backend, where Apache's workers filled."""
-    lead, backend = ctx.demand.observed.lead, ctx.facts.backends.get(place.address)
-    if not (lead and lead.front.is_full):
-        return
-    if lead.waited_for:
-        yield Unknown(f"whether {pool.label} was full", _RECORD if place.is_local else "")
-    elif _is_raised(ctx) and pool.may_have_no_limit:
-        question = f"whether {pool.label} has room for {ctx.workers} requests at once"
-        remedy = "if its own limit is lower, raise that first"
-        if isinstance(backend, Unknown):
-            yield Unknown(f"{question}: {backend.reason}", backend.remedy or remedy)
-        elif backend is None:
-            cause = "nothing listens there" if place.is_local else "it is on another machine"
-            yield Unknown(f"{question}: {cause}", remedy)
-        elif isinstance(backend.threads.effective, Unknown):
-            yield Unknown(f"{question}: {backend.threads.effective.reason}", _RECORD)
+    """What the evidence leaves open, where it matters."""
+    lead, cause = ctx.demand.observed.lead, _why_unknown(ctx, place)
+    if lead and lead.waited_for:
+        remedy = cause.remedy if isinstance(cause, Unknown) else _RECORD
+        yield Unknown(f"whether {pool.label} was full", remedy)
+    elif lead and lead.front.is_full and _is_raised(ctx) and isinstance(cause, Unknown):
+        yield Unknown(
+            f"whether {pool.label} has room for {ctx.workers} requests at once: {cause.reason}",
+            cause.remedy or "if its own limit is lower, raise that first",
+        )
+    elif lead is None and (page_s := _filling_page_s(ctx, pool)):
+        yield Unknown(
+            f"whether {pool.label} was full: it was, if pages take {page_s * 1000:.0f} ms or more",
+            f"log durations with %D, or {_RECORD}",
+        )
+
+
+def _why_unknown(ctx: Context, place: Destination) -> Unknown | None:
+    """None for a backend whose limit was read, or that has none."""
+    if not place.is_local:
+        return Unknown("it is on another machine")
+    backend = ctx.facts.backends.get(place.address, NOT_PROBED)
+    if backend is None:
+        return Unknown("nothing listens there")
+    if isinstance(backend, Unknown):
+        return backend
+    threads = backend.threads.effective
+    return replace(threads, remedy=_RECORD) if isinstance(threads, Unknown) else None
+
+
+def _filling_page_s(ctx: Context, pool: WorkerPool) -> float | None:
+    """How long pages would have to take to have filled it unseen, if that is an ordinary time."""
+    traffic, limit = recent_traffic(ctx.facts), known(pool.limit)
+    if not (traffic and limit) or traffic.concurrency is not None or ctx.facts.evidence.recording:
+        return None
+    rate = traffic.dynamic_per_s * (pool.page_share or 0)
+    return limit / rate if limit < min(rate * SLOW_S, ctx.workers) else None
 
 
 def _change(backend: Backend, place: str, setting: Setting, value: int) -> Iterator[Change]:
@@ -208,7 +231,7 @@ def _change(backend: Backend, place: str, setting: Setting, value: int) -> Itera
         return
     text = f"{value}, {value}" if (program, name) == (PUMA, "threads") else str(value)
     is_argument = setting.value is not None and setting.origin is None
-    file = str(setting.origin) if setting.origin else "" if is_argument else backend.file
+    file = setting.origin.file if setting.origin else "" if is_argument else backend.file
     if file:
         where = f"write `{_LINES[program].format(name, text)}` in {file}, and restart {program}"
     else:
