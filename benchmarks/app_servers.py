@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from tests.support.debs import unpacked
+from tests.support.modules import overlay
 from tests.support.programs import require
 from tests.support.sandbox import Sandbox
 
@@ -15,7 +14,7 @@ BODY = "done"
 APP, TOMCAT_BASE = "/srv/app", "/srv/tomcat"
 SERVER_XML = f"{TOMCAT_BASE}/conf/server.xml"
 PACKAGES = {
-    "gunicorn": ("gunicorn",),
+    "gunicorn": ("gunicorn", "python3-django"),
     "uwsgi": ("uwsgi-core", "uwsgi-plugin-python3"),
     "tomcat": ("tomcat10",),
     "puma": ("puma",),
@@ -24,7 +23,6 @@ WSGI = """import time
 
 def application(environ, start_response):
     time.sleep({wait_ms} / 1000)
-    sum(range({sums}))
     start_response("200 OK", [("Content-Length", "4")])
     return [b"done"]
 """
@@ -56,10 +54,8 @@ CONNECTOR = """<Server port="-1">
 """
 
 
-def install(box: Sandbox, name: str) -> Path:
-    root = unpacked(name, *PACKAGES[name])
-    box.run("mount", "-t", "overlay", "-o", f"ro,lowerdir={root}/usr:/usr", "overlay", "/usr")
-    return root
+def install(box: Sandbox, name: str) -> None:
+    overlay(box, name, *PACKAGES[name])
 
 
 def proxy(box: Sandbox, lines: str, *modules: str) -> None:
@@ -67,8 +63,8 @@ def proxy(box: Sandbox, lines: str, *modules: str) -> None:
     box.write("/etc/apache2/conf-enabled/app.conf", f"{lines}\n")
 
 
-def wsgi_page(box: Sandbox, wait_ms: int = 0, sums: int = 0) -> None:
-    box.write(f"{APP}/app.py", WSGI.format(wait_ms=wait_ms, sums=sums))
+def wsgi_page(box: Sandbox, wait_ms: int = 0) -> None:
+    box.write(f"{APP}/app.py", WSGI.format(wait_ms=wait_ms))
 
 
 def start(box: Sandbox, argv: Sequence[object], address: int | str, **options: Any) -> None:
@@ -78,10 +74,6 @@ def start(box: Sandbox, argv: Sequence[object], address: int | str, **options: A
         ("-Htln", f"sport = :{address}") if isinstance(address, int) else ("-Hxl", "src", address)
     )
     box.wait_for(lambda: box.run("ss", *listing).stdout, f"{argv[0]} to listen")
-
-
-def start_gunicorn(box: Sandbox, *options: object, port: int = 8000) -> None:
-    start(box, ["gunicorn", "--bind", f"127.0.0.1:{port}", *options, "app"], port)
 
 
 def tomcat_page(box: Sandbox, wait_ms: int, attributes: Mapping[str, object] | None = None) -> None:

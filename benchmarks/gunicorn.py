@@ -1,4 +1,4 @@
-"""Event in 2 GiB passes 400 clients to gunicorn's 5 sync workers, whose page waits 100 ms."""
+"""Event passes 400 clients to Django on gunicorn's 5 sync workers; a page waits 100 ms."""
 
 from __future__ import annotations
 
@@ -8,16 +8,22 @@ from benchmarks import app_servers
 from benchmarks.load import ab
 from benchmarks.scenario import Scenario, prestarted, setting
 from benchmarks.targets import names_the_limit
+from tests.support.modules import django_project
 from tests.support.sandbox import Sandbox
 
-FILE = f"{app_servers.APP}/gunicorn.conf.py"
+PROJECT = "/srv/shop"
+FILE = f"{PROJECT}/gunicorn.conf.py"
 
 
 def site(box: Sandbox) -> None:
     app_servers.install(box, "gunicorn")
-    app_servers.wsgi_page(box, wait_ms=100)
+    django_project(box)
     app_servers.proxy(box, "ProxyPass / http://127.0.0.1:8000/", "proxy_http")
     set_in_file(box, {"workers": 5})
+
+
+def start(box: Sandbox) -> None:
+    app_servers.start(box, ["gunicorn", "shop.wsgi"], 8000, cwd=PROJECT)
 
 
 def set_in_file(box: Sandbox, settings: Mapping[str, object]) -> None:
@@ -30,19 +36,19 @@ def by_hand(box: Sandbox) -> None:
 
 
 SCENARIO = Scenario(
-    title="gunicorn with 5 sync workers",
+    title="Django on gunicorn with 5 sync workers",
     server=lambda: Sandbox("event", memory_bytes=2 << 30),
     site=site,
-    start_backend=app_servers.start_gunicorn,
+    start_backend=start,
     backend_kind="gunicorn",
     set_in_backend=set_in_file,
     load=lambda box, count, seconds: ab(
-        box, "/page", body_bytes=len(app_servers.BODY), count=count, seconds=seconds
+        box, "/waits", body_bytes=len(app_servers.BODY), count=count, seconds=seconds
     ),
     clients=400,
-    peak_s=6,
+    peak_s=5,
     load_s=3,
-    warm_up_s=1,
+    warm_up_s=3,
     shares=(1.0,),
     by_hand=by_hand,
     by_hand_means="128 threads in each worker, and 640 Apache workers",

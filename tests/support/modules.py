@@ -44,13 +44,19 @@ PASSENGER_OFFLINE = (
 )
 
 
-def install(box, module, *packages):
-    root = unpacked(module, *packages)
+def overlay(box, name, *packages):
+    """Lays the packages over the sandbox's /usr, and gives their root."""
+    root = unpacked(name, *packages)
     libraries = root / "usr/lib/python3/dist-packages"
     if libraries.is_dir() and not (libraries / "django/__pycache__").exists():
         # As installing would: else every new process compiles all that it imports.
         subprocess.run(["/usr/bin/python3", "-m", "compileall", "-qq", libraries], check=False)
     box.run("mount", "-t", "overlay", "-o", f"ro,lowerdir={root}/usr:/usr", "overlay", "/usr")
+    return root
+
+
+def install(box, module, *packages):
+    root = overlay(box, module, *packages)
     box.run("cp", "-a", root / "etc/apache2", "/etc")
     box.enable(module)
 
@@ -58,11 +64,15 @@ def install(box, module, *packages):
 def django(box):
     """A project as `startproject` makes it, in the daemon group that Django's manual shows."""
     install(box, "wsgi", "libapache2-mod-wsgi-py3", "python3-django")
+    django_project(box)
+    django_group(box, "")
+
+
+def django_project(box):
     box.run("/usr/bin/python3", "-m", "django", "startproject", "shop", cwd="/srv")
     settings = "/srv/shop/shop/settings.py"
     box.write(settings, box.read(settings) + "DEBUG = False\nALLOWED_HOSTS = ['*']\n")
     box.write("/srv/shop/shop/urls.py", DJANGO_URLS)
-    django_group(box, "")
 
 
 def django_group(box, options):

@@ -23,6 +23,8 @@ from tuner.probe.backends.program import AppServer, running_program
 from tuner.probe.system.processes import read_service
 
 MOST_BACKENDS = 200
+# What a worker spends on loading the application is not kept apart. An empty Django takes this.
+LOADING_CPU_S, MOST_LOADING_SHARE = 0.2, 0.5
 _FIRST_DESCRIPTORS = 1024  # A server opens its sockets as it starts.
 _READERS = (gunicorn, uwsgi, tomcat, puma)
 
@@ -128,4 +130,8 @@ def _effort(program: AppServer) -> Effort:
     if parent is None:
         return Effort()
     tasks = list(filter(None, (read_task(host, x.pid) for x in program.children)))
-    return request_effort(host, parent, tasks)
+    effort = request_effort(host, parent, tasks)
+    # It matters only soon after a start, when few requests share it.
+    loading_s = min(LOADING_CPU_S * len(tasks), effort.cpu_s * MOST_LOADING_SHARE)
+    left = 1 - loading_s / effort.cpu_s if loading_s else 1
+    return Effort(effort.cpu_s * left, effort.waiting_s * left)
