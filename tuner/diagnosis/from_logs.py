@@ -22,6 +22,7 @@ from tuner.diagnosis.peak import (
     Span,
     exactly,
 )
+from tuner.diagnosis.sentences import NEARLY_ALL_SHARE
 from tuner.diagnosis.silent_pools import (
     OUT_OF_PROCESSES,
     Holders,
@@ -187,7 +188,7 @@ class _Logged:
         )
         worked = min(limit, sum(share * pages >= ENOUGH_EACH for share in pool.work_shares))
         spares = pool.process_count if pool.threads > 1 else 0
-        return worked if worked >= min(limit * FULL_SHARE, limit - spares) else 0
+        return worked if worked >= (limit - spares) * NEARLY_ALL_SHARE else 0
 
     def _front_load(self) -> PoolLoad:
         pool, traffic = self.front, self.traffic

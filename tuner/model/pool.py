@@ -85,7 +85,7 @@ class WorkerPool:
     # Each worker's share of all pages, where a worker gets one only when those before it are busy.
     work_shares: tuple[float, ...] = ()
     started: int | None = None  # At the peak, where it grew too slowly to reach its limit.
-    cpu_share: float = 1.0  # Of the CPU time of all pools.
+    cpu_share: float = 1.0  # Of the CPU time of all pools, Apache's among them.
 
     keep_alive: KeepAlive | None = None
     parks_connections: bool = False  # It holds idle and slow connections without a worker.

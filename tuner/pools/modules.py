@@ -35,6 +35,7 @@ def module_pool(facts: Facts, pool: WorkerPool, settings: Iterable[Setting]) -> 
     # One of a process's threads is always waiting for the next request, and they take turns at it.
     threads = (sorted(x)[len(x) > 1 :] for x in found.thread_cpu_s)
     own_s = sum(map(sum, found.thread_cpu_s))
+    front_s = sum(x.cpu_s for x in facts.apache.service.children) if facts.apache.service else 0
     return replace(
         pool,
         runtime=NAMES[module][0],
@@ -42,7 +43,7 @@ def module_pool(facts: Facts, pool: WorkerPool, settings: Iterable[Setting]) -> 
         processes=pool.processes or found.processes,
         is_pending=not set(files).isdisjoint(facts.apache.changed_since_start),
         limit_files=files,
-        cpu_share=own_s / total_s if total_s else 1.0,
+        cpu_share=own_s / (total_s + front_s) if total_s else 1.0,
         work_shares=tuple(x / total_s for each in threads for x in each if total_s),
     )
 

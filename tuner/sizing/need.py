@@ -13,6 +13,7 @@ from tuner.model.budget import Basis, Figure
 from tuner.model.pool import WorkerPool
 from tuner.model.units import counted
 
+BUSY_PROCESS_SHARE = 0.7  # Of one CPU: from here on, its threads mostly wait for each other.
 HEADROOM = 1.5  # The peak that was seen is seldom the largest.
 # A worker without an interpreter costs little, and a request costs more CPU while they are full,
 # since connections are then closed and opened again.
@@ -122,8 +123,7 @@ def _lacked_processes(peak: Peak, load: PoolLoad, pool: WorkerPool) -> bool:
     """A thread that waits for Python's lock sleeps, and so seems to wait for something else."""
     if not (peak.cpu and load.is_full and pool.is_regrouped and pool.threads > 1):
         return False
-    wanted = max(peak.cpu.server, peak.cpu.runnable if peak.seconds is None else 0)
-    return wanted * pool.cpu_share >= pool.process_count * FULL_SHARE
+    return peak.cpu.server * pool.cpu_share >= pool.process_count * BUSY_PROCESS_SHARE
 
 
 def _greater(first: SeenNeed, second: SeenNeed) -> SeenNeed:

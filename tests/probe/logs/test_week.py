@@ -14,7 +14,8 @@ from tuner.diagnosis.traffic import recent_traffic
 from tuner.formats.snapshot.store import dump_snapshot
 from tuner.model.options import Options
 from tuner.probe.logs.read import read_logs
-from tuner.probe.logs.week import survey
+from tuner.probe.logs.week import incidents, survey
+from tuner.probe.logs.week.requests import requests_between
 from tuner.report.incidents import down_now, story_of
 from tuner.report.json_report import report_json
 from tuner.report.markdown import markdown_report
@@ -41,6 +42,21 @@ def rotated(*groups):
     days = [text([x for x in lines if int((END - x[0]) // DAY) == n]) for n in range(7)]
     old = {f"/l/access.log.{n}.gz": gzip.compress(days[n].encode(), 1) for n in range(2, 7)}
     return days[0], {"/l/access.log.1": days[1], **old}
+
+
+def test_a_period_that_ends_before_it_begins_has_no_requests(facts_of, monkeypatch):
+    """As the hours after an incident do, where that reaches past the end of the log."""
+    found = []
+
+    def backwards(index, start_at, end_at, most_bytes):
+        found.append(requests_between(index, NIGHT + 300, NIGHT, most_bytes))
+        return requests_between(index, start_at, end_at, most_bytes)
+
+    monkeypatch.setattr(incidents, "requests_between", backwards)
+    facts_of(text([*weeks.ordinary(NIGHT - 3600, NIGHT + 3600), *weeks.crawler(1500)]))
+
+    assert found
+    assert not any(found)
 
 
 def test_the_morning_after_a_flood(facts_of):

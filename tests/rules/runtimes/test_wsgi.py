@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
 from tests.diagnosis.scenes import hit
 from tests.rules.runtimes.scenes import application, peak
 from tests.support.advice import SITE
+from tuner.model.evidence import Effort
 from tuner.model.units import MIB
 
 KEY = "wsgi/shop"
@@ -62,6 +65,16 @@ class TestWsgiSizing:
 
         assert host.changes(self.RULE, risky=False) == plain
         assert host.changes(self.RULE) == risky
+
+    def test_threads_that_wait_for_a_busy_machine_are_not_computing(self, shop):
+        running = replace(application(KEY, 1, threads=15, cpus=0.1), effort=Effort(6, 60))
+
+        assert list(shop(alter=peak(running)).changes(self.RULE, risky=False)) == ["threads"]
+
+    def test_a_few_unused_threads_show_that_it_was_not_full(self, shop):
+        host = shop("threads=100", alter=peak(application(KEY, 1, threads=100, used=85)))
+
+        assert host.advise().diagnosis.bottleneck is None
 
     def test_nothing_grows_while_the_cpus_are_full(self, shop):
         host = shop("processes=2", alter=peak(application(KEY, 2, threads=15, cpus=1.95)))

@@ -48,7 +48,7 @@ def requests_between(
     found: list[LoggedRequest] = []
     for file in index.files:
         start, end = file.offset_at(start_at), file.offset_at(end_at)
-        if start >= end:  # Requests that waited long are logged after later ones.
+        if start >= end:  # An incident can reach past an end of the log.
             continue
         ranges = _ranges(start, end, share)
         weight = (end - start) / sum(last - first for first, last in ranges)
