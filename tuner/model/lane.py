@@ -48,3 +48,5 @@ class OrdinaryPages:
 
     peak_per_s: float
     kinds: tuple[RequestKind, ...]  # The commonest first.
+    # For comparison, the pages without a Referer in the minute after a pool was last full.
+    when_full: tuple[RequestKind, ...] = ()

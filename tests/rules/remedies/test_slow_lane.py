@@ -42,6 +42,16 @@ class TestSlowLane:
         host.fix(self.RULE, **NAMED)
         assert not offers(host)
 
+    @pytest.mark.parametrize(("referer", "count"), [("-", 1), ("https://a.example/admin", 0)])
+    def test_fires_where_unusual_requests_filled_the_server(self, server, referer, count):
+        searches = [
+            request(at, "127.0.0.1", f"/?s={n}", referer=referer)
+            for n, at in weeks.times(90, seconds=60)
+        ]
+        host = logged(server, searches, errors=weeks.full(NIGHT))
+
+        assert len(offers(host)) == count
+
     def test_quiet(self, server):
         assert not offers(logged(server))
         assert not offers(logged(server, weeks.rush(700)))

@@ -12,7 +12,7 @@ from tuner.model.change import Activation, Added, Change, Exactly, NewDirective,
 from tuner.model.config import at_least
 from tuner.model.finding import Finding
 from tuner.model.incidents import Incident
-from tuner.model.lane import KIND, SUFFIX, VARIABLE
+from tuner.model.lane import KIND, SUFFIX, VARIABLE, OrdinaryPages
 from tuner.model.setting import Setting
 from tuner.model.traffic import FULL_KINDS
 from tuner.model.unknown import need
@@ -36,6 +36,7 @@ THREAD_SHARE = 0.25
 QUEUED_FOR_A_CHILD = 16
 PAGES_FOR_A_CHILD_PER_S = 1.0  # Assumed: half busy, with pages of half a second.
 LEAST_UNCACHEABLE_SHARE = 0.3  # Of a flood.
+UNUSUAL_SHARE, UNUSUAL_FACTOR = 0.5, 3  # Where the log does not show that it was bots.
 MOST_GAIN = 10.0
 
 
@@ -47,6 +48,9 @@ def lane_findings(ctx: Context, floods: Sequence[Incident], *, is_named: bool) -
     requests = choose_requests(logs.ordinary if logs else None, floods, room_per_s)
     harmful = [x for x in floods if x.did_harm or any(y.kind in FULL_KINDS for y in x.events)]
     share = max((_share_taken(x, requests) for x in harmful), default=0)
+    when = "in the flood"
+    if share < LEAST_UNCACHEABLE_SHARE and logs and logs.ordinary:
+        share, when = _share_when_full(logs.ordinary, requests), "when a pool was last full"
     if not is_named and (share < LEAST_UNCACHEABLE_SHARE or not (lanes or ctx.config.has_mod_php)):
         return
     obstacle = _obstacle(ctx, sites, lanes)
@@ -55,17 +59,17 @@ def lane_findings(ctx: Context, floods: Sequence[Incident], *, is_named: bool) -
         return
     gain = min(MOST_GAIN, 1 / max(1 - share, 1 / MOST_GAIN))
     why = [
-        f"About {share:.0%} of the pages in the flood would have gone to it, leaving visitors"
+        f"About {share:.0%} of the pages {when} would have gone to it, leaving visitors"
         f" {'ten or more' if gain == MOST_GAIN else f'{gain:.1f}'} times as much of PHP."
     ] * (share >= LEAST_UNCACHEABLE_SHARE)
     why += requests.sentences()
     if not obstacle:
-        why.append(f"It has {children} children, and answers the excess with a 503.")
+        why.append(f"It gets {children} children, and answers the excess with a 503.")
     if not (obstacle or (logs and logs.ordinary)):
         why.append("No ordinary traffic was found in the log to check this against.")
     price = PRICE
     if not ctx.config.has_module("headers"):
-        price += " mod_headers is loaded, which turns on any <IfModule> for it."
+        price += " It loads mod_headers, which turns on any <IfModule> for it."
     yield Finding(
         TITLE, " ".join(why), changes, gain=gain, estimate=gain > 1, price=price, obstacle=obstacle
     )
@@ -78,6 +82,15 @@ def _share_taken(flood: Incident, requests: LaneRequests) -> float:
     if flood.parameters and {*flood.parameters} <= {*requests.kept_parameters}:
         return added + sum(x.share for x in flood.pages if x.method == "POST") - kept
     return min(1, flood.uncacheable_share + added - kept)
+
+
+def _share_when_full(ordinary: OrdinaryPages, requests: LaneRequests) -> float:
+    """A disguised flood that fills the server need not raise its rate, and so is no incident."""
+    usual, share = (
+        sum(x.share for x in kinds if requests.takes(x))
+        for kinds in (ordinary.kinds, ordinary.when_full)
+    )
+    return min(1, share) if share >= max(UNUSUAL_SHARE, usual * UNUSUAL_FACTOR) else 0
 
 
 def _obstacle(ctx: Context, sites: dict[VirtualHost, list[Lane]], lanes: Sequence[Lane]) -> str:

@@ -26,8 +26,9 @@ def slow_lane(ctx: Context) -> Results:
     priority. When that is full they get a quick 503 with `Retry-After`. Whoever is signed in stays
     out of it, and so does what the log shows that ordinary visitors need. No list of bots is kept.
 
-    It is offered after a flood that did harm, and needs PHP-FPM behind the event or worker MPM.
-    The rule also warns when a lane's pool is no longer a true copy of the site's own.
+    It is offered after a flood that did harm, or when such requests have filled a pool and are
+    rare at other times. It needs PHP-FPM behind the event or worker MPM. The rule also warns when
+    a lane's pool is no longer a true copy of the site's own.
     """
     logs = ctx.facts.evidence.logs
     floods = [x for x in logs.incidents if x.kind == FLOOD] if logs else []
@@ -41,5 +42,5 @@ def slow_lane(ctx: Context) -> Results:
             evidence=tuple(origin for pool in stale for origin in pool.unlike_source),
             severity=Severity.WARNING,
         )
-    if is_named or floods:
+    if is_named or floods or (logs and logs.ordinary and logs.ordinary.when_full):
         yield from lane_findings(ctx, floods, is_named=is_named)

@@ -9,6 +9,7 @@ from tuner.model.incidents import AFTERMATH_S, FLOOD, Incident, LoggedEvent
 from tuner.model.lane import REFUSED, OrdinaryPages, RequestKind
 from tuner.model.traffic import FULL_KINDS
 from tuner.model.units import KIB
+from tuner.probe.logs.peak import MINUTE_S
 from tuner.probe.logs.week.curve import Curve
 from tuner.probe.logs.week.files import LogIndex
 from tuner.probe.logs.week.pages import kind_of
@@ -59,7 +60,20 @@ def ordinary_pages(
     )
     peak = max((count for bins in whole_bins for count in bins), default=0) / curve.bin_s
     peak_per_s = max(peak * total(pages) / total(read), total(pages) / seconds)
-    return OrdinaryPages(round(peak_per_s, 3), tuple(common))
+    last_full_at = max((x.at for x in events if x.kind in FULL_KINDS), default=None)
+    when_full = _unreferred(index, last_full_at) if last_full_at else ()
+    return OrdinaryPages(round(peak_per_s, 3), tuple(common), when_full)
+
+
+def _unreferred(index: LogIndex, at: float) -> tuple[RequestKind, ...]:
+    read = requests_between(index, at, at + MINUTE_S, _SAMPLE_BYTES / 2)
+    pages = [x for x in read if x.page.dynamic and at <= x.second < at + MINUTE_S]
+    kinds = Counter(kind_of(x) for x in pages if x.referer in (b"-", b""))
+    return tuple(
+        RequestKind(*kind, round(count / len(pages), 3), 0)
+        for kind, count in kinds.most_common(_MOST_KINDS)
+        if kind and count > 1 and len(pages) >= _LEAST_PAGES
+    )
 
 
 def _between(curve: Curve, odd: Sequence[Period]) -> Iterator[Period]:
