@@ -42,7 +42,7 @@ def run(repeats: int) -> Result:
     with Sandbox("prefork", "mod_php", memory_bytes=LIMIT_BYTES) as box:
         site.install(box)
         box.start()
-        before = _files(box)
+        before = configuration(box)
         left_to_change = unrestored = 0
         for repeat in range(repeats):
             progress(f"round {repeat + 1} of {repeats}")
@@ -53,7 +53,7 @@ def run(repeats: int) -> Result:
             trials[APPLIED].append(_trial(box))
             left_to_change += len(_planned(_report(box)))
             box.tuner("rollback", "--yes")
-            unrestored += len(before ^ _files(box))
+            unrestored += len(before ^ configuration(box))
     targets = [
         Target("changes planned for stock", len(_planned(report)), ">=", 1),
         Target("rules that could not check", len(report["unchecked"]), "==", 0),
@@ -104,7 +104,7 @@ def _trial(box: Sandbox) -> Trial:
     return Trial(load.result(), box.oom_kills() - kills, peak_bytes)
 
 
-def _files(box: Sandbox) -> set[str]:
+def configuration(box: Sandbox) -> set[str]:
     """Each path's kind, mode, owner and link, and each file's digest."""
     described = ("-printf", r"%p %y %m %u:%g %l\n", "-type", "f", "-exec", "sha256sum", "{}", "+")
     return set(box.run("find", *CONFIGURATION, *described).stdout.splitlines())

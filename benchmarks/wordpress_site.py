@@ -101,6 +101,8 @@ def install(box: Sandbox) -> None:
 
 def _start_mariadb(box: Sandbox) -> None:
     box.link("/etc/mysql/my.cnf", "mariadb.cnf")
+    # Sandboxes share /tmp, where two servers would pick the same names.
+    box.write("/etc/mysql/conf.d/sandbox.cnf", "[mysqld]\ntmpdir = /run/mysqld\n")
     if box.run("id", "mysql", check=False).returncode:
         box.run("useradd", "--system", "--user-group", "mysql")
     box.run("install", "-d", "-o", "mysql", "-g", "mysql", DATA, "/run/mysqld")
