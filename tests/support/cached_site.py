@@ -12,6 +12,7 @@ foreach ([...$_GET['h'] ?? [], ...explode('|', $_SERVER['HTTP_X_SAY'] ?? '')] as
     if ($line) header($line, false);
 }
 if (isset($_SERVER['HTTP_X_STATUS'])) http_response_code((int) $_SERVER['HTTP_X_STATUS']);
+if (($_SERVER['HTTP_IF_NONE_MATCH'] ?? '') == '"1"') { http_response_code(304); exit; }
 if (isset($_SERVER['HTTP_X_HOLD'])) {
     touch('/var/www/held/' . uniqid('', true));
     while (!file_exists('/var/www/released')) { usleep(5000); clearstatcache(); }

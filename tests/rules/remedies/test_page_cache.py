@@ -2,6 +2,7 @@ import time
 
 import pytest
 
+from tests.diagnosis.scenes import recorded, sample
 from tests.support.advice import SITE
 from tuner.model.errors import InputError
 
@@ -56,6 +57,18 @@ class TestPageCache:
         host = logged(server, log(*[(n, "GET /") for n in range(300)]))
 
         assert not host.check(self.RULE).items
+
+    @pytest.mark.parametrize(("pages", "is_offered"), [(5, True), (300, False)])
+    def test_it_is_offered_at_full_cpu_if_pages_repeat(self, server, pages, is_offered):
+        full = sample((400, 30, 0), (5, 5, 25), runnable=5, php_cpus=1.9, machine_busy_share=1)
+        text = log(*[(n // 10, f"GET /{n % pages}/") for n in range(300)])
+        items = logged(server, text, alter=recorded(*[full] * 10)).check(self.RULE).items
+
+        assert bool(items) == is_offered
+        for item in items:
+            assert (item.planned, item.decisions, round(item.finding.gain)) == (False, (), 9)
+            assert "up to 98%" in item.finding.why
+            assert "60 s old" in item.finding.price
 
     def test_it_brings_no_other_finding_about(self, server):
         host = logged(server, log((0, "GET /")))

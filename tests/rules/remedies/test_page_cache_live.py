@@ -1,6 +1,7 @@
 """What the cache promises, on real Apache, behind each kind of front controller."""
 
 import gzip
+import random
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,6 +15,7 @@ ALONE = ("--with", "page-cache", "--only", "page-cache")
 PROFILE = "harmless_cookies: [seen]\nuncached_paths: [/cart/]\n"
 RULES = """
 ErrorDocument 403 /index.php
+SetEnvIf X-Office . INTERNAL
 <Location /staff/>
     Require expr req_novary('X-In') == '1'
 </Location>
@@ -65,6 +67,7 @@ def test_urls_hosts_and_schemes_have_entries_of_their_own(guest):
     asked = [(path + end, {}) for end in ("", "x", "?a=1", "?a=2", "?A=1")]
     asked += [(path, {"Host": f"{x}.{guest.host}"}) for x in "ab"]
     asked += [(path, {x: "https"}) for x in ("X-Forwarded-Proto", "X-Forwarded-Host", "Origin")]
+    asked.append((path, {"X-Office": "1"}))
     pages = [guest.cached(*request)[1] for request in asked]
 
     assert len(set(pages)) == len(asked)
@@ -149,6 +152,35 @@ def test_access_rules_run_on_a_cached_page(guest):
 
     assert refused.status == 403
     assert refused.body != page  # Though the same script makes the error page.
+
+
+def test_a_cookie_that_comes_with_not_modified_is_not_kept(guest):
+    path, page = guest.cached(new_path() + "?h[]=ETag:%221%22")
+    reload = {"Cache-Control": "max-age=0"}
+
+    assert guest.get(path, reload).body == page  # The application answered 304.
+    own = guest.get(path, {**reload, "X-Say": "Set-Cookie: who=ann"})
+    after = guest.get(path)
+
+    assert (own.status, own.body.split()[0]) == (200, path.encode())
+    assert (after.status, after.headers["Set-Cookie"]) == (200, None)
+
+
+@pytest.mark.slow
+def test_no_page_is_mixed_up_under_load(guest):
+    paths = [new_path() + "?h[]=Vary:Accept-Language" * (x % 2) for x in range(4)]
+    paths += [new_path() for _ in range(8)]
+
+    def visit(seed):
+        choose = random.Random(seed).choice
+        for _ in range(150):
+            path, who = choose(paths), choose(("guest", "guest", "ann", "bob"))
+            headers = {"Cookie": f"who={who}"} if who != "guest" else {}
+            headers["Cache-Control"] = choose(("max-age=0", "", ""))
+            assert guest.get(path, headers).body.decode().split()[:2] == [path, who]
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(visit, range(8)))
 
 
 def test_vary_keeps_pages_apart(guest):
@@ -274,6 +306,26 @@ def test_apply_with_a_large_page_and_with_one_that_cannot_be_kept(sandbox):
     assert "http://vhost.test/, and its guards hold" in said
     assert re.search(r"directory.test/ was kept[^.]*too large", said)
     assert re.search(r"fallback.test/ was kept[^.]*sets a cookie", said)
+
+
+@pytest.mark.slow
+def test_an_application_behind_mod_proxy(sandbox):
+    box = sandbox(php="fpm")
+    box.enable("proxy_http")
+    cached_site.install(box)
+    backend = box.read(cached_site.CONFIG).replace("*:80", "*:81")
+    front = "<VirtualHost *:80>\nServerName front.test\nProxyPass / http://127.0.0.1:81/\n"
+    box.write(cached_site.CONFIG, f"Listen 81\n{backend}{front}</VirtualHost>\n")
+    box.start()
+    applied = box.tuner("apply", "--yes", *ALONE, "--site", "front.test")
+    guest = Visitor(box, "front")
+    path, page = guest.cached()
+
+    assert "http://front.test/, and its guards hold" in applied.stderr
+    assert guest.get(path, {"Cookie": "who=ann"}).body != page
+    for said in ("Set-Cookie: a=1", "Cache-Control: private"):
+        path = new_path()
+        assert guest.get(path, {"X-Say": said}).body != guest.get(path).body
 
 
 def files_of(box):

@@ -84,9 +84,7 @@ def test_nobody_gets_anothers_page(sandbox, application, remedies):
 
     before, page = state(), ("--check-url", app.public[0])
     applied = box.tuner("apply", "--yes", "--allow-restart", "--with", remedies, *page)
-    print(applied.stderr)
     answers = use(box, app)
-    print(answers)
 
     assert "its guards hold" in applied.stderr
     assert answers["HIT"] > 0

@@ -25,6 +25,7 @@ from tuner.httpd.syntax.quoting import quote
 from tuner.model.change import NewDirective
 from tuner.model.units import KIB
 from tuner.model.unknown import CannotCheckError, Unknown
+from tuner.rules.apache.serving import htaccess_lines
 from tuner.rules.base import Context
 from tuner.subsystems.entries import render
 
@@ -42,6 +43,12 @@ _KEYED_HEADERS = (
     *("Host", "Origin", "Forwarded", "X-Forwarded-Host", "X-Forwarded-Port", "X-Forwarded-Prefix"),
     *("X-Forwarded-Proto", "X-Forwarded-Scheme", "X-Forwarded-Ssl"),
 )
+# Each directive, and how many of its arguments come before the variables.
+_SETTERS = {
+    **dict.fromkeys(("setenvif", "setenvifnocase"), 2),
+    **dict.fromkeys(("setenvifexpr", "browsermatch", "browsermatchnocase"), 1),
+}
+_COUNTRIES = {"geoipenable": "GEOIP_COUNTRY_CODE", "maxminddbenv": ""}
 # The handlers that run an application. That of a rewrite leads to a second look at the request.
 _HANDLERS = "proxy|redirect-handler|x-httpd-|php|cgi|wsgi|perl|lua|jakarta"
 _BYPASSES = (
@@ -100,6 +107,7 @@ def file_text(ctx: Context) -> str:
         *(f"%{{reqenv:{SITE_VARIABLE}}}", "%{REQUEST_SCHEME}", "%{THE_REQUEST}"),
         "%{REQUEST_FILENAME}",
         *(f"%{{req_novary:{name}}}" for name in _KEYED_HEADERS),
+        *(f"%{{reqenv:{name}}}" for name in _variables(ctx)),
     )
     paths = "|".join(path.replace(".", "[.]") for path in profile.uncached_paths)
     return render(
@@ -162,24 +170,35 @@ def needed_files(ctx: Context) -> Iterator[tuple[str, str]]:
         "name a directory that Apache's user can write, as cached_pages_directory in a profile",
     )
     for name, file in _module_files(ctx):
-        yield ctx.servers.path(file), f"install mod_{name}"
-
-
-def modules_to_load(ctx: Context) -> list[str]:
-    """Those that nothing else loads."""
-    lines = ctx.servers.find("LoadModule")
-    own = {x.directive.args[0] for x in lines if is_own(x.directive)}
-    return [x for x in MODULES if f"{x}_module" in own or not ctx.config.has_module(x)]
+        if not ctx.config.has_module(name):
+            yield ctx.servers.path(file), f"install mod_{name}"
 
 
 def _module_files(ctx: Context) -> list[tuple[str, str]]:
-    """Beside the modules of httpd's own that are loaded already."""
-    files = [x.args[1] for x in ctx.servers.main.own("LoadModule") if len(x.args) == 2]
-    homes = [posixpath.dirname(x) for x in files if posixpath.basename(x).startswith("mod_")]
-    names = modules_to_load(ctx)
-    if names and not homes:
-        raise CannotCheckError(Unknown(f"cannot tell where mod_{names[0]} is", "load it yourself"))
-    return [(x, posixpath.join(max(homes, key=homes.count), f"mod_{x}.so")) for x in names]
+    """Beside those that are loaded already. All are named, in case one is disabled later."""
+    lines = (x for x in ctx.servers.main.own("LoadModule") if len(x.args) == 2 and not is_own(x))
+    homes = [posixpath.dirname(x.args[1]) for x in lines if "/mod_" in x.args[1]]
+    if not homes:
+        for name in (x for x in MODULES if not ctx.config.has_module(x)):
+            raise CannotCheckError(Unknown(f"cannot tell where mod_{name} is", "load it yourself"))
+        return []
+    return [(x, posixpath.join(max(homes, key=homes.count), f"mod_{x}.so")) for x in MODULES]
+
+
+def _variables(ctx: Context) -> list[str]:
+    """Those by which the configuration sorts visitors, say by address, for the application.
+
+    Not one that copies a header, which may be unlike in every request; nor httpd's own switches.
+    """
+    found = (x.directive for x in ctx.servers.find(*_SETTERS, *_COUNTRIES))
+    names = set()
+    for line in (*found, *htaccess_lines(ctx)):
+        if line.name in _SETTERS:
+            words = (x.partition("=") for x in line.args[_SETTERS[line.name] :])
+            names |= {name for name, _, value in words if not re.search(r"\$\d", value)}
+        elif line.name in _COUNTRIES:
+            names.add(_COUNTRIES[line.name] or "".join(line.args[:1]))
+    return sorted(x for x in names if re.fullmatch(r"(?!tuner|nokeepalive)\w+", x, re.A))
 
 
 def _packaging(ctx: Context) -> Packaging:

@@ -43,7 +43,7 @@ def of_a_site(ctx: Context, site: VirtualHost) -> Iterator[str]:
     own = [x for x in own if x.name != "virtualhost" and not is_own(x)]
     lines = list(flattened(own))
     if site.section is None and ctx.servers.vhosts:
-        yield "every virtual host would inherit it"
+        yield "every virtual host would inherit it, so give this site a VirtualHost of its own"
     if site.section and (reason := not_editable(site.section.origin, ctx.facts)):
         yield reason
     if not runs_an_application(site):
