@@ -39,6 +39,9 @@ def http2_window(ctx: Context) -> Results:
     H2WindowSize that somebody raised, or `long_requests` in the profile. It asks for twice
     bandwidth x delay, from `client_mbit_s` and `client_rtt_ms` in the profile; a missing figure is
     taken as 100. One connection with every stream's window full must fit in an eighth of memory.
+
+    An upload that is the first request of its connection gains much less: mod_http2 takes its
+    window for the default one, and resizes it from there.
     """
     streams = http2_streams(ctx)
     if not streams or is_behind_proxy(ctx):
