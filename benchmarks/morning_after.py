@@ -99,7 +99,8 @@ def visit(box: Sandbox, seconds: float) -> None:
 
 def overload(box: Sandbox, load: Overload) -> None:
     """Until a while after the first kill."""
-    latest, ends, numbers = time.time() + LONGEST_S, [], itertools.count()
+    latest, numbers = time.time() + LONGEST_S, itertools.count()
+    ends: list[float] = []
 
     def client() -> None:
         for number in numbers:
