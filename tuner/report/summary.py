@@ -40,6 +40,7 @@ _NEXT = {
     "cpu": "the CPU",
     "workers": "Apache's workers",
     "php-fpm": "PHP-FPM's children",
+    "backend": "the backend's workers",
     **{module: f"{name}'s {noun}" for module, (name, noun) in NAMES.items()},
 }
 ACTIVATIONS = {

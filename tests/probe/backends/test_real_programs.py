@@ -154,3 +154,40 @@ def test_tomcat_hangs_under_load(box):
     assert "MaxRequestWorkers" not in changes
     assert int(changes["maxThreads"]["recommended"]) > 10
     assert (changes["maxThreads"]["kind"], changes["maxThreads"]["line"]) == ("tomcat", 3)
+
+
+def test_a_tomcat_with_room_grows_with_a_full_apache(box):
+    app_servers.tomcat_page(box, 1000)
+    app_servers.proxy(box, "ProxyPass / ajp://127.0.0.1:8009/", "proxy_ajp")
+    app_servers.start_tomcat(box)
+    box.start()
+
+    report = report_after(box, 600, 10)
+
+    changes = changes_of(report)
+    assert report["bottleneck"] == "workers"
+    assert int(changes["MaxRequestWorkers"]["recommended"]) > 200
+    assert int(changes["maxThreads"]["recommended"]) > 200
+
+
+def test_a_live_sample_tells_two_sites_apart(box):
+    app_servers.install(box, "gunicorn")
+    app_servers.wsgi_page(box, wait_ms=500)
+    site = "<VirtualHost *:80>\nServerName {0}\nProxyPass / unix:/run/{0}.sock|http://{0}/\n"
+    sites = (f"{site.format(name)}</VirtualHost>\n" for name in ("busy", "calm"))
+    box.write("/etc/apache2/sites-enabled/000-default.conf", "".join(sites))
+    box.enable("proxy", "proxy_http")
+    for path in ("/run/busy.sock", "/run/calm.sock"):
+        app_servers.start(box, ["gunicorn", "--bind", f"unix:{path}", "--threads=3", "app"], path)
+    box.start()
+
+    with box.popen("ab", "-q", "-c", 40, "-t", 60, "http://127.0.0.1/page") as load:
+        box.wait_for(lambda: box.read("/proc/1/net/unix").count("busy.sock") > 30, "a queue")
+        watched = box.tuner("recommend", "--format", "json").stdout
+        load.kill()
+
+    report = json.loads(watched)
+    assert "all 3 workers of gunicorn on /run/busy.sock" in report["diagnosis"]["sentence"]
+    assert report["bottleneck"] == "backend"
+    assert changes_of(report)["threads"]["scope"] == "/run/busy.sock"
+    assert "MaxRequestWorkers" not in changes_of(report)
