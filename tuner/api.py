@@ -72,7 +72,9 @@ def diff(selection: Selection | None = None, options: Options | None = None) -> 
     advice = with_unfinished_notice(proposal.advice, proposal.subject.host)
     files = proposal.patch.files
     notes = "".join(f"{x}\n" for x in follow_up(advice.plan, proposal.patch, proposal.steps))
-    return Diff(build_report(advice), files, unified_diff(files), notes)
+    return Diff(
+        build_report(advice), files, unified_diff(files, checkout=advice.facts.checkout), notes
+    )
 
 
 def save_snapshot(path: str | os.PathLike[str], selection: Selection | None = None) -> None:

@@ -54,6 +54,8 @@ def test_every_shipped_profile_loads_and_is_in_the_manual(name):
         CLEAN.replace("  ", "\t"),
         CLEAN.replace(" ", "\xa0"),
         CLEAN + "skip:\n",
+        CLEAN + "description:\n",
+        CLEAN + 'format: "1"\n',
     ],
 )
 def test_a_profile_extends_another_however_it_was_saved(tmp_path, content):

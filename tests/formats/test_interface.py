@@ -25,6 +25,7 @@ MaxRequestWorkers 7
 MaxRequestWorkers 1010
 HostnameLookups On
 Timeout ${{UNSET}}
+KeepAlive maybe
 CustomLog {LOG} '{TIMED}'
 """
 

@@ -215,6 +215,9 @@ EXAMPLES = {
     "/etc/bash_completion.d": _made_by("mkdir -p {}"),
     "/etc/fish/completions": _made_by("mkdir -p {}"),
     "/usr/local/share": _made_by("mount -t tmpfs none {}; mkdir -p {}/zsh/site-functions"),
+    "conf/httpd.conf": _made_by(
+        "mkdir -p conf sites; printf 'ServerRoot /usr/local/apache2\\nListen 80\\n' > {}"
+    ),
     "/mnt/web1": _made_by("mount -t tmpfs none /mnt; mkdir {}; cp -a /etc {}"),
     "tuner.yml": _made_by("mount -t tmpfs none /var/backups"),
     "https://example.org": _tls_site,

@@ -77,11 +77,13 @@ def test_a_file_that_two_hosts_include_is_edited_once(server):
     assert host.fix(RULE).files[0].after == COMMENT + b"\nHostnameLookups Off\n"
 
 
-def test_an_edit_says_which_variable_it_replaced(server):
+def test_a_line_keeps_its_variable(server):
     host = server("Define DNS On\nHostnameLookups ${DNS}\n")
 
-    host.fix(RULE)
-    assert "No longer a variable: HostnameLookups ${DNS}\nHostnameLookups Off\n" in host.read(SITE)
+    patch = host.patch(only=(RULE,), risky=True)
+
+    assert not patch.files
+    assert [x.reason for x in patch.by_hand] == [f"set DNS=Off at {SITE}:1"]
 
 
 def test_a_second_edit_replaces_the_first_comment(server):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from tuner.advice.merge import make_plan
 from tuner.advice.plan_results import plan_results
 from tuner.advice.profiles import load_profile, shipped_profile
+from tuner.advice.variables import for_variables
 from tuner.advice.workload import pick_profile
 from tuner.diagnosis.diagnosis import diagnose, slow_member
 from tuner.model.advice import Advice
@@ -69,6 +70,7 @@ def advise(
     context = Context(facts, options, profile, demand, budget, prediction, applied.drifts)
     context = _after(move, context) if move else context
     plan = make_plan(review(context), risky=options.risky, remedies=options.remedies)
+    plan = for_variables(plan, facts)
     diagnosis = diagnose(facts, demand.observed, known(budget))
     advice = Advice(facts, options, profile, reason, room, budget, plan, diagnosis, (), prediction)
     advice = replace(advice, afterwards=next(plan_results(applied.plans, advice), None))

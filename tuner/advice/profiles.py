@@ -27,6 +27,9 @@ MAX_DEPTH = 8
 
 Values = dict[str, Any]
 
+# Left behind when the text, or every line under it, is commented out.
+_MAY_BE_EMPTY = ("name", "description", "pin", "skip")
+
 
 def shipped_profiles() -> list[str]:
     return sorted(path.stem for path in data_directory("profiles").glob("*.yaml"))
@@ -120,12 +123,14 @@ def _parsed(text: str, path: Path) -> tuple[Values, yaml.Node | None]:
     if not isinstance(values, (dict, type(None))):
         raise InputError("a profile is a set of `key: value` lines", str(path), 1)
     values = {str(key): value for key, value in (values or {}).items()}
+    if str(values.get("format")).strip() == str(FORMAT):  # In quotes, it is text to YAML.
+        values["format"] = FORMAT
     if values.get("format", FORMAT) != FORMAT:
         cause = f"this tuner reads profile format {FORMAT}, not {values['format']}"
         raise InputError(cause, str(path), _line(node, ("format",)))
-    for section in ("pin", "skip"):  # Left behind when every line under it is commented out.
-        if values.get(section, {}) is None:
-            del values[section]
+    for key in _MAY_BE_EMPTY:
+        if values.get(key, {}) is None:
+            del values[key]
     return values, node
 
 

@@ -38,7 +38,14 @@ def changeable_host(selection: Selection) -> Host:
         raise InputError("a snapshot is only a record of a host; run this on the host itself")
     from tuner.probe.hosts import open_host
 
-    return open_host(selection)
+    host = open_host(selection)
+    if host.checkout:
+        raise InputError(
+            "this is not the main file of a server on this machine;"
+            " `tuner diff --patch` gives the changes as a patch",
+            selection.config,
+        )
+    return host
 
 
 def history(selection: Selection, state_dir: str | None) -> list[JournalEntry]:
@@ -52,7 +59,11 @@ def history(selection: Selection, state_dir: str | None) -> list[JournalEntry]:
 
 def read_applied(subject: Subject, state_dir: str | None = None) -> JournalFacts:
     """What the journal means to the advice on this server."""
-    if subject.host is None or not _may_have_journal(subject.host, state_dir):
+    if (
+        subject.host is None
+        or subject.host.checkout
+        or not _may_have_journal(subject.host, state_dir)
+    ):
         return NOTHING_APPLIED
     from tuner.apply.afterwards import applied_to
 

@@ -60,6 +60,15 @@ def _variable(text: str) -> tuple[str, str]:
     return name, value
 
 
+def _mapping(text: str) -> tuple[str, str]:
+    server, _, local = text.partition("=")
+    if not local or not re.match(r"/|[A-Za-z]:", server):
+        raise ValueError(
+            f"{text!r} is not SERVER_PATH=PATH, such as /etc/httpd/conf.d=apache/sites"
+        )
+    return server, local
+
+
 def _option_for(metavar: str, complete: tab_completion.Completer) -> Callable[..., Decorator]:
     return functools.partial(click.option, metavar=metavar, shell_complete=complete)
 
@@ -92,8 +101,15 @@ profile_option = click.option(
 )
 _SERVER = (
     click.option("--pid", type=click.IntRange(1), metavar="N", help="This running Apache."),
-    file_option("--config", help="This main configuration file."),
+    file_option("--config", help="This configuration file, here or in a checkout."),
     directory_option("--root", help="A copy or mount of another machine's files."),
+    _many(
+        "--map",
+        "mappings",
+        "SERVER_PATH=PATH",
+        "Where a checkout keeps a file or directory of the server.",
+        type=Parsed("map", _mapping),
+    ),
     file_option("--snapshot", help="What `tuner probe --output` saved."),
     directory_option("--server-root", help="As httpd's -d."),
     _many("-D", "defines", "NAME", "As httpd's -D."),
@@ -182,7 +198,7 @@ def _gathering(
 
 
 def _selection(values: dict[str, Any]) -> Selection:
-    values["env"] = dict(values["env"])
+    values["env"], values["mappings"] = dict(values["env"]), dict(values["mappings"])
     # A command without the options for evidence may have these of its own.
     own = () if "no_logs" in values else ("since", "log_format")
     if values.get("logs") and values["no_logs"]:

@@ -203,7 +203,8 @@ class ReportedChange:
     """One setting. `kind` is "apache", "php-fpm", "sysctl", "fstab", "systemd" or another.
 
     `recommended` is null where the line is removed. `by_hand` says where to make a change that
-    belongs in no file that tuner writes.
+    belongs in no file that tuner writes. `variable` names the one that supplies the value, and
+    `managed_by` the tool that writes the file: the value then belongs in its template.
     """
 
     kind: str
@@ -217,6 +218,8 @@ class ReportedChange:
     line: Optional[int]
     why: str
     by_hand: Optional[str]
+    variable: Optional[str] = None
+    managed_by: Optional[str] = None
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from typing import BinaryIO, Literal, NamedTuple, Optional
 
+from tuner.model.checkout import Checkout, Image
 from tuner.model.units import MIB
 from tuner.model.unknown import Fact, Unknown
 
@@ -103,6 +104,8 @@ def encode(text: str) -> bytes:
 class Host(ABC):
     live: bool  # Whether it has processes and a kernel, rather than only files.
     entered_through: int | None = None  # For a container, the process whose files these are.
+    checkout: Checkout | None = None
+    image: Image | None = None  # The one that a checkout builds or runs.
 
     @abstractmethod
     def read_bytes(

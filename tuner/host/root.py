@@ -24,7 +24,10 @@ class RootHost(FileHost):
         self._resolved: dict[str, str] = {}
 
     def locate(self, path: str, *, follow: bool = True) -> str:
-        return self.directory + (self._resolve(path, follow, MAX_LINKS) or "/")
+        return self._on_disk(self._resolve(path, follow, MAX_LINKS) or "/")
+
+    def _on_disk(self, resolved: str) -> str:
+        return self.directory + resolved
 
     def real_path(self, path: str) -> str:
         try:
@@ -44,7 +47,7 @@ class RootHost(FileHost):
         if not follow:
             return resolved
         try:
-            target = os.readlink(self.directory + resolved)
+            target = os.readlink(self._on_disk(resolved))
         except OSError:  # Not a link, or not there.
             return resolved
         if links_left == 0:

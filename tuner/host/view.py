@@ -26,6 +26,7 @@ class HostView(Host):
     def __init__(self, below: Host) -> None:
         self.live = below.live
         self.entered_through = below.entered_through
+        self.checkout, self.image = below.checkout, below.image
         self._below = below
         self._real_directories: dict[str, str] = {}
 

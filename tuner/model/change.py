@@ -98,6 +98,7 @@ class Change:
     # In a conflict the highest wins outright: see MEMORY and PINNED. Equals cancel.
     priority: int = 0
     note: str = ""  # A comment line that a later run reads back.
+    variable: str = ""  # The one that supplies the value, and is to be set by hand.
 
     @property
     def was(self) -> str | None:

@@ -65,6 +65,9 @@ class Gap:
     origin: Origin
     order: int
     section: Optional[int] = None  # The `order` of the section around it; None at server level.
+    is_absent: bool = False  # A copy lacks it. The lines that the copy has are taken to stand.
+    lacks: str = ""  # The Include's own words.
+    hides_settings: bool = True  # False where it can only load modules.
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,7 @@ class Problem:
     cause: str
     origin: Origin
     fatal: bool  # Whether httpd would refuse to start.
+    is_likely: bool = False  # It would, unless a module that tuner cannot see makes it right.
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,9 @@ class Config:
     windows: bool = False  # Paths take backslashes and ignore case.
     # Links that a copy turned into files holding their target: each path, and the file read for it.
     flattened_links: tuple[tuple[str, str], ...] = ()
+    is_fragment: bool = False  # `main_file` is one that the server's own main file would include.
+    incomplete: str = ""  # What a copy lacks, in one sentence.
+    names_unchecked: str = ""  # Why some directives may be misspelt, or lack their module.
 
     def has_module(self, *names: str) -> bool:
         """Whether any of these modules, named like "ssl" or "proxy_fcgi", is present."""

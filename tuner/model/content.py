@@ -5,13 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from tuner.model.units import KIB, MIB
-from tuner.model.unknown import NOT_PROBED, Fact
+from tuner.model.unknown import NOT_PROBED, Fact, Unknown
 
 SMALL_FILE_BYTES = 128 * KIB
 LARGE_FILE_BYTES = 4 * MIB
 
 # A file on these can change or vanish under a mapping, and sendfile can serve stale pages.
 NETWORK_FILESYSTEMS = ("nfs", "nfs4", "cifs", "smb3", "smbfs", "vboxsf")
+
+NO_SITE_FILES = Unknown("this copy may not have all the files that the server serves")
 
 
 @dataclass(frozen=True)

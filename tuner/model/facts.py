@@ -16,6 +16,7 @@ from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.model.apache import Apache
 from tuner.model.applications import Application
 from tuner.model.backends import Backend
+from tuner.model.checkout import Checkout, Variable
 from tuner.model.content import Content
 from tuner.model.evidence import Evidence
 from tuner.model.gateway import Gateway
@@ -63,11 +64,17 @@ class Facts:
     enabled_services: tuple[EnabledService, ...] = ()
     rotation_reloads: tuple[RotationReload, ...] = ()
     modsecurity: Fact[Optional[ModSecurityFiles]] = NOT_PROBED  # None unless its rules run.
+    checkout: Optional[Checkout] = None
+    variables: dict[str, Variable] = field(default_factory=dict)  # By the line's `file:number`.
 
     @cached_property
     def servers(self) -> VirtualHosts:
         """The main server and the virtual hosts, indexed once for all rules."""
         return VirtualHosts(self.apache.config)
+
+    def place(self, origin: Origin) -> str:
+        """`file:line`, with the file as a checkout's authors know it."""
+        return f"{self.checkout.name(origin.file)}:{origin.line}" if self.checkout else str(origin)
 
     def derived(self, derive: Callable[[Facts], _T]) -> _T:
         """`derive(self)`, worked out once however many rules ask."""

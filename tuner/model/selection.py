@@ -28,3 +28,4 @@ class Selection:
     since: str | None = None  # The period of the logs, if not a week: "2d", "2026-03-01".
     logs: tuple[str, ...] = ()  # Read in place of the configured ones; "-" is standard input.
     log_format: str | None = None  # Their LogFormat, or its nickname.
+    mappings: dict[str, str] = field(default_factory=dict)  # A path of the server, and one here.

@@ -21,7 +21,8 @@ def make_patch(
     plan: Plan, facts: Facts, files: CurrentFiles, refused: Mapping[Target, str] | None = None
 ) -> Patch:
     """`refused` names changes that were tried and would not take effect, with the reasons."""
-    refusals = dict(refused or {})
+    refusals = {x.target: x.change.by_hand for x in plan.decisions if x.change.variable}
+    refusals.update(refused or {})
     while True:
         _refuse_companions(plan, refusals)
         placeable = [x for x in plan.decisions if x.target not in refusals and not x.change.by_hand]
@@ -69,6 +70,8 @@ def _write(
     changes = []
     for path, placed in sorted(by_file.items()):
         change = _edited(path, placed, files)
+        if facts.checkout and not facts.checkout.holds(path):
+            change = Unknown(f"it belongs in {path}, which is not among these files")
         if isinstance(change, Unknown):
             failed.update({x.target: str(change) for each in placed for x in each.decisions})
         else:

@@ -5,15 +5,22 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
+from tuner.model.checkout import Checkout
 from tuner.model.patch import FileChange
 
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")  # A lone carriage return does not end a line for patch.
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 
 
-def unified_diff(changes: Iterable[FileChange], context: int = 3) -> bytes:
+def unified_diff(
+    changes: Iterable[FileChange], context: int = 3, checkout: Checkout | None = None
+) -> bytes:
+    """For a checkout, the root is its top."""
     out: list[bytes] = []
+    if checkout:
+        changes = [replace(x, path="/" + checkout.name(x.path).lstrip("/")) for x in changes]
     # Links are last, since patch takes what follows one of git's headers for part of it.
     for change in sorted(changes, key=lambda x: x.is_link):
         if change.is_link:

@@ -34,7 +34,7 @@ def gather_evidence(host: Host | None, facts: Facts, selection: Selection) -> Ev
     evidence, since = facts.evidence, 0.0
     if host is not None:
         evidence = _from_the_kernel(host, facts) if host.live else Evidence()
-    if selection.no_logs:
+    if selection.no_logs or (host is not None and host.checkout and not selection.logs):
         evidence = replace(evidence, logs=None)
     elif host is not None:
         from tuner.probe.logs.clock import local_zone, start_of_period

@@ -45,6 +45,7 @@ from tuner.probe.system.mounts import read_mounts
 from tuner.probe.system.sysctl.settings import read_sysctls
 from tuner.probe.system.systemd.units import read_unit
 from tuner.probe.textfiles import text_of
+from tuner.probe.variables import find_variables
 
 
 def read_apache_config(host: Host, selection: Selection) -> Config:
@@ -65,7 +66,7 @@ def gather(host: Host, selection: Selection) -> Facts:
     if found.running and apache.service:
         read_log = not selection.no_logs
         apache = with_loaded_values(host, found.running, servers, apache, read_log=read_log)
-    fpms = read_fpms(host)
+    fpms = read_fpms(host, {**(host.image.env if host.image else {}), **selection.env})
     roots = dict.fromkeys(filter(None, (server.document_root for server in servers.all)))
     pid = apache.service.parent.pid if apache.service else None
     scans = (
@@ -89,6 +90,7 @@ def gather(host: Host, selection: Selection) -> Facts:
         nginx=nginx,
         modsecurity=_modsecurity(host, servers),
         kernel=read_kernel(host, system),
+        checkout=host.checkout,
         enabled_services=tuple(read_enabled(host)),
         rotation_reloads=() if found.stock else tuple(read_rotation_reloads(host)),
         remembered_bytes=_remembered_bytes(host, servers, fpms),
@@ -99,14 +101,16 @@ def gather(host: Host, selection: Selection) -> Facts:
         facts = replace(facts, backends=read_backends(host, facts, set(_own_pids(found, fpms))))
     if servers.config.has_module(*MODULES):
         facts = _with_module_sizes(host, facts.sharing(servers))
-    managed = find_managed(host, found.installation, dict.fromkeys(_editable_files(found, facts)))
+    editable = dict.fromkeys(_editable_files(found, facts))
+    managed = find_managed(host, found.installation, editable)
+    variables = find_variables(host, servers, [x for x in editable if x in host.with_variables])
     managed.update({path: PACKAGE for path in found.stock if host.stat(path) is None})
     unread = tuple(dict.fromkeys(_unread(found, facts)))
     if host.met_own_comment:
         from tuner.probe.hidden_lines import hiding_lines
 
         facts = replace(facts, hiding_lines=tuple(hiding_lines(host, facts.sharing(servers))))
-    return replace(facts, managed=managed, unread=unread).sharing(servers)
+    return replace(facts, managed=managed, unread=unread, variables=variables).sharing(servers)
 
 
 def _applications(
@@ -142,7 +146,7 @@ def _apache(
     # Without systemd running, a unit file decides nothing.
     name = found.service if system.systemd is not False else None
     unit = read_unit(host, name, pid) if name else None
-    trusted = is_trusted(host, found)
+    trusted = not host.checkout and is_trusted(host, found)
     apache = Apache(
         state=State.STOPPED if running and not service else found.state,
         layout=layout_of(host, found, trusted=trusted),
@@ -222,7 +226,8 @@ def _editable_files(found: FoundApache, facts: Facts) -> Iterator[str]:
 
 
 def _unread(found: FoundApache, facts: Facts) -> Iterator[Unknown]:
-    yield from (Unknown(gap.reason) for gap in facts.apache.config.gaps)
+    config = facts.apache.config
+    yield from map(Unknown, filter(None, (config.incomplete, *(x.reason for x in config.gaps))))
     yield from found.startup.unread
     if found.running and found.running.env is None and facts.system.os == "linux":
         yield Unknown("cannot read the environment of the running Apache", "run as root")

@@ -1,4 +1,4 @@
-"""Which host to read: this machine, a container on it, or a copied tree."""
+"""Which host to read: this machine, a container on it, a copied tree or a checkout."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from tuner.probe.apache.discovery.instances import find_instances, instance_of
 
 
 def open_host(selection: Selection) -> Host:
+    if selection.mappings and (selection.root or selection.pid or not selection.config):
+        raise InputError("--map needs --config, and cannot be used with --root or --pid")
     if selection.root is not None:
         if selection.pid is not None:
             raise InputError("--pid cannot be used with --root: a copied tree has no processes")
@@ -20,7 +22,11 @@ def open_host(selection: Selection) -> Host:
     host = LiveHost()
     if selection.pid is not None:
         chosen = instance_of(host, find_instances(host), selection.pid)
-    elif selection.config or selection.server_root or find_installations(host):
+    elif selection.config:
+        from tuner.probe.checkout.placing import checkout_host
+
+        return checkout_host(host, selection) or host
+    elif selection.server_root or find_installations(host):
         return host
     else:  # A machine that has Apache only in containers.
         instances = find_instances(host)

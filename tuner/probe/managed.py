@@ -12,6 +12,7 @@ from tuner.host.view import HostView
 from tuner.model.unknown import Fact
 from tuner.probe.apache.discovery.installations import Installation
 from tuner.probe.apache.discovery.layouts import PLESK_GENERATED
+from tuner.probe.variables import has_variable_value
 
 PACKAGE = "the package"
 
@@ -60,6 +61,7 @@ class HeaderNotingHost(HostView):
     def __init__(self, below: Host) -> None:
         super().__init__(below)
         self._owners: dict[str, str | None] = {}
+        self.with_variables: set[str] = set()  # Files in which a variable supplies a value.
         self.met_own_comment = False  # Whether any file has a line that tuner wrote.
 
     def read_bytes(
@@ -68,6 +70,8 @@ class HeaderNotingHost(HostView):
         data = self._below.read_bytes(path, limit_bytes=limit_bytes, follow=follow)
         self._owners[path] = owner_in_header(data) if isinstance(data, bytes) else None
         self.met_own_comment |= isinstance(data, bytes) and b" tuner: " in data
+        if isinstance(data, bytes) and has_variable_value(data):
+            self.with_variables.add(path)
         return data
 
     def owner(self, path: str) -> str | None:

@@ -59,7 +59,7 @@ def build_report(advice: Advice) -> report.Report:
         budget=_budget(budget) if budget else None,
         bottleneck=diagnosis.bottleneck if diagnosis else None,
         diagnosis=_diagnosis(diagnosis) if diagnosis else None,
-        findings=tuple(map(_finding, summary.grouped(plan))),
+        findings=tuple(_finding(item, facts) for item in summary.grouped(plan)),
         conflicts=tuple(
             report.ReportedConflict(x.target.name, x.target.scope, tuple(x.rules))
             for x in plan.conflicts
@@ -112,11 +112,11 @@ def reported_result(result: PlanResult) -> report.ReportedPlanResult:
 def _apache(facts: Facts) -> report.ReportedApache:
     apache, config = facts.apache, facts.apache.config
     return report.ReportedApache(
-        main_config=config.main_file,
+        main_config=_file(config.main_file, facts),
         mpm=known(config.mpm),
         vhosts=len(facts.servers.vhosts),
         settings={
-            name: _setting(setting, apache.running.get(name))
+            name: _setting(setting, apache.running.get(name), facts)
             for name, setting in facts.servers.tunables().items()
         },
         state=apache.state.value,
@@ -133,21 +133,25 @@ def _apache(facts: Facts) -> report.ReportedApache:
     )
 
 
-def _setting(setting: Setting, running: str | None) -> report.ReportedSetting:
+def _setting(setting: Setting, running: str | None, facts: Facts) -> report.ReportedSetting:
     unknown = next((x for x in (setting.value, setting.effective) if isinstance(x, Unknown)), None)
     origin = setting.origin
     return report.ReportedSetting(
         value=_or_unknown(setting.value),
         effective=_or_unknown(setting.effective),
         running=running,
-        file=origin.file if origin else None,
+        file=_file(origin.file, facts) if origin else None,
         line=_line(origin) if origin else None,
         shadows=tuple(
-            report.ReportedShadowed(x.value, x.origin.file, _line(x.origin))
+            report.ReportedShadowed(x.value, _file(x.origin.file, facts), _line(x.origin))
             for x in setting.shadows
         ),
         reason=None if unknown is None else str(unknown),
     )
+
+
+def _file(path: str, facts: Facts) -> str:
+    return facts.checkout.local(path) if facts.checkout else path
 
 
 def _or_unknown(fact: Fact[str | None]) -> str | None:
@@ -159,15 +163,17 @@ def _line(origin: Origin) -> int:
     return origin.last_line or origin.line
 
 
-def _finding(item: PlannedFinding) -> report.ReportedFinding:
+def _finding(item: PlannedFinding, facts: Facts) -> report.ReportedFinding:
     finding = item.finding
     return report.ReportedFinding(
         rule=item.rule.id,
         severity=item.severity.value,
         title=finding.title,
         why=finding.why,
-        changes=tuple(map(_change, item.decisions)),
-        evidence=tuple(report.ReportedPlace(x.file, x.line) for x in finding.evidence),
+        changes=tuple(_change(decision, facts) for decision in item.decisions),
+        evidence=tuple(
+            report.ReportedPlace(_file(x.file, facts), x.line) for x in finding.evidence
+        ),
         steps=tuple(finding.steps),
         risky=finding.risky,
         estimate=finding.estimate,
@@ -189,7 +195,7 @@ def _remedy(item: PlannedFinding) -> report.ReportedRemedy:
     )
 
 
-def _change(decision: Decision) -> report.ReportedChange:
+def _change(decision: Decision, facts: Facts) -> report.ReportedChange:
     change, origin = decision.change, decision.change.current.origin
     return report.ReportedChange(
         kind=change.target.kind,
@@ -199,10 +205,12 @@ def _change(decision: Decision) -> report.ReportedChange:
         activate=change.activate.value,
         effective=_or_unknown(change.current.effective),
         scope=change.target.scope or None,
-        file=origin.file if origin else None,
+        file=_file(origin.file, facts) if origin else None,
         line=_line(origin) if origin else None,
         why=change.reason,
         by_hand=change.by_hand or None,
+        variable=change.variable or None,
+        managed_by=summary.manager_of(decision, facts),
     )
 
 

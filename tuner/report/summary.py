@@ -65,9 +65,10 @@ def host_line(advice: Advice) -> str:
     apache, config = advice.facts.apache, advice.facts.apache.config
     mpm = f"{known(config.mpm) or 'unknown MPM'}{' (assumed)' * config.mpm_assumed}"
     version = ".".join(map(str, config.version))
+    state = ", from its files" if advice.facts.checkout else _STATES[apache.state]
     cpus, memory = known(advice.capacity.cpus), known(advice.capacity.memory_bytes)
     parts = [
-        f"Apache {version} {mpm}{' + mod_php' * config.has_mod_php}{_STATES[apache.state]}",
+        f"Apache {version} {mpm}{' + mod_php' * config.has_mod_php}{state}",
         apache.layout.title,
         counted(round(cpus, 2), "CPU") if cpus else "",
         format_size(memory.value) if memory else "",
@@ -85,6 +86,10 @@ def notices(advice: Advice) -> Iterator[str]:
         yield "Apache is not installed here: this is advice for a fresh install."
     if apache.state is State.STOPPED:
         yield "Apache is not running, so this comes from its files alone."
+    if checkout := advice.facts.checkout:
+        yield "These files are for another machine, so nothing of this one is counted."
+        if tree := checkout.mounts.get("/"):
+            yield f"They are read as with --root {checkout.name(tree) or '.'}"
     if apache.front_proxy:
         yield f"Apache is behind {apache.front_proxy}."
     if apache.others:
@@ -150,7 +155,14 @@ def place_text(decision: Decision, facts: Facts) -> str:
 def origin_text(origin: Origin, facts: Facts) -> str:
     if facts.apache.state is State.ABSENT and origin.file in facts.apache.config.files:
         return "as packaged"
-    return f"{origin}, used at {origin.via[-1]}" if origin.via else str(origin)
+    return facts.place(origin) + (f", used at {facts.place(origin.via[-1])}" if origin.via else "")
+
+
+def manager_of(decision: Decision, facts: Facts) -> str | None:
+    """The tool or panel that writes the line."""
+    origin = decision.change.current.origin
+    owner = facts.managed.get(origin.file) if origin else None
+    return None if owner == "the package" else owner
 
 
 def remarks(item: PlannedFinding, facts: Facts) -> Iterator[str]:
@@ -165,10 +177,11 @@ def remarks(item: PlannedFinding, facts: Facts) -> Iterator[str]:
         yield "Planned only when you name it:"
     for reason in dict.fromkeys(x.change.by_hand for x in item.decisions if x.change.by_hand):
         yield f"By hand: {reason}."
-    origins = (x.change.current.origin for x in item.decisions)
-    owners = {facts.managed.get(origin.file) for origin in origins if origin}
-    for owner in sorted(filter(None, owners - {"the package"})):
-        yield f"{owner} manages the file: tuner overrides it where it can, and never edits it."
+    for owner in sorted(filter(None, {manager_of(x, facts) for x in item.decisions})):
+        yield (
+            f"{owner} manages the file: put these values in its template or settings. tuner never"
+            " edits that file, and overrides it where it can."
+        )
     needed = {decision.change.activate for decision in item.decisions}
     if Activation.RESTART in needed:
         needed.discard(Activation.RELOAD)

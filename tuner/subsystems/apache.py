@@ -248,6 +248,10 @@ def _late(
     for path in _drop_ins(facts):
         if any(_end_order(point, path) > latest for point in config.includes):
             return Placed(tuple(decisions), Append(path, text, header("#")))
+    if config.is_fragment and not any(map(facts.servers.main.own, _THE_SET)):
+        return Unplaced(
+            decisions[0], "it belongs in the server's main file, and this is a fragment"
+        )
     if owner := facts.managed.get(config.main_file):
         reason = f"{config.main_file} is managed by {owner}, and includes no file late enough"
         return Unplaced(decisions[0], reason)

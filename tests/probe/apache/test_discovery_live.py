@@ -153,7 +153,7 @@ def test_a_pid_that_is_not_apache(stock):
 
 
 def test_another_configuration_is_not_mixed_up_with_the_running_one(stock):
-    stock.write("/srv/other/conf/httpd.conf", "Include conf/more.conf\n")
+    stock.write("/srv/other/conf/httpd.conf", "ServerRoot /srv/other\nInclude conf/more.conf\n")
     stock.write("/srv/other/conf/more.conf", "Timeout ${WORKERS}\n")
     facts = facts_inside(stock, config="/srv/other/conf/httpd.conf")
 
@@ -224,7 +224,7 @@ def test_root_gets_no_command_that_runs_a_tenants_binary():
     with Sandbox() as box:
         pid = start_shop(box, user="www-data")
         running = facts_inside(box, pid=pid).apache
-        box.write("/srv/shop/conf/idle.conf", "Timeout 5\n")
+        box.write("/srv/shop/conf/idle.conf", "ServerRoot /srv/shop\nTimeout 5\n")
         stopped = facts_inside(box, config="/srv/shop/conf/idle.conf").apache
 
         for apache in (running, stopped):

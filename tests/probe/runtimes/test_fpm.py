@@ -197,6 +197,7 @@ def test_mod_php_layouts(tmp_path, library, home, scanned):
 
 def test_apache_chooses_the_ini_file_and_overrides_it(tmp_path):
     files = {"/etc/php.ini": "post_max_size = 1M", "/srv/php.ini": "post_max_size = 3M"}
+    files["/etc/php.d/20-curl.ini"] = "extension=curl"
     config = apache("phpinidir /srv/", "php_admin_value memory_limit 1G", "php_value key hunter2")
 
     ini = read_mod_php_ini(copied(tmp_path, files), VirtualHosts(config))

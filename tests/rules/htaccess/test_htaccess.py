@@ -183,7 +183,7 @@ class TestAllowOverride:
         ("files", "more", "reason"),
         [
             ({"/srv/a/up": Link("/srv/b"), "/srv/b/x": ""}, "", "is a link"),
-            ({"/srv/a/[x]/.htaccess": "Require all denied"}, "", "cannot name"),
+            ({"/srv/a/[x]/.htaccess": PERMALINKS}, "", "cannot name"),
             ({"/srv/a/x\nInclude y/.htaccess": "Require all denied"}, "", "cannot name"),
             ({}, directory("/srv/a/*/x", "AllowOverride All"), "wildcard"),
         ],
@@ -247,7 +247,7 @@ class TestAllowOverride:
         host = server(config, files={f"{root}/x": "" for root in roots[1:]})
 
         (shown,) = grouped(host.check(self.RULE, risky=False, profile="general"))
-        assert "on for 5 more trees" in shown.finding.steps[0]
+        assert "on for 4 more trees" in shown.finding.steps[0]
         assert len(host.check(self.RULE, profile="general").decisions) == len(roots) - 1
 
     def test_a_snapshot_gives_the_finding_and_no_block(self, site, tmp_path):

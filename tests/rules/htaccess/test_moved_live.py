@@ -134,6 +134,20 @@ def test_the_files_of_real_applications(box, shared, tmp_path):
     assert 500 not in statuses.values()
 
 
+def test_a_directory_with_wildcards_in_its_name(box, tmp_path):
+    denied = ("up[1]/", "a*/", "up[1]/q?/")
+    site(box, "w", {"": NESTED["media/"], **dict.fromkeys(denied, "Require all denied\n")})
+    for name in (*denied, "up1/", "ab/"):
+        put(box, f"{WWW}/w/{name}x.txt", "x")
+    box.write(SITES, vhost("w", "w", grant("/w")))
+    urls = ("up%5B1%5D/x.txt", "a*/x.txt", "up%5B1%5D/q%3F/x.txt", "up1/x.txt", "ab/x.txt")
+
+    statuses, left = move(box, tmp_path, ["w"], urls)
+
+    assert not left
+    assert list(statuses.values()) == [403, 403, 403, 200, 200]
+
+
 @pytest.mark.parametrize("own", ["", "Header add X-Level vhost\n"], ids=["main", "apart"])
 def test_nested_files_in_a_tree_that_two_hosts_share(box, tmp_path, own):
     site(box, "n", NESTED)

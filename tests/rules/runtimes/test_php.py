@@ -136,7 +136,8 @@ class TestOpcache:
     RULE = "opcache"
 
     def test_fires_where_it_is_not_loaded(self, server):
-        (item,) = server(php="fpm", files={INI: ""}).check(self.RULE).items
+        files = {INI: "", "/etc/php/8.2/fpm/conf.d/20-curl.ini": "extension=curl.so\n"}
+        (item,) = server(php="fpm", files=files).check(self.RULE).items
 
         assert "zend_extension=opcache" in item.finding.steps[0]
 
@@ -245,6 +246,7 @@ class TestXdebug:
 def test_php_8_5_has_opcache_built_in_and_a_ceiling_on_memory(server, version, is_recent):
     files = {
         "/usr/local/etc/php/php.ini": "memory_limit = -1\nmax_memory_limit = 256M\n",
+        "/usr/local/etc/php/conf.d/sodium.ini": "extension=sodium\n",
         "/usr/lib/apache2/modules/mod_php.so": f"\0X-Powered-By: PHP/{version}\0",
     }
     host = server(files=files, **MOD_PHP)

@@ -62,7 +62,7 @@ def command(
     if not patch:
         show_lines([*change_table(plan), *([""] if notes else []), *notes])
     else:
-        diff = unified_diff(proposal.patch.files)
+        diff = unified_diff(proposal.patch.files, checkout=proposal.advice.facts.checkout)
         if sys.stdout.isatty():
             show(for_a_terminal(diff))
         else:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @click.command("recommend")
-@format_choice("text", "json", "markdown", "html")
+@format_choice("text", "json", "markdown", "html", "sarif")
 @file_option("--output", help="Write the report here.")
 @click.option(
     "--fail-on",
@@ -47,6 +47,7 @@ def command(
       sudo tuner recommend
       tuner recommend --concurrency 500 --format json
       tuner recommend --root /mnt/web1 --memory 2G --cpus 2
+      tuner recommend --config conf/httpd.conf --format sarif
       docker logs web 2>&1 | sudo tuner recommend --log -
     """
     from tuner.advice.pipeline import probe_and_advise
@@ -67,6 +68,11 @@ def _report(form: str, subject: Subject, advice: Advice) -> str:
         from tuner.report.json_report import report_json
 
         return report_json(advice)
+    if form == "sarif":
+        from tuner.probe.checkout.file_names import namer
+        from tuner.report.sarif import sarif_report
+
+        return sarif_report(advice, namer(subject))
     if form == "markdown":
         from tuner.report.markdown import markdown_report
 

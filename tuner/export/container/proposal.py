@@ -16,5 +16,8 @@ def container_proposal(subject: Subject, advice: Advice) -> Proposal:
     """It has no steps: a container takes it all when it is next created."""
     image = replace(advice, plan=for_the_image(advice.plan))
     patch = proven_patch(subject, image)
+    if checkout := subject.facts.checkout:
+        files = tuple(replace(x, path=checkout.on_the_server(x.path)) for x in patch.files)
+        patch = replace(patch, files=files)
     snippets = container_snippets(patch, for_the_runtime(advice))
     return Proposal(subject, advice, replace(patch, snippets=snippets), ())

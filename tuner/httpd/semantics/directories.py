@@ -95,7 +95,8 @@ class DirectoryConfig:
         if self._servers.config.gaps:
             # Wherever it comes, what was not read may hold a deeper section.
             for scope in (*(owner.section for owner in self._owners), *self.sections):
-                if gap := self._servers.last_gap(scope):
+                gap = self._servers.last_gap(scope)
+                if gap and not (gap.is_absent and lines):
                     return obscured(setting, gap)
         return setting
 

@@ -73,6 +73,8 @@ class Modules:
         self.certain: dict[str, bool] = {}  # By identifier, in loading order.
         self._names: dict[str, bool] = {}
         self.missed: set[str] = set()  # Names that a test asked for in vain.
+        self.asked: set[str] = set()  # Every name that a test asked for.
+        self.may_have_more = False  # Lines that load modules are missing from a copy.
         for identifier in (*ALWAYS_STATIC, *static):
             self.load(identifier)
 
@@ -81,15 +83,17 @@ class Modules:
         self._names.update(dict.fromkeys(names_of(identifier, file), certain))
 
     def has(self, name: str) -> bool | None:
+        self.asked.add(name)
         if name not in self._names:
             self.missed.add(name)
-            return False
+            is_mpm = any(name in names_of(f"mpm_{mpm}_module") for mpm in MPMS)
+            return None if self.may_have_more and not is_mpm else False
         return self._names[name] or None
 
     def has_directive(self, name: str) -> bool | None:
         name = name.lower()
         if name not in providers():
-            return False if are_all_known(self.certain) else None
+            return False if are_all_known(self.certain) and not self.may_have_more else None
         answers = {self.has(identifier) for identifier in providers()[name]}
         if answers == {False}:
             return False

@@ -42,6 +42,15 @@ def has_wildcard(text: str) -> bool:
     return "*" in text or "?" in text or "]" in text.partition("[")[2]
 
 
+def escaped(path: str) -> str:
+    """A wildcard that matches only this path."""
+    return re.sub(r"[*?\[]", r"[\g<0>]", path)
+
+
+def unescaped(pattern: str) -> str:
+    return re.sub(r"\[([*?\[])\]", r"\1", pattern) if "[" in pattern else pattern
+
+
 def wildcard(pattern: str, ignore_case: bool = False) -> Callable[[str], object]:
     """A test for `*`, `?` and `[]`. They match bytes, not characters, and never a slash."""
     if not ignore_case and not set(pattern) & set("*?[\\"):

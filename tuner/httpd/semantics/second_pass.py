@@ -2,38 +2,26 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Optional
 
-from tuner.httpd.semantics.modules import are_all_known, providers
+from tuner.httpd.semantics.arguments import bad_arguments, comment_hint
 from tuner.httpd.semantics.mpm import MPM_DIRECTIVES
 from tuner.httpd.semantics.tunables import SIZING, SYNTAX, canonical, spelling
 from tuner.httpd.semantics.virtual_hosts import GLOBAL_ONLY
 from tuner.model.config import Config, Directive, Problem, at_least
 
-_NAME = re.compile(r"[\w.:-]+", re.A)
 _SERVER_ONLY = ("Timeout", "KeepAlive", "KeepAliveTimeout", "MaxKeepAliveRequests")
 _PER_REQUEST = {
     *("directory", "directorymatch", "location", "locationmatch", "files", "filesmatch"),
     *("if", "elseif", "else", "proxy", "proxymatch"),
 }
-# Common directives of one argument, where a comment after it is the usual mistake.
-_ONE_ARGUMENT = (
-    *("DocumentRoot", "ServerName", "ServerAdmin", "ServerTokens", "ServerSignature", "PidFile"),
-    *("ErrorLog", "TransferLog", "User", "Group", "TraceEnable", "SetHandler", "ThreadStackSize"),
-    *("SSLEngine", "SSLCertificateFile", "SSLCertificateKeyFile", "SSLCertificateChainFile"),
-    *("SSLSessionCache", "SSLSessionCacheTimeout", "DeflateCompressionLevel", "ProxyTimeout"),
-)
-_ONE_ARGUMENT_NAMES = {name.lower(): name for name in _ONE_ARGUMENT}
-_REMOVED_IN_2_4 = {"acceptmutex": "AcceptMutex", "lockfile": "LockFile", "sslmutex": "SSLMutex"}
 _OPTIONS = {
     *("indexes", "includes", "includesnoexec", "followsymlinks", "symlinksifownermatch"),
     *("execcgi", "multiviews", "runscripts", "none", "all"),
 }
 _OVERRIDES = {"limit", "options", "fileinfo", "authconfig", "indexes", "nonfatal", "none", "all"}
-_COMMENT = "; a comment needs a line of its own"
 
 
 # The names of the sections around a line, outermost first.
@@ -41,19 +29,17 @@ _Context = tuple[str, ...]
 _Check = Callable[[Directive, _Context], Optional[str]]
 
 
-def second_pass(config: Config, modules_complete: bool, mpm_certain: bool) -> list[Problem]:
+def second_pass(config: Config, mpm_certain: bool) -> list[Problem]:
     """Only what is certain is reported, and only for directives that tuner knows."""
     checker = _Checker(config, mpm_certain)
     checks: dict[str, _Check] = {
         **{name.lower(): checker.tunable for name in SYNTAX},
-        **dict.fromkeys(_ONE_ARGUMENT_NAMES, _commented),
         **dict.fromkeys(("virtualhost", "directory", "directorymatch"), _section),
         "options": lambda directive, _: _options(directive.args, checker.modern),
         "allowoverride": _overrides,
         "error": lambda directive, _: f"the configuration stops here: {directive.text}",
     }
     problems = []
-    named: set[str] = set()
 
     def walk(directives: tuple[Directive, ...], context: _Context) -> None:
         for directive in directives:
@@ -61,9 +47,8 @@ def second_pass(config: Config, modules_complete: bool, mpm_certain: bool) -> li
             if not directive.doubt:
                 check = checks.get(name)
                 cause = check(directive, context) if check else None
-                if name not in named:
-                    named.add(name)
-                    cause = checker.bad_name(name, modules_complete) or cause
+                if not check and checker.modern and directive.children is None:
+                    cause = bad_arguments(name, directive.args)
                 if cause:
                     problems.append(Problem(cause, directive.origin, fatal=True))
             if directive.children:
@@ -79,23 +64,6 @@ class _Checker:
         self.modern = at_least(config.version, (2, 4))
         self._mpm = config.mpm if mpm_certain and isinstance(config.mpm, str) else ""
 
-    def bad_name(self, name: str, modules_complete: bool) -> str | None:
-        if not _NAME.fullmatch(name):
-            return f"{name[:60]!a} is not the name of a directive"
-        if not self.modern:
-            return None
-        if name in _REMOVED_IN_2_4:
-            return f"Apache 2.4 has no {_REMOVED_IN_2_4[name]}; use Mutex"
-        needs = providers().get(name) or providers().get(f"<{name}")
-        if not modules_complete or not needs or canonical(name) in SYNTAX:
-            return None
-        if any(identifier in self._config.modules for identifier in needs):
-            return None
-        # A module from elsewhere may stand in for a standard one, as mod_lsapi does for PHP.
-        if not are_all_known(self._config.modules):
-            return None
-        return f"{name} needs {needs[0]}, which is not loaded"
-
     def tunable(self, directive: Directive, context: _Context) -> str | None:
         args, name = directive.args, canonical(directive.name)
         written = spelling(name, self._config.version)
@@ -108,7 +76,7 @@ class _Checker:
         # 2.4 reads KeepAlive as a flag, and ignores what follows a flag.
         surplus = args[1:2] not in ((), ("",)) and not (name == "KeepAlive" and self.modern)
         if surplus or not args or not args[0]:
-            return f"{written} takes one argument{_comment_hint(args)}"
+            return f"{written} takes one argument{comment_hint(args)}"
         read, takes = SYNTAX[name]
         lenient = not self.modern and name in ("KeepAlive", "KeepAliveTimeout")
         if read(args[0]) is None and not lenient:
@@ -127,24 +95,13 @@ def _is_per_request(context: _Context) -> bool:
     return not _PER_REQUEST.isdisjoint(context)
 
 
-def _comment_hint(args: tuple[str, ...]) -> str:
-    return _COMMENT if any(arg.startswith("#") for arg in args) else ""
-
-
-def _commented(directive: Directive, context: _Context) -> str | None:
-    args = directive.args
-    if len(args) > 1 and args[1].startswith("#"):
-        return f"{_ONE_ARGUMENT_NAMES[directive.name]} takes one argument{_COMMENT}"
-    return None
-
-
 @lru_cache(maxsize=256)
 def _options(args: tuple[str, ...], modern: bool) -> str | None:
     signed = [word.startswith(("+", "-")) for word in args]
     names = [word[sign:].lower() for word, sign in zip(args, signed)]
     for name, word in zip(names, args):
         if name not in _OPTIONS:
-            return f"there is no option {word!r}{_comment_hint((word,))}"
+            return f"there is no option {word!r}{comment_hint((word,))}"
     if not modern or not args:
         return None
     if {"all", "none"} & {*names[1:], *names[: signed[0]]}:
@@ -160,7 +117,7 @@ def _overrides(directive: Directive, context: _Context) -> str | None:
         return "AllowOverride is allowed only inside a Directory section"
     for word in directive.args:
         if word.lower().partition("=")[0] not in _OVERRIDES:
-            return f"AllowOverride has no class {word!r}{_comment_hint((word,))}"
+            return f"AllowOverride has no class {word!r}{comment_hint((word,))}"
     return None
 
 

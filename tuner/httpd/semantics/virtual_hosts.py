@@ -41,6 +41,7 @@ _ALWAYS_TUNABLE = (
 GLOBAL_ONLY = SIZING | {"MaxConnectionsPerChild", "ListenBacklog", "AsyncRequestWorkerFactor"}
 # httpd marks these as unset with a value that a virtual host can also write.
 _MEANS_INHERIT = {"Timeout": "0", "KeepAliveTimeout": "0", "MaxKeepAliveRequests": "-1"}
+_WORKER_LIMITS = ("MaxRequestWorkers", "ThreadsPerChild", "ServerLimit")
 _ANY_ADDRESS = ("*", "_default_", "0.0.0.0", "[::]")
 
 
@@ -153,6 +154,10 @@ class VirtualHost:
         lines = self.own(name)
         setting = last_wins(lines, name) if lines else Setting(name)
         gap = self.servers.last_gap(self.section)
+        if gap and gap.is_absent:
+            # An MPM is sized in one place, so the rest of its numbers are then the defaults.
+            is_sized = name in SIZING and any(map(self.own, _WORKER_LIMITS))
+            return setting if lines or is_sized else obscured(setting, gap)
         if gap and (not lines or gap.order > lines[-1].order):
             return obscured(setting, gap)
         return setting
@@ -184,7 +189,8 @@ class VirtualHost:
 
 def obscured(setting: Setting, gap: Gap) -> Setting:
     """A setting that configuration which could not be read may have changed."""
-    unknown = Unknown(f"{setting.name} may be set in what {gap.origin} reads: {gap.reason}")
+    where = f"{setting.name} may be set in what {gap.origin} reads: "
+    unknown = Unknown(gap.reason if gap.is_absent else where + gap.reason)
     return replace(setting, value=unknown, effective=unknown)
 
 
@@ -194,7 +200,8 @@ class VirtualHosts:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.main = VirtualHost(self, None)
-        self._gaps = {gap.section: gap for gap in config.gaps}
+        self._gaps = {gap.section: gap for gap in config.gaps if gap.hides_settings}
+        self._gaps.update((gap.section, gap) for gap in config.gaps if not gap.is_absent)
         self._found: dict[frozenset[str], tuple[FoundDirective, ...]] = {}
         self._unwritten: dict[tuple[str, tuple[str, ...]], Setting] = {}
 

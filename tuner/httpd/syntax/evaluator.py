@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import re
+
 from tuner.host.base import Host
+from tuner.httpd.semantics.patterns import has_wildcard
 from tuner.httpd.semantics.tunables import RENAMED
 from tuner.httpd.syntax import limits
+from tuner.httpd.syntax.copies import TEMPLATE, lists_modules, places_beside
 from tuner.httpd.syntax.files import ConfigFiles
 from tuner.httpd.syntax.globs import MissingInclude
 from tuner.httpd.syntax.invocation import Invocation
@@ -39,6 +43,7 @@ _READ_TIME = {
     "undefine": ("UnDefine", 1, 1),
     "undefmacro": ("UndefMacro", 1, 1),
 }
+_PLACEHOLDER_START = re.compile(r"[{%$@_]")
 _NEW_IN_2_4 = {"includeoptional", *RENAMED.values()}
 _SPECIAL = {*_READ_TIME, *_NEW_IN_2_4, *RENAMED, "use"}
 _SPECIAL_SECTIONS = {*CONDITIONALS, "macro"}
@@ -48,6 +53,7 @@ class Evaluator:
     def __init__(
         self, host: Host, invocation: Invocation, first_reading: FirstReadingResult
     ) -> None:
+        self._host = host
         self._invocation = invocation
         self._hindsight = first_reading
         self._modern = at_least(invocation.version, (2, 4))
@@ -57,6 +63,10 @@ class Evaluator:
         self.files = ConfigFiles(host, invocation.windows, self.state.text)
         self.includes: list[IncludePoint] = []
         self.gaps: list[Gap] = []
+        self.optional_gaps: list[Gap] = []  # They count only if the copy proves incomplete.
+        self.templates: dict[
+            str, Origin
+        ] = {}  # Files with statements of their own, and the first of each.
         self.problems: list[Problem] = []
         self.presumed: dict[str, Origin] = {}  # Modules used before any line loaded them.
         self._macros = Macros(self.state.text)
@@ -86,6 +96,8 @@ class Evaluator:
             self.problems.append(Problem(cause, Origin(path, 1), fatal=False))
 
     def _read_lines(self, lines: list[ConfigLine]) -> None:
+        if self._invocation.may_be_partial:
+            lines = self._without_placeholders(lines)
         tree, stream = self.tree, LineStream(lines)
         floor, parsed, parse = len(tree.frames), self._parser.parsed.get, self._parser.parse
         for line in stream.lines:
@@ -111,6 +123,18 @@ class Evaluator:
                 raise line.error(str(error)) from None
         if len(tree.frames) > floor:
             self._end_unclosed(floor)
+
+    def _without_placeholders(self, lines: list[ConfigLine]) -> list[ConfigLine]:
+        """A template's own statements go, and the values that it fills in are not known."""
+        kept = []
+        for line in lines:
+            if not _PLACEHOLDER_START.search(line.text) or not re.search(TEMPLATE, line.text):
+                kept.append(line)
+            elif line.text.startswith(("{", "<%")):
+                self.templates.setdefault(line.file, line.origin)
+            else:
+                kept.append(line._replace(doubt="a template fills it in"))
+        return kept
 
     def _end_unclosed(self, floor: int) -> None:
         """httpd lets the end of a file close a true conditional, and all that is open in it."""
@@ -173,8 +197,11 @@ class Evaluator:
             self.tree.add(RENAMED.get(name, name), args, line)
 
     def _use(self, args: tuple[str, ...], line: ConfigLine, stream: LineStream) -> None:
-        if self.gaps and args and args[0] not in self._macros:
-            self._gap(f"macro {args[0]} may be defined in what could not be read", line)
+        if (self.gaps or self._invocation.is_fragment) and args and args[0] not in self._macros:
+            if not all(gap.is_absent for gap in self.gaps):
+                self._gap(f"macro {args[0]} may be defined in what could not be read", line)
+            else:
+                self.gaps.append(self._absent(f"the macro {args[0]}", line))
             return
         self._macros.use(args, line, stream)
         # mod_macro fetches the line after a Use itself, and drops one that has no line end.
@@ -217,10 +244,16 @@ class Evaluator:
     def _include(self, text: str, optional: bool, line: ConfigLine) -> None:
         tree, pattern = self.tree, self.state.path(text)
         if self._is_unsure(line):
-            self._gap(f"cannot tell what {text} names: {line.doubt}", line)
+            if self._invocation.may_be_partial:
+                self.gaps.append(self._absent(text, line))
+            else:
+                self._gap(f"cannot tell what {text} names: {line.doubt}", line)
             return
         if len(self._chain) >= limits.MAX_INCLUDE_DEPTH:
             raise LimitError(f"includes nest deeper than the limit of {limits.MAX_INCLUDE_DEPTH}")
+        if self._invocation.may_be_partial and not self._is_there(pattern):
+            nearby = places_beside(pattern, self.main_file)
+            pattern = next((x for x in nearby if self._is_there(x, is_new=True)), pattern)
         position = len(self.includes)
         files = []
         self._macro_includes += bool(line.via)
@@ -229,7 +262,11 @@ class Evaluator:
             if isinstance(lines, Unknown):
                 self._gap(str(lines), line)
             elif isinstance(lines, MissingInclude):
-                if not optional and (self._modern or not lines.no_match):
+                if self._invocation.may_be_partial:
+                    self._note_missing(
+                        pattern, text, line, is_named=found is not lines, optional=optional
+                    )
+                elif not optional and (self._modern or not lines.no_match):
                     self._refuse(lines.cause, line)
             elif isinstance(found, str):
                 files.append((found, tree.order))
@@ -242,6 +279,28 @@ class Evaluator:
             pattern = self.state.finder.as_wildcard(pattern)
             point = IncludePoint(pattern, line.origin, tuple(files), tree.order)
             self.includes.insert(position, point)
+
+    def _is_there(self, pattern: str, *, is_new: bool = False) -> bool:
+        """With `is_new`, none of its files may have been read: it could be a namesake."""
+        found = [x for x in self.state.finder.expand(pattern) if not isinstance(x, MissingInclude)]
+        paths = [x for x in found if isinstance(x, str)]
+        if is_new and any(path in self.files.read for path in paths):
+            return False
+        return len(paths) < len(found) or any(self._host.stat(x) is not None for x in paths)
+
+    def _note_missing(
+        self, pattern: str, text: str, line: ConfigLine, *, is_named: bool, optional: bool
+    ) -> None:
+        """`is_named` is for one file, or a link whose target was not copied."""
+        has_modules = any(x.name == "loadmodule" for x in self.tree.children)
+        is_link = is_named and has_wildcard(pattern)
+        if lists_modules(pattern) and (is_link or not optional or not has_modules):
+            self.state.modules.may_have_more, optional = True, False
+        gaps = self.optional_gaps if optional and not is_link else self.gaps
+        gaps.append(self._absent(text, line))
+
+    def _absent(self, text: str, line: ConfigLine) -> Gap:
+        return Gap("", line.origin, self.tree.order, self.tree.section, is_absent=True, lacks=text)
 
     def _open_included(self, path: str) -> list[ConfigLine] | MissingInclude | Unknown:
         self._reads.spend(1)

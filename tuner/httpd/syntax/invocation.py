@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Optional
 
 from tuner.model.config import Version
+from tuner.model.setting import Origin
 
 # Defines that keep httpd attached to whoever started it; a command that must return drops them.
 ATTACHING = ("FOREGROUND", "NO_DETACH", "ONE_PROCESS", "DEBUG")
@@ -29,3 +30,7 @@ class Invocation:
     windows: bool = False
     env_complete: bool = True  # False when httpd may have variables that `env` lacks.
     static_complete: bool = False  # True when the binary itself listed `static_modules`.
+    may_be_partial: bool = False  # A copy, which may lack files that the server has.
+    is_fragment: bool = False  # The server's own main file would include `main_file`.
+    is_overlay: bool = False  # The files are copied into an image, among its own.
+    loads_modules: tuple[Origin, ...] = ()  # Commands of an image that may enable modules.

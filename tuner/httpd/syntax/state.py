@@ -38,6 +38,7 @@ class ReadingState:
         self.text = ReadingQuota(MAX_TEXT_BYTES, "bytes of text")
         self.variables = Variables(invocation, self.text)
         self.modules = Modules(invocation.static_modules, invocation.version)
+        self.modules.may_have_more = invocation.is_fragment or bool(invocation.loads_modules)
         self.server_root = resolve_path("", invocation.server_root, invocation.windows)
         static_mpms = filter(None, map(mpm_of, invocation.static_modules))
         self.mpm: Optional[str] = invocation.mpm or next(static_mpms, None)
@@ -95,7 +96,8 @@ class ReadingState:
             answer = self.variables.is_defined(name)
         elif kind == "iffile":
             found = self._host.stat(self.finder.spelled(self.path(name)))
-            answer = None if isinstance(found, Unknown) else found is not None
+            is_unsure = found is None and self._host.checkout is not None
+            answer = None if isinstance(found, Unknown) or is_unsure else found is not None
         else:
             answer = self.modules.has_directive(f"<{name}" if kind == "ifsection" else name)
         return None if answer is None else answer != inside.startswith("!")

@@ -35,7 +35,7 @@ def read_journals(
             continue
         if running and unit:
             wanted.append((f"the journal of {unit.name}", [f"--unit={unit.name}"], fpm))
-        elif path is None:
+        elif path is None and not (facts.apache.config.incomplete and "${" in target):
             reason = f"the error log of {name} goes to no file or journal that tuner can read"
             unread.append(Unknown(reason, "name the file: `tuner logs FILE`"))
     if running and not facts.system.container:

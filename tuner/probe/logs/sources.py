@@ -61,6 +61,8 @@ def find_access_logs(
     by_file: dict[tuple[int, int], AccessLogFiles] = {}
     for log in access_logs(servers):
         path = written_path(servers, log.target)
+        if path is None and servers.config.incomplete and "${" in log.target:
+            continue  # The copy's one note names the variable.
         if path is None:
             # Not the command itself, which may hold a key.
             reason = f"the access log at {log.line.origin} goes to no file that tuner can find"

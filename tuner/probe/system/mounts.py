@@ -92,8 +92,9 @@ def read_mounts(
         return _grouped(_mounted(host, lines, fstab), document_roots, logs)
     if fstab:
         return _grouped(_configured(host, fstab), document_roots, logs)
-    remedy = "" if host.live else "run tuner on the host"
-    return unread[0] if unread else Unknown("there is no mount table and no fstab entry", remedy)
+    if not (unread or host.live):
+        return Unknown("a copied tree has no running kernel", "run tuner on the host")
+    return unread[0] if unread else Unknown("there is no mount table and no fstab entry")
 
 
 def _mounted_at_boot(entry: FstabEntry) -> bool:

@@ -35,7 +35,9 @@ def html_report(advice: Advice, patch: Patch, steps: Sequence[Step]) -> str:
     facts, plan, budget = advice.facts, advice.plan, known(advice.budget)
     traffic = facts.evidence.logs.traffic if facts.evidence.logs else None
     # Without the lines around each change, which may hold passwords.
-    diff = shown_diff(readable_lines(unified_diff(patch.files, context=0)))
+    diff = shown_diff(
+        readable_lines(unified_diff(patch.files, context=0, checkout=advice.facts.checkout))
+    )
     return render_page(
         "report.html.j2",
         title=summary.host_line(advice),

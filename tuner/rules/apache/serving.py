@@ -9,11 +9,12 @@ from tuner.httpd.semantics.directories import directory_config
 from tuner.httpd.semantics.fronting import is_behind_a_proxy
 from tuner.httpd.semantics.tunables import setting_of
 from tuner.httpd.semantics.virtual_hosts import FoundDirective, VirtualHost
+from tuner.model.apache import State
 from tuner.model.change import Change, Constraint
 from tuner.model.config import Directive, flattened
-from tuner.model.content import TreeSample
+from tuner.model.content import NO_SITE_FILES, TreeSample
 from tuner.model.setting import Setting
-from tuner.model.unknown import known, need
+from tuner.model.unknown import Unknown, known, need
 from tuner.rules.base import Context
 from tuner.rules.changes import apache_change
 
@@ -102,6 +103,19 @@ def samples(ctx: Context, *, even_empty: bool = False) -> Iterator[tuple[Virtual
     for path, server in aliased_directories(ctx.servers).items():
         owners.setdefault(path, server)
     return ((owners[sample.root], sample) for sample in sampled if sample.root in owners)
+
+
+def unread_parts(ctx: Context) -> list[Unknown]:
+    """For a rule about something that no line does: what a copy lacks may do it."""
+    return [Unknown(gap.reason) for gap in ctx.config.gaps[:1]]
+
+
+def absent_trees(ctx: Context) -> Iterator[Unknown]:
+    """Where a copy has no document root to look at."""
+    content = known(ctx.facts.content)
+    is_copy = ctx.facts.apache.state is State.COPIED
+    if is_copy and content and not any(sample.files for sample in content.samples):
+        yield NO_SITE_FILES
 
 
 def htaccess_lines(ctx: Context) -> Iterator[Directive]:

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tuner.httpd.semantics.virtual_hosts import VirtualHost
+from tuner.model.apache import State
+from tuner.model.content import NO_SITE_FILES
 from tuner.model.finding import Finding, Severity
 from tuner.model.htaccess import AccessScan
 from tuner.model.setting import Origin
 from tuner.model.units import counted
-from tuner.model.unknown import CannotCheckError, need
+from tuner.model.unknown import CannotCheckError, Unknown, need
 from tuner.rules.base import BOOK, HEANET, HTTPD, Context, Results, rule
 from tuner.rules.htaccess.copying import BlockedError
 from tuner.rules.htaccess.overrides import overrides_of
@@ -51,6 +53,12 @@ def allow_override(ctx: Context) -> Results:
     if ctx.profile.shared_hosting or overrides_of(ctx.servers).all_off:
         return
     scans = sorted(need(ctx.facts.access_scans), key=lambda scan: scan.root)
+    if ctx.facts.checkout or ctx.config.incomplete:  # An unseen file would lose its effect.
+        yield Unknown(ctx.config.incomplete) if ctx.config.incomplete else NO_SITE_FILES
+        return
+    if ctx.facts.apache.state is State.COPIED and any(map(_is_absent, scans)):
+        yield NO_SITE_FILES
+        scans = [scan for scan in scans if not _is_absent(scan)]
     trees = _Trees(ctx)
     more = 0
     for scan in scans:
@@ -66,6 +74,10 @@ def allow_override(ctx: Context) -> Results:
     if steps := [*steps, *trees.obstacles]:
         # One finding, under the same words, so that a report shows it with the trees that move.
         yield Finding(TITLE, WHY, evidence=tuple(trees.evidence), steps=tuple(steps), risky=True)
+
+
+def _is_absent(scan: AccessScan) -> bool:
+    return any(x.reason.startswith("there is no directory") for x in scan.incomplete)
 
 
 class _Trees:

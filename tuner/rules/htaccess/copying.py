@@ -6,9 +6,9 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
-from tuner.httpd.semantics.patterns import resolve_path
+from tuner.httpd.semantics.patterns import escaped, has_wildcard, resolve_path
 from tuner.model.change import NewDirective
-from tuner.model.config import Config, Directive, at_least
+from tuner.model.config import Config, Directive, at_least, flattened
 from tuner.model.htaccess import CONDITIONALS, AccessFile, copy_note
 from tuner.model.unknown import Unknown
 from tuner.rules.htaccess.allowlist import ALLOWED
@@ -19,8 +19,8 @@ NEEDS_THE_HOST = "a snapshot lacks the text of .htaccess files, so run tuner on 
 
 # httpd would expand a variable, join the next line, or cut the line short.
 _UNSAFE_TEXT = r"\$\{|\\$|[\x00-\x08\x0a-\x1f\x7f]"
-# In a Directory section these are wildcards, or end the name.
-_UNSAFE_PATH = re.compile(r"""\$\{|[*?\[\]\\<>"\x00-\x1f\x7f]""")
+# In a Directory section these are escapes, or end the name.
+_UNSAFE_PATH = re.compile(r"""\$\{|[\\<>"\x00-\x1f\x7f]""")
 _NAME_AND_ARGUMENTS = re.compile(r"<?(\w+)(?:[ \t]+(.*))?", re.A | re.S)
 _MOST_LINE_BYTES = 8000  # 2.2 reads 8 KiB of a line, and the copy is indented.
 
@@ -34,10 +34,14 @@ class BlockedError(Exception):
     """Why something cannot be moved, as a clause for the report."""
 
 
-def directory_block(path: str, children: Sequence[NewDirective]) -> NewDirective:
-    if _UNSAFE_PATH.search(path):
+def directory_block(
+    path: str, children: Sequence[NewDirective], *, may_escape: bool = False
+) -> NewDirective:
+    if _UNSAFE_PATH.search(path) or (has_wildcard(path) and not may_escape):
         raise BlockedError(f"a Directory section cannot name {path}")
-    return NewDirective("Directory", (path,), tuple(children))
+    return NewDirective(
+        "Directory", (escaped(path) if has_wildcard(path) else path,), tuple(children)
+    )
 
 
 class Copier:
@@ -69,7 +73,10 @@ class Copier:
                 f"the application can write {file.path}; review it, then give its"
                 " directory's full path to --move-htaccess"
             )
-        block = directory_block(posixpath.dirname(file.path), (note, *self._copies[key]))
+        directory = posixpath.dirname(file.path)
+        # mod_rewrite cuts the section's own text from a path, so it needs a name without escapes.
+        rewrites = any(x.name.startswith("rewrite") for x in flattened(file.directives))
+        block = directory_block(directory, (note, *self._copies[key]), may_escape=not rewrites)
         return None if from_snapshot else block
 
 

@@ -130,6 +130,9 @@ def opcache(ctx: Context) -> Results:
         missing = loaded.effective == "Off" and version < OPCACHE_BUILT_IN_SINCE
         if isinstance(enabled.effective, Unknown):
             yield enabled.effective
+        elif isinstance(loaded.effective, Unknown) and enabled.effective != "0":
+            yield from [loaded.effective] * (version < OPCACHE_BUILT_IN_SINCE)
+            yield from _too_small(ctx, php)
         elif not missing and enabled.effective != "0":
             yield from _too_small(ctx, php)
         elif not ctx.profile.shared_hosting:

@@ -16,11 +16,19 @@ class TestConfigError:
         assert item.severity is Severity.CRITICAL
         assert str(item.finding.evidence[0]) == f"{SITE}:2"
 
-    def test_a_file_missing_from_a_copy_is_only_a_warning(self, server):
-        (item,) = server("Include /not/copied.conf\n").check(self.RULE).items
+    def test_a_file_missing_from_a_copy_is_no_error(self, server):
+        plan = server("Include /not/copied.conf\n").check(self.RULE)
+
+        assert not plan.items
+        (note,) = plan.unchecked
+        assert note.reason.startswith("this copy is incomplete: it lacks /not/copied.conf")
+
+    def test_a_file_missing_beside_the_program_is_a_warning(self, server):
+        files = {"/usr/sbin/apache2": "ap_server_argv0 Apache/2.4.62"}
+        (item,) = server("Include /not/there.conf\n", files=files).check(self.RULE).items
 
         assert item.severity is Severity.WARNING
-        assert "/not/copied.conf" in item.finding.why
+        assert "/not/there.conf" in item.finding.why
 
     def test_names_line_ends_that_httpd_does_not_know(self, server):
         (item,) = server("# mine\rKeepAlive Off\r").check(self.RULE).items

@@ -26,20 +26,20 @@ class Choice(NamedTuple):
 
 
 def choose(host: Host, selection: Selection, instances: Sequence[RunningApache]) -> Choice:
-    named = _named_file(host, selection)
+    named = named_file(host, selection)
     local = [instance for instance in instances if not instance.in_container]
     if selection.pid is not None:
         running = instance_of(host, instances, selection.pid)
         return Choice(installed_as(host, named) if named else _site_of(host, running), running)
     if named:
-        users = [instance for instance in local if _reads(host, instance, named)]
+        users = [instance for instance in local if reads(host, instance, named)]
         return Choice(installed_as(host, named), only_one(users) if users else None)
     installed = find_installations(host)
     if not local:
         return Choice(installed[0] if installed else None if host.live else search_tree(host))
     # The system's own is the one that reads an installed main file; root's beats a tenant's.
     own = (
-        [instance for instance in local if _reads(host, instance, installation.main_file)]
+        [instance for instance in local if reads(host, instance, installation.main_file)]
         for installation in installed
     )
     candidates = next(filter(None, own), local)
@@ -58,11 +58,14 @@ def only_one(
 
 def given_path(host: Host, text: str) -> str:
     """A path from the command line: relative to the current directory, or to the other root."""
-    here = posixpath.abspath(".") if host.live and not host.entered_through else "/"
+    is_here = host.checkout or (host.live and not host.entered_through)
+    here = posixpath.abspath(".") if is_here else "/"
     return resolve_path(here, text)
 
 
-def _named_file(host: Host, selection: Selection) -> str | None:
+def named_file(host: Host, selection: Selection) -> str | None:
+    if host.checkout:
+        return host.checkout.main_file
     root = selection.server_root and given_path(host, selection.server_root)
     if root and host.stat(root) is None:
         raise InputError("no such directory", root)
@@ -79,7 +82,7 @@ def _named_file(host: Host, selection: Selection) -> str | None:
     raise InputError(f"no such file{inside}", places[0])
 
 
-def _reads(host: Host, instance: RunningApache, main_file: str) -> bool:
+def reads(host: Host, instance: RunningApache, main_file: str) -> bool:
     own = instance.arguments.main_file
     return own is not None and host.real_path(own) == host.real_path(main_file)
 

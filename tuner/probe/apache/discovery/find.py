@@ -20,13 +20,15 @@ from tuner.probe.apache.discovery.installations import (
     Installation,
     find_installations,
     fresh_installation,
+    is_fragment,
 )
 from tuner.probe.apache.discovery.instances import RunningApache, find_instances
-from tuner.probe.apache.discovery.layouts import CORE_MODULES
+from tuner.probe.apache.discovery.layouts import CORE_MODULES, CUSTOM
 from tuner.probe.apache.discovery.versions import guessed_version, packaged_version
 from tuner.probe.apache.startup.environment import Startup, read_startup
 from tuner.probe.system.processes import unit_of
 from tuner.probe.system.systemd.launch import read_unit_launch
+from tuner.probe.textfiles import text_of
 
 _MPM_IN_NAME = re.compile(r"[-.](prefork|worker|event|itk)$")
 
@@ -53,6 +55,9 @@ def discover(host: Host, selection: Selection) -> FoundApache:
     chosen, running = choose(host, selection, instances)
     installation = chosen or fresh_installation(host)
     service = (_unit_of(host, running) if running else None) or installation.service
+    if image := host.image:
+        given = {**image.env, **selection.env}
+        selection = replace(selection, env=given, version=selection.version or image.version)
     startup = read_startup(host, installation, service, selection.env)
     arguments = running.arguments if running else startup.arguments
     if not running and not selection.config and arguments.main_file:
@@ -89,7 +94,20 @@ def discover(host: Host, selection: Selection) -> FoundApache:
         windows=installation.scheme.windows,
         env_complete=running is not None and running.env is not None,
         static_complete=bool(built_in),
+        # A copy that has the program is a whole system.
+        may_be_partial=not (host.live or own_binary) and chosen is not None,
     )
+    if invocation.may_be_partial:
+        main_file = installation.main_file
+        is_unknown_build = bool(host.checkout) and installation.scheme is CUSTOM
+        invocation = replace(
+            invocation,
+            is_fragment=is_fragment(main_file, text_of(host, main_file)),
+            is_overlay=bool(image and image.is_built),
+            # Nothing says how a server of no known layout was built.
+            default_mpm=None if is_unknown_build else invocation.default_mpm,
+            loads_modules=tuple(image.loads_modules) if image else (),
+        )
     stopped = State.STOPPED if host.live else State.COPIED
     return FoundApache(
         state=State.RUNNING if running else stopped if chosen else State.ABSENT,

@@ -22,7 +22,15 @@ SEARCH_DIRECTORIES = 3000
 _NOT_SEARCHED = {"proc", "sys", "dev", "share", "doc", "original", "Windows", "node_modules"}
 
 _INSTANCE = re.compile(r"/etc/apache2([-@][^/]+)/[^/]+")
-_DRIVE_ROOT = r"""(?im)^[ \t]*(?:ServerRoot|Define[ \t]+\w+)[ \t]+["']?[a-z]:[\\/]"""
+_OF_WINDOWS = (
+    r"""(?im)^[ \t]*(?:(?:ServerRoot|DocumentRoot|Define[ \t]+\w+)[ \t]+["']?[a-z]:[\\/]"""
+    r"""|Load(?:Module|File)[ \t].*\.dll["']?\s*$)"""
+)
+_OF_A_MAIN_FILE = (
+    r"(?im)^[ \t]*(?:ServerRoot\b|LoadModule[ \t]+(?:mpm_\w+|authz_core|unixd)_module"
+    r"|Include\w*[ \t].*(?:mods-enabled|modules\.d))"
+)
+_SECTIONS = r"(?ims)^[ \t]*<(VirtualHost|IfModule)\b.*?^[ \t]*</\1>"
 
 
 class Installation(NamedTuple):
@@ -65,6 +73,16 @@ class Installation(NamedTuple):
         return any(host.stat(path) is not None for path in self.paths(templates))
 
 
+def is_fragment(path: str, text: str) -> bool:
+    """Whether a file is one that a main file includes, such as a virtual host's."""
+    if re.search(_OF_A_MAIN_FILE, text):
+        return False
+    outside = {x.lower() for x in re.findall(r"(?m)^[ \t]*(\w+)", re.sub(_SECTIONS, "", text))}
+    if posixpath.basename(path) in MAIN_FILE_NAMES:
+        return not outside and bool(re.search(_SECTIONS, text))
+    return "listen" not in outside or outside.isdisjoint(("documentroot", "errorlog", "pidfile"))
+
+
 def installation_of(host: Host, main_file: str) -> Installation:
     installations = [
         Installation(scheme, main_file, standard=True)
@@ -91,7 +109,7 @@ def installation_of(host: Host, main_file: str) -> Installation:
             installations = []  # Nothing supports that guess, and its server root would mislead.
     if installations:
         return installations[0]
-    if not host.live and re.search(_DRIVE_ROOT, text_of(host, main_file)):
+    if not host.live and re.search(_OF_WINDOWS, text_of(host, main_file)):
         return Installation(WINDOWS, main_file, standard=False)
     copies = (Installation(scheme, main_file, standard=False) for scheme in SCHEMES)
     marked = [

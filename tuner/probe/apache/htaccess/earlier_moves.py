@@ -10,6 +10,7 @@ from itertools import takewhile
 from pathlib import PurePosixPath
 
 from tuner.host.base import Host, Stat
+from tuner.httpd.semantics.patterns import unescaped
 from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.model.config import Directive
 from tuner.model.htaccess import SWITCHED_OFF, AccessFile, Copy, copied_name, read_copy_note
@@ -97,7 +98,8 @@ class Moves:
         sections: dict[str, list[Directive]] = {}
         for section, _, _ in self._servers.find("directory"):
             if section.order not in granting and len(section.args) == 1:
-                sections.setdefault(self._servers.path(section.args[0]), []).append(section)
+                directory = self._servers.path(unescaped(section.args[0]))
+                sections.setdefault(directory, []).append(section)
         return sections
 
 

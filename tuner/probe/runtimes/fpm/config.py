@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Optional
 
@@ -91,11 +91,21 @@ class FpmConfig:
 
 
 def read_fpm_config(
-    host: Host, main_file: str, prefix: str, environment: Mapping[str, str]
+    host: Host,
+    main_file: str,
+    prefix: str,
+    environment: Mapping[str, str],
+    pools: Sequence[str] = (),
 ) -> FpmConfig:
-    """PHP-FPM stops at its first error; this notes each and reads on."""
+    """PHP-FPM stops at its first error; this notes each and reads on.
+
+    `pools` are the files to read where a copy lacks the main one.
+    """
     reader = _FpmReader(host, main_file, prefix, environment)
     if not reader.read(main_file, ()) and not reader.config.unread:
+        for path in pools:
+            reader.read(path, ())
+    if not reader.config.files and not reader.config.unread:
         reader.config.unread.append(Unknown(f"{main_file} is not there"))
     return reader.config
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Optional
 
@@ -16,7 +16,7 @@ from tuner.probe.arguments import option_value
 from tuner.probe.runtimes.fpm.config import read_fpm_config
 from tuner.probe.runtimes.fpm.pools import FpmBuild, build_pools, effective_text, global_settings
 from tuner.probe.runtimes.php.ini import Ini, read_ini
-from tuner.probe.runtimes.php.layouts import FpmLayout, dotted_version, installed_fpms
+from tuner.probe.runtimes.php.layouts import FpmLayout, dotted_version, installed_fpms, pool_files
 from tuner.probe.system.machine import runs_systemd
 from tuner.probe.system.processes import (
     executable,
@@ -40,7 +40,8 @@ class _Master(NamedTuple):
     workers: tuple[Process, ...]
 
 
-def read_fpms(host: Host) -> tuple[Fpm, ...]:
+def read_fpms(host: Host, given: Mapping[str, str] | None = None) -> tuple[Fpm, ...]:
+    """`given` are variables that the files do not set."""
     installed = list(installed_fpms(host))
     processes = host.processes()
     found = _running(host, known(processes) or (), installed)
@@ -55,7 +56,7 @@ def read_fpms(host: Host) -> tuple[Fpm, ...]:
     ]
     fpms: dict[str, Fpm] = {}
     for layout, master in found:
-        fpm = _read_fpm(host, layout, master)
+        fpm = _read_fpm(host, layout, master, given or {})
         if isinstance(processes, Unknown):
             fpm = replace(fpm, service=processes)
         name = f"{fpm.name}-{len(fpms) + 1}" if fpm.name in fpms else fpm.name
@@ -109,18 +110,23 @@ def _layout_of(
     return FpmLayout(main_file, service, binary, prefix, f"{prefix}/lib", "", version=version)
 
 
-def _read_fpm(host: Host, layout: FpmLayout, master: Optional[_Master]) -> Fpm:
+def _read_fpm(
+    host: Host, layout: FpmLayout, master: Optional[_Master], given: Mapping[str, str]
+) -> Fpm:
     pid = master.process.pid if master else None
     # Without systemd running, a unit file decides nothing.
     unit = None if runs_systemd(host) is False else read_unit(host, layout.service, pid)
     launch = (unit and read_unit_launch(host, layout.service)) or Launch({}, ())
+    launch = replace(launch, environment={**launch.environment, **given})
     binary = _trusted(host, layout.binary)
     build = FpmBuild(
         version=dotted_version(layout.version) or _asked_version(host, binary),
         prefix=option_value(launch.exec_start, "-p", "--prefix") or layout.prefix,
         needs_user=_needs_user(layout, launch, master),
     )
-    config = read_fpm_config(host, layout.main_file, build.prefix, launch.environment)
+    config = read_fpm_config(
+        host, layout.main_file, build.prefix, launch.environment, pool_files(host, layout)
+    )
     if master is not None and not launch.exec_start and not config.pools:
         config.problems.clear()  # Its title hides a -p, so relative includes may start elsewhere.
     ini, scanned = _read_ini(host, layout, launch)

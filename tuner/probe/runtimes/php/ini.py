@@ -46,6 +46,8 @@ class Ini:
     files: list[str] = field(default_factory=list)
     unread: list[Unknown] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    loads_extensions: bool = False  # Whether a file of the scan directory does.
+    lacks: str = ""  # The scan directory, where a copy has none of the files that packages add.
     is_recent: bool = False  # PHP 8.5 or later. Found out only where it matters.
     xdebug_mode: str = ""  # From the environment, which beats the files.
 
@@ -67,7 +69,8 @@ class Ini:
         settings = {key: ini_setting(key, self.lines.get(key, ())) for key in _KEYS}
         if self.files:
             loads = self.lines.get(OPCACHE_LOADED, [])
-            state = "On" if loads or self.is_recent else "Off"
+            unloaded = Unknown(f"this copy lacks the files in {self.lacks}")
+            state = "On" if loads or self.is_recent else unloaded if self.lacks else "Off"
             settings[OPCACHE_LOADED] = setting_of(OPCACHE_LOADED, loads, state)
         if loads := self.lines.get(XDEBUG_LOADED, []):
             modes = self.lines.get(_XDEBUG_MODE, ())
@@ -96,6 +99,9 @@ def read_ini(
         if (text := read_config(host, path, ini.unread)) is not None:
             ini.files.append(path)
             _read_file(text, path, environment, ini)
+    is_whole = host.live or ini.loads_extensions or host.is_file("/bin/sh")
+    if not (is_whole or (scanned and host.list_dir(scanned) == ())):
+        ini.lacks = scanned or "PHP's scan directory"
     return ini
 
 
@@ -175,6 +181,8 @@ def _read_file(text: str, path: str, environment: Mapping[str, str], ini: Ini) -
                     return  # The rest of the file is for one directory or site.
             elif item.value is not None and item.key is None:
                 key = item.name
+                is_scanned = not posixpath.basename(path).startswith(("php.", "php-"))
+                ini.loads_extensions |= is_scanned and key.lower().endswith("extension")
                 if key.lower() == "zend_extension":
                     name = re.search("opcache|xdebug", str(item.value))
                     key = f"zend_extension.{name[0]}" if name else key

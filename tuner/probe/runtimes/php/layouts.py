@@ -95,16 +95,25 @@ _MOD_PHP_LAYOUTS = (
 
 
 def installed_fpms(host: Host) -> Iterator[FpmLayout]:
-    """Every layout whose main file is there, filled in."""
+    """Every layout whose main file is there, filled in. In a copy, its pools are enough."""
     seen = set()
     for layout in _FPM_LAYOUTS:
         pattern = re.escape(layout.main_file).replace(re.escape("{v}"), r"(\d+(?:\.\d+)?)")
-        for path in glob(host, layout.main_file.replace("{v}", "[0-9]*"), []):
+        anywhere = layout._replace(main_file=layout.main_file.replace("{v}", "[0-9]*"))
+        implied = (x.rsplit("/", 2)[0] + "/php-fpm.conf" for x in pool_files(host, anywhere))
+        for path in (*glob(host, anywhere.main_file, []), *implied):
             match = re.fullmatch(pattern, path)
             if match and path not in seen and host.is_dir(layout.marker):
                 seen.add(path)
                 spelt = "".join(match.groups())
                 yield FpmLayout._make(t.format(v=spelt, vv=spelt.replace(".", "")) for t in layout)
+
+
+def pool_files(host: Host, layout: FpmLayout) -> list[str]:
+    """Those that a packaged main file would include. A live host's own main file decides."""
+    directory = layout.main_file.rpartition("/")[0]
+    names = () if host.live else ("pool.d", "php-fpm.d", "fpm.d")
+    return [path for name in names for path in glob(host, f"{directory}/{name}/*.conf", [])]
 
 
 def dotted_version(spelt: str) -> Optional[str]:

@@ -12,7 +12,13 @@ from tuner.model.finding import Finding, Severity
 from tuner.model.setting import Setting
 from tuner.model.units import counted
 from tuner.model.unknown import Unknown, known
-from tuner.rules.apache.serving import enable_step, is_behind_proxy, tls_servers, winning_lines
+from tuner.rules.apache.serving import (
+    enable_step,
+    is_behind_proxy,
+    tls_servers,
+    unread_parts,
+    winning_lines,
+)
 from tuner.rules.base import HTTPD, IRIS, Context, Results, rule
 from tuner.rules.changes import apache_change, line_change
 
@@ -110,14 +116,20 @@ def slow_clients(ctx: Context) -> Results:
 
     A proxy or balancer in front reads requests first, so there the rule says nothing.
     """
-    if is_behind_proxy(ctx) or ctx.config.gaps:
+    if is_behind_proxy(ctx):
+        return
+    if ctx.config.gaps and not ctx.servers.find("RequestReadTimeout"):
+        yield from unread_parts(ctx) * (not ctx.config.has_module("reqtimeout"))
+        return
+    if ctx.facts.checkout and not (ctx.config.gaps or ctx.servers.find("LoadModule")):
+        yield Unknown("no line loads a module, so mod_reqtimeout may be compiled in")
         return
     workers = known(ctx.servers.main.setting("MaxRequestWorkers").number)
     title = "Slow clients can hold every worker"
     enough = counted(workers, "trickling connection") if workers else "a few hundred slow clients"
     why = f"Nothing limits the time for a request's headers, so {enough} can stop the server."
     if not ctx.config.has_module("reqtimeout"):
-        if at_least(ctx.config.version, (2, 4)):
+        if at_least(ctx.config.version, (2, 4)) and not ctx.config.gaps:
             yield Finding(title, why, steps=(enable_step(ctx, "reqtimeout"),), risky=True)
         return
     # Each line sets only the stages that it names.

@@ -27,8 +27,13 @@ def config_error(ctx: Context) -> Results:
     """Report lines that httpd or PHP-FPM would refuse or warn about.
 
     A running server keeps its old configuration, so such a line can wait unnoticed until log
-    rotation reloads the server at night and stops it. In a copied tree it is only a warning:
-    what is missing may just not have been copied.
+    rotation reloads the server at night and stops it. In a copy or a checkout it is only a
+    warning, and what the copy lacks is one note under "Could not check".
+
+    A directive that no module defines, or whose module is not loaded, is reported where tuner
+    knows every module. Elsewhere it reports a name that is one slip away from a known one, and
+    says what it could not check. It checks the number of arguments of httpd's own directives,
+    each On or Off, and the values of the common ones.
     """
     apache = ctx.facts.apache
     copied = apache.state is State.COPIED
@@ -36,13 +41,16 @@ def config_error(ctx: Context) -> Results:
     for program, problems in programs:
         for problem in problems:
             yield _problem(program, problem, copied=copied)
-    for gap in apache.config.gaps:
-        yield Unknown(f"{gap.origin}: {gap.reason}")
+    config = apache.config
+    yield from (Unknown(f"{x.origin}: {x.reason}") for x in config.gaps if not x.is_absent)
+    yield from map(Unknown, filter(None, (config.incomplete, config.names_unchecked)))
 
 
 def _problem(program: str, problem: Problem, *, copied: bool) -> Finding:
     verb = "would refuse" if problem.fatal else "may not do as meant with"
     severity = (Severity.WARNING if copied else None) if problem.fatal else Severity.INFO
+    if problem.is_likely:
+        verb, severity = "would probably refuse", Severity.WARNING
     why = f"The cause: {problem.cause.rstrip('.')}."
     return Finding(
         f"{program} {verb} this line", why, evidence=(problem.origin,), severity=severity

@@ -16,11 +16,13 @@ from tuner.model.finding import Finding, Severity
 from tuner.model.setting import Setting
 from tuner.model.unknown import known, need
 from tuner.rules.apache.serving import (
+    absent_trees,
     enable_step,
     htaccess_lines,
     htaccess_may_hide_more,
     is_behind_proxy,
     samples,
+    unread_parts,
     wants_more,
 )
 from tuner.rules.base import BOOK, HEANET, HTTPD, Context, Results, rule
@@ -58,7 +60,10 @@ def expiry_headers(ctx: Context) -> Results:
     if their names change with their content. Pages are never included, and a tree in which
     anything sets a lifetime already is left alone.
     """
-    if not wants_more(ctx) or ctx.profile.shared_hosting or is_behind_proxy(ctx) or ctx.config.gaps:
+    if not wants_more(ctx) or ctx.profile.shared_hosting or is_behind_proxy(ctx):
+        return
+    if unknown := unread_parts(ctx) or list(absent_trees(ctx)):
+        yield from unknown * (not any(_with_lifetime(ctx)))
         return
     # An application's files may be links into another of its trees, which no sample follows.
     sites = {server for server, sample in samples(ctx) if sample.assets >= FEWEST_ASSETS}

@@ -11,11 +11,13 @@ from tuner.model.finding import Finding, Severity
 from tuner.model.setting import Setting
 from tuner.model.unknown import known
 from tuner.rules.apache.serving import (
+    absent_trees,
     enable_step,
     htaccess_lines,
     htaccess_may_hide_more,
     is_behind_proxy,
     samples,
+    unread_parts,
     winning_lines,
 )
 from tuner.rules.base import BOOK, HTTPD, Context, Results, rule
@@ -56,7 +58,10 @@ def compression(ctx: Context) -> Results:
     mod_deflate adds `-gzip` to the ETag, and httpd does not know that tag when a browser asks
     whether the file has changed. So it sends the file again, where it would have answered 304.
     """
-    if ctx.profile.large_files or is_behind_proxy(ctx) or ctx.config.gaps or _compressing(ctx):
+    if ctx.profile.large_files or is_behind_proxy(ctx) or _compressing(ctx):
+        return
+    if unknown := unread_parts(ctx) or list(absent_trees(ctx)):
+        yield from unknown
         return
     trees = [
         sample
