@@ -114,7 +114,10 @@ class TestPageCache:
         [
             ("CacheEnable disk /", "site.conf:3 belongs to another cache"),
             ("Header always set Cache-Control public", "site.conf:3 hides whether"),
-            ("<If true>\n<If true>\nHeader unset Vary\n</If>\n</If>", "site.conf:5 would change"),
+            (
+                "<If true>\n<If true>\nHeader unset Vary\n</If>\n</If>",
+                "site.conf:5 changes a header",
+            ),
             ("ProxyRequests On", "forward proxy"),
         ],
     )

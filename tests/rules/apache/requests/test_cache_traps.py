@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support import cached_site
+from tests.support.advice import SITE
 from tests.support.cached_site import Visitor
 
 MODULES = ["cache", "cache_disk", "headers", "rewrite", "setenvif", "dir"]
@@ -71,6 +72,16 @@ class TestCacheTraps:
     )
     def test_quiet(self, server, lines):
         assert not self.titles(server, COOKIES + lines)
+
+    def test_fires_on_tuners_own_cache_only_once_a_line_weakens_it(self, server):
+        host = server(php="fpm")
+        host.apply(only=("page-cache",), remedies=("page-cache",))
+        assert not host.check(self.RULE).items
+
+        (host.root / SITE[1:]).write_text("Header always set Cache-Control public\n")
+
+        (item,) = host.check(self.RULE).items
+        assert [str(x) for x in item.finding.evidence] == [f"{SITE}:1"]
 
     def test_quiet_for_plain_files(self, server):
         assert not server(CACHE, modules=MODULES).check(self.RULE).items

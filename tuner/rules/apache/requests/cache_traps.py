@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tuner.httpd.semantics.page_cache import is_own
+from tuner.httpd.semantics.page_cache import cached_sites, is_own
 from tuner.httpd.semantics.virtual_hosts import VirtualHost
 from tuner.model.config import Directive, flattened
 from tuner.model.finding import Finding, Severity
 from tuner.model.unknown import Unknown, known
 from tuner.rules.apache.serving import runs_an_application, switch_of
 from tuner.rules.base import HTTPD, Context, Results, rule
+from tuner.rules.remedies.page_cache.obstacles import weakening_lines
 
 _INSTEAD = "Or remove this cache, and let `tuner apply --with page-cache` write one."
 _SETTERS = ("setenvif", "setenvifnocase", "setenvifexpr", "setenv", "rewriterule")
@@ -41,8 +42,17 @@ def cache_traps(ctx: Context) -> Results:
     - With no guard on `Set-Cookie`, one visitor's cookie is sent to the next.
     - `CacheStorePrivate`, `CacheStoreNoStore` and `CacheIgnoreQueryString` overrule the site.
 
-    The rule reads the configuration only. It does not know what headers the application sends.
+    It also names a line that was added since `page-cache`, and gets past that cache's guards. The
+    rule reads the configuration only: it does not know what headers the application sends.
     """
+    weakening = (x for site in cached_sites(ctx.servers) for x in weakening_lines(ctx, site))
+    for line, harm in dict.fromkeys(weakening):
+        yield Finding(
+            "A line gets past the guards of tuner's page cache",
+            f"It {harm}, so a visitor could be given another's page.",
+            evidence=(line.origin,),
+            steps=("Remove that line, or take the cache's Include out of the site.",),
+        )
     enabling = {x.server for x in ctx.servers.find("CacheEnable") if not is_own(x.directive)}
     sites = ctx.servers.sites if ctx.servers.main in enabling else ctx.servers.vhosts
     found = (

@@ -8,14 +8,14 @@ from tuner.httpd.semantics.page_cache import is_own
 from tuner.httpd.semantics.virtual_hosts import VirtualHost
 from tuner.model.config import Directive, at_least, flattened
 from tuner.model.unknown import known
-from tuner.rules.apache.serving import htaccess_lines, runs_an_application, switch_of
+from tuner.rules.apache.serving import runs_an_application, switch_of
 from tuner.rules.base import Context
 from tuner.subsystems.entries import not_editable
 
 NESTED_IF_SINCE = (2, 4, 26)
 
-# Debian's mod_cache_disk sets these whether or not anything is cached.
-_ONLY_A_PLACE = ("cacheroot", "cachedirlevels", "cachedirlength", "cachenegotiateddocs")
+# Debian's mod_cache_disk sets the first three whether or not anything is cached.
+_HARMLESS = ("cacheroot", "cachedirlevels", "cachedirlength", "cachenegotiateddocs", "cachedisable")
 _REPLACING = ("set", "unset", "edit", "edit*")
 _CONDITIONS = ("if", "elseif", "else")
 
@@ -33,15 +33,9 @@ def of_the_server(ctx: Context) -> Iterator[str]:
     for name in ("cache", "cache_disk"):
         if name in tested and not config.has_module(name):
             yield f"loading mod_{name} would switch on the lines in an <IfModule> that waits for it"
-    for line in _late_header_lines(tuple(htaccess_lines(ctx))):
-        yield f"{line.origin} would change a header after the cache's guards have set it"
 
 
 def of_a_site(ctx: Context, site: VirtualHost) -> Iterator[str]:
-    main = ctx.servers.main
-    own = [x for server in dict.fromkeys((main, site)) for x in server.directives]
-    own = [x for x in own if x.name != "virtualhost" and not is_own(x)]
-    lines = list(flattened(own))
     if site.section is None and ctx.servers.vhosts:
         yield "every virtual host would inherit it, so give this site a VirtualHost of its own"
     if site.section and (reason := not_editable(site.section.origin, ctx.facts)):
@@ -50,16 +44,25 @@ def of_a_site(ctx: Context, site: VirtualHost) -> Iterator[str]:
         yield "it runs no application"
     if switch_of(site, "ProxyRequests") == "on":
         yield "it is a forward proxy"
+    for line in site.own("AssignUserID"):
+        yield f"{line.origin} makes it run as a user who cannot write the store"
+    yield from (f"{line.origin} {harm}" for line, harm in weakening_lines(ctx, site))
+
+
+def weakening_lines(ctx: Context, site: VirtualHost) -> Iterator[tuple[Directive, str]]:
+    """Those that would get past the cache's guards, each with what it does."""
+    lines = [x for server in dict.fromkeys((ctx.servers.main, site)) for x in server.directives]
+    lines = [x for x in lines if x.name != "virtualhost" and not is_own(x)]
+    for line in flattened(lines):
+        if line.name.startswith("cache") and line.name not in _HARMLESS:
+            yield line, "belongs to another cache"
     for line in lines:
-        if line.name.startswith("cache") and line.name not in _ONLY_A_PLACE:
-            yield f"{line.origin} belongs to another cache"
-        elif line.name == "assignuserid":
-            yield f"{line.origin} makes it run as a user who cannot write the store"
-    for line in own:
         if line.text.lower().startswith("always ") and _replaces(line, "cache-control"):
-            yield f"{line.origin} hides whether the application calls a page private"
-    for line in _late_header_lines(tuple(own)):
-        yield f"{line.origin} would change a header after the cache's guards have set it"
+            yield line, "hides whether the application calls a page private"
+    scans = (x for x in known(ctx.facts.access_scans) or () if x.root == site.document_root)
+    lines += (x for scan in scans for file in scan.files for x in known(file.directives) or ())
+    for line in _late_header_lines(tuple(lines)):
+        yield line, "changes a header after the cache's guards have set it"
 
 
 def _late_header_lines(lines: tuple[Directive, ...], depth: int = 0) -> Iterator[Directive]:
