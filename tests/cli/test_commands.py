@@ -34,9 +34,9 @@ def test_the_text_report_reads_top_down_in_80_columns(server):
     text = tuner("recommend", "--root", host.root).stdout
     order = [
         "prefork",
-        "█",
         "MaxRequestWorkers 1010 (runs as 256) → 22",
         f"{SITE}:1",
+        "█",
         "Next: tuner",
     ]
     assert [text.index(part) for part in order] == sorted(text.index(part) for part in order)

@@ -1,3 +1,4 @@
+import ast
 import re
 from pathlib import Path
 
@@ -22,6 +23,20 @@ def test_every_rule_has_its_page_and_its_cases(rule_id):
     assert cases, f'no test class has RULE = "{rule_id}"'
     assert "def test_fires" in cases[1], "its test class needs a test_fires..."
     assert "def test_quiet" in cases[1], "its test class needs a test_quiet..."
+
+
+def test_every_finding_says_what_to_do():
+    """Here for those that no test reaches; `Server.advise` checks each that one does."""
+    silent = []
+    for path in sorted((HERE.parents[1] / "tuner/rules").rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            call = node.value if isinstance(node, ast.Yield) else None
+            if isinstance(call, ast.Call) and getattr(call.func, "id", "") == "Finding":
+                named = {x.arg for x in call.keywords}
+                if len(call.args) < 3 and not named & {"changes", "steps", "obstacle", "price"}:
+                    silent.append(f"{path.name}:{call.lineno}")
+
+    assert not silent, "give each of these findings changes or steps"
 
 
 def test_the_reference_is_current():

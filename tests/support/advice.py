@@ -81,6 +81,15 @@ def assert_a_snapshot_agrees(advice):
     )
 
 
+def assert_each_says_what_to_do(plan):
+    """Every rule's test_fires comes through here, and the catalogue's test demands one."""
+    for item in plan.items:
+        found = item.finding
+        ways = (found.changes, found.steps, found.obstacle, item.overruled, item.rule.is_remedy)
+        assert any(ways), f"{item.rule.id}: {found.title!r} needs changes or steps"
+        assert item.is_minor == found.minor, f"{item.rule.id}: only an INFO finding can be minor"
+
+
 class Server:
     """`php` is "mod_php" or "fpm". `alter` changes the facts, for what no file can show."""
 
@@ -139,6 +148,7 @@ class Server:
         move = plan_move(subject) if MOVE_RULE in options.get("remedies", ()) else None
         advice = advise(subject.facts, Options(**options), move=move)
         assert not advice.plan.crashed
+        assert_each_says_what_to_do(advice.plan)
         return advice
 
     def check(self, rule_id, **options):

@@ -69,7 +69,9 @@ def advise(
     )
     context = Context(facts, options, profile, demand, budget, prediction, applied.drifts)
     context = _after(move, context) if move else context
-    plan = make_plan(review(context), risky=options.risky, remedies=options.remedies)
+    plan = make_plan(
+        review(context), risky=options.risky, remedies=options.remedies, only=options.only
+    )
     plan = for_variables(plan, facts)
     diagnosis = diagnose(facts, demand.observed, known(budget))
     advice = Advice(facts, options, profile, reason, room, budget, plan, diagnosis, (), prediction)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from tuner.advice.remedies import refusals, remedy_item, without_refused
 from tuner.model.change import (
     PINNED,
+    Activation,
     Added,
     AtLeast,
     AtMost,
@@ -30,7 +31,9 @@ class _IrreconcilableError(Exception):
     pass
 
 
-def make_plan(review: RuleResults, *, risky: bool, remedies: Sequence[str] = ()) -> Plan:
+def make_plan(
+    review: RuleResults, *, risky: bool, remedies: Sequence[str] = (), only: Sequence[str] = ()
+) -> Plan:
     items = sorted(
         (
             remedy_item(rule, found, remedies)
@@ -40,6 +43,28 @@ def make_plan(review: RuleResults, *, risky: bool, remedies: Sequence[str] = ())
         ),
         key=lambda item: (item.severity.rank, -item.finding.gain, item.finding.risky, item.rule.id),
     )
+    plan = _merged(items, review, remedies)
+    stopping = [x for x in plan.items if x.planned and _restarts(x)]
+    wanted = {
+        kind for x in stopping if not x.is_minor or x.rule.id in only for kind in _restarts(x)
+    }
+    # What is only tidy may share a stop and start, but never causes one.
+    if waiting := {id(x.finding) for x in stopping if not _restarts(x) <= wanted}:
+        items = [
+            replace(x, planned=False, waits_for_a_restart=True) if id(x.finding) in waiting else x
+            for x in items
+        ]
+        return _merged(items, review, remedies)
+    return plan
+
+
+def _restarts(item: PlannedFinding) -> set[str]:
+    """The kinds of setting for which tuner would stop a server."""
+    changes = (x.change for x in item.decisions if not x.change.by_hand)
+    return {x.target.kind for x in changes if x.activate is Activation.RESTART}
+
+
+def _merged(items: list[PlannedFinding], review: RuleResults, remedies: Sequence[str]) -> Plan:
     conflicts: list[Conflict] = []
     # Dropping a finding frees its other settings, so the rest are merged again.
     while True:

@@ -20,29 +20,40 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 # Each is the `command` of the module of that name. The help is here so that --help imports none.
-COMMANDS = {
-    "recommend": "Show what to change and why, worst first.",
-    "diff": "Compare current with recommended, as a table or a patch.",
-    "generate": "Write every new or changed file under a directory.",
-    "apply": "Install the plan, activate it, and check the result.",
-    "rollback": "Undo the last apply.",
-    "history": "List what was applied.",
-    "logs": "Summarise access and error logs.",
-    "watch": "Show the server live, and record it for advice.",
-    "bench": "Load-test a URL, or compare saved results.",
-    "verify": "Run current against recommended on a shadow copy.",
-    "optimize": "Search for the best values on a shadow copy.",
-    "capacity": "Estimate the headroom, and what machine to buy.",
-    "balancer": "Generate a front end for several backends.",
-    "fleet": "Advise on many hosts, and apply to them in turn.",
-    "bundle": "Make tuner into one file, for a server with no network.",
-    "check": "Report to Nagios or Prometheus.",
-    "probe": "Show what tuner reads, or save it as a snapshot.",
-    "explain": "Describe one rule, or list them all.",
-    "schema": "Print the JSON Schema of a report, snapshot or profile.",
-    "completion": "Print the completion script for bash, zsh or fish.",
-    "man": "Print the man page.",
+GROUPS = {
+    "Start here": {
+        "recommend": "Show what to change and why, worst first.",
+        "diff": "Compare current with recommended, as a table or a patch.",
+        "apply": "Install the plan, activate it, and check the result.",
+        "rollback": "Undo the last apply.",
+    },
+    "Look closer": {
+        "explain": "Describe one rule, or list them all.",
+        "logs": "Summarise access and error logs.",
+        "watch": "Show the server live, and record it for advice.",
+        "probe": "Show what tuner reads, or save it as a snapshot.",
+        "history": "List what was applied.",
+        "check": "Report to Nagios or Prometheus.",
+    },
+    "Test under load": {
+        "bench": "Load-test a URL, or compare saved results.",
+        "verify": "Run current against recommended on a shadow copy.",
+        "optimize": "Search for the best values on a shadow copy.",
+    },
+    "Images and more machines": {
+        "generate": "Write every new or changed file under a directory.",
+        "capacity": "Estimate the headroom, and what machine to buy.",
+        "balancer": "Generate a front end for several backends.",
+        "fleet": "Advise on many hosts, and apply to them in turn.",
+    },
+    "Set tuner up": {
+        "bundle": "Make tuner into one file, for a server with no network.",
+        "completion": "Print the completion script for bash, zsh or fish.",
+        "man": "Print the man page.",
+        "schema": "Print the JSON Schema of a report, snapshot or profile.",
+    },
 }
+COMMANDS = {name: text for group in GROUPS.values() for name, text in group.items()}
 # These read one host and end, so they leave no garbage that is worth looking for.
 _BRIEF = ("recommend", "diff", "generate", "check", "probe", "explain")
 
@@ -61,8 +72,10 @@ class _LazyGroup(click.Group):
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        width = max(map(len, COMMANDS))
+        for title, group in GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), text) for name, text in group.items()])
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         from tuner.cli.tab_completion import starting_with

@@ -26,8 +26,8 @@ WORKERS_PER_BUSY_CPU = 2
 
 # Where one of these is the limit, a further worker only competes for it.
 NO_RAISE = {
-    CPU: "the CPU, which is the limit",
-    DATABASE: "the database, which is the limit",
+    CPU: "the CPUs, which are already full",
+    DATABASE: "the database, which is already at its limit",
     MEMORY: "memory, which has run out",
     TASKS: "the failures to start a process or thread",
 }

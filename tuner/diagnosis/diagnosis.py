@@ -111,7 +111,7 @@ def _no_limit(facts: Facts, basis: str) -> Diagnosis | None:
         return Diagnosis(None, sentence, "none", basis)
     watched = recording if recording and not changed else evidence.moment
     if not watched and (sentence := _untried_limits(facts, load)):
-        return Diagnosis(None, sentence, "none", basis)
+        return Diagnosis(None, sentence, "none", basis, is_untried=True)
     if not load and not watched:
         if facts.apache.service is None:
             return None

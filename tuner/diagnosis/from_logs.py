@@ -350,8 +350,12 @@ class _Logged:
             yield MEMORY, swapping
         for kinds, what in _RAN_OUT:
             for hit in recent_hits(self.facts, *kinds)[:1]:
-                cause = f" ({hit.cause})" if hit.cause else ""
-                seen = f"the log has {hit.code}{cause} {times_text(hit.count_since_change)}"
+                times = times_text(hit.count_since_change)
+                if hit.kind == "oom":
+                    seen = f"it ran out, and the kernel killed {hit.cause or 'a process'} {times}"
+                else:
+                    message = f'"{hit.cause}" ({hit.code})' if hit.cause else f'"{hit.code}"'
+                    seen = f"the error log says {message} {times}"
                 yield MEMORY if hit.errno == errno.ENOMEM else what, seen
 
     def _failing(self, a_pool_is_full: bool) -> Iterator[tuple[str, str]]:
@@ -364,7 +368,7 @@ class _Logged:
                 hits = recent_hits(self.facts, *pool.failing_kinds)
                 hits = [hit for hit in hits if (hit.last_at or since) >= since]
                 if (count := sum(hit.count_since_change for hit in hits)) >= ENOUGH_FAILURES:
-                    yield pool.key, f"the log has {count} failures of a backend ({hits[0].code})"
+                    yield pool.key, f"a backend failed {count} times ({hits[0].code} in the log)"
                 elif pool is self.front and (errors := backend_errors(self.facts)):
                     count, code = errors[0].count_near_peak, errors[0].code or errors[0].module
                     if count >= ENOUGH_FAILURES:

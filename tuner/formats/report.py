@@ -241,7 +241,8 @@ class ReportedFinding:
     """`planned` is whether diff, generate and apply carry its changes.
 
     A `risky` one can alter a response or an access decision, or lowers a limit on a guess. An
-    `estimate` rests on an assumed figure. `overruled` says why its changes were dropped.
+    `estimate` rests on an assumed figure. `overruled` says why its changes were dropped. A `minor`
+    one has no real effect on this host: the text report shows it only with --all.
     """
 
     rule: str
@@ -258,6 +259,7 @@ class ReportedFinding:
     risk: str
     sources: tuple[str, ...]
     remedy: Optional[ReportedRemedy] = None
+    minor: bool = False
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ class Diagnosis:
     sentence: str  # Names the limit and the evidence for it. The report opens with it.
     confidence: str  # "high", "medium", "low", or "none" without evidence.
     basis: str = ""  # What was looked at: "the last 2 h of the access log, a 5 min recording".
+    is_untried: bool = False  # The sentence says that new limits have not met a peak yet.
 
 
 @dataclass(frozen=True)

@@ -33,10 +33,20 @@ class PlannedFinding:
     planned: bool = False  # False for a risky finding without --risky: shown, but not made.
     overruled: str = ""  # Why its changes were dropped.
     command: tuple[str, ...] = ()  # For a remedy that is only offered: what shows its changes.
+    waits_for_a_restart: bool = False  # Minor, and left out because nothing else stops Apache.
 
     @property
     def severity(self) -> Severity:
         return self.finding.severity or self.rule.severity
+
+    @property
+    def is_minor(self) -> bool:
+        return self.finding.minor and self.severity is Severity.INFO
+
+    @property
+    def needs_risky(self) -> bool:
+        """Whether --risky would bring its changes into the plan."""
+        return bool(self.decisions) and not (self.planned or self.waits_for_a_restart)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,12 @@ def _escaped(char: str) -> str:
     return " " if char == "\t" else char.encode("unicode_escape").decode()
 
 
+def shortened(text: str, keep: int = 0) -> str:
+    """One line of the page's width, or of `keep` characters if that is more."""
+    text, most = printable(text), max(WIDTH, keep)
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
 def wrap(
     text: str,
     indent: str = "",

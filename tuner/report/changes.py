@@ -80,9 +80,11 @@ def left_out(plan: Plan, patch: Patch) -> Iterator[str]:
         target, value = each.decision.target, summary.recommended_text(each.decision)
         scope = f" in {target.scope}" if target.scope else ""
         yield from wrap(f"{target.name} → {value}{scope}: {each.reason}", "  ", "    ")
-    risky = sorted({x.rule.id for x in plan.items if x.decisions and not x.planned})
+    risky = sorted({x.rule.id for x in plan.items if x.needs_risky})
     if risky:
         yield from wrap(f"Left out as risky: {', '.join(risky)}. Add --risky to include it.")
+    if tidy := sorted({x.rule.id for x in plan.items if x.waits_for_a_restart}):
+        yield from wrap(f"Left out as not worth a stop and start: {', '.join(tidy)}.")
     if offered := sorted({x.rule.id for x in plan.items if x.command}):
         yield from wrap(f"Remedies on offer: {', '.join(offered)}. Add --with and a name.")
     for conflict in plan.conflicts:

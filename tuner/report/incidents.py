@@ -153,6 +153,8 @@ def _title(incident: Incident) -> str:
         return f"{start} {incident.zone} until now ({length})"
     if ended_at - began_at < 2:
         return f"{start} {incident.zone}"
+    if _when(incident, began_at, "%d %H:%M") == _when(incident, ended_at, "%d %H:%M"):
+        return f"{start} {incident.zone} ({length})"
     end = _when(incident, ended_at, "%H:%M" if ended_at - began_at < _DAY_S / 2 else "%a %H:%M")
     return f"{start} to {end} {incident.zone} ({length})"
 
@@ -241,7 +243,7 @@ def _steps(incident: Incident) -> Iterator[str]:
         yield from _against_bots(incident)
         return
     if "oom" in kinds:
-        yield "Fit the workers to the memory, as `tuner recommend` advises."
+        yield "Lower the worker limits until they fit in memory, or add memory."
     elif incident.kind in (RUSH, SURGE) and not (incident.did_harm or kinds & set(FULL_KINDS)):
         yield "Nothing: the server coped."
         return
@@ -274,7 +276,7 @@ def _against_bots(incident: Incident) -> Iterator[str]:
         yield "`tuner logs` on the host names the addresses, unless a proxy hides them."
     if blocking_lines(incident):
         price = " They also refuse bookmarks that have that parameter."
-        yield "Add these lines to Apache's configuration, and reload." + price * bool(
+        yield "Add the <If> block below to Apache's configuration, and reload." + price * bool(
             incident.unreferred_parameter
         )
 
@@ -284,4 +286,4 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def more_text(rest: Sequence[Story]) -> str:
-    return f"{counted(len(rest), 'more incident')}; `tuner logs --since 7d` tells of each:"
+    return f"{counted(len(rest), 'more incident')}; `tuner logs --since 7d` describes each"

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tuner.model.finding import Severity
-from tuner.model.text import printable, wrap
+from tuner.model.text import printable, shortened, wrap
 from tuner.report.colour import BOLD, CYAN, SEVERITY, paint
 from tuner.report.incidents import Story, more_text
 
 _LABEL_WIDTH = 9
-_MOST_TITLES = 4
 
 
 def alarm_lines(sentence: str) -> list[str]:
@@ -18,17 +17,27 @@ def alarm_lines(sentence: str) -> list[str]:
 
 
 def story_lines(story: Story) -> Iterator[str]:
+    yield from account_lines(story)
+    yield from paste_lines(story)
+
+
+def account_lines(story: Story, *, in_brief: bool = False) -> Iterator[str]:
+    """In brief, each row is cut to a line, but for what to do."""
     style = SEVERITY[Severity.CRITICAL] if story.is_grave else BOLD
     yield from (paint(line, style) for line in wrap(story.title, hanging="  "))
-    for label, text in story.rows:
-        yield from wrap(text, f"  {label:{_LABEL_WIDTH}}", " " * (_LABEL_WIDTH + 2))
-    yield from ("    " + paint(printable(line), CYAN) for line in story.lines)
+    for row in story.rows:
+        label, text = f"  {row[0]:{_LABEL_WIDTH}}", row[1]
+        if in_brief and row is not story.rows[-1]:
+            yield shortened(label + text)
+        else:
+            yield from wrap(text, label, " " * len(label))
 
 
-def opening_blocks(stories: Sequence[Story]) -> Iterator[list[str]]:
-    """The first in full, and the others by their titles, so that the advice is not far below."""
-    if stories:
-        yield list(story_lines(stories[0]))
-    if rest := stories[1:]:
-        titles = (line for x in rest[:_MOST_TITLES] for line in wrap(x.title, "  ", "    "))
-        yield [*wrap(more_text(rest)), *titles]
+def paste_lines(story: Story) -> list[str]:
+    return ["    " + paint(printable(line), CYAN) for line in story.lines]
+
+
+def other_incident_lines(rest: Sequence[Story], most_titles: int) -> list[str]:
+    """By their titles alone, so that the advice is not far below."""
+    titles = [line for x in rest[:most_titles] for line in wrap(x.title, "  ", "    ")]
+    return [*wrap(more_text(rest) + (":" if titles else ".")), *titles] if rest else []

@@ -182,6 +182,7 @@ def _finding(item: PlannedFinding, facts: Facts) -> report.ReportedFinding:
         risk=item.rule.risk,
         sources=tuple(item.rule.sources),
         remedy=_remedy(item) if item.rule.is_remedy else None,
+        minor=item.is_minor,
     )
 
 

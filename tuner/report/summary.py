@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tuner.model.advice import Advice
 from tuner.model.apache import State
 from tuner.model.applications import NAMES
+from tuner.model.applied import PlanState
 from tuner.model.budget import Allocation, Basis, Budget, Figure, Limit, Reserve
 from tuner.model.change import Activation
 from tuner.model.facts import Facts
@@ -29,13 +30,14 @@ _STATES = {
     State.COPIED: ", from a copied tree",
     State.ABSENT: "",
 }
+CRASHED = "Failed: this is a bug in tuner"
 CHANGE_HEADER = ("Setting", "Current", "Recommended", "Where")
 _MOST_NAMED = 5
 _LARGE_SHARE = 0.25  # Of a limit.
 _THOUSANDS = 2000  # So far from the limit, an exact ceiling is false precision.
 _UNREADABLE = re.compile(r"(.*cannot read )(/.*/)([^/]+)(: [^:/]+)")
 _MOST_COMPARED = 100  # Keeps the search for repeats linear on a host with thousands of sites.
-_NOTABLE_GAIN = 1.1
+NOTABLE_GAIN = 1.1
 _NEXT = {
     "cpu": "the CPU",
     "workers": "Apache's workers",
@@ -77,11 +79,18 @@ def host_line(advice: Advice) -> str:
 
 
 def notices(advice: Advice) -> Iterator[str]:
+    yield from news(advice)
+    yield profile_text(advice)
+
+
+def news(advice: Advice) -> Iterator[str]:
+    """What the reader must know before any finding."""
     apache = advice.facts.apache
     yield from advice.notices
     yield from (f"{x.rule} cannot be made: {x.reason}." for x in advice.plan.refused)
-    if advice.afterwards:
-        yield result_text(advice.afterwards)
+    result, diagnosis = advice.afterwards, advice.diagnosis
+    if result and not (result.state is PlanState.NO_PEAK and diagnosis and diagnosis.is_untried):
+        yield result_text(result)
     if apache.state is State.ABSENT:
         yield "Apache is not installed here: this is advice for a fresh install."
     if apache.state is State.STOPPED:
@@ -95,7 +104,10 @@ def notices(advice: Advice) -> Iterator[str]:
     if apache.others:
         pids = ", ".join(str(other.pid) for other in apache.others)
         yield f"Also running: Apache with PID {pids}. Choose one with --pid."
-    yield f"Profile {advice.profile.name}: {advice.profile_reason}."
+
+
+def profile_text(advice: Advice) -> str:
+    return f"Profile {advice.profile.name}: {advice.profile_reason}."
 
 
 def grouped(plan: Plan) -> list[PlannedFinding]:
@@ -111,6 +123,7 @@ def grouped(plan: Plan) -> list[PlannedFinding]:
 def _joined(items: list[PlannedFinding]) -> PlannedFinding:
     finding = replace(
         items[0].finding,
+        minor=all(item.finding.minor for item in items),
         evidence=tuple(dict.fromkeys(x for item in items for x in item.finding.evidence)),
         steps=tuple(dict.fromkeys(x for item in items for x in item.finding.steps)),
     )
@@ -133,7 +146,11 @@ def current_text(decision: Decision) -> str:
 
 
 def recommended_text(decision: Decision) -> str:
-    return "remove" if decision.value is None else decision.value
+    if decision.value is None:
+        return "remove"
+    # The line is right already, and another change lifts what held it down.
+    is_freed = current_text(decision).startswith(f"{decision.value} (runs as ")
+    return decision.value + f" (runs as {decision.value})" * is_freed
 
 
 def setting_name(decision: Decision) -> str:
@@ -186,7 +203,12 @@ def remarks(item: PlannedFinding, facts: Facts) -> Iterator[str]:
     if Activation.RESTART in needed:
         needed.discard(Activation.RELOAD)
     how = " and ".join(words for kind, words in ACTIVATIONS.items() if kind in needed)
-    if how and not item.planned:
+    if item.waits_for_a_restart:
+        yield (
+            "It is not worth a stop and start, so it waits until another change needs one."
+            f" To make it now, add --only {item.rule.id}."
+        )
+    elif how and not item.planned:
         yield f"Planned only with --risky; needs {how}."
     elif how:
         yield f"Needs {how}."
@@ -219,10 +241,12 @@ def prediction_text(advice: Advice) -> str:
         return ""
     now, planned, low, high, most = map(rounded_text, astuple(found)[:-1])
     text = f"Estimate: about {now} requests a second at the peak"
-    if found.gain >= _NOTABLE_GAIN:
+    if found.gain >= NOTABLE_GAIN:
         text += f", and {planned} with these changes ({low} to {high})"
     what = _NEXT.get(found.next_bottleneck, found.next_bottleneck)
-    return f"{text}. With more clients, {what} would run out near {most}."
+    if found.most_per_s < found.recommended_per_s * NOTABLE_GAIN:
+        return f"{text}. The next limit would be {what}."
+    return f"{text}. With more clients, {what} would run out at about {most} a second."
 
 
 def caveats(advice: Advice) -> dict[str, list[str]]:
@@ -242,7 +266,7 @@ def caveats(advice: Advice) -> dict[str, list[str]]:
         ),
         "Not searched for incidents": left_out(advice.facts.evidence.logs),
         "Skipped by the profile": [f"{x.rule}: {x.reason}" for x in plan.skipped],
-        "Failed: this is a bug in tuner": [f"{x.rule}: {x.reason}" for x in plan.crashed],
+        CRASHED: [f"{x.rule}: {x.reason}" for x in plan.crashed],
     }
     return {heading: lines for heading, lines in lists.items() if lines}
 
@@ -297,7 +321,10 @@ def worst_case(allocation: Allocation) -> str:
     if worst is None or worst.value * allocation.workers <= allocation.limit.total_bytes.value:
         return ""
     total = format_size(worst.value * allocation.workers)
-    return f"worst case {allocation.workers} × {format_size(worst.value)} ({worst.note}) = {total}"
+    return (
+        f"If all {allocation.workers} reached {format_size(worst.value)} ({worst.note}) at once,"
+        f" they would take {total}. That is rare: lower it only if the kernel kills workers."
+    )
 
 
 def figure_text(size: Figure) -> str:

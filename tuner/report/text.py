@@ -1,197 +1,197 @@
-"""The report for a terminal: 80 columns, read from the top."""
+"""The report for a terminal: 80 columns, with what matters on the first screen."""
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator, Sequence
 
 from tuner.model.advice import Advice
-from tuner.model.budget import Budget, Limit
 from tuner.model.change import Target
-from tuner.model.facts import Facts
 from tuner.model.finding import Severity
-from tuner.model.plan import Decision, Plan, PlannedFinding
-from tuner.model.text import WIDTH, printable, wrap
-from tuner.model.units import counted, format_size
-from tuner.model.unknown import Unknown
+from tuner.model.plan import Plan, PlannedFinding
+from tuner.model.text import WIDTH, wrap
+from tuner.model.units import counted
 from tuner.report import summary
-from tuner.report.colour import BOLD, CYAN, DIM, GREEN, SEVERITY, paint
+from tuner.report.colour import BOLD, DIM, GREEN, SEVERITY, paint
+from tuner.report.first_steps import MOST_STEPS, first_step_lines
+from tuner.report.fitting import Cut, Paragraph, fit, height_of
 from tuner.report.incidents import down_now, stories
-from tuner.report.incidents_text import alarm_lines, opening_blocks
-from tuner.report.table import table_lines
+from tuner.report.incidents_text import (
+    account_lines,
+    alarm_lines,
+    other_incident_lines,
+    paste_lines,
+)
+from tuner.report.text_findings import MOST_PLACES, alike_lines, brief_lines, command_lines
+from tuner.report.text_memory import memory_lines
 
-MOST_PLACES = 8  # A finding that repeats further is counted; `tuner diff` lists every place.
-_NUMBER_COLUMNS = (3, 4)
-MOST_ALIKE = 3  # Findings of one rule and title, with different figures.
-MOST_ROWS = 6
-BAR_WIDTH = WIDTH - 4
-_FILLS = {"workers": ("█", GREEN), "reserve": ("▒", CYAN), "free": ("·", DIM)}
+SCREEN_LINES = 24
+MOST_LINES = 60  # Only critical findings can take a report past this.
+_MOST_TITLES = 4  # Of incidents other than the first.
+_FOOTER_LINES = 3  # What was folded, what was shortened, and the empty line after them.
 
-
-def text_report(advice: Advice, next_command: Sequence[str]) -> str:
-    blocks = [
-        alarm_lines(down_now(advice.facts)),
-        *opening_blocks(stories(advice.facts.evidence.logs)),
-        [
-            *(paint(line, BOLD) for line in wrap(summary.host_line(advice))),
-            *(line for notice in summary.notices(advice) for line in wrap(notice)),
-        ],
-        list(_diagnosis(advice)),
-        list(_budget(advice)),
-        *_findings(advice),
-        list(_unchecked(advice)),
-        list(_command_lines("Next:", next_command)),
-    ]
-    return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
+Alike = list[PlannedFinding]  # Findings of one rule and title.
 
 
-def _diagnosis(advice: Advice) -> Iterator[str]:
+def text_report(advice: Advice, next_command: Sequence[str], *, in_full: bool = False) -> str:
+    """Rules that were picked with --only are always shown in full."""
+    report = _TextReport(advice, in_full=in_full or bool(advice.options.only))
+    paragraphs = report.paragraphs(Paragraph(list(command_lines("Next:", next_command))))
+    return "\n\n".join("\n".join(x.lines) for x in paragraphs if x.lines) + "\n"
+
+
+class _TextReport:
+    """The parts of one report, and the order in which they give way."""
+
+    def __init__(self, advice: Advice, *, in_full: bool) -> None:
+        self.advice, self.in_full = advice, in_full
+        items = sorted(summary.grouped(advice.plan), key=_order)
+        self.minor = [x for x in items if x.is_minor and not in_full]
+        self.items = [x for x in items if in_full or not x.is_minor]
+        self.stories = stories(advice.facts.evidence.logs)
+        self.story = Paragraph([x for each in self.stories[:1] for x in account_lines(each)])
+        self.steps = Paragraph(first_step_lines(advice, self.items, MOST_STEPS))
+        self.others = Paragraph(other_incident_lines(self.stories[1:], _MOST_TITLES))
+        shown: set[Target] = set()
+        self.findings = [
+            (group, Paragraph(alike_lines(group, advice.facts, shown, in_full=in_full)))
+            for group in _alike(self.items)
+        ]
+        self.basis = Paragraph(list(_basis(advice)))
+        self.memory = Paragraph(list(memory_lines(advice, in_full=in_full)))
+        self.caveats = Paragraph(list(_caveats(advice, None if in_full else MOST_PLACES)))
+
+    def paragraphs(self, ending: Paragraph) -> list[Paragraph]:
+        advice = self.advice
+        alarm = Paragraph(alarm_lines(down_now(advice.facts)))
+        state = Paragraph(list(_state(advice)))
+        harmed = any(x.is_grave for x in self.stories)
+        verdict = Paragraph(_verdict(advice.plan, harmed=harmed))
+        screen = [alarm, self.story, state, verdict, self.steps]
+        middle = [self._block(), self.others, *(paragraph for _, paragraph in self.findings)]
+        has_gain = any(x.finding.gain >= summary.NOTABLE_GAIN for x in self.items)
+        if not has_gain and height_of([*screen, *middle]) - self.steps.height <= SCREEN_LINES:
+            self.steps.lines = []  # The findings themselves are on the first screen.
+        page = [*screen, *middle, self.basis, self.memory, self.caveats]
+        if not self.in_full:
+            fit(screen, self._screen_cuts(), SCREEN_LINES)
+            is_long = height_of([*page, Paragraph(list(self._footer(page))), ending]) > MOST_LINES
+            fit([*page, ending], self._page_cuts() if is_long else (), MOST_LINES - _FOOTER_LINES)
+        return [*page, Paragraph(list(self._footer(page))), ending]
+
+    def _block(self) -> Paragraph:
+        lines = [x for story in self.stories[:1] for x in paste_lines(story)]
+        return Paragraph([paint("To refuse those bots", BOLD), *lines] if lines else [])
+
+    def _screen_cuts(self) -> Iterator[Cut]:
+        if self.steps.lines:
+            yield self.steps, first_step_lines(self.advice, self.items, 2)
+            yield self.steps, first_step_lines(self.advice, self.items, 1)
+        for story in self.stories[:1]:
+            yield self.story, list(account_lines(story, in_brief=True))
+
+    def _page_cuts(self) -> Iterator[Cut]:
+        """What matters least goes first. A critical finding is shortened last, and never goes."""
+        advice = self.advice
+        yield from self._in_brief(Severity.INFO)
+        yield self.caveats, list(_caveats(advice, 2))
+        yield self.memory, []
+        yield self.others, other_incident_lines(self.stories[1:], 0)
+        yield from self._in_brief(Severity.WARNING, but=self.findings[:1])
+        yield self.caveats, list(_caveats(advice, 0))
+        yield from ((paragraph, []) for _, paragraph in self._last_first(Severity.INFO))
+        yield from self._in_brief(Severity.WARNING)
+        yield from self._in_brief(Severity.CRITICAL, but=self.findings[:1])
+        yield from ((paragraph, []) for _, paragraph in self._last_first(Severity.WARNING))
+        yield from self._in_brief(Severity.CRITICAL)
+        yield self.basis, []
+        yield self.steps, []
+
+    def _last_first(self, severity: Severity) -> list[tuple[Alike, Paragraph]]:
+        return [x for x in reversed(self.findings) if x[0][0].severity is severity]
+
+    def _in_brief(
+        self, severity: Severity, but: Sequence[tuple[Alike, Paragraph]] = ()
+    ) -> Iterator[Cut]:
+        for group, paragraph in self._last_first(severity):
+            if not any(paragraph is spared for _, spared in but):
+                yield paragraph, brief_lines(group, self.advice.facts)
+
+    def _footer(self, page: Sequence[Paragraph]) -> Iterator[str]:
+        if self.minor:
+            yield paint(_minor_text(self.minor), DIM)
+        left = [x for group, paragraph in self.findings if not paragraph.lines for x in group]
+        if left:
+            warnings = sum(x.severity is Severity.WARNING for x in left)
+            among = f" ({counted(warnings, 'warning')})" * bool(warnings)
+            yield f"{counted(len(left), 'more finding')}{among} did not fit; --all shows them."
+        elif any(x.is_shortened for x in page if x is not self.steps):
+            yield paint("This report is shortened; --all shows everything.", DIM)
+
+
+def _order(item: PlannedFinding) -> tuple[int, bool, float, bool]:
+    """Where changes share a gain, the one by hand comes first: the plan gains nothing without."""
+    gain = item.finding.gain
+    is_needed = gain > 1 and any(x.change.by_hand for x in item.decisions)
+    return item.severity.rank, item.is_minor, -gain, not is_needed
+
+
+def _alike(items: Sequence[PlannedFinding]) -> list[Alike]:
+    groups: dict[tuple[Severity, str, str], Alike] = {}
+    for item in items:
+        groups.setdefault((item.severity, item.rule.id, item.finding.title), []).append(item)
+    return list(groups.values())
+
+
+def _state(advice: Advice) -> Iterator[str]:
+    yield from (paint(line, BOLD) for line in wrap(summary.host_line(advice)))
+    yield from (line for notice in summary.news(advice) for line in wrap(notice))
     if diagnosis := advice.diagnosis:
         style = SEVERITY[Severity.WARNING] if diagnosis.bottleneck else BOLD
         yield from (paint(line, style) for line in wrap(diagnosis.sentence))
-        yield from (paint(line, DIM) for line in wrap(summary.confidence_text(advice)))
+
+
+def _basis(advice: Advice) -> Iterator[str]:
+    if advice.diagnosis:
         yield from wrap(summary.prediction_text(advice))
+    for text in (summary.confidence_text(advice), summary.profile_text(advice)):
+        yield from (paint(line, DIM) for line in wrap(text))
 
 
-def _budget(advice: Advice) -> Iterator[str]:
-    if not isinstance(advice.budget, Unknown):
-        for limit in summary.shown_limits(advice.budget):
-            yield from _limit(advice.budget, limit)
+def _verdict(plan: Plan, *, harmed: bool) -> list[str]:
+    """Said where no finding calls for action."""
+    if not plan.items:
+        return [paint("No findings." if plan.unchecked else "Nothing to change.", GREEN)]
+    pressing = (
+        x.severity is not Severity.INFO or (_is_planned(x) and not x.is_minor) for x in plan.items
+    )
+    if any(pressing) or plan.conflicts or plan.crashed or harmed:
+        return []
+    checked = " in what could be checked" if plan.unchecked else ""
+    rest = "" if all(x.is_minor for x in plan.items) else " The rest is optional."
+    return [paint(f"Nothing needs changing{checked}.{rest}", GREEN)]
 
 
-def _limit(budget: Budget, limit: Limit) -> Iterator[str]:
-    rows = summary.slices(budget, limit)
-    total = limit.total_bytes
-    changed = any(x.workers != x.consumer.current for x in budget.within(limit))
-    title = f"Memory: {format_size(total.value)} ({limit.label}, {total.basis.value})"
-    yield paint(title + ", once the advice is followed" * changed, BOLD)
-    yield f"  [{_bar(rows, total.value)}]"
-    workers = sorted((x for x in rows if x.role == "workers"), key=lambda x: -x.size_bytes)
-    worst = {x.consumer.label: summary.worst_case(x) for x in budget.within(limit)}
-    for row in workers[:MOST_ROWS]:
-        yield from _legend("workers", f"{row.label} {format_size(row.size_bytes)}: {row.detail}")
-        yield from wrap(worst[row.label], "    ")
-    if rest := workers[MOST_ROWS:]:
-        size = format_size(sum(row.size_bytes for row in rest))
-        yield from _legend("workers", f"{counted(len(rest), 'more pool')} {size}")
-    by_basis: dict[str, list[str]] = {}
-    for row in rows:
-        if row.explained:
-            yield from _legend(
-                "reserve", f"{row.label} {format_size(row.size_bytes)}, {row.detail}"
-            )
-        elif row.role == "reserve" and row.size_bytes:
-            by_basis.setdefault(row.detail, []).append(f"{row.label} {format_size(row.size_bytes)}")
-    for basis, parts in sorted(by_basis.items(), reverse=True):
-        yield from _legend("reserve", f"{basis}: {', '.join(parts)}")
+def _is_planned(item: PlannedFinding) -> bool:
+    return item.planned and bool(item.decisions)
 
 
-def _legend(role: str, text: str) -> Iterator[str]:
-    first, *rest = wrap(text, "    ")
-    yield f"  {paint(*_FILLS[role])} {first[4:]}"
-    yield from rest
+def _minor_text(items: Sequence[PlannedFinding]) -> str:
+    planned = sum(map(_is_planned, items))
+    count = counted(len(items), "minor finding") + f", {planned} in the plan" * bool(planned)
+    names = ", ".join(dict.fromkeys(x.rule.id for x in items))
+    ending = f"; --all shows {'them' if len(items) > 1 else 'it'}."
+    named = f"{count} ({names}){ending}"
+    return named if len(named) <= WIDTH else count + ending
 
 
-def _bar(rows: Sequence[summary.Slice], total_bytes: int) -> str:
-    total_bytes = max(total_bytes, sum(row.size_bytes for row in rows), 1)
-    bar, used = "", 0
-    for role, (fill, colour) in _FILLS.items():
-        size = sum(row.size_bytes for row in rows if row.role == role)
-        cells = max(round(size / total_bytes * BAR_WIDTH), 1 if size else 0)
-        cells = BAR_WIDTH - used if role == "free" else min(cells, BAR_WIDTH - used)
-        bar += paint(fill * cells, colour)
-        used += cells
-    return bar
-
-
-def _findings(advice: Advice) -> Iterator[list[str]]:
-    alike: dict[tuple[str, str, str], list[PlannedFinding]] = {}
-    for item in summary.grouped(advice.plan):
-        alike.setdefault((item.severity.value, item.rule.id, item.finding.title), []).append(item)
-    harmed = any(x.is_grave for x in stories(advice.facts.evidence.logs))
-    if alike and _is_optional(advice.plan) and not harmed:
-        checked = " in what could be checked" if advice.plan.unchecked else ""
-        yield [paint(f"Nothing needs changing{checked}. The rest is optional.", GREEN)]
-    shown: set[Target] = set()
-    for items in alike.values():
-        for item in items[:MOST_ALIKE]:
-            yield list(_finding(item, advice.facts, shown))
-        if more := len(items[MOST_ALIKE:]):
-            yield wrap(f"... and {more} more like these; --format json has them all.", "  ")
-    if not alike:
-        yield [paint("No findings." if advice.plan.unchecked else "Nothing to change.", GREEN)]
-
-
-def _is_optional(plan: Plan) -> bool:
-    quiet = all(item.severity is Severity.INFO for item in plan.items)
-    return quiet and not (plan.decisions or plan.conflicts or plan.crashed)
-
-
-def _finding(item: PlannedFinding, facts: Facts, shown: set[Target]) -> Iterator[str]:
-    label = item.severity.value.upper()
-    title = wrap(item.finding.title, f"{label} ", "  ")
-    tag = f"[{', '.join([item.rule.id, *summary.marks(item)])}]"
-    fits = len(title[-1]) + 1 + len(tag) <= WIDTH
-    title[0] = paint(label, SEVERITY[item.severity]) + title[0][len(label) :]
-    yield from title[:-1]
-    yield title[-1] + (" " if fits else "\n  ") + paint(tag, DIM)
-    yield from wrap(item.finding.why, "  ")
-    fresh = [x for x in item.decisions if x.target not in shown]
-    shown.update(x.target for x in fresh if item.planned)
-    if table := item.finding.table:
-        yield from table_lines(table[: MOST_PLACES + 1], right=_NUMBER_COLUMNS, indent="    ")
-        more_rows = len(table[MOST_PLACES + 1 :])
-        yield f"    {f'... and {more_rows} more. ' * bool(more_rows)}`tuner diff` has every line."
-    listed = [] if table else fresh
-    for decision in listed[:MOST_PLACES]:
-        yield from change_lines(decision, facts)
-    for origin in item.finding.evidence[:MOST_PLACES]:
-        yield from _place_lines(summary.origin_text(origin, facts), "    ")
-    if more := len(listed[MOST_PLACES:]) + len(item.finding.evidence[MOST_PLACES:]):
-        yield f"    ... and {counted(more, 'more place')}"
-    steps = item.finding.steps
-    for number, step in enumerate(steps[: 2 * MOST_PLACES], 1):
-        lead = f"  {number}. " if len(steps) > 1 else "  "
-        yield from wrap(step, lead, " " * len(lead))
-    if item.decisions and not fresh:
-        yield "  The changes above mend this too."
-    else:
-        yield from wrap(" ".join(summary.remarks(item, facts)), "  ")
-    yield from _command_lines("   ", item.command)
-
-
-def change_lines(decision: Decision, facts: Facts) -> Iterator[str]:
-    old, new = summary.current_text(decision), summary.recommended_text(decision)
-    *lines, last = wrap(f"{summary.setting_name(decision)} {old} → {new}", "    ", "      ")
-    place = printable(summary.place_text(decision, facts))
-    yield from (paint(line, BOLD) for line in lines)
-    if place and len(last) + 2 + len(place) <= WIDTH:
-        yield paint(last, BOLD) + " " * (WIDTH - len(last) - len(place)) + paint(place, DIM)
-    else:
-        yield paint(last, BOLD)
-        yield from _place_lines(place, "      ")
-
-
-def _place_lines(place: str, indent: str) -> Iterator[str]:
-    return (paint(line, DIM) for line in wrap(place, indent))
-
-
-def _unchecked(advice: Advice) -> Iterator[str]:
+def _caveats(advice: Advice, most: int | None) -> Iterator[str]:
     for title, lines in summary.caveats(advice).items():
+        shown = lines[: max(most, 1) if most is not None and title == summary.CRASHED else most]
+        more = len(lines) - len(shown)
+        if not shown:
+            yield f"{paint(title, BOLD)}: {counted(more, 'thing')}; --all shows them."
+            continue
         yield paint(title, BOLD)
-        for line in lines[:MOST_PLACES]:
-            yield from wrap(line, "  ", "    ")
-        if more := len(lines[MOST_PLACES:]):
-            yield f"  ... and {more} more; --format json has them all."
-
-
-def _command_lines(lead: str, command: Sequence[str]) -> Iterator[str]:
-    """Wrapped as a shell reads it, so that it can be pasted."""
-    line = lead
-    for word in map(printable, map(shlex.quote, command)):
-        if len(line) + len(word) + 3 > WIDTH:
-            yield line + " \\"
-            line = " " if lead.strip() else lead + "  "
-        line += " " + word
-    if command:
-        yield line
+        yield from (x for line in shown for x in wrap(line, "  ", "    "))
+        if more:
+            yield f"  ... and {more} more; --all shows them."

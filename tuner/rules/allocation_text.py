@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tuner.diagnosis.bottleneck import NO_RAISE
 from tuner.model.budget import Allocation, Basis, Figure
 from tuner.model.change import MEMORY, Change
 from tuner.model.finding import Finding, Severity
@@ -82,15 +83,16 @@ def too_many(
     )
     left = format_size(max(0, limit.keepable_bytes - others))
     why = (
-        f"A busy one takes {sized(size)}, so {consumer.current} take {format_size(demand_bytes)}."
+        f"A busy worker takes {sized(size)}, so {consumer.current} take"
+        f" {format_size(demand_bytes)}."
         f" Of {total} ({limit.label}), {left} is left for them. Past that the host swaps or the"
         f" kernel kills workers; with {allocation.workers}, further requests wait in the queue."
     )
     starts = (x for x in changes if x.target.name in ("StartServers", "pm.start_servers"))
     if any(starts) and ready_workers(ctx, allocation) == allocation.workers:
-        why += " They start at once, so that a burst does not wait for forks."
+        why += " All of them start with the server, to be ready for a burst."
     if allocation.is_guess:
-        why += " Nothing shows that memory has run out, so a guess is no reason to lower it yet."
+        why += " The size is a guess and memory has not run out, so a cut is risky."
     if assumed:
         why += " Run tuner again after real traffic to replace the estimate with a measurement."
     # Only reserves are at stake below this point, and they may never be claimed in full.
@@ -119,7 +121,7 @@ def tolerated(allocation: Allocation, who: str) -> Finding | None:
         else "they take only memory that is kept spare, and only when all are busy"
     )
     return Finding(
-        f"{who} are more than memory is sure to hold",
+        f"{who} may not all fit in memory",
         f"Memory holds {allocation.ceiling} at {sized(consumer.worker_bytes)}. The limit stays"
         f" because {because}.",
         steps=("Run tuner again after the next peak, while the workers are at their largest.",),
@@ -135,11 +137,11 @@ def too_few(ctx: Context, allocation: Allocation, who: str, changes: tuple[Chang
     is_bound = consumer.is_proven and wanted.basis is Basis.ASSUMED
     takes_over = ctx.move is not None and ctx.move.pool == consumer.key
     if takes_over:
-        why = f"Its limit is {consumer.current}, and {wanted.value} allow for {wanted.note}."
+        why = f"Its limit is {consumer.current}, and it takes {wanted.value} for {wanted.note}."
     elif is_bound:
         why = (
-            f"Requests waited for its {consumer.current}. {wanted.value} allow for {wanted.note}:"
-            " the logs do not say how many it was, and a limit costs little while it is unused."
+            f"Requests had to wait, because all {consumer.current} were busy. {wanted.value} are"
+            f" enough for {wanted.note}. The logs do not give the exact peak, so this errs high."
         )
     else:
         why = (
@@ -149,23 +151,34 @@ def too_few(ctx: Context, allocation: Allocation, who: str, changes: tuple[Chang
     why += (
         f" Memory holds {counted(allocation.ceiling, 'worker')} at {sized(consumer.worker_bytes)}."
     )
+    step = "Add memory, or move part of the load to another machine."
+    is_futile = False
     if allocation.workers < wanted.value:
         if consumer.most and consumer.most.value < min(wanted.value, allocation.ceiling):
-            why += f" The limit stops at {allocation.workers} because of {consumer.most.note}."
+            why += (
+                f" tuner goes no higher than {allocation.workers} because of {consumer.most.note}."
+            )
+            step = "Deal with that first, then run tuner again."
+            # The workers filled up only because something else ran out, which has its own finding.
+            is_futile = is_bound and not changes and consumer.most.note in NO_RAISE.values()
         elif consumer.raise_bytes:
             why += (
                 f" Until one is measured, a raise counts {format_size(consumer.raise_bytes)} each."
             )
+            step = "Run tuner again after real traffic, when it can measure a worker."
         elif allocation.ceiling < wanted.value + consumer.step:
             rest = "If requests still wait, that" if is_bound else "The rest"
             why += f" {rest} needs more memory or another machine."
+    is_pressing = (consumer.firm_need or changes) and not is_futile
     load = _LOADS[Basis.MEASURED if is_bound else wanted.basis]
     purpose = "to take over from mod_php" if takes_over else f"for the {load} load"
     return Finding(
         f"{who} has too few workers {purpose}",
         why,
         changes,
-        severity=Severity.WARNING if consumer.firm_need or changes else Severity.INFO,
+        steps=() if changes else (step,),
+        severity=Severity.WARNING if is_pressing else Severity.INFO,
+        minor=is_futile,
         estimate=Basis.ASSUMED in (wanted.basis, consumer.worker_bytes.basis),
         gain=ctx.gain if consumer.is_proven else 1.0,
     )

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from tuner.diagnosis.peak import CPU
 from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.model.applied import LostChange
 from tuner.model.budget import APACHE, Allocation, Budget
@@ -51,6 +52,11 @@ class Context:
     def gain(self) -> float:
         """For a finding that mends the bottleneck."""
         return self.prediction.gain if self.prediction else 1.0
+
+    @property
+    def is_cpu_bound(self) -> bool:
+        """Only then does a little less work for each request show."""
+        return self.demand.observed.bottleneck == CPU
 
     @property
     def config(self) -> Config:

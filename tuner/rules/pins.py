@@ -48,6 +48,7 @@ def pinned(ctx: Context) -> Results:
                 f"The pinned limit of {each.consumer.label} is above the memory ceiling",
                 f"It is pinned at {each.workers}, and memory holds {each.ceiling} workers at"
                 f" {format_size(size.value)} each ({size.basis.value}).",
+                steps=(f"Pin at most {each.ceiling} in the profile, or add memory.",),
                 severity=Severity.WARNING,
             )
 

@@ -116,7 +116,7 @@ def _useful(peak: Peak, load: PoolLoad, pool: WorkerPool) -> Figure | None:
     most = math.ceil(round(margin * max(peak.cpu.allowed, 1) * load.workers_per_cpu, 6))
     share = min(1, 1 / load.workers_per_cpu)
     amount = f"about {share:.0%}" if share >= 0.01 else "under 1%"
-    return Figure(most, Basis.MEASURED, f"the CPUs allow ({amount} of a request's time is on one)")
+    return Figure(most, Basis.MEASURED, f"the CPUs allow (a request computes {amount} of the time)")
 
 
 def _lacked_processes(peak: Peak, load: PoolLoad, pool: WorkerPool) -> bool:

@@ -156,7 +156,7 @@ class TestAllowOverride:
         if moves:
             host.fix(self.RULE, **NAMED)
         else:
-            assert "more than AllowOverride permits" in obstacle(host)
+            assert "AllowOverride does not allow in that file" in obstacle(host)
 
     def test_a_section_for_an_absent_module_stays_only_if_it_is_safe(self, site):
         absent = "<IfModule mod_expires.c>\nExpiresActive On\n</IfModule>\n"
@@ -204,7 +204,7 @@ class TestAllowOverride:
         assert host.read(SITE) == config
         assert host.read(DROP_IN).count("<Directory /srv/a>") == 2
         assert "Deny" not in host.read(DROP_IN)
-        assert "They stay on for /srv/b" in obstacle(host)
+        assert "Leave overrides on for /srv/b" in obstacle(host)
 
     def test_deleting_the_drop_in_undoes_the_whole_move(self, server):
         config = "DocumentRoot /srv/a\n" + directory("/srv/a", "AllowOverride All")

@@ -111,7 +111,7 @@ class TestProcessMax:
     def test_no_pool_is_raised_past_it(self, server):
         (item,) = self.host(server, 20, 5).check(self.RULE, concurrency=60).items
 
-        assert "stops at 20 because of process.max 20" in item.finding.why
+        assert "no higher than 20 because of process.max 20" in item.finding.why
 
     def test_it_is_named_where_it_holds_a_pool_back(self, server):
         items = self.host(server, 10, 60).check(self.RULE, concurrency=60).items

@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 @format_choice("text", "json", "markdown", "html", "sarif")
 @file_option("--output", help="Write the report here.")
 @click.option(
+    "--all", "in_full", is_flag=True, help="Show every finding in full, the minor ones too."
+)
+@click.option(
     "--fail-on",
     type=click.Choice([severity.value for severity in Severity], case_sensitive=False),
     help="Exit 1 on a finding this severe, or worse.",
@@ -38,7 +41,12 @@ if TYPE_CHECKING:
 @advice_options
 @server_options
 def command(
-    form: str, output: str | None, fail_on: str | None, options: Options, selection: Selection
+    form: str,
+    output: str | None,
+    in_full: bool,
+    fail_on: str | None,
+    options: Options,
+    selection: Selection,
 ) -> Exit:
     """Show what to change and why, worst first. Changes nothing.
 
@@ -56,14 +64,14 @@ def command(
     subject, advice = probe_and_advise(selection, options, read_applied)
     advice = with_unfinished_notice(advice, subject.host)
     advice = _with_commands_as_typed(advice)
-    show(_report(form, subject, advice), output)
+    show(_report(form, subject, advice, in_full=in_full), output)
     if advice.plan.crashed:
         return Exit.INTERNAL
     met = fail_on and any(x.severity.rank <= Severity(fail_on).rank for x in advice.plan.items)
     return Exit.FOUND if met else Exit.DONE
 
 
-def _report(form: str, subject: Subject, advice: Advice) -> str:
+def _report(form: str, subject: Subject, advice: Advice, *, in_full: bool) -> str:
     if form == "json":
         from tuner.report.json_report import report_json
 
@@ -90,13 +98,14 @@ def _report(form: str, subject: Subject, advice: Advice) -> str:
         return html_report(advice, proposal.patch, proposal.steps)
     from tuner.report.text import text_report
 
-    return text_report(advice, _next_command(advice))
+    return text_report(advice, _next_command(advice), in_full=in_full)
 
 
 def _as_typed() -> tuple[str, list[str]]:
     """The program, which a launcher may name, and the options that the next command needs too."""
     program = os.environ.get("TUNER_COMMAND", "tuner")
-    return program, shared_arguments(sys.argv[2:], ("--format", "--output", "--fail-on"))
+    shared = shared_arguments(sys.argv[2:], ("--format", "--output", "--fail-on"))
+    return program, [word for word in shared if word != "--all"]
 
 
 def _with_commands_as_typed(advice: Advice) -> Advice:
@@ -120,6 +129,6 @@ def _next_command(advice: Advice) -> list[str]:
         return [program, "diff", "--patch", *shared]
     if any(item.decisions and item.severity is not Severity.INFO for item in plan.items):
         return [program, "diff", "--patch", "--risky", *shared]
-    for item in plan.items:
+    for item in (x for x in plan.items if not x.is_minor):
         return list(item.command) or [program, "explain", item.rule.id]
     return []

@@ -12,6 +12,7 @@ from tuner.model.htaccess import AccessScan
 from tuner.model.setting import Origin
 from tuner.model.units import counted
 from tuner.model.unknown import CannotCheckError, Unknown, need
+from tuner.pools.fpm_routes import pool_uses
 from tuner.rules.base import BOOK, HEANET, HTTPD, Context, Results, rule
 from tuner.rules.htaccess.copying import BlockedError
 from tuner.rules.htaccess.overrides import overrides_of
@@ -73,7 +74,8 @@ def allow_override(ctx: Context) -> Results:
     steps = [rest] if more else []
     if steps := [*steps, *trees.obstacles]:
         # One finding, under the same words, so that a report shows it with the trees that move.
-        yield Finding(TITLE, WHY, evidence=tuple(trees.evidence), steps=tuple(steps), risky=True)
+        evidence = tuple(trees.evidence)
+        yield Finding(TITLE, WHY, evidence=evidence, steps=tuple(steps), risky=True, minor=True)
 
 
 def _is_absent(scan: AccessScan) -> bool:
@@ -86,6 +88,9 @@ class _Trees:
     def __init__(self, ctx: Context) -> None:
         self._mover = TreeMover(ctx)
         self._main = ctx.servers.main
+        # Beside the cost of running PHP, the look-ups show only once the CPUs are full.
+        runs_php = ctx.config.has_mod_php or any(x.referenced for x in pool_uses(ctx.facts))
+        self._is_minor = runs_php and not ctx.is_cpu_bound
         self._served = served_directories(ctx.servers)
         self._moved: dict[str, set[VirtualHost]] = {}
         self.obstacles: dict[str, None] = {}
@@ -120,11 +125,11 @@ class _Trees:
                 changes = self._mover.changes(scan, server, state)
             except BlockedError as error:
                 if whole:  # Else it only holds served trees, which speak for themselves.
-                    self.obstacles[f"They stay on for {root}: {error}."] = None
+                    self.obstacles[f"Leave overrides on for {root}: {error}."] = None
                     self.evidence.update((x.origin, None) for x in on if x.origin)
             else:
                 self._moved.setdefault(root, set()).add(server)
-                yield Finding(TITLE, WHY, changes, risky=True)
+                yield Finding(TITLE, WHY, changes, risky=True, minor=self._is_minor)
 
     def _moved_above(self, path: str) -> set[VirtualHost]:
         moved: set[VirtualHost] = set()

@@ -93,7 +93,9 @@ class _Copy:
             key = key_of(line)
             self._check_name(line, modules)
             if not _belongs(line, previous, around):
-                raise _blocked(line, "is not in a place where tuner can vouch for it")
+                raise _blocked(
+                    line, "is in a section where tuner cannot be sure that a copy would work"
+                )
             name, text = self._text(line, modules)
             previous = key
             if line.children is None:
@@ -125,7 +127,7 @@ class _Copy:
             needed = f"mod_{module}, which is not loaded" if module else "Apache 2.4"
             raise _blocked(line, f"needs {needed}")
         if not self._permit.allows(line):
-            raise _blocked(line, "is more than AllowOverride permits")
+            raise _blocked(line, "is a directive that AllowOverride does not allow in that file")
 
     def _text(self, line: Directive, modules: frozenset[str]) -> tuple[str, str]:
         """Its name and its whole line, both as written."""
@@ -144,7 +146,7 @@ class _Copy:
                 DirectiveToCheck(line.args, parts[2] or "", self._version, modules)
             )
         ):
-            raise _blocked(line, "has arguments that tuner cannot vouch for")
+            raise _blocked(line, "has arguments that tuner cannot check, so it is not safe to copy")
         return parts[1], text
 
 

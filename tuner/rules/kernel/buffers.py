@@ -166,4 +166,5 @@ def _core_buffer(ctx: Context, key: str) -> Iterator[Finding]:
             "TCP sizes its buffers from tcp_rmem and tcp_wmem. On recent kernels, whose maximum is"
             " 4 MiB, this line is a reduction.",
             evidence=tuple(line.origin for line in pasted if line.origin),
+            steps=("Remove the line, unless another program on this host needs it.",),
         )

@@ -82,4 +82,8 @@ def sysctl_ignored_line(ctx: Context) -> Results:
         return
     for problem in ctx.facts.sysctls.problems:
         why = f"It is not in effect after a boot: {problem.cause}."
-        yield Finding("A boot ignores a kernel setting", why, evidence=(problem.origin,))
+        step = "Write it as `name = value` in a file under /etc/sysctl.d, or remove it."
+        if ctx.facts.system.os == "freebsd":
+            step = "Write it as `name=value` in /etc/sysctl.conf, or remove it."
+        title = "A kernel setting is ignored at boot"
+        yield Finding(title, why, evidence=(problem.origin,), steps=(step,))

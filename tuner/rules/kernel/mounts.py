@@ -57,6 +57,7 @@ def noatime(ctx: Context) -> Results:
                 f"{mount.document_roots[0]} is on this {mount.type} filesystem, which does so"
                 f" {'on every read' if strict or not linux else cost}.",
                 severity=Severity.WARNING if strict else None,
+                minor=linux and not strict,
             ),
             "Add noatime to the options",
         )

@@ -179,7 +179,8 @@ def _reduced_file_max(ctx: Context) -> Iterator[Finding]:
         yield Finding(
             "fs.file-max is set to an obsolete figure",
             f"Recent versions of systemd set no limit at all, so there {HEANET_FILE_MAX} is a"
-            " reduction, and the line can go.",
+            " reduction.",
             evidence=tuple(pasted),
+            steps=("Remove the line.",),
             severity=Severity.INFO,
         )

@@ -37,8 +37,8 @@ def slow_lane(ctx: Context) -> Results:
     if stale and not is_named:
         yield Finding(
             "A slow lane runs pages with other settings than its site",
-            "These lines are in a pool or in its lane, and not in both. Naming the remedy again"
-            " makes a new copy.",
+            "These lines are in a pool or in its lane, and not in both.",
+            steps=("Run `tuner apply --with slow-lane` again, to copy the pool afresh.",),
             evidence=tuple(origin for pool in stale for origin in pool.unlike_source),
             severity=Severity.WARNING,
         )

@@ -55,12 +55,13 @@ def listen_backlog(ctx: Context) -> Results:
     if changes:
         yield Finding(
             "The accept queue is too short for a burst",
-            f"Its length is {queue}, against {cause}. The kernel drops those past it, and"
+            f"It holds {queue} connections, too few for {cause}. The kernel drops the rest, and"
             " each of those clients waits 1 to 3 seconds to try again.",
             tuple(changes),
             steps=steps,
             severity=Severity.INFO if assumed else None,
             estimate=assumed,
+            minor=assumed and not ctx.options.profile and queue >= DEFAULT_BACKLOG,
         )
 
 

@@ -169,8 +169,10 @@ def _endless_handshake(ctx: Context) -> Results:
         change = replace(change, by_hand=where)
     yield Finding(
         "A client that stalls in the TLS handshake holds a worker",
-        "mod_reqtimeout's defaults start only after it. Until then each byte keeps the worker for"
+        "mod_reqtimeout's default time limits start only after the handshake. Until then, each byte"
+        " that a client sends keeps the worker for"
         f" {f'another {timeout_s} s' if timeout_s else 'all of Timeout'}.",
         (change,),
         risky=True,
+        minor=True,
     )

@@ -14,6 +14,7 @@ from tuner.rules.base import HTTPD, PHP, Context, Results, rule
 # The keys whose live value is compared with the persisted one.
 _WATCHED_SYSCTLS = ("net.core.somaxconn", "net.ipv4.tcp_", "vm.swappiness", "fs.file-max")
 _STOP_AND_START = "Stop and start Apache: a reload changes neither ServerLimit nor ThreadLimit."
+_RELOAD = "If the files are right, reload Apache. If that changes nothing, stop and start it."
 
 
 @rule(
@@ -47,14 +48,16 @@ def config_error(ctx: Context) -> Results:
 
 
 def _problem(program: str, problem: Problem, *, copied: bool) -> Finding:
-    verb = "would refuse" if problem.fatal else "may not do as meant with"
+    verb = "would refuse" if problem.fatal else "may misread"
     severity = (Severity.WARNING if copied else None) if problem.fatal else Severity.INFO
     if problem.is_likely:
         verb, severity = "would probably refuse", Severity.WARNING
     why = f"The cause: {problem.cause.rstrip('.')}."
-    return Finding(
-        f"{program} {verb} this line", why, evidence=(problem.origin,), severity=severity
+    step = "Correct the line" + (
+        f": {program} cannot start or reload until then." if problem.fatal else "."
     )
+    title = f"{program} {verb} this line"
+    return Finding(title, why, evidence=(problem.origin,), steps=(step,), severity=severity)
 
 
 @rule(
@@ -81,12 +84,13 @@ def restart_pending(ctx: Context) -> Results:
         places = tuple(origin for _, origin in differences if origin)
         fixed = any(text.startswith(("ServerLimit", "ThreadLimit")) for text, _ in differences)
         title = "Restart pending: Apache runs with other values"
-        yield Finding(title, why, evidence=places, steps=(_STOP_AND_START,) if fixed else ())
+        yield Finding(title, why, evidence=places, steps=(_STOP_AND_START if fixed else _RELOAD,))
     if apache.limits_in_doubt:
         yield Finding(
             "A stop and start may be pending",
             f"{apache.limits_in_doubt[0]} changed after Apache started, and no log shows whether"
             " its ServerLimit or ThreadLimit did. A reload changes neither.",
+            steps=("If you changed either, stop and start Apache at a quiet time.",),
             severity=Severity.INFO,
         )
     newer = tuple(x for x in apache.changed_since_start if x not in apache.limits_in_doubt)
@@ -96,16 +100,18 @@ def restart_pending(ctx: Context) -> Results:
         if files:
             more = f" and {len(files) - 1} more" if len(files) > 1 else ""
             why = f"{files[0]}{more} changed after {program} last read its configuration."
-            yield Finding(
-                f"Restart pending: {program} has newer files", why, severity=Severity.INFO
-            )
+            step = f"Check that the change is meant, then reload {program}."
+            title = f"Restart pending: {program} has newer files"
+            yield Finding(title, why, steps=(step,), severity=Severity.INFO)
     for key, persisted in ctx.facts.sysctls.persisted.items():
         live, boot = known(ctx.facts.sysctls.running(key)), known(persisted.effective)
         watched = key.startswith(_WATCHED_SYSCTLS) and not ctx.facts.system.container
         if watched and live and boot and live != boot and persisted.origin:
             why = f"{key} is {live} now, and will be {boot} after a boot or `sysctl --system`."
             title = "A kernel setting differs from its file"
-            yield Finding(title, why, evidence=(persisted.origin,), severity=Severity.INFO)
+            step = f"To keep {live}, write it in the file. For {boot}, run `sysctl --system`."
+            places = (persisted.origin,)
+            yield Finding(title, why, evidence=places, steps=(step,), severity=Severity.INFO)
 
 
 def _differences(ctx: Context) -> Iterator[tuple[str, Origin | None]]:

@@ -59,6 +59,7 @@ def log_duration(ctx: Context) -> Results:
         steps=tuple(f"Add %D to the format at {origin}." for origin in by_hand[:_MOST_STEPS]),
         evidence=tuple(by_hand),
         risky=True,
+        minor=True,
     )
 
 

@@ -7,6 +7,7 @@ import re
 from tuner.diagnosis.peak import CPU
 from tuner.httpd.semantics.directories import directory_config
 from tuner.httpd.semantics.tunables import setting_of
+from tuner.httpd.semantics.virtual_hosts import FoundDirective
 from tuner.model.change import Exactly
 from tuner.model.config import Directive
 from tuner.model.content import NETWORK_FILESYSTEMS, lineage
@@ -19,6 +20,7 @@ from tuner.rules.changes import line_change
 MANY_LOGS = 200  # A fifth of the smallest common limit on open files.
 MANY_PIPES = 50
 BUFFERING_REQUESTS_PER_CPU_S = 5000
+_STATUS_HANDLERS = ("server-status", "server-info", "balancer-manager", "ldap-status")
 _ACCESS = ("require", "allow", "deny")
 _ADDRESS = re.compile(r"[\d./]+|.*:.*|all|env=.*", re.I)
 _VERBOSE = re.compile(r"(^|:)(?:debug|trace[1-8])$", re.I)
@@ -78,8 +80,10 @@ def hidden_dns(ctx: Context) -> Results:
     `Require host`, and `Allow from` or `Deny from` a name, make a reverse and a forward look-up of
     the client. `Require forward-dns` resolves its own arguments. The worker waits for each. Rules
     by address need none. Only you know which addresses a name stands for, so tuner edits nothing.
+    A rule that guards only a status page is minor: visitors do not go there.
     """
-    lines = [x.directive for x in ctx.servers.find(*_ACCESS) if _resolves(x.directive)]
+    rules = [x for x in ctx.servers.find(*_ACCESS) if _resolves(x.directive)]
+    lines = [x.directive for x in rules if not _guards_a_status_page(x)]
     in_files = [line for line in htaccess_lines(ctx) if line.name in _ACCESS and _resolves(line)]
     owners = {server.document_root: server for server in ctx.servers.all} if in_files else {}
     for line in in_files:
@@ -87,15 +91,23 @@ def hidden_dns(ctx: Context) -> Results:
         server = next((owners[x] for x in lineage(directory) if x in owners), ctx.servers.main)
         if directory_config(server, directory).reads_htaccess:
             lines.append(line)
-    if lines:
+    minor = not lines
+    if lines := lines or [x.directive for x in rules]:
         yield Finding(
             "Access rules make workers wait for DNS",
             "A rule by host name needs look-ups before the request is served, whatever"
             " HostnameLookups says. A client with broken reverse DNS holds its worker for seconds.",
             evidence=tuple(line.origin for line in lines),
             steps=("Replace each name with its addresses; for localhost, 127.0.0.1 and ::1.",),
+            severity=Severity.INFO if minor else None,
             risky=True,
+            minor=minor,
         )
+
+
+def _guards_a_status_page(found: FoundDirective) -> bool:
+    lines = (line for section in found.sections for line in section.children or ())
+    return any(x.name == "sethandler" and x.text.lower() in _STATUS_HANDLERS for x in lines)
 
 
 def _resolves(line: Directive) -> bool:

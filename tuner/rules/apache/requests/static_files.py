@@ -162,7 +162,7 @@ def mmap(ctx: Context) -> Results:
             continue
         reason = "Suits the sizes of the files here."
         change = _directory_change(server, root, root, "EnableMMAP", value, reason)
-        yield Finding(title, why, (change,), risky=True, estimate=True)
+        yield Finding(title, why, (change,), risky=True, estimate=True, minor=not ctx.is_cpu_bound)
 
 
 def _serves_few_files(ctx: Context) -> bool:

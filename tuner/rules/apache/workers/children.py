@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tuner.diagnosis.hits import recent_hits
 from tuner.httpd.semantics.mpm import SPARE_SLOTS_SINCE, hard_limit
 from tuner.model.budget import APACHE
 from tuner.model.change import Activation, AtLeast, Change, Target
@@ -74,6 +75,9 @@ def scoreboard_room(ctx: Context) -> Results:
     under MaxRequestWorkers. That takes recycled children, or long connections such as WebSockets,
     so the rule acts only there. ServerLimit at twice the children holds one whole old generation.
     Before 2.4.24 event never used the spare slots.
+
+    Until the logs show AH03490 or such connections, this is not worth an outage. It is then planned
+    only with another change that needs a stop and start, or with `--only scoreboard-room`.
     """
     main, profile = ctx.servers.main, ctx.profile
     if need(ctx.config.mpm) != "event" or "ServerLimit" in profile.pin.apache:
@@ -92,10 +96,11 @@ def scoreboard_room(ctx: Context) -> Results:
     if children <= slots < min(children * (1 + SPARE_SLOT_SHARE), wanted):
         reason = "Slots for old children while they drain."
         yield Finding(
-            "The scoreboard has no room for draining children",
-            f"{children} children fill {slots} slots. An old child keeps its slot until its last"
-            " connection ends, and meanwhile no new one can start in it (AH03490).",
+            "After a reload, Apache may have no room for new children",
+            f"ServerLimit allows {slots} child processes, and the workers need {children}. An old"
+            " child counts until its last connection ends, so new ones may have to wait (AH03490).",
             (main_change(ctx, "ServerLimit", AtLeast(wanted), reason),),
+            minor=held < threads and not recent_hits(ctx.facts, "scoreboard"),
         )
 
 

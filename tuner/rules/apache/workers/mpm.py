@@ -91,7 +91,7 @@ def _spares(ctx: Context, allocation: Allocation, changes: tuple[Change, ...]) -
             " httpd forks, and too many make an idle server log that it has reached the limit."
         )
         title = "The start-up and spare settings do not suit the worker limit"
-        yield Finding(title, why, changes, severity=Severity.INFO)
+        yield Finding(title, why, changes, severity=Severity.INFO, minor=True)
 
 
 @rule(
@@ -123,6 +123,7 @@ def mpm_clamped(ctx: Context) -> Results:
         " ".join(f"{name} {text}." for name, text in zip(names, clamped.values())),
         mpm_changes(ctx),
         severity=None if loud else Severity.INFO,
+        minor=not loud,
     )
     yield _questioned(ctx, finding)
 

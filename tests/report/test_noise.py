@@ -1,0 +1,144 @@
+"""What has no real effect on a host is folded away, causes no outage, and is said plainly."""
+
+from dataclasses import replace
+
+import click
+import pytest
+
+from tests.diagnosis.scenes import hit, logged, traffic
+from tuner.model.applied import PlanResult, PlanState
+from tuner.model.change import Activation
+from tuner.model.diagnosis import Diagnosis
+from tuner.model.patch import Patch
+from tuner.model.traffic import PathStat
+from tuner.report.changes import change_table, left_out
+from tuner.report.html.report import html_report
+from tuner.report.text import text_report
+
+RECYCLES = "MaxConnectionsPerChild 10000\n"
+PROXIES = "ProxyPass / http://127.0.0.1:8080/\n"
+STATUS = "<Location /status>\nSetHandler server-status\nRequire host localhost\n</Location>\n"
+PRIVATE = "<Location /admin>\nRequire host office.example\n</Location>\n"
+OVERRIDES = "DocumentRoot /srv/a\n<Directory /srv/a>\nAllowOverride All\n</Directory>\n"
+
+
+def report(advice, **how):
+    return " ".join(click.unstyle(text_report(advice, (), **how)).split())
+
+
+def restarts(advice):
+    needs = (x for x in advice.plan.decisions if x.change.activate is Activation.RESTART)
+    return {x.target.name for x in needs}
+
+
+def is_folded(advice, rule_id):
+    tag = f"[{rule_id}"
+    return tag not in report(advice) and tag in report(advice, in_full=True)
+
+
+def test_a_name_that_guards_only_the_status_page_is_minor(server):
+    assert is_folded(server(STATUS).advise(), "hidden-dns")
+    assert "WARNING Access rules make workers wait" in report(server(STATUS + PRIVATE).advise())
+
+
+@pytest.mark.parametrize(("options", "folded"), [("defaults", True), ("strictatime", False)])
+def test_access_times_matter_only_when_every_read_writes(server, options, folded):
+    fstab = {"/etc/fstab": f"UUID=2 /srv ext4 {options} 0 2\n"}
+
+    assert is_folded(server("DocumentRoot /srv/a\n", files=fstab).advise(), "noatime") == folded
+
+
+@pytest.mark.parametrize(
+    ("rules", "php", "folded"),
+    [("Unheard of\n", None, True), ("", "fpm", True), ("", None, False)],
+    ids=["nothing can move", "PHP costs far more", "static files gain"],
+)
+def test_overrides_are_shown_where_moving_them_can_gain(server, rules, php, folded):
+    host = server(OVERRIDES, php=php, files={"/srv/a/.htaccess": rules, "/srv/a/index.html": ""})
+
+    assert is_folded(host.advise(htaccess_dirs=("/srv",)), "allow-override") == folded
+
+
+@pytest.mark.parametrize("risky", [False, True])
+@pytest.mark.parametrize(
+    "stock",
+    [
+        {},
+        {"config": RECYCLES},
+        {"config": PROXIES, "modules": ["proxy", "proxy_http"]},
+        {"php": "fpm"},
+        {"mpm": "prefork", "php": "mod_php"},
+        {"mpm": "worker", "memory": "512M"},
+    ],
+)
+def test_a_stock_host_needs_no_stop_and_start(server, stock, risky):
+    assert not restarts(server(**stock).advise(risky=risky))
+
+
+def test_a_tidy_change_waits_for_a_restart_and_says_so(server):
+    advice = server(RECYCLES).advise()
+
+    assert "waits until another change needs one" in report(advice, in_full=True)
+    assert next(left_out(advice.plan, Patch())) == (
+        "Left out as not worth a stop and start: scoreboard-room."
+    )
+
+
+def test_it_is_planned_with_another_restart_or_with_evidence(server):
+    shared = server(RECYCLES + "ListenBacklog 20\n").advise()
+    seen = server(RECYCLES, alter=logged(hit("scoreboard", "AH03490"))).advise()
+
+    assert restarts(shared) == {"ListenBacklog", "ServerLimit"}
+    assert restarts(seen) == {"ServerLimit"}
+
+
+def test_a_value_that_stays_says_that_it_will_take_effect(server):
+    advice = server("ServerLimit 16\nMaxRequestWorkers 30\n", mpm="prefork").advise()
+
+    assert "MaxRequestWorkers 30 (runs as 16) → 30 (runs as 30)" in report(advice)
+    assert "30 (runs as 30)" in "".join(change_table(advice.plan))
+
+
+def test_the_worst_case_is_folded_and_says_what_to_do(server):
+    advice = server(mpm="prefork", php="mod_php").advise()
+
+    assert "memory_limit" not in report(advice)
+    assert "lower it only if the kernel kills workers" in report(advice, in_full=True)
+
+
+@pytest.mark.parametrize("mean_s", [None, 0.2])
+def test_a_column_is_shown_only_with_figures(server, mean_s):
+    requests = replace(traffic(60), busiest=(PathStat("/", 900, dynamic=True, mean_s=mean_s),))
+
+    page = html_report(server(alter=logged(requests=requests)).advise(), Patch(), ())
+
+    assert "Busiest paths" in page
+    assert ("<th>Mean</th>" in page) == (mean_s is not None)
+
+
+def test_the_comment_on_a_raised_limit_is_a_sentence(server):
+    host = server(alter=logged(hit("workers", "AH00484"), requests=traffic(60)))
+
+    (raised,) = (
+        x
+        for x in host.advise(concurrency=9000).plan.decisions
+        if x.target.name == "MaxRequestWorkers"
+    )
+
+    assert raised.change.reason.startswith("Sized for ")
+    assert " was " not in raised.change.reason
+
+
+def test_a_kill_is_told_in_words(server):
+    advice = server(alter=logged(hit("oom", "Killed process", 1, cause="mariadbd"))).advise()
+
+    assert "Memory is the limit: it ran out, and the kernel killed mariadbd once." in report(advice)
+
+
+def test_untried_limits_are_mentioned_once(server):
+    sentence = "The new limits have not met a peak yet."
+    advice = replace(server().advise(), afterwards=PlanResult(1, PlanState.NO_PEAK, None, None))
+    told = replace(advice, diagnosis=Diagnosis(None, sentence, "none", is_untried=True))
+
+    assert report(advice).count("not met a peak yet") == 1
+    assert report(told).count("not met a peak yet") == 1

@@ -1,0 +1,66 @@
+"""The few changes that matter most, each with what it gains."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from tuner.model.advice import Advice
+from tuner.model.finding import Severity
+from tuner.model.plan import PlannedFinding
+from tuner.model.text import wrap
+from tuner.model.units import rounded_text
+from tuner.report.colour import BOLD, paint
+from tuner.report.summary import NOTABLE_GAIN
+from tuner.report.text_findings import action_text
+
+MOST_STEPS = 3
+_INDENT = " " * 5
+
+
+def first_step_lines(advice: Advice, items: Sequence[PlannedFinding], most: int) -> list[str]:
+    """`items` come worst first. One whose changes an earlier one has is not a step of its own."""
+    chosen: list[PlannedFinding] = []
+    for item in items:
+        if len(chosen) < most and _matters(item) and not _is_covered(item, chosen):
+            chosen.append(item)
+    lines = [x for number in range(len(chosen)) for x in _step(advice, chosen, number)]
+    return [paint("What to do first", BOLD), *lines] if lines else []
+
+
+def _matters(item: PlannedFinding) -> bool:
+    return item.severity is not Severity.INFO or item.finding.gain >= NOTABLE_GAIN
+
+
+def _is_covered(item: PlannedFinding, chosen: Sequence[PlannedFinding]) -> bool:
+    covered = {x.target for each in chosen for x in each.decisions}
+    return bool(item.decisions) and all(x.target in covered for x in item.decisions)
+
+
+def _step(advice: Advice, chosen: Sequence[PlannedFinding], index: int) -> Iterator[str]:
+    item = chosen[index]
+    yield from wrap(action_text(item, advice.facts), f"  {index + 1}. ", _INDENT)
+    # A remedy's title says what it brings, and any other says what is wrong.
+    label = "Why" if item.rule.is_remedy else "Fixes"
+    yield from wrap(f"{label}: {item.finding.title}.", _INDENT)
+    if item.finding.gain < NOTABLE_GAIN:
+        return
+    first = next(n for n, x in enumerate(chosen) if x is item or _is_joint(advice, x, item))
+    if first < index:
+        yield f"{_INDENT}Gain: counted in step {first + 1}."
+    else:
+        yield from wrap(_gain_text(advice, item), _INDENT)
+
+
+def _is_joint(advice: Advice, *items: PlannedFinding) -> bool:
+    """The prediction is for the whole plan, so the findings that cite it share one gain."""
+    whole = advice.prediction.gain if advice.prediction else None
+    return all(x.finding.gain == whole and not x.command for x in items)
+
+
+def _gain_text(advice: Advice, item: PlannedFinding) -> str:
+    gain, predicted = item.finding.gain, advice.prediction
+    if predicted is None:
+        return f"Gain (estimate): about {gain:,.1f} times the requests a second."
+    now, then = (rounded_text(predicted.current_per_s * x) for x in (1, gain))
+    scope = ", all changes" * _is_joint(advice, item)
+    return f"Gain (estimate{scope}): from {now} to about {then} requests a second."
