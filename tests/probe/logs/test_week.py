@@ -14,7 +14,7 @@ from tuner.diagnosis.traffic import recent_traffic
 from tuner.formats.snapshot.store import dump_snapshot
 from tuner.model.options import Options
 from tuner.probe.logs.read import read_logs
-from tuner.probe.logs.week import incidents, survey
+from tuner.probe.logs.week import incidents, peak, survey
 from tuner.probe.logs.week.requests import requests_between
 from tuner.report.incidents import down_now, story_of
 from tuner.report.json_report import report_json
@@ -116,6 +116,16 @@ def test_a_rush_is_no_flood_and_is_the_peak(facts_of, proxy):
     for started_at in (START + DAY, NIGHT - 60, NIGHT + 900):
         served = sum(at >= started_at for at, _ in lines)
         assert traffic.served_since(started_at) == pytest.approx(served, rel=0.03)
+
+
+@pytest.mark.parametrize("rate", [3000, 9000])
+def test_a_peak_too_dense_to_read_in_full_still_has_its_rate(facts_of, monkeypatch, rate):
+    monkeypatch.setattr(peak, "_MOST_BYTES", 600_000)
+    seconds = (weeks.request(NIGHT + n, "192.0.2.1", "/logo.png")[1] * rate for n in range(6))
+
+    traffic = recent_traffic(facts_of("".join(seconds)))
+
+    assert traffic.rate_per_s == pytest.approx(rate, rel=0.1)
 
 
 def test_sizing_goes_by_the_visitors_beside_a_larger_flood(facts_of):

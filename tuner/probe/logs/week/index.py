@@ -78,6 +78,11 @@ class IndexedFile:
         share = (at - before.at) / (after.at - before.at)
         return before.offset + int((after.offset - before.offset) * share)
 
+    def requests_between(self, start_at: float, end_at: float) -> float:
+        """By the bytes between the two times, and the length of the lines there."""
+        near = self.marks[min(bisect_left(self._times, start_at), len(self.marks) - 1)]
+        return (self.offset_at(end_at) - self.offset_at(start_at)) * near.requests_per_byte
+
     def texts(self, ranges: Sequence[Range]) -> Iterator[bytes]:
         """The lines that begin in each range. The ranges are in order."""
         wide = [(max(0, start - 1), end + _LINE_BYTES) for start, end in ranges]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,6 +18,7 @@ from tuner.probe.logs.week.curve import Curve
 from tuner.probe.logs.week.files import LogIndex
 
 _MOST_BYTES = 3 * MIB
+_LEAST_S = 10  # Fewer seconds give no steady rate.
 _AROUND_S = 120  # The curve places a peak no better than this.
 
 
@@ -48,14 +50,30 @@ def with_peak(logs: Logs, index: LogIndex, curve: Curve, fills: Sequence[LoggedE
     first_at -= _AROUND_S * (not _in_a_flood(avoided, first_at - _AROUND_S))
     last_at += _AROUND_S * (not _in_a_flood(avoided, last_at + _AROUND_S))
     period = max(first_at, since, curve.first_at), min(last_at, curve.last_at)
-    stretch, minute = _read(index, *_densest(index, *period), since)
+    start_at, end_at = _densest(index, *period)
+    stretch, minute = _read(index, math.floor(start_at), math.ceil(end_at), since)
     if minute is None:
         return logs
+    if end_at - start_at < min(_LEAST_S, period[1] - period[0]):
+        minute = _by_size(index, minute, *period)
     earlier = curve.rate(minute.at - EARLIER_S - MINUTE_S, minute.at - MINUTE_S)
     if stretch and (stretch.first_at or 0) > minute.at - EARLIER_S:
         earlier *= minute.at - EARLIER_S - MINUTE_S >= curve.first_at
         minute = replace(minute, earlier_per_s=max(minute.earlier_per_s, round(earlier, 3)))
     return replace(logs, peak=minute, peak_traffic=stretch)
+
+
+def _by_size(index: LogIndex, read: BusyMinute, first_at: float, last_at: float) -> BusyMinute:
+    """The minute around seconds so busy that only a few of them could be read."""
+    begin = int(max(first_at, read.at - MINUTE_S / 2))
+    counts = tuple(
+        round(sum(file.requests_between(second, second + 1) for file in index.files))
+        for second in range(begin, min(begin + MINUTE_S, math.ceil(last_at)))
+    )
+    if not any(counts):
+        return read
+    share = sum(read.dynamic) / max(1, sum(read.requests))
+    return BusyMinute(begin, counts, tuple(round(count * share) for count in counts))
 
 
 def _in_a_flood(incidents: Sequence[Incident], at: float) -> bool:
