@@ -39,17 +39,17 @@ TRAILING_COMMENT = r"(?:[ \t]*;.*)?\s*\Z"
 
 class PhpFpmSubsystem(ServerSubsystem):
     def place(self, decisions: Sequence[Decision], facts: Facts, files: CurrentFiles) -> Placements:
-        pools = pools_by_key(facts)
+        pools = facts.derived(pools_by_key)
         in_order = sorted(decisions, key=lambda decision: decision.target.scope)
         for key, group in groupby(in_order, key=lambda decision: decision.target.scope):
             yield from _place_pool(list(group), *pools[key], facts)
 
     def read_back(self, effect: Effect, facts: Facts, files: CurrentFiles) -> Setting:
-        found = pools_by_key(facts).get(effect.scope)
+        found = facts.derived(pools_by_key).get(effect.scope)
         return found[1].setting(effect.name) if found else Setting(effect.name)
 
     def has_scope(self, effect: Effect, facts: Facts) -> bool:
-        return effect.scope in pools_by_key(facts)
+        return effect.scope in facts.derived(pools_by_key)
 
     def settings(self, facts: Facts) -> SettingsByScope:
         return {

@@ -30,7 +30,7 @@ class _CannotCopyError(Exception):
 
 class LaneSubsystem(PhpFpmSubsystem):
     def place(self, decisions: Sequence[Decision], facts: Facts, files: CurrentFiles) -> Placements:
-        pools = pools_by_key(facts)
+        pools = facts.derived(pools_by_key)
         in_order = sorted(decisions, key=lambda decision: decision.target.scope)
         for key, group in groupby(in_order, key=lambda decision: decision.target.scope):
             own, source = tuple(group), pools[key.removesuffix(SUFFIX)][1]
@@ -44,7 +44,7 @@ class LaneSubsystem(PhpFpmSubsystem):
 
     def read_back(self, effect: Effect, facts: Facts, files: CurrentFiles) -> Setting:
         """A lane that is no true copy would run the site's pages with other rights."""
-        found = pools_by_key(facts).get(effect.scope)
+        found = facts.derived(pools_by_key).get(effect.scope)
         if found and found[1].unlike_source and effect.name == "listen":
             return Setting(effect.name, origin=found[1].unlike_source[0])
         return super().read_back(effect, facts, files)

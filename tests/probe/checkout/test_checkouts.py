@@ -9,6 +9,7 @@ from tests.support.advice import POOL, pool
 from tests.support.command import tuner
 from tests.support.trees import Link, write_tree
 from tuner.advice.pipeline import probe_and_advise
+from tuner.formats.snapshot.store import dump_snapshot
 from tuner.model.options import Options
 from tuner.model.selection import Selection
 from tuner.model.units import MIB
@@ -257,6 +258,15 @@ def test_a_pools_variable_gets_the_new_value(server):
 
     assert not patch.files
     assert any(x.reason.startswith("set CHILDREN=") for x in patch.by_hand)
+
+
+def test_a_snapshot_of_a_checkout_keeps_no_secret(checkout):
+    files = {
+        MAIN: main("Include conf/${API_KEY}.conf\nTimeout ${WAIT}\n"),
+        "Dockerfile": "FROM httpd\nENV API_KEY=hunter2222 DB_PASSWORD=hunter3333\nCOPY conf conf\n",
+    }
+
+    assert "hunter" not in dump_snapshot(checkout(files).facts)
 
 
 def test_a_managed_value_names_its_manager(server):

@@ -59,6 +59,8 @@ class Redactor:
         self._secrets = re.compile("|".join(map(re.escape, longest_first))) if secrets else None
         apache = facts.apache
         config = replace(apache.config, directives=self._directives(apache.config.directives))
+        points = (replace(x, pattern=self._without_secrets(x.pattern)) for x in config.includes)
+        config = replace(config, includes=tuple(points))
         content = known(facts.content)
         standard = known(content.standard_access_names) if content else None
         self._access_names = None if standard is None else {*standard, *self._names, *_PHP_NAMES}

@@ -8,7 +8,7 @@ from typing import Any, Union
 
 from tuner.formats.documents import Format, plain, replace_file
 from tuner.formats.snapshot.redact import Redactor
-from tuner.model.config import Gap, Problem
+from tuner.model.config import Config, Gap, Problem
 from tuner.model.facts import Facts
 from tuner.model.traffic import ErrorGroup
 from tuner.model.units import MIB
@@ -20,11 +20,12 @@ SNAPSHOT = Format(
     "snapshot", "facts", Facts, FORMAT, MAX_SNAPSHOT_BYTES, "tuner probe --output FILE"
 )
 
-_MESSAGE_FIELDS: dict[type, str] = {
-    Problem: "cause",
-    Gap: "reason",
-    Unknown: "reason",
-    ErrorGroup: "text",
+_MESSAGE_FIELDS: dict[type, tuple[str, ...]] = {
+    Config: ("incomplete", "names_unchecked"),
+    Problem: ("cause",),
+    Gap: ("reason", "lacks"),
+    Unknown: ("reason",),
+    ErrorGroup: ("text",),
 }
 
 PathName = Union[str, "os.PathLike[str]"]
@@ -34,7 +35,7 @@ def dump_snapshot(facts: Facts) -> str:
     redactor = Redactor(facts)
 
     def redacted(value: Any) -> Any:
-        if name := _MESSAGE_FIELDS.get(type(value)):
+        for name in _MESSAGE_FIELDS.get(type(value), ()):
             value = replace(value, **{name: redactor.message(getattr(value, name))})
         return plain(value)
 

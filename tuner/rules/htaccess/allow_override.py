@@ -54,8 +54,9 @@ def allow_override(ctx: Context) -> Results:
     if ctx.profile.shared_hosting or overrides_of(ctx.servers).all_off:
         return
     scans = sorted(need(ctx.facts.access_scans), key=lambda scan: scan.root)
-    if ctx.facts.checkout or ctx.config.incomplete:  # An unseen file would lose its effect.
-        yield Unknown(ctx.config.incomplete) if ctx.config.incomplete else NO_SITE_FILES
+    lacking = [Unknown(gap.reason) for gap in ctx.config.gaps if gap.is_absent]
+    if lacking or ctx.facts.checkout:  # An unseen file would lose its effect.
+        yield lacking[0] if lacking else NO_SITE_FILES
         return
     if ctx.facts.apache.state is State.COPIED and any(map(_is_absent, scans)):
         yield NO_SITE_FILES

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from tuner.httpd.semantics.tunables import setting_of
 from tuner.model.change import Exactly
 from tuner.model.finding import Finding, Severity
@@ -35,6 +37,7 @@ def hostname_lookups(ctx: Context) -> Results:
     where a rewrite rule, an expression or SetEnvIf tests REMOTE_HOST, in an .htaccess file too.
     """
     lines = [x for x in ctx.servers.find("HostnameLookups") if is_last_in_its_section(x)]
+    tests_the_name = cache(lambda: _tests_the_name(ctx))  # Once, however many hosts there are.
     for found in lines:
         setting = setting_of(found.directive, "HostnameLookups")
         if isinstance(setting.effective, Unknown):
@@ -45,7 +48,7 @@ def hostname_lookups(ctx: Context) -> Results:
                 f"HostnameLookups {setting.effective} looks up each client's name before the"
                 " request is served, and the worker can do nothing else meanwhile.",
                 (line_change(found, setting, Exactly("Off"), "Workers waited for DNS."),),
-                risky=setting.effective == "Double" or _tests_the_name(ctx),
+                risky=setting.effective == "Double" or tests_the_name(),
             )
 
 
