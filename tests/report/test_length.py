@@ -98,6 +98,18 @@ def test_no_critical_place_is_hidden_to_fit(server, count, fits):
     assert (len(lines) <= 60) == fits
 
 
+def test_one_critical_finding_names_all_its_lines(server):
+    advice = crowded(server().advise(), 1, 9)
+    *others, item = sorted(advice.plan.items, key=lambda x: x.severity is Severity.CRITICAL)
+    places = tuple(Origin("/etc/a.conf", 100 + n) for n in range(70))
+    item = replace(item, finding=replace(item.finding, evidence=places))
+
+    lines = lines_of(replace(advice, plan=replace(advice.plan, items=(item, *others))))
+
+    assert all(str(place) in words(lines) for place in places)
+    assert len(lines) <= 60
+
+
 def test_a_crashed_rule_is_never_folded(server):
     advice = crowded(server().advise(), 9, 40)
     plan = replace(advice.plan, crashed=(Unchecked("mmap", "KeyError: 1"),))

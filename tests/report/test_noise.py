@@ -1,14 +1,17 @@
 """What has no real effect on a host is folded away, causes no outage, and is said plainly."""
 
+import re
 from dataclasses import replace
 
 import click
 import pytest
 
-from tests.diagnosis.scenes import hit, logged, traffic
+from tests.diagnosis.scenes import hit, logged, traffic, with_php
+from tests.support.advice import worker
 from tuner.model.applied import PlanResult, PlanState
 from tuner.model.change import Activation
 from tuner.model.diagnosis import Diagnosis
+from tuner.model.evidence import Effort
 from tuner.model.patch import Patch
 from tuner.model.traffic import PathStat
 from tuner.report.changes import change_table, left_out
@@ -48,15 +51,17 @@ def test_access_times_matter_only_when_every_read_writes(server, options, folded
     assert is_folded(server("DocumentRoot /srv/a\n", files=fstab).advise(), "noatime") == folded
 
 
-@pytest.mark.parametrize(
-    ("rules", "php", "folded"),
-    [("Unheard of\n", None, True), ("", "fpm", True), ("", None, False)],
-    ids=["nothing can move", "PHP costs far more", "static files gain"],
-)
-def test_overrides_are_shown_where_moving_them_can_gain(server, rules, php, folded):
-    host = server(OVERRIDES, php=php, files={"/srv/a/.htaccess": rules, "/srv/a/index.html": ""})
+@pytest.mark.parametrize(("rules", "folded"), [("Unheard of\n", True), ("", False)])
+def test_overrides_are_shown_only_where_they_can_move(server, rules, folded):
+    host = server(OVERRIDES, files={"/srv/a/.htaccess": rules, "/srv/a/index.html": ""})
 
     assert is_folded(host.advise(htaccess_dirs=("/srv",)), "allow-override") == folded
+
+
+def test_a_risky_change_in_the_plan_is_never_folded(server):
+    host = server("DocumentRoot /srv/a\n", files={"/etc/fstab": "UUID=2 /srv ext4 defaults 0 2\n"})
+
+    assert "[noatime, risky]" in report(host.advise(risky=True))
 
 
 @pytest.mark.parametrize("risky", [False, True])
@@ -116,17 +121,13 @@ def test_a_column_is_shown_only_with_figures(server, mean_s):
     assert ("<th>Mean</th>" in page) == (mean_s is not None)
 
 
-def test_the_comment_on_a_raised_limit_is_a_sentence(server):
-    host = server(alter=logged(hit("workers", "AH00484"), requests=traffic(60)))
+def test_the_comment_on_a_limit_that_was_reached_is_a_sentence(server):
+    logs = logged(hit("fpm-children", pool="www"), requests=traffic(60), php=Effort(3))
+    plan = server(php="fpm", alter=with_php(logs, (worker(13),) * 3)).advise().plan
 
-    (raised,) = (
-        x
-        for x in host.advise(concurrency=9000).plan.decisions
-        if x.target.name == "MaxRequestWorkers"
-    )
+    (raised,) = (x for x in plan.decisions if x.target.name == "pm.max_children")
 
-    assert raised.change.reason.startswith("Sized for ")
-    assert " was " not in raised.change.reason
+    assert re.match(r"Sized for a peak of [\w ]+ requests at once[.,]", raised.change.reason)
 
 
 def test_a_kill_is_told_in_words(server):

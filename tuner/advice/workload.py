@@ -34,4 +34,4 @@ def pick_profile(facts: Facts, capacity: Capacity) -> tuple[str, str]:
     memory = known(capacity.memory_bytes)
     if memory and memory.value <= SMALL_BYTES:
         return "small-vm", f"Apache has {format_size(memory.value)}"
-    return "general", "nothing marks a special workload"
+    return "general", "the default"

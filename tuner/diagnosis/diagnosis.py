@@ -135,7 +135,7 @@ def _no_limit(facts: Facts, basis: str) -> Diagnosis | None:
             requests = f"about {rounded_text(_searched(facts, load)[0])} requests"
         seen.append(f"the logs show none in {requests}{since}")
     if load and _has_unexplained_harm(facts):
-        sentence = f"Could not tell which limit, if any, did the harm: {', and '.join(seen)}."
+        sentence = f"Could not tell whether a limit caused the errors: {', and '.join(seen)}."
         return Diagnosis(None, sentence, "low", basis)
     opening = "No limit was reached" if grade else "Too little traffic to find a limit"
     sentence = f"{opening}: {', and '.join(seen) or 'nothing was recorded'}."

@@ -126,4 +126,4 @@ def _cpu_evidence(cpu: Cpu, *, is_estimate: bool) -> str:
         rest = f"the hypervisor took {cpu.stolen_share:.0%}"
     elif cpu.database * 2 >= cpu.allowed - cpu.server:
         rest = "the database had most of the rest"
-    return f"workers waited for one while the server got {share} and {rest}"
+    return f"workers waited for a CPU while the server got {share} and {rest}"

@@ -45,8 +45,8 @@ class _TextReport:
     def __init__(self, advice: Advice, *, in_full: bool) -> None:
         self.advice, self.in_full = advice, in_full
         items = sorted(summary.grouped(advice.plan), key=_order)
-        self.minor = [x for x in items if x.is_minor and not in_full]
-        self.items = [x for x in items if in_full or not x.is_minor]
+        self.minor = [x for x in items if _folds(x) and not in_full]
+        self.items = [x for x in items if in_full or not _folds(x)]
         self.stories = stories(advice.facts.evidence.logs)
         self.story = Paragraph([x for each in self.stories[:1] for x in account_lines(each)])
         self.steps = Paragraph(first_step_lines(advice, self.items, MOST_STEPS))
@@ -104,6 +104,8 @@ class _TextReport:
         yield from ((paragraph, []) for _, paragraph in self._last_first(Severity.WARNING))
         yield from self._in_brief(Severity.CRITICAL)
         yield self.basis, []
+        for group, paragraph in self._last_first(Severity.CRITICAL):
+            yield paragraph, brief_lines(group, advice.facts, is_tight=True)
         yield self.steps, []
 
     def _last_first(self, severity: Severity) -> list[tuple[Alike, Paragraph]]:
@@ -126,6 +128,11 @@ class _TextReport:
             yield f"{counted(len(left), 'more finding')}{among} did not fit; --all shows them."
         elif any(x.is_shortened for x in page if x is not self.steps):
             yield paint("This report is shortened; --all shows everything.", DIM)
+
+
+def _folds(item: PlannedFinding) -> bool:
+    """A risky change that is about to be made is shown, however little it gains."""
+    return item.is_minor and not (item.finding.risky and _is_planned(item))
 
 
 def _order(item: PlannedFinding) -> tuple[int, bool, float, bool]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator, Sequence
 
-from tuner.model.change import Target
+from tuner.model.change import Activation, Target
 from tuner.model.facts import Facts
 from tuner.model.finding import Severity
 from tuner.model.plan import Decision, PlannedFinding
@@ -18,6 +18,7 @@ from tuner.report.table import table_lines
 MOST_PLACES = 8  # A finding that repeats further is counted.
 MOST_ALIKE = 3  # Findings of one rule and title, with different figures.
 _NUMBER_COLUMNS = (3, 4)
+_LEAST_CAUSE = 30  # Characters that stay, however long the path before them.
 
 
 def alike_lines(
@@ -34,16 +35,17 @@ def alike_lines(
     return lines[1:]
 
 
-def brief_lines(items: Sequence[PlannedFinding], facts: Facts) -> list[str]:
+def brief_lines(
+    items: Sequence[PlannedFinding], facts: Facts, *, is_tight: bool = False
+) -> list[str]:
     """What is wrong and what to do, without the reasons. Each critical case keeps its line."""
     first = items[0]
     lines = list(_heading(first))
     is_critical = first.severity is Severity.CRITICAL
-    if is_critical and (len(items) > 1 or not first.decisions):
-        lines += (x for item in items for x in _case(item, facts))
-        if first.decisions:
-            return lines
-    more = f" And {len(items) - 1} more like it." * (len(items) > 1 and not is_critical)
+    if is_critical and (len(items) > 1 or first.finding.evidence or not first.decisions):
+        lines += (x for item in items for x in _case(item, facts, is_tight=is_tight))
+        return [*lines, *wrap(" ".join(first.finding.steps[:1]), "  ")]
+    more = f" And {len(items) - 1} more like it." * (len(items) > 1)
     return [*lines, *wrap(action_text(first, facts) + more, "  ")]
 
 
@@ -57,21 +59,29 @@ def action_text(item: PlannedFinding, facts: Facts) -> str:
     if item.decisions:
         first, *rest = item.decisions
         more = f", and {counted(len(rest), 'more setting')}" * bool(rest)
-        how = " (by hand)" if first.change.by_hand else " (with --risky)" * item.needs_risky
-        return f"{_change_text(first)}{more}{how}."
+        stops = any(x.change.activate is Activation.RESTART for x in item.decisions)
+        how = ["by hand"] if first.change.by_hand else ["with --risky"] * item.needs_risky
+        how += ["needs a stop and start"] * stops
+        return f"{_change_text(first)}{more}" + f" ({'; '.join(how)})" * bool(how) + "."
     place = summary.origin_text(finding.evidence[0], facts) if finding.evidence else ""
     return f"{place}: " * bool(place) + " ".join(finding.steps[:1])
 
 
-def _case(item: PlannedFinding, facts: Facts) -> Iterator[str]:
-    """One line for each place that a finding is about."""
+def _case(item: PlannedFinding, facts: Facts, *, is_tight: bool = False) -> Iterator[str]:
+    """A critical finding's cause, and every line that it names. If tight, the cause is cut."""
+    places = [summary.origin_text(x, facts) for x in item.finding.evidence]
+    text = item.finding.why
     if item.decisions:
-        yield shortened(
-            f"    {summary.place_text(item.decisions[0], facts)}: {action_text(item, facts)}"
-        )
-        return
-    places = [f"{summary.origin_text(x, facts)}: " for x in item.finding.evidence[:1]]
-    yield shortened(f"    {''.join(places)}{item.finding.why}", keep=len("".join(places)) + 24)
+        places.insert(0, summary.place_text(item.decisions[0], facts))
+        text = action_text(item, facts)
+    first, *others = list(filter(None, places)) or [""]
+    text = f"{first}: {text}" if first else text
+    if is_tight:
+        yield shortened(f"    {text}", keep=len(first) + _LEAST_CAUSE)
+    else:
+        yield from wrap(text, "    ", "      ")
+    if others:
+        yield from wrap(f"Also at {', '.join(others)}", "      ")
 
 
 def _heading(item: PlannedFinding) -> Iterator[str]:
@@ -103,9 +113,10 @@ def _finding(
     listed = [] if finding.table else fresh
     for decision in listed[:most]:
         yield from _change_lines(decision, facts)
-    for origin in finding.evidence[:most]:
+    evidence = finding.evidence if item.severity is Severity.CRITICAL else finding.evidence[:most]
+    for origin in evidence:
         yield from _place_lines(summary.origin_text(origin, facts), "    ")
-    if more := sum(len(x) - len(x[:most]) for x in (listed, finding.evidence)):
+    if more := len(listed) - len(listed[:most]) + len(finding.evidence) - len(evidence):
         yield f"    ... and {counted(more, 'more place')}; --all shows them."
     steps = finding.steps
     for number, step in enumerate(steps[:most], 1):

@@ -116,7 +116,7 @@ def tolerated(allocation: Allocation, who: str) -> Finding | None:
         return None
     assumed = consumer.worker_bytes.basis is Basis.ASSUMED
     because = (
-        "they would fit at a quarter less, and the size is only a guess"
+        "the size is only a guess, and they would fit if it were a quarter less"
         if assumed
         else "they take only memory that is kept spare, and only when all are busy"
     )
@@ -162,9 +162,7 @@ def too_few(ctx: Context, allocation: Allocation, who: str, changes: tuple[Chang
             # The workers filled up only because something else ran out, which has its own finding.
             is_futile = is_bound and not changes and consumer.most.note in NO_RAISE.values()
         elif consumer.raise_bytes:
-            why += (
-                f" Until one is measured, a raise counts {format_size(consumer.raise_bytes)} each."
-            )
+            why += f" Until one is measured, tuner allows {format_size(consumer.raise_bytes)} each."
             step = "Run tuner again after real traffic, when it can measure a worker."
         elif allocation.ceiling < wanted.value + consumer.step:
             rest = "If requests still wait, that" if is_bound else "The rest"

@@ -145,7 +145,9 @@ def test_all_that_a_copy_lacks_is_one_note(checkout):
     lacking = "".join(f"Include no{n}.conf\nCustomLog ${{V{n}}}/a common\n" for n in range(19))
     advice = checkout({MAIN: main(f"{lacking}Options -Indexes FollowSymLinks\n")})
 
-    assert errors(advice) == ["The cause: either all Options begin with + or -, or none does."]
+    assert errors(advice) == [
+        "The cause: every option on the line needs a + or -, or none may have one."
+    ]
     (note,) = (x for x in caveats(advice)["Could not check"] if "no0" in x or "V0" in x)
     assert "no2.conf and 16 more" in note
     assert "${V2} and 16 more" in note

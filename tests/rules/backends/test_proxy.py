@@ -189,7 +189,7 @@ class TestProcessManagers:
         plan = host.check(self.RULE)
 
         assert not plan.items
-        assert "declines to size" in plan.unchecked[0].reason
+        assert "cannot size" in plan.unchecked[0].reason
         assert "MaxRequestWorkers" not in host.changes(concurrency=1000)
 
     def test_quiet_without_them(self, server):

@@ -108,7 +108,7 @@ def _options(args: tuple[str, ...], modern: bool) -> str | None:
         return "All or None must be the first of the Options, without + or -"
     after_all = names[0] in ("all", "none") and signed == sorted(signed)
     if len(set(signed)) > 1 and not after_all:
-        return "either all Options begin with + or -, or none does"
+        return "every option on the line needs a + or -, or none may have one"
     return None
 
 

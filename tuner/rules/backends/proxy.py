@@ -184,7 +184,7 @@ def proxy_timeout(ctx: Context) -> Results:
             yield Finding(
                 "Apache gives up on PHP before PHP does",
                 f"Apache waits {wait_s} s for output, and {limit.name} allows {limit_s} s. A slower"
-                " page gets a 504, while its child works on for nobody.",
+                " page gets a 504, while PHP keeps working on it.",
                 (_longer_wait(route, limit_s + TIMEOUT_MARGIN_S),),
                 risky=True,
             )

@@ -163,7 +163,9 @@ def _cut_short(ctx: Context, errors: _Errors) -> _Advice:
         " tuner saw no pool full."
     )
     how = "ProxyTimeout" if route.url.scheme == "fcgi" and name != "timeout" else "timeout="
-    steps = [f"If those pages are meant to take longer, raise {how} for them. Else mend them."]
+    steps = [
+        f"If those pages are meant to take longer, raise {how} for them. If not, speed them up."
+    ]
     if route.url.scheme == "fcgi":
         steps.append(
             "PHP runs on after Apache gives up, as waiting does not count towards"

@@ -12,7 +12,6 @@ from tuner.model.htaccess import AccessScan
 from tuner.model.setting import Origin
 from tuner.model.units import counted
 from tuner.model.unknown import CannotCheckError, Unknown, need
-from tuner.pools.fpm_routes import pool_uses
 from tuner.rules.base import BOOK, HEANET, HTTPD, Context, Results, rule
 from tuner.rules.htaccess.copying import BlockedError
 from tuner.rules.htaccess.overrides import overrides_of
@@ -71,7 +70,9 @@ def allow_override(ctx: Context) -> Results:
                 more += trees.has_overrides(scan.root)
         except CannotCheckError as error:
             yield error.unknown
-    rest = f"Overrides are on for {counted(more, 'more tree')}. --risky works out their move."
+    rest = (
+        f"Overrides are on for {counted(more, 'more tree')}. Add --risky to see how they can move."
+    )
     steps = [rest] if more else []
     if steps := [*steps, *trees.obstacles]:
         # One finding, under the same words, so that a report shows it with the trees that move.
@@ -89,9 +90,6 @@ class _Trees:
     def __init__(self, ctx: Context) -> None:
         self._mover = TreeMover(ctx)
         self._main = ctx.servers.main
-        # Beside the cost of running PHP, the look-ups show only once the CPUs are full.
-        runs_php = ctx.config.has_mod_php or any(x.referenced for x in pool_uses(ctx.facts))
-        self._is_minor = runs_php and not ctx.is_cpu_bound
         self._served = served_directories(ctx.servers)
         self._moved: dict[str, set[VirtualHost]] = {}
         self.obstacles: dict[str, None] = {}
@@ -122,7 +120,9 @@ class _Trees:
                 continue
             try:
                 if apart and server is self._main:
-                    raise BlockedError("the main server and a virtual host both have a say in it")
+                    raise BlockedError(
+                        "the main server and a virtual host both have settings for it"
+                    )
                 changes = self._mover.changes(scan, server, state)
             except BlockedError as error:
                 if whole:  # Else it only holds served trees, which speak for themselves.
@@ -130,7 +130,7 @@ class _Trees:
                     self.evidence.update((x.origin, None) for x in on if x.origin)
             else:
                 self._moved.setdefault(root, set()).add(server)
-                yield Finding(TITLE, WHY, changes, risky=True, minor=self._is_minor)
+                yield Finding(TITLE, WHY, changes, risky=True)
 
     def _moved_above(self, path: str) -> set[VirtualHost]:
         moved: set[VirtualHost] = set()

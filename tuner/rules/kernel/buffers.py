@@ -167,4 +167,5 @@ def _core_buffer(ctx: Context, key: str) -> Iterator[Finding]:
             " 4 MiB, this line is a reduction.",
             evidence=tuple(line.origin for line in pasted if line.origin),
             steps=("Remove the line, unless another program on this host needs it.",),
+            minor=True,
         )

@@ -182,5 +182,6 @@ def _reduced_file_max(ctx: Context) -> Iterator[Finding]:
             " reduction.",
             evidence=tuple(pasted),
             steps=("Remove the line.",),
+            minor=True,
             severity=Severity.INFO,
         )

@@ -126,7 +126,7 @@ def tcp_keepalive(ctx: Context) -> Results:
         idle_s = (booted(ctx.facts, key) or 0) // per_s
         if idle_s > TOLERATED_KEEPALIVE_S:
             yield Finding(
-                "A vanished peer is noticed late",
+                "Dead connections are noticed late",
                 f"The kernel first probes an idle connection after {idle_s} s. Until then, or one"
                 " of Apache's own timeouts, a long-lived connection keeps its place.",
                 changes,

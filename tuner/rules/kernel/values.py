@@ -163,7 +163,7 @@ def reset_step(facts: Facts, key: str, value: str) -> str:
     if elsewhere := set_elsewhere(facts, key):
         return f"The running value should be {value}; {elsewhere}."
     command = shlex.join(("sysctl", "-w", f"{key}={value}"))
-    return f"Editing a file or commenting a line out leaves the running value. Run: {command}"
+    return f"Editing the file does not change the running kernel. Run: {command}"
 
 
 def _towards(facts: Facts, current: Setting, value: int, wanted: int) -> Constraint:

@@ -36,7 +36,7 @@ def process_managers(ctx: Context) -> Results:
     for module, (name, _) in NAMES.items():
         if is_unsized(module):
             remedy = "run tuner on the running server, or unload the module if nothing uses it"
-            yield Unknown(f"tuner declines to size {name}: it found no application", remedy)
+            yield Unknown(f"tuner cannot size {name}: it found no application", remedy)
     if is_unsized("lsapi"):
         yield _lsapi(ctx)
 
@@ -49,7 +49,7 @@ def _lsapi(ctx: Context) -> Finding | Unknown:
     if not (allocation and count * size_bytes > allocation.limit.total_bytes.value):
         runs = f", which can run {counted(count, 'process', 'processes')}" if count else ""
         remedy = f"fit {_LSAPI_LIMIT} to memory by hand"
-        return Unknown(f"tuner declines to size mod_lsapi{runs}", remedy)
+        return Unknown(f"tuner cannot size mod_lsapi{runs}", remedy)
     limit = allocation.limit
     room = format_size(max(0, limit.available_bytes - allocation.size_bytes))
     return Finding(

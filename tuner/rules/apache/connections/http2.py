@@ -131,6 +131,7 @@ def server_push(ctx: Context) -> Results:
             "Server push is set up, but browsers have dropped it",
             "Chrome and Firefox refuse pushed files. Early Hints do the same job.",
             (change,),
+            minor=True,
         )
 
 

@@ -112,7 +112,7 @@ def _shortening(
     reason = f"On {mpm} an idle connection holds a worker."
     yield Finding(
         f"Idle connections hold {'prefork workers' if mpm == 'prefork' else 'threads'}",
-        why + " So far, nothing shows that any had to." * is_guess,
+        why + " So far, the logs show no such wait." * is_guess,
         (apache_change(server, timeout, AtMost(BLOCKING_TIMEOUT_S[mpm]), reason),),
         severity=Severity.INFO if is_guess else None,
         risky=is_guess,

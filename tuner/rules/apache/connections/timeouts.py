@@ -59,7 +59,8 @@ def request_timeout(ctx: Context) -> Results:
             meant = Exactly(str(seconds * _UNIT_S[unit[1].lower()]))
             yield Finding(
                 "Timeout ignores its unit",
-                f"httpd reads {setting.value} as {seconds} s, and cuts a request silent so long.",
+                f"httpd reads {setting.value} as {seconds} s, and ends any request that is"
+                " silent for that long.",
                 (line_change(found, setting, meant, "Timeout is in seconds."),),
                 severity=Severity.WARNING,
             )
@@ -69,8 +70,8 @@ def request_timeout(ctx: Context) -> Results:
                 continue
             reason = "Frees the workers of clients that have gone."
             yield Finding(
-                "A stalled client holds its worker very long",
-                f"It keeps it for {seconds} s. Nothing in the configuration shows a stream or a"
+                "A stalled client can hold a worker for a long time",
+                f"Apache waits for {seconds} s. Nothing in the configuration shows a stream or a"
                 " backend that needs so long; check the application before you shorten it.",
                 (line_change(found, setting, AtMost(LONGEST_TIMEOUT_S), reason),),
                 risky=True,

@@ -166,7 +166,8 @@ def ocsp_stapling(ctx: Context) -> Results:
         changes.append(main_change(ctx, "SSLStaplingReturnResponderErrors", Exactly("Off"), reason))
         finding = Finding(
             "OCSP answers are not stapled",
-            "The certificate names a responder, so some clients query it before the first page.",
+            "Some clients ask the certificate authority about the certificate before they load"
+            " the first page. With stapling, Apache sends that answer itself.",
             tuple(changes),
             risky=True,
         )

@@ -48,7 +48,7 @@ def config_error(ctx: Context) -> Results:
 
 
 def _problem(program: str, problem: Problem, *, copied: bool) -> Finding:
-    verb = "would refuse" if problem.fatal else "may misread"
+    verb = "would refuse" if problem.fatal else "may not do what you expect with"
     severity = (Severity.WARNING if copied else None) if problem.fatal else Severity.INFO
     if problem.is_likely:
         verb, severity = "would probably refuse", Severity.WARNING

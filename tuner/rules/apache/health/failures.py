@@ -166,9 +166,11 @@ def scoreboard_full(ctx: Context) -> Results:
         if ctx.config.mpm == "event" and at_least(ctx.config.version, SPARE_SLOTS_SINCE):
             steps.insert(0, "Set ServerLimit to twice MaxRequestWorkers / ThreadsPerChild.")
         if known(ctx.servers.clamps()):
-            steps.insert(0, "Mend the clamped MPM values first: they cause this too.")
-        why = f"{seen_text(ctx, hits)} Children that were finishing held every slot."
-        yield Finding("The scoreboard filled before the worker limit", why, steps=tuple(steps))
+            steps.insert(0, "Fix the mpm-clamped finding first: it causes this too.")
+        why = f"{seen_text(ctx, hits)} Old children that were still finishing left no room."
+        yield Finding(
+            "Apache could not start new children: its scoreboard was full", why, steps=tuple(steps)
+        )
 
 
 @rule("crashes", Severity.WARNING, risk=_NO_RISK, activation=_NOTHING, sources=(HTTPD, PHP))
@@ -215,5 +217,5 @@ def php_limits_hit(ctx: Context) -> Results:
         if hits := recent_hits(ctx.facts, kind):
             size = hits[0].limit if kind == "php-memory" else None
             limit = f" The limit was {format_size(size)}." if size else ""
-            step = "The log names each script: mend it, or raise the limit for it alone."
+            step = "The log names each script: fix it, or raise the limit for it alone."
             yield Finding(title, f"{seen_text(ctx, hits)}{limit}", steps=(step,))

@@ -44,7 +44,7 @@ def logged_errors(ctx: Context) -> Results:
         yield Finding(
             "The logs have repeated or severe errors",
             why + (f" `tuner logs` lists {more:,} more." if more > 0 else ""),
-            steps=("Read those lines in the log, and mend their cause before tuning.",),
+            steps=("Read those lines in the log, and fix their cause before tuning.",),
             severity=_severity(ctx, others),
         )
 

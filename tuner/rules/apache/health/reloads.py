@@ -81,7 +81,7 @@ def _cause(culprits: list[RotationReload]) -> str:
 
 def _step(culprits: list[RotationReload]) -> str:
     if not culprits:
-        return "Unless that is mended, find what reloads Apache then, and have it do so once."
+        return "Unless that is fixed, find what reloads Apache then, and have it do so once."
     if len(culprits) == 1:
         return "Add sharedscripts to that block."
     return "Name all of Apache's logs in one block, with sharedscripts."

@@ -78,7 +78,7 @@ def expiry_headers(ctx: Context) -> Results:
     trees = [x for x in trees if not any(_overlap(x.root, path) for path in covered)]
     if not trees:
         return
-    title = "Static files are sent without a lifetime"
+    title = "Static files are sent without expiry headers"
     why = "Browsers must guess how long to keep styles, scripts and images, and ask again early."
     if not ctx.config.has_module("expires"):
         yield Finding(

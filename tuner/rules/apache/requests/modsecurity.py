@@ -43,7 +43,7 @@ class _Cost(NamedTuple):
     bodies_s: float = 0.0  # Of responses.
     all_s: float | None = None  # The server's, with these two. None unless it was measured.
     static_s: float = 0.0  # The part of `rules_s` that is spent on static files.
-    is_the_rest: bool = False  # `rules_s` is what nothing else in Apache accounts for.
+    is_the_rest: bool = False  # `rules_s` is Apache's CPU time, less its usual work.
 
     @property
     def share(self) -> float | None:
@@ -85,7 +85,7 @@ def modsecurity_cost(ctx: Context) -> Results:
     if not (is_full or is_busy or _memory_is_short(ctx) or wants_more(ctx)):
         return
     source = "by its audit log" if timed_s else "estimated from their number; forms take more"
-    source = "what nothing else in Apache accounts for" if cost.is_the_rest else source
+    source = "Apache's CPU time, less its usual work" if cost.is_the_rest else source
     why = (
         f"Its {counted(inspected.rules, 'rule')} take about"
         f" {(cost.rules_s + cost.bodies_s) * 1000:.2g} ms of CPU for each request ({source})."

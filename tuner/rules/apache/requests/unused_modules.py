@@ -91,6 +91,7 @@ def unused_modules(ctx: Context) -> Results:
             evidence=tuple(loads[name].origin for name in unused),
             steps=(step,),
             risky=True,
+            minor=True,
         )
 
 

@@ -136,7 +136,7 @@ def _questioned(ctx: Context, finding: Finding) -> Finding:
     ):
         return finding
     why = (
-        f"{finding.why} With ThreadsPerChild {threads}, each few workers need a whole process. If"
+        f"{finding.why} With ThreadsPerChild {threads}, each process holds very few workers. If"
         " that is for code that is not thread-safe, keep it and use prefork."
     )
     return replace(finding, why=why, risky=True)

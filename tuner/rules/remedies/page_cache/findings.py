@@ -19,7 +19,7 @@ from tuner.rules.remedies.page_cache import configuration, obstacles
 from tuner.rules.remedies.page_cache.gain import CacheGain
 from tuner.rules.remedies.sites import chosen_sites
 
-TITLE = "Anonymous pages are made anew for every visitor"
+TITLE = "A page cache can serve guests without running the application"
 _MOST_NAMED = 3
 
 

@@ -70,9 +70,9 @@ def _to_dynamic(ctx: Context, use: PoolUse, allocation: Allocation, load: str) -
             change = allocation_text.as_limit(change, allocation)
         changes.append(change)
     return Finding(
-        "A busy PHP-FPM pool starts every burst from nothing",
+        "A busy PHP-FPM pool has no children ready for a burst",
         f"With ondemand, {allocation.consumer.label} ends idle children and forks new ones while"
-        f" requests wait. It is to run {load}.",
+        f" requests wait. It has to run {load}.",
         tuple(changes),
         risky=allocation.is_guess and allocation.workers < allocation.consumer.current,
     )

@@ -14,8 +14,8 @@ _HEADER = ("Pool", "At the peak", "Each", "Now", "Recommended")
 _WORDS = {
     True: (
         "{} PHP-FPM pools have too few workers for the observed load",
-        "Requests waited for these pools. Each gets enough for the most that can have waited, as"
-        " far as the CPUs allow and the other pools leave memory.",
+        "Requests waited for these pools. Each gets enough workers for its peak, as far as CPU and"
+        " memory allow.",
     ),
     False: (
         "{} PHP-FPM pools can outgrow memory",
