@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from tests.support.debs import unpacked
+from tests.support.debs import recommended, unpacked
 from tests.support.sandbox import Sandbox
 
 POSTS = 50
@@ -74,7 +74,8 @@ insert_with_markers(ABSPATH . '.htaccess', 'WordPress', $rules);
 
 
 def _unpacked(php_version: str) -> Path:
-    wanted = ["wordpress", "wordpress-theme-twentytwentythree", "mariadb-server"]
+    themes = [name for name in recommended("wordpress") if name.startswith("wordpress-theme-")]
+    wanted = ["wordpress", *themes, "mariadb-server"]
     return unpacked("wordpress", *wanted, f"php{php_version}-mysql", f"php{php_version}-gd")
 
 

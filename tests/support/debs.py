@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -26,6 +27,12 @@ def unpacked(name: str, *packages: str) -> Path:
             with tempfile.TemporaryDirectory(dir=CACHE) as work:
                 _unpack(packages, Path(work)).rename(root)
     return root
+
+
+def recommended(package: str) -> list[str]:
+    """What this release's package recommends."""
+    lines = _output("env", "LC_ALL=C", require("apt-cache"), "depends", package)
+    return re.findall(r"Recommends: (\S+)", lines)
 
 
 def _unpack(packages: tuple[str, ...], work: Path) -> Path:

@@ -3,6 +3,7 @@ import pytest
 from tests.probe.machines import copied, process, running, sample
 from tests.support.advice import pool
 from tests.support.probing import facts_inside
+from tests.support.programs import require
 from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.model.config import Config, Directive
 from tuner.model.units import GIB, MIB
@@ -236,7 +237,7 @@ def test_a_pool_keeps_its_own_execution_time(server):
 def test_a_master_with_a_private_etc_is_not_this_machines(sandbox):
     box = sandbox(mpm="event")
     private = "cp -a /etc/php /tmp/php && mount --bind /tmp/php /etc/php && mkdir -p /run/php"
-    box.run("unshare", "-m", "sh", "-c", f"{private} && php-fpm8.2 -D >/dev/null 2>&1")
+    box.run("unshare", "-m", "sh", "-c", f"{private} && {require('php-fpm')} -D >/dev/null 2>&1")
 
     assert "master process" in box.run("ps", "ax").stdout
     assert [fpm.service for fpm in facts_inside(box).fpms] == [None]
