@@ -163,7 +163,8 @@ def test_mod_php_is_restarted_to_undo_a_switch_that_a_reload_took(sandbox):
 
 def test_a_value_that_the_running_php_ignores_is_undone(sandbox):
     box = sandbox(php="fpm")
-    box.write(f"/etc/php/{box.php_version}/fpm/conf.d/99-own.ini", SMALL)
+    jit = "opcache.jit = off\nopcache.jit_buffer_size = 100M\n"  # Mapped, and no part of the cache.
+    box.write(f"/etc/php/{box.php_version}/fpm/conf.d/99-own.ini", SMALL + jit)
     # A flag beats every file, and the master's title hides it.
     box.run(box.php_fpm, "--daemonize", "-d", "opcache.memory_consumption=32", limited=True)
     box.run("apache2ctl", "start", limited=True)

@@ -26,7 +26,7 @@ INI_DROP_IN = "zz-tuner.ini"
 _MOD_PHP = "mod_php"
 _MAIN_FILES = ("php.ini", "php-apache2handler.ini")
 _SWITCH, _SIZE = "opcache.enable", "opcache.memory_consumption"
-_SHARED_MAPPING = re.compile(rb"^(\w+)-(\w+) r..s ", re.M)
+_SHARED_MAPPING = re.compile(rb"^(\w+)-(\w+) r.-s ", re.M)
 _FILE_CACHE_ONLY = re.compile(rb"""(?im)^\s*opcache\.file_cache_only\s*=\s*["']?(1|on|yes|true)""")
 
 
@@ -142,7 +142,7 @@ def _is_shared_through_a_link(directory: str, files: CurrentFiles) -> bool:
 
 
 def _shared_mib(scope: str, facts: Facts, files: CurrentFiles) -> int | None:
-    """All the shared memory that the parent process maps."""
+    """The shared memory that the parent process maps, less the JIT's, which is executable."""
     fpm = _fpm(scope, facts)
     service = known(fpm.service) if fpm else facts.apache.service
     maps = known(files.read_bytes(f"/proc/{service.parent.pid}/maps")) if service else None
