@@ -11,6 +11,7 @@ with Sandbox(mpm="event", php="fpm", memory_bytes=512 << 20) as box:
 
 import http.client
 import os
+import re
 import sys
 import time
 from pathlib import Path
@@ -57,6 +58,12 @@ class Sandbox(Namespace):
         if not modules:
             unavailable("libapache2-mod-php is not installed; scripts/test installs it")
         return modules[-1].stem.removeprefix("php")
+
+    @property
+    def apache_version(self):
+        """As (2, 4, 62)."""
+        found = re.search(r"Apache/([\d.]+)", self.run("apache2", "-v").stdout)
+        return tuple(map(int, found[1].split(".")))
 
     def _prepare(self):
         for pattern in ("mods-enabled/mpm_*", "mods-enabled/php*", "conf-enabled/php*-fpm.conf"):

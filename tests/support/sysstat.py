@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tests.support.debs import unpacked
 
-PROGRAMS = ("usr/bin/sadf", "usr/lib/sysstat/sadc")
+PROGRAMS = ("usr/bin/sadf", "usr/lib*/sysstat/sadc")
 
 
 def add_sysstat(box):
@@ -13,5 +13,5 @@ def add_sysstat(box):
     box.run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/usr/local/sbin")
     for program in PROGRAMS:
         inside = f"/usr/local/sbin/{Path(program).name}"
-        box.write(inside, (root / program).read_bytes())
+        box.write(inside, next(root.glob(program)).read_bytes())
         box.run("chmod", "755", inside)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +14,8 @@ from tests.support.sandbox import ERROR_LOG, Sandbox
 pytestmark = pytest.mark.slow
 
 SOCKET = "/run/app.sock"
-UWSGI = ["uwsgi-core", "--plugins-dir", "/usr/lib/uwsgi/plugins", "--plugin", "python311"]
+PLUGIN = Path("/usr/bin/python3").resolve().name.replace(".", "")  # As python311.
+UWSGI = ["uwsgi-core", "--plugins-dir", "/usr/lib/uwsgi/plugins", "--plugin", PLUGIN]
 PREFORK = """
 import os, socket, time
 server = socket.create_server(("127.0.0.1", 8000), backlog=512)

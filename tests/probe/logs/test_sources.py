@@ -145,6 +145,7 @@ def test_what_a_real_server_writes(sandbox):
     report = json.loads(output)
     assert (report["requests"], report["unparsed_lines"], report["unread"]) == (5, 0, [])
     assert {stat["path"] for stat in report["busiest"]} == {f"/{name}" for name in sites}
-    assert "%{sec}t %U" in report["formats"]
+    is_own_nickname_used = box.apache_version >= (2, 4, 63)
+    assert ("%{sec}t %U" in report["formats"]) == is_own_nickname_used
     assert "secret" not in output
     assert "127.0.0.1" not in output
