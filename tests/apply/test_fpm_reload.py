@@ -37,9 +37,10 @@ echo 'done';
 """
 # Holds its worker until the test lets it go.
 HELD = "<?php touch('/run/lock/in'); while (!file_exists('/run/lock/go')) usleep(9000); ?>done"
+STATUS_LISTEN = "pm.status_listen = /run/php/status.sock"  # Since PHP 8.0.
 POOLS = {
     "static": ("127.0.0.1:9001", ""),
-    "ondemand": ("9002", "pm.status_path = /status\npm.status_listen = /run/php/status.sock"),
+    "ondemand": ("9002", f"pm.status_path = /status\n{STATUS_LISTEN}"),
     "dynamic": ("/run/php/dynamic.sock", "pm.min_spare_servers = 1\npm.max_spare_servers = 1"),
 }
 
@@ -52,6 +53,8 @@ def started(sandbox, main_file="", handler="", mpm=None, static="pm.max_requests
     for pm, (listen, more) in POOLS.items():
         user = "user = www-data\nlisten.owner = www-data"
         pool = f"[{pm}]\n{user}\nlisten = {listen}\npm = {pm}\npm.max_children = 3\n{more}\n"
+        if box.php_version.startswith("7."):
+            pool = pool.replace(STATUS_LISTEN, "")
         box.write(f"{home}/pool.d/{pm}.conf", pool + (static if pm == "static" else ""))
         place = f"fcgi://127.0.0.1:{listen[-4:]}"
         place = f"unix:{listen}|fcgi://{pm}" if "/" in listen else place

@@ -37,7 +37,9 @@ def start_front(box, kind, config):
         box.path("/var/lib/nginx").mkdir(exist_ok=True)
         box.path("/var/log/nginx").mkdir(exist_ok=True)
         box.write("/etc/nginx/conf.d/front.conf", config)
-        assert "[warn]" not in box.run(require("nginx"), "-t").stderr
+        said = box.run(require("nginx"), "-t").stderr.splitlines()
+        # The newer way to say it would stop an older nginx, and the front's version is unknown.
+        assert not [x for x in said if "[warn]" in x and '"listen ... http2"' not in x]
         box.run(require("nginx"))
 
 
