@@ -78,5 +78,8 @@ def slow_application(ctx: Context) -> Results:
         yield Finding(
             "Pages are slow although nothing queues",
             f"No limit was reached, yet {slow_pages_text(slow_pages(ctx.facts))}.",
-            steps=("Profile those pages; PHP-FPM's request_slowlog_timeout logs where they wait.",),
+            steps=(
+                "Profile the slowest pages, which `tuner logs` lists. PHP-FPM's"
+                " request_slowlog_timeout logs where they wait.",
+            ),
         )

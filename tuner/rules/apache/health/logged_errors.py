@@ -62,7 +62,7 @@ def server_errors(ctx: Context) -> Results:
         yield Finding(
             "Many requests ended in status 500",
             f"{failed:,} of the {requests:,} requests that were read from the access log did.",
-            steps=("`tuner logs` lists the errors. If it has none, read the application's log.",),
+            steps=("Run `tuner logs` for the errors, or read the application's own log.",),
         )
 
 
