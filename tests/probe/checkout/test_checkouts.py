@@ -218,6 +218,7 @@ def test_a_mistake_fails_the_build(checkout, line, cause):
     done = tuner("recommend", "--config", MAIN, "--only", "config-error", "--fail-on", "warning")
 
     assert cause in why
+    assert not why.endswith("?.")
     assert done.returncode == 1
 
 

@@ -52,7 +52,8 @@ def _problem(program: str, problem: Problem, *, copied: bool) -> Finding:
     severity = (Severity.WARNING if copied else None) if problem.fatal else Severity.INFO
     if problem.is_likely:
         verb, severity = "would probably refuse", Severity.WARNING
-    why = f"The cause: {problem.cause.rstrip('.')}."
+    cause = problem.cause.rstrip(".")
+    why = f"The cause: {cause}" + "." * (not cause.endswith("?"))
     step = "Correct the line" + (
         f": {program} cannot start or reload until then." if problem.fatal else "."
     )
