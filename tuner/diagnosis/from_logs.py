@@ -67,8 +67,14 @@ def logged_peak(facts: Facts, groups: Sequence[PoolGroup], cpus: float | None) -
     pools = [x for group in groups for x in known(group.pools) or ()]
     if not known(groups[0].pools):
         return None
-    behind = [pool for pool in pools[1:] if not pool.lane_of]
+    behind = [_as_reached(pool) for pool in pools[1:] if not pool.lane_of]
     return _Logged(facts, groups, pools[0], behind, cpus).peak()
+
+
+def _as_reached(pool: WorkerPool) -> WorkerPool:
+    if pool.site_limit is None:
+        return pool
+    return replace(pool, limit=pool.site_limit, noun=f"{pool.noun} that one site may have")
 
 
 @dataclass(frozen=True)

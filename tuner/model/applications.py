@@ -27,4 +27,7 @@ class Application:
     # For each process, the CPU time of each thread that takes requests.
     thread_cpu_s: tuple[tuple[float, ...], ...] = ()
     programs: int = 0  # How many different ones there are.
+    # For each process: its program's number, and its site's place among the servers or -1.
+    owners: tuple[tuple[int, int], ...] = ()
+    wake_ups: tuple[int, ...] = ()  # Of each process that takes one request at a time.
     is_asynchronous: bool = False  # One of them takes any number of requests in a process.

@@ -85,6 +85,7 @@ class WorkerPool:
     # Each worker's share of all pages, where a worker gets one only when those before it are busy.
     work_shares: tuple[float, ...] = ()
     started: int | None = None  # At the peak, where it grew too slowly to reach its limit.
+    site_limit: int | None = None  # One site has reached this limit of its own, under the pool's.
     cpu_share: float = 1.0  # Of the CPU time of all pools, Apache's among them.
 
     keep_alive: KeepAlive | None = None

@@ -58,7 +58,7 @@ def apache_cgroup(facts: Facts) -> Cgroup | None:
     return known(apache.service.cgroup if apache.service else apache.starting_cgroup)
 
 
-def plain_worker_bytes(config: Config) -> Figure:
+def _bare_worker_bytes(config: Config) -> Figure:
     """The least that a busy worker without an interpreter costs."""
     if config.mpm == "prefork":
         return Figure(PLAIN_PROCESS_BYTES, Basis.ASSUMED, "a child without an interpreter")
@@ -75,9 +75,9 @@ def inspection_bytes(inspected: Inspection) -> tuple[int, int]:
     return int(RULES_BYTES * share), int(body_bytes * share)
 
 
-def _plain_worker(facts: Facts) -> tuple[Figure, int]:
+def plain_worker(facts: Facts) -> tuple[Figure, int]:
     """Its size, and the part of that which depends on what clients send."""
-    size, inspected = plain_worker_bytes(facts.apache.config), inspection(facts.servers)
+    size, inspected = _bare_worker_bytes(facts.apache.config), inspection(facts.servers)
     if not (inspected and inspected.rules):
         return size, 0
     rules_bytes, body_bytes = inspection_bytes(inspected)
@@ -96,7 +96,7 @@ def _pool(facts: Facts, profile: Profile) -> WorkerPool:
     runs_code = config.has_mod_php or config.has_module("perl", "python") or has_python
     hard = hard_limit(mpm, "ServerLimit") * threads
     written, origin = intended_workers(facts.servers), main.setting("MaxRequestWorkers").origin
-    plain_bytes, request_bytes = _plain_worker(facts)
+    plain_bytes, request_bytes = plain_worker(facts)
     return WorkerPool(
         APACHE,
         "workers",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -15,6 +16,7 @@ from tuner.model.process import ProcessMemory, together
 from tuner.model.setting import Setting
 from tuner.pools.apache import apache_cgroup
 
+STARTING_WAKE_UPS = 50  # Small PHP, Ruby and Python programs had 5 to 27, and 2 or 3 a page.
 _NO_PROCESS = ProcessMemory(0, 0, 0, 0, 0)
 
 
@@ -48,6 +50,37 @@ def module_pool(facts: Facts, pool: WorkerPool, settings: Iterable[Setting]) -> 
     )
 
 
+def process_pool(
+    facts: Facts, pool: WorkerPool, settings: Iterable[Setting], site: Sequence[int] = ()
+) -> WorkerPool:
+    """For processes that each take one request, and are started when the others are busy.
+
+    `site` has the places of those that belong to the site which reached `pool.site_limit`.
+    """
+    pool, found = module_pool(facts, pool, settings), application(facts, pool.key)
+    shares, processes = pool.work_shares, pool.processes
+    # Starting can take the CPU time of a thousand pages, but only the wake-ups of a few.
+    if total := sum(found.wake_ups):
+        since = [max(0, count - STARTING_WAKE_UPS) for count in found.wake_ups]
+        each = sum(shares) / total
+        shares = tuple(min(share, each * count) for share, count in zip(shares, since))
+        processes = tuple(x for x, count in zip(processes, since) if count) or processes
+    if site:
+        shares = tuple(x for n, x in enumerate(shares) if n in site)
+    # Any traffic keeps one process for each program.
+    elif len(found.processes) <= max(found.programs, len(by_owner(found))):
+        shares = ()
+    return replace(pool, work_shares=shares, processes=processes)
+
+
+def by_owner(found: Application) -> dict[tuple[int, int], list[int]]:
+    """The places of its processes, by program and site, the most first."""
+    places = defaultdict(list)
+    for place, owner in enumerate(found.owners):
+        places[owner].append(place)
+    return dict(sorted(places.items(), key=lambda each: -len(each[1])))
+
+
 def module_group(
     facts: Facts, module: str, pools: Sequence[WorkerPool], effort: Effort
 ) -> PoolGroup:
@@ -55,7 +88,7 @@ def module_group(
     service = facts.apache.service
     if service:
         own = [x for x in facts.applications if x.key.partition("/")[0] == module]
-        sized = tuple(process for pool in pools for process in pool.processes)
+        sized = tuple(x for pool in pools for x in application(facts, pool.key).processes)
         pids = {x.pid for x in sized}
         rest = (x for each in own for x in (*each.helpers, *each.processes) if x.pid not in pids)
         service = replace(service, parent=reduce(together, rest, _NO_PROCESS), children=sized)
@@ -67,6 +100,12 @@ def module_group(
 def was_seen(facts: Facts, key: str) -> bool:
     """Whether a running server showed what processes the pool has, even if none."""
     return facts.apache.service is not None and key in facts.derived(_by_key)
+
+
+def logged_in(facts: Facts, kind: str) -> list[str]:
+    """The error log that last had a message of this kind, under today's limits."""
+    hits = facts.evidence.logs.hits if facts.evidence.logs else ()
+    return [x.file for x in hits if x.kind == kind and x.count_since_change]
 
 
 def peak_end_at(facts: Facts) -> float | None:

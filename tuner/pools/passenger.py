@@ -17,9 +17,11 @@ from tuner.model.units import MIB
 from tuner.model.unknown import CannotCheckError, Fact, known, need
 from tuner.pools.modules import (
     application,
+    by_owner,
+    logged_in,
     module_group,
-    module_pool,
     peak_end_at,
+    process_pool,
     stayed_under,
     was_seen,
 )
@@ -56,9 +58,13 @@ def pools(facts: Facts) -> list[WorkerPool]:
         limit = min(limit, cap * found.programs) if cap > 0 and found.programs else limit
         is_of_the_pool = not 0 < cap < limit
     except CannotCheckError as error:
-        limit, is_of_the_pool = error.unknown, False
+        limit, cap, is_of_the_pool = error.unknown, 0, False
     # Then the limit still bounds memory, but does not say how many requests are served at once.
     is_plain = not (found.is_asynchronous or servers.find(*_OTHER_LIMITS))
+    busiest = next(iter(by_owner(found).values()), [])
+    site = busiest if len(busiest) >= cap > 1 else []
+    has_room = is_plain and not is_of_the_pool and len(found.processes) < (known(limit) or 0)
+    is_capped = has_room and bool(site or logged_in(facts, "passenger-queue"))
     pool = WorkerPool(
         PASSENGER,
         PASSENGER,
@@ -68,11 +74,13 @@ def pools(facts: Facts) -> list[WorkerPool]:
         may_be_used=True,
         assumed_bytes=RAILS_PROCESS_BYTES,
         is_packaged=not total.origin,
-        fills_unlogged=not stayed_under(facts, PASSENGER, known(limit) or 0, _idle_s(facts)),
-        full_kinds=("passenger-queue",) if is_plain and is_of_the_pool else (),
+        fills_unlogged=is_capped
+        or not stayed_under(facts, PASSENGER, known(limit) or 0, _idle_s(facts)),
+        site_limit=cap if is_capped else None,
+        full_kinds=("passenger-queue",) if is_capped or (is_plain and is_of_the_pool) else (),
         failing_kinds=("passenger-spawn",),
     )
-    pool = module_pool(facts, pool, (total, each))
+    pool = process_pool(facts, pool, (total, each), site if is_capped else ())
     # Processes that were started to be kept prove no demand.
     is_by_demand = is_plain and _most(facts, "PassengerMinInstances") <= 1
     return [pool if is_by_demand else replace(pool, work_shares=())]
@@ -81,13 +89,15 @@ def pools(facts: Facts) -> list[WorkerPool]:
 def _counted_from(facts: Facts, pool: WorkerPool) -> float:
     """A process that ends takes its CPU time with it, and idle ones end soon after a peak."""
     now, end_at = facts.evidence.now or 0, peak_end_at(facts)
-    starts = sorted(x.started_at for x in pool.processes)
+    starts = sorted(x.started_at for x in application(facts, PASSENGER).processes)
     if end_at is None or not starts:
         return 0 if end_at is None or now - end_at < _idle_s(facts) else now
     if _most(facts, "PassengerMaxRequests"):
         return starts[len(starts) // 2]
     survivors = sum(at <= end_at for at in starts)
-    is_whole = now - end_at < _idle_s(facts) or survivors >= (known(pool.limit) or 0)
+    is_whole = now - end_at < _idle_s(facts) or survivors >= (
+        pool.site_limit or known(pool.limit) or 0
+    )
     return starts[0] - 1 if is_whole else now
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tuner.model.apache import State
+from tuner.model.applications import FCGID, MODULES, PASSENGER, WSGI
 from tuner.model.budget import APACHE
 from tuner.model.change import Activation
 from tuner.model.control import (
@@ -39,6 +40,22 @@ _SLOW_STOP = (
     "This unit closes the ports and then waits for every request in progress, so one slow download"
     " keeps the site down until TimeoutStopSec: 90 s by default. `tuner apply` cuts the wait short."
 )
+
+# Apache gives a mod_wsgi daemon 3 s, whatever its own timeouts. All three were seen on real ones.
+_RELOADING = {
+    WSGI: (
+        "mod_wsgi's daemons restart: a request that needs over 3 s more gets a 500, and new"
+        " requests wait meanwhile."
+    ),
+    FCGID: (
+        "mod_fcgid ends its processes: a request that needs over about 10 s more gets a 500,"
+        " sooner if its program ends on SIGTERM. Until then, new requests to every site wait."
+    ),
+    PASSENGER: (
+        "Passenger lets requests finish, and starts each application anew: its next requests wait"
+        " for that, and old and new processes take memory side by side."
+    ),
+}
 
 
 def activation_steps(decisions: Sequence[Decision], facts: Facts) -> tuple[Step, ...]:
@@ -121,6 +138,16 @@ def _cutting(fpm: Fpm) -> str:
     )
 
 
+def _reload_cost(facts: Facts) -> str:
+    """What a graceful reload does to the applications that Apache's modules run."""
+    if not facts.apache.config.has_module(*MODULES):
+        return ""
+    from tuner.pools.modules import module_pools
+
+    used = {pool.kind for pool in module_pools(facts)}
+    return " ".join(text for module, text in _RELOADING.items() if module in used)
+
+
 def _apache(needed: set[Activation], facts: Facts) -> Iterator[Step]:
     apache, layout = facts.apache, facts.apache.layout
     if apache.state in (State.STOPPED, State.ABSENT):
@@ -132,10 +159,10 @@ def _apache(needed: set[Activation], facts: Facts) -> Iterator[Step]:
     mpms = {apache.running.get("MPM"), known(apache.config.mpm)} - {None}
     if Activation.RESTART not in needed and len(mpms) < 2:
         command = ("systemctl", "reload", unit) if unit else layout.reload_command
+        title, commands = "Reload Apache gracefully", (command,) if command else ()
         if apache.entered_through:  # Typed here, the command would reach another Apache.
-            yield Step("Reload Apache gracefully, inside its container", (), Action.RELOAD)
-        else:
-            yield Step("Reload Apache gracefully", (command,) if command else (), Action.RELOAD)
+            title, commands = f"{title}, inside its container", ()
+        yield Step(title, commands, Action.RELOAD, caution=_reload_cost(facts))
     elif ends_with_apache(facts):
         yield RESTART_CONTAINER
     else:

@@ -25,7 +25,7 @@ from tuner.bench.experiments.views.verify import (
 from tuner.bench.model import Failures, Trial, Verdict
 from tuner.bench.shadow.cgroups import ShadowCgroups
 from tuner.bench.shadow.database import crowding, within_connections
-from tuner.bench.shadow.limits import contained, real_limits, unreproduced
+from tuner.bench.shadow.limits import contained, needed_bytes, real_limits, unreproduced
 from tuner.bench.shadow.model import WHOLE, GroupLimits, NoRoomError
 from tuner.bench.shadow.site import answering_hosts, leads_to_real_server, site_of
 from tuner.model.change import Activation
@@ -198,6 +198,20 @@ def test_a_shadow_is_held_to_the_real_limit_or_to_what_can_be_spared():
 def test_refuses_where_the_memory_is_lacking(label, need, options):
     with pytest.raises(NoRoomError, match="may need"):
         holding(label, need, **options)
+
+
+def test_the_estimate_has_modsecurity_and_the_applications_of_modules(server):
+    def needed(config="", module="dir", sizes=None):
+        facts = server(f"MaxRequestWorkers 400\n{config}", modules=[module]).subject().facts
+        return needed_bytes(facts, (), 200, sizes, {})["apache"]
+
+    rules = "".join(f'SecRule ARGS "@rx a" "id:{n},deny"\n' for n in range(1, 801))
+    guarded = needed(f"SecRuleEngine On\nSecRequestBodyAccess On\n{rules}", "security2")
+    rails = ("PassengerMaxPoolSize 4\n", "passenger")
+
+    assert guarded - needed() == 400 * 672 * 1024
+    assert needed(*rails, {"passenger": 250 * MIB}) - needed() == 1000 * MIB
+    assert needed(*rails) == needed()  # Without backends, no request reaches it.
 
 
 def test_says_which_limit_it_cannot_reproduce():

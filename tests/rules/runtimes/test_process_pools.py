@@ -1,6 +1,12 @@
+from dataclasses import replace
+
+import pytest
+
 from tests.diagnosis.scenes import hit
 from tests.rules.runtimes.scenes import application, peak
+from tests.support.advice import SITE, worker
 from tuner.model.finding import Severity
+from tuner.model.units import MIB
 
 LIMITS = "MaxRequestWorkers 150\n"
 WRAPPER = "FcgidWrapper /usr/bin/php-cgi .php\n"
@@ -57,6 +63,85 @@ class TestFcgidSizing:
         assert host.advise().diagnosis.bottleneck == "backend"
         assert "MaxRequestWorkers" not in host.changes()
         assert "mod_fcgid ran out" in host.check("backend-failures").items[0].finding.title
+
+
+class TestOneSiteAmongSeveral:
+    OWN = "FcgidMaxProcessesPerClass 4\n"
+    SECOND = ((0, 1), *[(0, 2)] * 4)  # The main server is number 0.
+
+    def test_only_its_own_line_rises_and_the_total_holds_memory(self, server):
+        alter = peak(application("fcgid", 5, mib=40, owners=self.SECOND))
+        host = server(LIMITS + sites(3, self.OWN), modules=["fcgid"], memory="2G", alter=alter)
+        changes = host.changes("fcgid-sizing", risky=False)
+        total, own = int(changes["FcgidMaxProcesses"]), int(changes["FcgidMaxProcessesPerClass"])
+
+        assert "all 4 processes that one site may have" in host.advise().diagnosis.sentence
+        assert 30 <= total < 2048 / 40
+        assert own == int(total * 0.75)
+        host.apply(only=("fcgid-sizing",))
+        first, second, third = host.read(SITE).split("<VirtualHost")[1:]
+        assert self.OWN in first
+        assert self.OWN in third
+        assert f"FcgidMaxProcessesPerClass {own}\n" in second
+
+    def test_it_is_known_by_its_error_log(self, server):
+        config = sites(3, self.OWN).replace("/1/public\n", "/1/public\nErrorLog /srv/1/error.log\n")
+        refused = replace(hit("fcgid-processes"), file="/srv/1/error.log.1")
+        alter = peak(application("fcgid", 3, mib=10), hits=[refused])
+        host = server(LIMITS + config, modules=["fcgid"], alter=alter)
+        host.apply(only=("fcgid-sizing",))
+
+        assert host.read(SITE).count(self.OWN) == 2
+        assert "FcgidMaxProcessesPerClass 112\n" in host.read(SITE).split("<VirtualHost")[2]
+
+    def test_sites_under_their_limits_get_no_raise(self, server):
+        alter = peak(application("fcgid", 5, mib=10, owners=((0, 1),) * 3 + ((0, 2),) * 2))
+
+        assert not server(LIMITS + sites(3, self.OWN), modules=["fcgid"], alter=alter).changes()
+
+    def test_a_full_cpu_stops_it(self, server):
+        alter = peak(application("fcgid", 5, mib=10, cpus=1.9, owners=self.SECOND))
+        host = server(LIMITS + sites(3, self.OWN), modules=["fcgid"], alter=alter)
+
+        assert not host.changes("fcgid-sizing")
+
+    @pytest.mark.parametrize(
+        ("hits", "owners"), [([QUEUE], ()), ([], ((0, -1), *[(1, -1)] * 3))], ids=["log", "count"]
+    )
+    def test_passenger(self, server, hits, owners):
+        config = LIMITS + "PassengerMaxPoolSize 12\nPassengerMaxInstancesPerApp 3\n"
+        alter = peak(application("passenger", 4, mib=20, programs=2, owners=owners), hits=hits)
+        host = server(config, modules=["passenger"], memory="8G", alter=alter)
+
+        assert host.changes("passenger-sizing", risky=False) == {
+            "PassengerMaxInstancesPerApp": "112",
+            "PassengerMaxPoolSize": "150",
+        }
+
+
+class TestProcessesThatProveNoPeak:
+    def test_those_that_only_started_neither_fill_the_pool_nor_give_its_size(self, server):
+        started = application("passenger", 6, mib=20, wake_ups=(12_000, *[20] * 5))
+        large = replace(worker(200), pid=10, started_at=1)
+        alter = peak(replace(started, processes=(large, *started.processes[1:])))
+        advice = server(LIMITS, modules=["passenger"], alter=alter).advise()
+
+        assert advice.diagnosis.bottleneck is None
+        assert advice.budget.allocation("passenger").consumer.worker_bytes.value >= 200 * MIB
+
+    @pytest.mark.parametrize("count", [1, 6])
+    def test_one_for_each_application(self, server, count):
+        alter = peak(application("passenger", count, programs=count))
+        host = server(f"PassengerMaxPoolSize {count}\n", modules=["passenger"], alter=alter)
+
+        assert not host.changes("passenger-sizing")
+
+
+def test_options_for_one_program_are_named_as_unchecked(server):
+    config = WRAPPER + "FcgidCmdOptions /usr/bin/php-cgi MaxProcesses 4\n"
+    (unchecked,) = server(config, modules=["fcgid"], memory="64G").check("fcgid-sizing").unchecked
+
+    assert f"FcgidCmdOptions ({SITE}:2)" in unchecked.reason
 
 
 class TestPassengerSizing:

@@ -37,6 +37,14 @@ class TestWsgiSizing:
         assert host.advise().diagnosis.bottleneck == "wsgi"
         assert host.changes(self.RULE, risky=False) == {"threads": "150"}
 
+    def test_two_groups_that_share_memory_get_no_risky_step_of_a_few_threads(self, shop):
+        full = [application(key, 1, mib=100, threads=15) for key in (KEY, "wsgi/blog")]
+        for memory in ("1G", "1100M", "1300M"):
+            host = shop(text=TWO, memory=memory, alter=peak(*full))
+            findings = [x.finding for x in host.check(self.RULE, risky=False).items]
+
+            assert [x.risky for x in findings] == [False, False]
+
     def test_quiet(self, shop):
         host = shop(alter=peak(application(KEY, 1, threads=15, used=4)))
 

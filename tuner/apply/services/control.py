@@ -99,7 +99,8 @@ def _with_apache_first(effects: Sequence[Effect], facts: Facts) -> tuple[Step, .
 
 
 def _costs(target: HostToChange, steps: Sequence[Step]) -> Iterator[str]:
-    """What a stop and start does beyond the outage."""
+    """What a reload does to applications, and a stop and start beyond the outage."""
+    yield from (x.caution for x in steps if x.action is Action.RELOAD and x.caution)
     apache, unit = _apache(target), target.facts.apache.unit
     if apache is None or not any(step.action is Action.RESTART for step in steps):
         return

@@ -11,6 +11,7 @@ from dataclasses import replace
 from tuner.bench.shadow.cgroups import CONTROLLERS, ShadowCgroups, used_bytes
 from tuner.bench.shadow.model import WHOLE, GroupLimits, NoRoomError, Program
 from tuner.host.base import Host
+from tuner.httpd.semantics.wsgi import is_embedded
 from tuner.model.budget import APACHE, Limit
 from tuner.model.facts import Facts
 from tuner.model.neighbours import Neighbour
@@ -18,8 +19,9 @@ from tuner.model.options import Options
 from tuner.model.process import Cgroup, Service, Unit
 from tuner.model.units import MIB, format_size
 from tuner.model.unknown import known
-from tuner.pools.apache import PLAIN_PROCESS_BYTES, apache_cgroup, plain_worker_bytes
+from tuner.pools.apache import PLAIN_PROCESS_BYTES, apache_cgroup, plain_worker
 from tuner.pools.fpm_routes import PoolUse
+from tuner.pools.modules import module_pools
 from tuner.pools.php_fpm import fpm_cgroup
 from tuner.probe.system.cgroups import controller_directory, read_cgroup
 from tuner.probe.system.procfs import sizes_bytes
@@ -126,13 +128,16 @@ def needed_bytes(
         return busy * size + idle * PLAIN_PROCESS_BYTES
 
     limit = counts.get(APACHE) or known(main.setting("MaxRequestWorkers").number)
-    if sizes is not None and (config.has_mod_php or config.has_module("perl", "python")):
+    runs_code = config.has_mod_php or config.has_module("perl", "python")
+    if sizes is not None and (runs_code or is_embedded(facts.servers)):
         apache = code_bytes(APACHE, limit)
     else:
         threads = known(main.setting("ThreadsPerChild").number) or 1
         started = (known(main.setting("StartServers").number) or 1) * threads
-        size = plain_worker_bytes(config).value
+        size = plain_worker(facts)[0].value
         apache = min(limit or clients, max(2 * clients, started)) * size
+    for pool in module_pools(facts) if sizes is not None else ():  # They run under Apache.
+        apache += code_bytes(pool.key, counts.get(pool.key) or known(pool.limit))
     needs = {APACHE: workers.ASSUMED_PARENT_BYTES + apache}
     for use in pools:
         children = counts.get(use.key) or known(use.pool.setting("pm.max_children").number)

@@ -9,7 +9,7 @@ from tuner.httpd.semantics import process_limits as limits
 from tuner.httpd.semantics.virtual_hosts import VirtualHost
 from tuner.httpd.semantics.wsgi import daemon_groups
 from tuner.model.applications import FCGID, PASSENGER
-from tuner.model.budget import Allocation
+from tuner.model.budget import Allocation, Basis
 from tuner.model.change import MEMORY, AtLeast, Change, Exactly
 from tuner.model.finding import Finding, Severity
 from tuner.model.pool import WorkerPool
@@ -31,12 +31,19 @@ def fcgid_sizing(ctx: Context) -> Results:
 
     A process serves one request at a time. FcgidMaxProcesses, 1,000 by default, comes down to what
     memory holds. FcgidMaxProcessesPerClass, which is each site's limit, goes up where requests
-    waited. Among several sites, a raise gives none more than three quarters of all.
+    waited. Among several sites, a raise gives none more than three quarters of all. Where one site
+    reached its own limit, only the line that sets that one goes up.
 
     After its first ten, mod_fcgid starts one process a second. So where requests waited,
     FcgidSpawnScoreUpLimit rises too.
     """
     yield from _sizing(ctx, FCGID, _fcgid_changes)
+    for found in ctx.servers.find("FcgidCmdOptions")[:1] if ctx.config.has_module(FCGID) else ():
+        yield Unknown(
+            f"tuner does not read FcgidCmdOptions ({found.directive.origin}), which overrides"
+            " FcgidMaxProcessesPerClass for its program",
+            "set MaxProcesses on that line by hand; FcgidMaxProcesses still holds for all",
+        )
 
 
 @rule(
@@ -71,8 +78,13 @@ def _sizing(
     if allocation is None or allocation.limit in budget.exhausted:
         return
     allocation = allocation_text.as_proposed(allocation)
-    current, changes = allocation.consumer.current, tuple(changes_for(ctx, allocation))
+    current = allocation.consumer.current
     who = f"{current} processes of {pool.label}"
+    if pool.site_limit and ctx.demand.seen(pool).was_full:
+        yield from _one_site(ctx, pool, allocation, pool.site_limit)
+        if allocation.workers >= current:
+            return
+    changes = tuple(changes_for(ctx, allocation))
     if allocation.workers < current:
         yield allocation_text.too_many(ctx, allocation, who, changes)
     elif allocation_text.is_short(allocation):
@@ -82,6 +94,52 @@ def _sizing(
         yield Finding(f"{pool.label} starts processes too slowly for a burst", why, changes)
     elif over := allocation_text.tolerated(allocation, who):
         yield over
+
+
+def _one_site(
+    ctx: Context, pool: WorkerPool, allocation: Allocation, limit: int
+) -> Iterator[Finding]:
+    """With its own limit raised, only the limit for all keeps the sites within memory."""
+    consumer, main = allocation.consumer, ctx.servers.main
+    if not (consumer.is_proven and consumer.need):
+        return
+    count = min(consumer.need.value, _share_of(min(allocation.workers, ctx.workers)))
+    if count <= limit:
+        return
+    who, changes = "One application", []
+    if pool.kind == FCGID:
+        from tuner.pools.fcgid import full_site
+
+        site = full_site(ctx.facts)
+        assert site
+        names = dict.fromkeys(x.name for x in site.servers)
+        who = "One site" if len({x.document_root for x in site.servers}) > 1 else next(iter(names))
+        owners = dict.fromkeys(x if limits.FCGID_EACH.of(x).origin else main for x in site.servers)
+        caps = {x: limits.FCGID_EACH.of(x) for x in owners}
+        server, total = main, limits.FCGID_TOTAL.of(main)
+        changes.extend(_spawn_change(main, count))
+    else:
+        caps = dict([limits.PASSENGER_EACH.anywhere(ctx.servers)])
+        server, total = limits.PASSENGER_TOTAL.anywhere(ctx.servers)
+    if need(total.number) != allocation.workers:
+        changes.insert(0, _limit_change(server, total, allocation))
+    size = consumer.worker_bytes
+    yield Finding(
+        f"{who} has too few processes of {pool.label}",
+        f"Requests waited for its {limit}. It gets {count}, for {consumer.need.note}, and all sites"
+        f" together get {allocation.workers}. Memory holds {allocation.ceiling} at"
+        f" {allocation_text.sized(size)}.",
+        (*(_share_change(x, cap, count) for x, cap in caps.items()), *changes),
+        estimate=Basis.ASSUMED in (consumer.need.basis, size.basis),
+        gain=ctx.gain,
+    )
+
+
+def _spawn_change(main: VirtualHost, count: int) -> Iterator[Change]:
+    spawns = limits.FCGID_SPAWNS.of(main)
+    score = count * need(limits.FCGID_SPAWN_SCORE.of(main).number)
+    if need(spawns.number) < score:
+        yield apache_change(main, spawns, AtLeast(score), "Lets a burst start all that it needs.")
 
 
 def _limit_change(server: VirtualHost, setting: Setting, allocation: Allocation) -> Change:
@@ -116,16 +174,18 @@ def _fcgid_changes(ctx: Context, allocation: Allocation) -> Iterator[Change]:
     if count < current or (count > current and (sites > 1 or need(total.number) < count)):
         yield _limit_change(main, total, allocation)
     for server, cap in caps.items() if count > current else ():
+        # It was the limit for all that filled, so a site that was given less keeps that.
+        if sites > 1 and server.section and need(cap.number) < need(total.number) <= current:
+            continue
         if sites > 1:
             share = max(_share_of(count), min(need(cap.number), current))
             yield _share_change(server, cap, share)
         elif need(cap.number) < count:
             yield _limit_change(server, cap, allocation)
-    seen, spawns = ctx.demand.seen(ctx.demand.by_key[FCGID][1]), limits.FCGID_SPAWNS.of(main)
-    score = count * need(limits.FCGID_SPAWN_SCORE.of(main).number)
+    seen = ctx.demand.seen(ctx.demand.by_key[FCGID][1])
     is_free = seen.was_full and seen.may_raise and not ctx.demand.observed.no_raise
-    if (count > current or (is_free and count == current)) and need(spawns.number) < score:
-        yield apache_change(main, spawns, AtLeast(score), "Lets a burst start all that it needs.")
+    if count > current or (is_free and count == current):
+        yield from _spawn_change(main, count)
 
 
 def _passenger_changes(ctx: Context, allocation: Allocation) -> Iterator[Change]:
@@ -164,6 +224,8 @@ def tenant_limits(ctx: Context) -> Results:
     for pool in (x for x in ctx.demand.behind if x.kind in ("wsgi", FCGID, PASSENGER)):
         allocation, limit = ctx.allocation(pool.key), known(pool.limit)
         is_stuck = ctx.demand.seen(pool).was_full or pool.key in ctx.demand.observed.failing
+        if pool.site_limit or pool.started:  # Then the sites did not run out of processes.
+            continue
         if not (is_stuck and limit) or (allocation and allocation.workers > limit):
             continue
         if pool.kind == "wsgi":

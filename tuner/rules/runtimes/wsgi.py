@@ -17,9 +17,7 @@ from tuner.rules.base import MOD_WSGI, Context, Results, rule
 from tuner.rules.changes import apache_change
 from tuner.sizing.threads import ProcessesAndThreads, computes, regrouped
 
-RELOAD = (
-    "A reload. It restarts every daemon process, which ends the requests that they are running."
-)
+RELOAD = "A reload. It restarts every daemon process, whose requests get 3 s to finish."
 
 
 @rule(
@@ -67,6 +65,9 @@ def _sized(ctx: Context, group: DaemonGroup, allocation: Allocation) -> Iterator
     best = regrouped(ctx.demand, pool, most, risky=True)
     # A second process that only the highest guess at the load would need is not worth a finding.
     if not ctx.options.risky and most == allocation.workers and pool.threads > 1:
+        best = safe
+    # Room that is only left over from sharing memory out is no risky step.
+    if not any(after > before == 1 for before, after in zip(now, best)):
         best = safe
     if best == safe or not (ctx.options.risky or safe == now):
         if allocation_text.is_short(allocation):

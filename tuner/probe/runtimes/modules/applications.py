@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from tuner.model.evidence import Effort
 from tuner.model.process import ProcessMemory, together
 from tuner.model.unknown import known
 from tuner.probe.activity.tasks import Task, read_children
+from tuner.probe.runtimes.modules.fcgid_sites import site_numbers
 from tuner.probe.runtimes.modules.sorting import PASSENGER_APP, Members, Sorter
 from tuner.probe.system.processes import read_memory, working_directory
 from tuner.probe.textfiles import text_of, whole_number
@@ -22,6 +24,7 @@ from tuner.probe.textfiles import text_of, whole_number
 # The files by which Passenger knows an application, and whether one process takes many requests.
 _STARTUP_FILES = {"config.ru": False, "passenger_wsgi.py": False, "app.js": True, ".meteor": True}
 _NS_PER_S = 1e9
+_WAKE_UPS = re.compile(r"^voluntary_ctxt_switches:\s+(\d+)", re.M)
 
 
 class Applications(NamedTuple):
@@ -39,7 +42,7 @@ def read_applications(host: Host, servers: VirtualHosts, parent: int | None) -> 
         pools = sorter.sort(read_children(host, parent), sorter.sockets(), strays)
         threads = {x.key: (known(x.shape) or (0, 0))[1] for x in daemon_groups(servers)}
         for key, members in pools.items():
-            found[key] = _measured(host, key, members, listed, threads.get(key))
+            found[key] = _measured(host, servers, key, members, listed, threads.get(key))
             pids.update(x.pid for x in members.everyone)
     if servers.config.has_module(PASSENGER):
         running, kinds = found.get(PASSENGER, Application(PASSENGER)), _installed(host, servers)
@@ -60,7 +63,12 @@ def _strays(host: Host, processes: Iterable[Process], parent_pid: int) -> Iterat
 
 
 def _measured(
-    host: Host, key: str, members: Members, listed: Mapping[int, Process], threads: int | None
+    host: Host,
+    servers: VirtualHosts,
+    key: str,
+    members: Members,
+    listed: Mapping[int, Process],
+    threads: int | None,
 ) -> Application:
     """`threads` take requests in each process; None where the process does so as a whole."""
 
@@ -84,13 +92,24 @@ def _measured(
     cpu_s = max(ran_s, sum(x.cpu_s for x in members.everyone))
     waiting_s = sum(x.waiting_s for each in times.values() for x in each)
     titles = {x.pid: listed[x.pid].title for x in members.processes if x.pid in listed}
+    programs = {pid: _program(host, key, listed[pid]) for pid in titles}
+    numbers = {program: n for n, program in enumerate(dict.fromkeys(programs.values()))}
+    manager_uid = next((listed[x.pid].uid for x in members.helpers if x.pid in listed), None)
+    running = [listed[pid] for pid in titles if key == FCGID]
+    sites = site_numbers(host, servers, running, manager_uid) if running else {}
+    alone = [] if threads else [x.pid for x in processes]
     return Application(
         key,
         tuple(processes),
         tuple(filter(None, map(memory, members.helpers))),
         Effort(round(cpu_s, 3), round(waiting_s, 3)),
         tuple(thread_cpu_s),
-        len({_program(host, key, listed[pid]) for pid in titles}),
+        len(numbers),
+        tuple((numbers.get(programs.get(x, ()), -1), sites.get(x, -1)) for x in alone),
+        tuple(
+            _wake_ups(host, x) + sum(_wake_ups(host, y.pid) for y in members.children.get(x, ()))
+            for x in alone
+        ),
         any(title.startswith("Passenger NodeApp") for title in titles.values()),
     )
 
@@ -109,6 +128,12 @@ def _thread_times(host: Host, pid: int) -> list[Effort]:
     threads = sorted(map(int, filter(str.isdigit, names)), key=lambda x: (x < pid, x))
     rows = (text_of(host, f"/proc/{pid}/task/{x}/schedstat").split()[:2] for x in threads)
     return [Effort(*((whole_number(word) or 0) / _NS_PER_S for word in row)) for row in rows]
+
+
+def _wake_ups(host: Host, pid: int) -> int:
+    threads = known(host.list_dir(f"/proc/{pid}/task")) or ()
+    texts = (text_of(host, f"/proc/{pid}/task/{x.name}/status") for x in threads)
+    return sum(int(found[1]) for text in texts if (found := _WAKE_UPS.search(text)))
 
 
 def _installed(host: Host, servers: VirtualHosts) -> list[bool]:
