@@ -372,6 +372,7 @@ class _Logged:
             # Requests that wait for a full pool time out, with nothing else wrong.
             if pool.failing_kinds and not (pool is self.front and a_pool_is_full):
                 hits = recent_hits(self.facts, *pool.failing_kinds)
+                hits = [hit for hit in hits if pool is self.front or hit.pool in pool.log_names]
                 hits = [hit for hit in hits if (hit.last_at or since) >= since]
                 if (count := sum(hit.count_since_change for hit in hits)) >= ENOUGH_FAILURES:
                     yield pool.key, f"a backend failed {count} times ({hits[0].code} in the log)"

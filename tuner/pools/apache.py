@@ -132,6 +132,7 @@ def _pool(facts: Facts, profile: Profile) -> WorkerPool:
             "proxy-pool",
             # One site's limit, where a whole pool was not full.
             *("fcgid-processes", "passenger-queue", "passenger-spawn", "wsgi-timeout"),
+            "fcgid-timeout",
         ),
         keep_alive=_keep_alive(facts, profile, mpm),
         parks_connections=mpm == "event",

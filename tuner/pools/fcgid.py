@@ -108,6 +108,7 @@ def pools(facts: Facts) -> list[WorkerPool]:
         fills_unlogged=bool(site)
         or not stayed_under(facts, FCGID, min(known(limit) or 0, AT_ONCE), IDLE_S),
         started=len(application(facts, FCGID).processes) if is_short and not site else None,
+        failing_kinds=("fcgid-timeout",),
         site_limit=site.limit if site else None,
         full_kinds=("fcgid-processes",) if is_of_the_pool or site else (),
     )

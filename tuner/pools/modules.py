@@ -70,6 +70,10 @@ def process_pool(
     # Any traffic keeps one process for each program.
     elif len(found.processes) <= max(found.programs, len(by_owner(found))):
         shares = ()
+    # The few processes of other sites keep their places from the busy one, at work or not.
+    elif len(busiest := next(iter(by_owner(found).values()), [])) * 2 >= len(shares) > 0:
+        least = min(shares[n] for n in busiest)
+        shares = tuple(max(least, share) for share in shares)
     return replace(pool, work_shares=shares, processes=processes)
 
 

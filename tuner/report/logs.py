@@ -44,6 +44,8 @@ _TITLES = {
     "wsgi-queue": "A mod_wsgi group had no free thread",
     "wsgi-timeout": "A mod_wsgi group did not answer in time",
     "wsgi-died": "A mod_wsgi daemon ended during a request",
+    "fcgid-timeout": "A mod_fcgid program did not answer in time",
+    "fcgid-body": "mod_fcgid refused a large request body",
     "passenger-queue": "Passenger's queue was full",
     "passenger-spawn": "Passenger could not start an application",
     "crash": "An Apache child crashed",

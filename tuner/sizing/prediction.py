@@ -9,6 +9,7 @@ from tuner.diagnosis.traffic import RecentTraffic, recent_traffic
 from tuner.model.budget import Allocation, Budget
 from tuner.model.diagnosis import Prediction
 from tuner.sizing.demand import Demand
+from tuner.sizing.sites import site_workers
 
 # At another load a request costs more or less: caches, hyperthreads and idle wake-ups differ.
 OTHER_LOAD = 1.25
@@ -34,7 +35,7 @@ def predict(demand: Demand, budget: Budget | None) -> Prediction | None:
         budget is None or any(x.workers < x.consumer.current for x in budget.allocations)
     ):
         return _within_memory(traffic)
-    bounds = sorted(_bounds(peak, budget))
+    bounds = sorted(_bounds(demand, peak, budget))
     if not bounds:
         return None
     most, next_bottleneck = bounds[0]
@@ -118,7 +119,7 @@ def _used_cpus(peak: Peak) -> float:
     return peak.cpu.server + peak.cpu.database
 
 
-def _bounds(peak: Peak, budget: Budget | None) -> Iterator[tuple[float, str]]:
+def _bounds(demand: Demand, peak: Peak, budget: Budget | None) -> Iterator[tuple[float, str]]:
     front, cpu, used = peak.front, peak.cpu, _used_cpus(peak)
     if cpu and cpu.server and used:
         yield cpu.spare_factor * (cpu.server + cpu.database) / used, CPU
@@ -131,12 +132,20 @@ def _bounds(peak: Peak, budget: Budget | None) -> Iterator[tuple[float, str]]:
     if full:
         load, allocation = full[0]
         behind = _at_work(sum(x.busy for x, _ in full), load, used)
-        yield sum(x.workers for _, x in full) / behind, _held_by(allocation, load.kind)
+        yield (
+            sum(_usable(demand, budget, x) for _, x in full) / behind,
+            _held_by(allocation, load.kind),
+        )
     working = _at_work(front.busy - front.idle - peak.passing_on, front, used)
     clients = budget.idle_clients
     idle = front.idle if clients is None else 0 if clients.must_close else front.briefly_idle
     if front.key in planned and (held := working + idle + behind):
         yield planned[front.key].workers / held, _held_by(planned[front.key], WORKERS)
+
+
+def _usable(demand: Demand, budget: Budget, allocation: Allocation) -> int:
+    limit = demand.by_key[allocation.consumer.key][1].site_limit
+    return site_workers(budget, allocation, limit) if limit else allocation.workers
 
 
 def _held_by(allocation: Allocation, kind: str) -> str:

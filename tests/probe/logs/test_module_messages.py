@@ -4,6 +4,7 @@ from tuner.probe.logs.messages import message_of
 
 WSGI = "[Sat Jan 02 08:17:13.697647 2027] [wsgi:error] [pid 26:tid 30] "
 CLIENT = "[client 2001:db8::1:4711] "
+FCGID = f"{WSGI.replace('wsgi:error', 'fcgid:warn')}{CLIENT}mod_fcgid: "
 TIMEOUT = "Timeout when reading response headers from daemon process 'shop': /srv/wsgi.py"
 REFUSED = (
     "mod_wsgi (pid=26): Unable to connect to WSGI daemon process 'shop' on '/run/wsgi.1.0.1.sock'"
@@ -25,6 +26,12 @@ FULL = "[Client 2-12060] Returning HTTP 503 due to: Request queue full (configur
             f"{WSGI}mod_wsgi (pid=23): Queue timeout expired for WSGI daemon process 'a.b'.",
             ("wsgi-queue", "wsgi/a.b"),
         ),
+        (f"{FCGID}read data timeout in 40 seconds", ("fcgid-timeout", None)),
+        (
+            f"{FCGID}HTTP request length 135872 (so far) exceeds MaxRequestLen (131072)",
+            ("fcgid-body", None),
+        ),
+        (f"{FCGID}stderr: no page ] mod_fcgid: read data timeout in 40 seconds", None),
         (PASSENGER + FULL, ("passenger-queue", None)),
         (f"{WSGI}(111)Connection refused: {CLIENT}{REFUSED}", None),
         # What an application prints of a visitor's request.

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.diagnosis.scenes import hit
+from tests.diagnosis.scenes import hit, logged, traffic
 from tests.rules.runtimes.scenes import application, peak
 from tests.support.advice import SITE, worker
 from tuner.model.finding import Severity
@@ -38,6 +38,14 @@ class TestFcgidSizing:
         host = server(LIMITS + WRAPPER, modules=["fcgid"], alter=peak(application("fcgid", 3, 10)))
 
         assert not host.check(self.RULE).items
+
+    def test_pages_that_hang_get_no_more_processes(self, server):
+        alter = peak(application("fcgid", 8, mib=10), hits=[hit("fcgid-timeout"), hit("workers")])
+        config = LIMITS + WRAPPER + "FcgidMaxProcessesPerClass 8\n"
+        host = server(config, modules=["fcgid"], alter=alter)
+
+        assert host.advise().diagnosis.bottleneck == "backend"
+        assert not {"FcgidMaxProcessesPerClass", "MaxRequestWorkers"} & set(host.changes())
 
     def test_a_burst_that_outran_the_start_of_processes(self, server):
         alter = peak(application("fcgid", 20, mib=10), hits=[hit("workers")])
@@ -98,6 +106,14 @@ class TestOneSiteAmongSeveral:
         alter = peak(application("fcgid", 5, mib=10, owners=((0, 1),) * 3 + ((0, 2),) * 2))
 
         assert not server(LIMITS + sites(3, self.OWN), modules=["fcgid"], alter=alter).changes()
+
+    def test_no_gain_is_predicted_where_its_limit_stays(self, server):
+        alter = logged(hit("fcgid-processes"), requests=traffic(40))
+        advice = server(LIMITS + self.OWN + sites(5), modules=["fcgid"], alter=alter).advise()
+
+        assert advice.diagnosis.bottleneck == "fcgid"
+        assert not [x for x in advice.plan.decisions if x.target.name.startswith("Fcgid")]
+        assert advice.prediction.recommended_per_s == advice.prediction.current_per_s
 
     def test_a_full_cpu_stops_it(self, server):
         alter = peak(application("fcgid", 5, mib=10, cpus=1.9, owners=self.SECOND))
@@ -170,6 +186,13 @@ class TestPassengerSizing:
             "PassengerMaxPoolSize": "150",
             "PassengerMaxInstancesPerApp": "112",
         }
+
+    def test_idle_processes_of_another_application_fill_the_pool_too(self, server):
+        owners, wake_ups = ((0, -1),) * 2 + ((1, -1),) * 4, (30,) * 2 + (3000,) * 4
+        alter = peak(application("passenger", 6, programs=2, owners=owners, wake_ups=wake_ups))
+        host = server(LIMITS, modules=["passenger"], alter=alter)
+
+        assert int(host.changes(self.RULE)["PassengerMaxPoolSize"]) > 6
 
     def test_node_gets_no_process_for_each_request(self, server):
         alter = peak(application("passenger", 6, is_asynchronous=True), hits=[hit("workers")])

@@ -95,3 +95,46 @@ def test_timeouts_of_a_real_daemon_are_reported(sandbox):
     assert box.get("/").status == 504
     patch = box.tuner("diff", "--patch", "--risky", "--only", "wsgi-groups").stdout
     assert "+    WSGIApplicationGroup %{GLOBAL}\n" in patch
+
+
+def test_the_site_that_filled_its_own_limit_is_the_one_raised(sandbox):
+    box = sandbox(memory_bytes=2 << 30)
+    modules.php_cgi(box)
+    hosts = []
+    for name in ("blog", "shop", "wiki"):
+        root, wrapper = f"/var/www/{name}", f"/var/www/bin/{name}/php"
+        box.write(f"{root}/waits.php", box.read("/var/www/html/waits.php"))
+        box.write(wrapper, f"#!/bin/sh\nexec /usr/bin/php-cgi{box.php_version}\n")
+        box.run("chmod", "755", wrapper)
+        site = modules.FCGID_SITE.replace("/usr/bin/php-cgi{}", wrapper)
+        site = site.replace("/var/www/html", root)
+        hosts.append(f"ServerName {name}\nFcgidMaxProcessesPerClass 4\n{site}")
+    box.write(modules.SITE, "".join(map(modules.VIRTUAL_HOST.format, hosts)))
+    box.start()
+    ab(box, "/waits.php", body_bytes=4, count=2, seconds=3, host="blog")
+    only = ("--only", "fcgid-sizing")
+    assert "Fcgid" not in box.tuner("diff", *only).stdout
+
+    ab(box, "/waits.php", body_bytes=4, count=40, seconds=8, host="shop")
+    drain(box, 30)
+    outcome(box, "apply", *only)
+
+    sites = box.read(modules.SITE).split("<VirtualHost")[1:]
+    assert ["FcgidMaxProcessesPerClass 4\n" in x for x in sites] == [True, False, True]
+    assert ab(box, "/waits.php", body_bytes=4, count=40, seconds=4, host="shop").failed == 0
+    assert len(box.run("pgrep", "php-cgi").stdout.split()) > 4
+
+
+def test_what_mod_fcgid_logs_of_slow_pages_and_uploads_is_explained(sandbox):
+    box = sandbox()
+    modules.php_cgi(box)
+    box.write(DROP, "FcgidIOTimeout 1\n")
+    box.write("/var/www/html/hangs.php", "<?php sleep(30);")
+    box.write("/tmp/upload", "x" * 200_000)
+    box.start()
+    box.get("/hangs.php")
+    box.run("ab", "-n", 1, "-p", "/tmp/upload", "http://127.0.0.1/waits.php", check=False)
+    report = box.tuner("recommend", "--only", "backend-failures").stdout
+
+    assert "FcgidIOTimeout" in report
+    assert "FcgidMaxRequestLen" in report

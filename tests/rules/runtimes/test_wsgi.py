@@ -45,6 +45,12 @@ class TestWsgiSizing:
 
             assert [x.risky for x in findings] == [False, False]
 
+    def test_another_groups_timeouts_do_not_hold_a_full_one_back(self, shop):
+        apps = application(KEY, 1, threads=15), application("wsgi/blog", 1, threads=15, used=1)
+        host = shop(text=TWO, alter=peak(*apps, hits=[replace(TIMEOUTS, pool="wsgi/blog")]))
+
+        assert int(host.changes(self.RULE, risky=False)["threads"]) > 15
+
     def test_quiet(self, shop):
         host = shop(alter=peak(application(KEY, 1, threads=15, used=4)))
 

@@ -1,4 +1,4 @@
-"""The messages of mod_wsgi and Passenger that tell of a limit or a failure."""
+"""The messages of mod_wsgi, mod_fcgid and Passenger that tell of a limit or a failure."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import re
 _FIELDS = rb"(?:[A-Z][a-z]{2} [ \d:]{11} \S+ [\w.-]+(?:\[\d+\])?: )?(?:\[[^\]]*\] ?)+"
 _WSGI = _FIELDS + rb"(?:mod_wsgi \(pid=\d+\): )?"
 _GROUP = rb"[^']*daemon process '([^']{1,200})'"
+_FCGID = _FIELDS + rb"(?:\(\d+\)[^:]*: (?:\[[^\]]*\] )*)?mod_fcgid: "
 _PASSENGER = rb"\[ [A-Z] [^\]]*\]: (?:\[Client [\d-]+\] )?"
 
 # The kind, its words, and the pattern of its line. The group is a daemon group's name.
@@ -22,6 +23,8 @@ MESSAGES = (
         # With any other error the socket is gone, as it is during a restart.
         _FIELDS + rb"\(11\)[^:]*: (?:\[[^\]]*\] )*mod_wsgi " + _GROUP + b" on .* %s",
     ),
+    ("fcgid-timeout", b"read data timeout in", _FCGID + b"%s"),
+    ("fcgid-body", b"exceeds MaxRequestLen", _FCGID + rb"HTTP request length \d+ \(so far\) %s"),
     ("passenger-queue", b"Request queue full", _PASSENGER + rb"Returning HTTP \d+ due to: %s"),
     ("passenger-spawn", b"Could not spawn process for application", _PASSENGER + b"%s"),
 )

@@ -19,7 +19,7 @@ from tuner.rules import allocation_text
 from tuner.rules.base import MOD_FCGID, MOD_WSGI, PHUSION, Context, Results, rule
 from tuner.rules.changes import apache_change
 from tuner.rules.runtimes.wsgi import option_change
-from tuner.sizing.consumers import TENANT_SHARE
+from tuner.sizing.sites import share_of, site_workers
 
 _RISK = "More processes open more database connections; fewer make requests queue."
 _FOR_OTHERS = "One site must leave processes for the others."
@@ -101,12 +101,11 @@ def _one_site(
 ) -> Iterator[Finding]:
     """With its own limit raised, only the limit for all keeps the sites within memory."""
     consumer, main = allocation.consumer, ctx.servers.main
-    if not (consumer.is_proven and consumer.need):
+    count = site_workers(need(ctx.budget), allocation, limit)
+    if count == limit or consumer.need is None:
         return
-    count = min(consumer.need.value, _share_of(min(allocation.workers, ctx.workers)))
-    if count <= limit:
-        return
-    who, changes = "One application", []
+    changes: list[Change] = []
+    who = "One application"
     if pool.kind == FCGID:
         from tuner.pools.fcgid import full_site
 
@@ -154,10 +153,6 @@ def _share_change(server: VirtualHost, setting: Setting, count: int) -> Change:
     )
 
 
-def _share_of(workers: int) -> int:
-    return max(1, int(workers * TENANT_SHARE))
-
-
 def _fcgid_caps(ctx: Context) -> tuple[int, dict[VirtualHost, Setting]]:
     """How many sites there are, and the servers whose lines limit them."""
     from tuner.pools.fcgid import tenants
@@ -178,7 +173,7 @@ def _fcgid_changes(ctx: Context, allocation: Allocation) -> Iterator[Change]:
         if sites > 1 and server.section and need(cap.number) < need(total.number) <= current:
             continue
         if sites > 1:
-            share = max(_share_of(count), min(need(cap.number), current))
+            share = max(share_of(count), min(need(cap.number), current))
             yield _share_change(server, cap, share)
         elif need(cap.number) < count:
             yield _limit_change(server, cap, allocation)
@@ -196,7 +191,7 @@ def _passenger_changes(ctx: Context, allocation: Allocation) -> Iterator[Change]
         yield _limit_change(server, total, allocation)
     if count > current and _passenger_programs(ctx) > 1:
         yield _share_change(
-            owner, cap, max(_share_of(count), min(need(cap.number) or count, current))
+            owner, cap, max(share_of(count), min(need(cap.number) or count, current))
         )
     elif count > current and 0 < need(cap.number) < count:
         yield _limit_change(owner, cap, allocation)
@@ -245,11 +240,11 @@ def _shares(ctx: Context, pool: WorkerPool, count: int) -> Iterator[Change]:
         sites, caps = _passenger_programs(ctx), dict([limits.PASSENGER_EACH.anywhere(ctx.servers)])
     for server, cap in caps.items() if sites > 1 and count > 1 else ():
         if (need(cap.number) or count) >= count:
-            yield _share_change(server, cap, _share_of(count))
+            yield _share_change(server, cap, share_of(count))
 
 
 def _shorter_queue(ctx: Context, pool: WorkerPool, limit: int) -> Iterator[Finding]:
-    room = _share_of(ctx.workers) - limit
+    room = share_of(ctx.workers) - limit
     if not (pool.is_tenant and ctx.demand.seen(ctx.demand.front).was_full and room > 0):
         return
     group = next(x for x in daemon_groups(ctx.servers) if x.key == pool.key)

@@ -87,6 +87,12 @@ class TestBackendFailures:
 
         assert "More Apache workers do not help" in finding.why
 
+    def test_a_denied_connection_is_not_blamed_on_the_backend(self, server):
+        denied = hit("backend-down", "AH02454", errno=13, cause="Permission denied")
+        (finding,) = findings(server, self.RULE, denied)
+
+        assert "let Apache's user write to it" in finding.steps[0]
+
     def test_quiet_without_logs(self, server):
         plan = server().check(self.RULE)
 

@@ -30,7 +30,7 @@ def site_numbers(
         if stat := known(host.stat(root)):
             by_user[stat.uid].add(number)
     for line in servers.find("FcgidWrapper", "FCGIWrapper"):
-        root, words = line.server.document_root, line.directive.text.strip("\"'").split()
+        root, words = line.server.document_root or "", line.directive.text.strip("\"'").split()
         if line.server.section and words and root in by_root:
             by_directory[host.real_path(posixpath.dirname(words[0]))].add(by_root[root])
 

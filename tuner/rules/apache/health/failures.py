@@ -64,6 +64,16 @@ _BACKEND_FAILURES = {
         "Those requests got a 503.",
         "Raise FcgidMaxProcessesPerClass, as far as memory allows.",
     ),
+    "fcgid-timeout": (
+        "A mod_fcgid program did not answer in time",
+        "Each held a process until FcgidIOTimeout, and then failed. More processes do not help.",
+        "Find what the page waits for. Raise FcgidIOTimeout only for one that is meant to be slow.",
+    ),
+    "fcgid-body": (
+        "mod_fcgid refused large uploads",
+        "Those requests failed. The default limit is 128 KiB.",
+        "Raise FcgidMaxRequestLen to the largest upload that the site should take.",
+    ),
     "passenger-queue": (
         "Passenger's queue was full",
         "Those requests got a 503.",
@@ -82,7 +92,8 @@ _BACKEND_FAILURES = {
     "wsgi-died": (
         "A mod_wsgi daemon ended during a request",
         "Those requests got a 500.",
-        "Look for a crash, an OOM kill, request-timeout or a reload at those times.",
+        "Look for a crash, an OOM kill, request-timeout or a reload at those times. C extensions"
+        " can crash without `WSGIApplicationGroup %{GLOBAL}`.",
     ),
     "database-connections": (
         "The database refused connections",
@@ -91,6 +102,10 @@ _BACKEND_FAILURES = {
         " the slow query log. Then lower the workers of all its clients to fit max_connections.",
     ),
 }
+_ALLOW_CONNECTING = (
+    "For a Unix socket, let Apache's user write to it and enter its directories. Under SELinux,"
+    " look for the denial with `ausearch -m avc`: a TCP port needs httpd_can_network_connect."
+)
 _PHP_LIMITS = {
     "php-memory": "Scripts ran into memory_limit",
     "php-timeout": "Scripts ran into max_execution_time",
@@ -202,7 +217,11 @@ def backend_failures(ctx: Context) -> Results:
     yield from (*evidence.unread, *(evidence.logs.unread if evidence.logs else ()))
     explained = explained_hits(ctx)
     for kind, (title, meaning, step) in _BACKEND_FAILURES.items():
-        if hits := [hit for hit in recent_hits(ctx.facts, kind) if hit not in explained]:
+        hits = [hit for hit in recent_hits(ctx.facts, kind) if hit not in explained]
+        if denied := [x for x in hits if kind == "backend-down" and x.errno == errno.EACCES]:
+            why = f"{seen_text(ctx, denied)} {meaning}"
+            yield Finding("Apache may not connect to a backend", why, steps=(_ALLOW_CONNECTING,))
+        if hits := [hit for hit in hits if hit not in denied]:
             yield Finding(title, f"{seen_text(ctx, hits)} {meaning}", steps=(step,))
 
 
