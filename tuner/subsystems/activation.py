@@ -48,7 +48,7 @@ _RELOADING = {
         " requests wait meanwhile."
     ),
     FCGID: (
-        "mod_fcgid ends its processes: a request that needs over about 10 s more gets a 500,"
+        "mod_fcgid ends its processes: a request that needs over 8 s more may get a 500,"
         " sooner if its program ends on SIGTERM. Until then, new requests to every site wait."
     ),
     PASSENGER: (

@@ -51,6 +51,13 @@ class TestWsgiSizing:
 
         assert int(host.changes(self.RULE, risky=False)["threads"]) > 15
 
+    def test_a_hanging_group_is_not_told_to_grow_for_its_full_queue(self, shop):
+        hits = [TIMEOUTS, hit("wsgi-queue", pool=KEY)]
+        host = shop(alter=peak(application(KEY, 1, threads=15), hits=hits))
+        (item,) = host.check("backend-failures").items
+
+        assert item.finding.steps[0].startswith("Mend the application's own failures")
+
     def test_quiet(self, shop):
         host = shop(alter=peak(application(KEY, 1, threads=15, used=4)))
 

@@ -9,6 +9,7 @@ from tuner.diagnosis.peak import DESCRIPTORS
 from tuner.httpd.semantics.mpm import SPARE_SLOTS_SINCE
 from tuner.model.config import at_least
 from tuner.model.finding import Finding, Severity
+from tuner.model.traffic import FULL_KINDS, LimitHit
 from tuner.model.units import format_size
 from tuner.model.unknown import known
 from tuner.rules.backends.proxy_errors import explained_hits
@@ -222,7 +223,18 @@ def backend_failures(ctx: Context) -> Results:
             why = f"{seen_text(ctx, denied)} {meaning}"
             yield Finding("Apache may not connect to a backend", why, steps=(_ALLOW_CONNECTING,))
         if hits := [hit for hit in hits if hit not in denied]:
+            step = _not_more(ctx, hits[0]) or step
             yield Finding(title, f"{seen_text(ctx, hits)} {meaning}", steps=(step,))
+
+
+def _not_more(ctx: Context, hit: LimitHit) -> str:
+    """In place of the advice to enlarge a module's pool, where that would not help."""
+    if hit.kind not in FULL_KINDS:
+        return ""
+    observed = ctx.demand.observed
+    if (hit.pool or hit.kind.partition("-")[0]) in observed.failing:
+        return "Mend the application's own failures first: more workers would fail too."
+    return f"Raise no limit, because of {observed.no_raise}." if observed.no_raise else ""
 
 
 @rule("php-limits-hit", Severity.INFO, risk=_NO_RISK, activation=_NOTHING, sources=(PHP,))
