@@ -218,3 +218,10 @@ def test_any_format_compiles_or_is_refused(pieces, text):
     batch, unfit = parser.parse([text.encode()])
 
     assert bool(batch) != bool(unfit)
+
+
+@pytest.mark.parametrize(("size", "counts"), [("%O", {"499": 1, "500": 1}), ("%B", {"500": 2})])
+def test_a_500_of_which_not_even_headers_were_sent_is_a_client_that_left(size, counts):
+    lines = [line(status=500, size=0), line(status=500, size=263)]
+
+    assert read(lines, layout=f'%h %l %u %t "%r" %>s {size}').traffic.statuses == counts

@@ -186,6 +186,17 @@ def test_a_site_that_is_down_now_comes_first(facts_of):
     assert "The site is down now" in text_report(advise(facts, Options()), []).splitlines()[0]
 
 
+def test_clients_that_all_leave_at_the_end_of_a_load_are_no_outage(facts_of):
+    now = int(time.time())
+    served = [weeks.request(now - 4 + n / 100, "192.0.2.1", "/") for n in range(400)]
+    lost = [weeks.request(now, "192.0.2.1", "/", 500)] * 100
+
+    facts = facts_of(text(served, lost))
+
+    assert not down_now(facts)
+    assert not facts.evidence.logs.incidents
+
+
 def test_gzipped_logs_are_read_newest_first_within_a_budget(facts_of, monkeypatch):
     access, more = rotated(usual(), weeks.crawler(start=NIGHT - 3 * DAY))
     monkeypatch.setattr(survey, "GZIP_BUDGET_BYTES", int(len(access) * 2.5))

@@ -18,6 +18,7 @@ from tuner.probe.logs.paths import MAX_PATH_BYTES
 MICROSECONDS = 1_000_000
 
 Column = Sequence[bytes]
+CLIENT_LEFT = b"499"  # As nginx calls it.
 
 _NUMBER = r"\d{1,15}"
 _UNITS_US = {"": MICROSECONDS, "s": MICROSECONDS, "ms": 1000, "us": 1}
@@ -80,6 +81,7 @@ class AccessLogParser:
         fields = {index: item for index, item in enumerate(items) if isinstance(item, Field)}
         self._roles = _roles(fields) | (_details(fields) if detailed else {})
         self._unit_us = _unit_us(fields[self._roles["duration"]]) if self.timed else 0
+        self._counts_headers = "size" in self._roles and fields[self._roles["size"]].letter == "O"
         self._choose_clock(fields, zone)
         captured = sorted({*self._roles.values(), *self._clock})
         self._column = {index: column for column, index in enumerate(captured)}
@@ -127,6 +129,14 @@ class AccessLogParser:
             valid = [at for at in valid if at >= since]
         return self._batch(valid, columns) if valid else None, unfit
 
+    def _statuses(self, by_role: Mapping[str, Column]) -> Column | None:
+        """mod_cache logs 500 if the client has gone. A real one has headers, which %O counts."""
+        statuses = by_role.get("status")
+        if not (statuses and self._counts_headers and b"500" in statuses):
+            return statuses
+        pairs = zip(statuses, by_role["size"])
+        return [CLIENT_LEFT if pair == (b"500", b"0") else pair[0] for pair in pairs]
+
     def _batch(self, starts: Sequence[float], columns: list[Column]) -> Batch:
         by_role = {role: columns[self._column[index]] for role, index in self._roles.items()}
         durations_us = None
@@ -149,7 +159,7 @@ class AccessLogParser:
             durations_us=durations_us,
             whole_second_durations=self._unit_us == MICROSECONDS and not has_fractions,
             paths=by_role.get("path"),
-            statuses=by_role.get("status"),
+            statuses=self._statuses(by_role),
             sizes=by_role.get("size"),
             handlers=by_role.get("handler"),
             details={**by_role, "line": columns[-1]} if self._detailed else {},

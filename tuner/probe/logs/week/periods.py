@@ -9,11 +9,20 @@ from tuner.probe.logs.week.curve import Curve
 from tuner.probe.logs.week.requests import LoggedRequest
 from tuner.probe.logs.week.suspects import LEAST_ERRORS, LEAST_SURGE_REQUESTS, Period
 
+_LATELY_S = 5
+
 
 def still_fails(read: Sequence[LoggedRequest]) -> bool:
-    """Files are served whatever the application does, so the last pages tell."""
-    last = sorted((x for x in read if x.page.dynamic), key=lambda x: x.second)[-LEAST_ERRORS:]
-    return sum(x.failed for x in last) >= LEAST_ERRORS * 0.8 and last[-1].failed
+    """Files are served whatever the application does, so the last pages tell.
+
+    So do the last seconds: when many clients leave at once, their requests can be logged as failed.
+    """
+    pages = sorted((x for x in read if x.page.dynamic), key=lambda x: x.second)
+    last = pages[-LEAST_ERRORS:]
+    if sum(x.failed for x in last) < LEAST_ERRORS * 0.8 or not last[-1].failed:
+        return False
+    lately = [x for x in pages if x.second > last[-1].second - _LATELY_S]
+    return sum(x.failed for x in lately) >= len(lately) * 0.8
 
 
 def surge_in(read: Sequence[LoggedRequest], usual: float | None, curve: Curve) -> Period | None:
