@@ -149,6 +149,7 @@ Size = Annotated[int, _ReadBy(_size, _written_as(_WITH_A_UNIT, _BYTES, {"const":
 Share = Annotated[float, _Within(ge=0, le=0.8)]
 Count = Annotated[int, _Within(ge=1, le=10_000_000)]
 _COOKIES = _listing(r"[A-Za-z0-9_.-]{2,64}[*]?", "a cookie's name, such as _hjid or _hj*")
+_HEADERS = _listing(r"[A-Za-z0-9_-]{2,64}", "a header's name, such as X-Edge-Location")
 _PATH = r"/[A-Za-z0-9_./~@:,=-]{0,120}"
 _PATHS = _listing(_PATH, "the start of a path, such as /cart/, in letters, digits and _./~@:,=-")
 _DIRECTORY = _Within(pattern=r"^(/[A-Za-z0-9_][A-Za-z0-9_.-]*)+/?$")
@@ -201,6 +202,7 @@ class Profile:
     client_rtt_ms: Optional[Annotated[float, _Within(gt=0, le=5000)]] = None
 
     harmless_cookies: Annotated[tuple[str, ...], _COOKIES] = ()
+    harmless_headers: Annotated[tuple[str, ...], _HEADERS] = ()
     uncached_paths: Annotated[tuple[str, ...], _PATHS] = ()
     cached_page_s: Annotated[int, _Within(ge=1, le=600)] = 60
     cached_pages_size: Annotated[int, _Within(ge=MIB), _SIZE] = 256 * MIB

@@ -4,6 +4,7 @@ import pytest
 
 from tests.diagnosis.scenes import recorded, sample
 from tests.support.advice import SITE
+from tests.support.trees import write_tree
 from tuner.model.errors import InputError
 
 NAMED = {"remedies": ("page-cache",)}
@@ -174,3 +175,51 @@ def test_a_profile_cannot_write_other_lines(server, tmp_path, line):
 
     with pytest.raises(InputError, match=line.partition(":")[0]):
         server().advise(profile=str(tmp_path / "own.yaml"))
+
+
+def edit(host, text):
+    write_tree(host.root, {SITE: text})
+
+
+class TestAddedSince:
+    @staticmethod
+    def traps(host):
+        return [x.finding.title for x in host.check("cache-traps").items]
+
+    @pytest.mark.parametrize(
+        "lines",
+        [
+            "SetEnvIf Remote_Addr ^10 OFFICE\n",
+            "RewriteRule ^ - [L,E=OFFICE:1]\n",
+            "<If \"-R '10.0.0.0/8'\">\nSetEnv OFFICE 1\n</If>\n",
+            "RequestHeader set X-Office 1 env=inside\n",
+        ],
+    )
+    def test_a_line_that_sorts_visitors_is_named_until_the_next_apply(self, server, lines):
+        host = server(site(more="RequestHeader set X-Request-ID %{UNIQUE_ID}e\n"), php="fpm")
+        installed(host)
+        assert not self.traps(host)
+        assert "req_novary:x-request-id" not in host.read(OWN)
+
+        edit(host, host.read(SITE).replace("</VirtualHost>", f"{lines}</VirtualHost>"))
+        assert "sorts visitors" in self.traps(host)[0]
+        installed(host)
+        assert not self.traps(host)
+
+    @pytest.mark.parametrize(("address", "count"), [("*:8080", 1), ("*:80", 0)])
+    def test_a_copied_site_needs_its_own_mark_on_another_port(self, server, address, count):
+        host = server(site(), php="fpm")
+        installed(host)
+        text = host.read(SITE)
+        edit(host, text + text.replace("*:80", address).replace("a.test", "b.test"))
+
+        assert len(self.traps(host)) == count
+
+    @pytest.mark.parametrize(("test", "count"), [("-R '10.0.0.0/8'", 1), ("-n %{QUERY_STRING}", 0)])
+    def test_a_filter_for_some_addresses_gets_past_the_key(self, server, test, count):
+        host = server(site(), php="fpm")
+        installed(host)
+        lines = f'<If "{test}">\n</If>\n<Else>\nSetOutputFilter SUBSTITUTE\n</Else>\n</VirtualHost>'
+        edit(host, host.read(SITE).replace("</VirtualHost>", lines))
+
+        assert len(self.traps(host)) == count

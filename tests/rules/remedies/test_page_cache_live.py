@@ -1,8 +1,11 @@
 """What the cache promises, on real Apache, behind each kind of front controller."""
 
 import gzip
+import json
 import random
 import re
+import socket
+import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -13,9 +16,19 @@ from tests.support.sandbox import Sandbox
 
 ALONE = ("--with", "page-cache", "--only", "page-cache")
 PROFILE = "harmless_cookies: [seen]\nuncached_paths: [/cart/]\n"
+PROFILE += "harmless_headers: [X-Say, X-Status, X-Hold, X-In, X-Office]\n"
+BY_A_CDN = dict.fromkeys(
+    ("Sec-Fetch-User", "Sec-CH-UA", "Priority", "X-Forwarded-For", "CF-Ray", "X-Amzn-Trace-Id"), "1"
+)
 RULES = """
 ErrorDocument 403 /index.php
-SetEnvIf X-Office . INTERNAL
+SetEnvIf X-Office ^1 INTERNAL
+<If "req_novary('X-Office') == 'variable'">
+    SetEnv STAFF 1
+</If>
+<If "req_novary('X-Office') == 'header'">
+    RequestHeader set X-Staff 1
+</If>
 <Location /staff/>
     Require expr req_novary('X-In') == '1'
 </Location>
@@ -29,6 +42,18 @@ SetEnvIf X-Office . INTERNAL
     RequestHeader unset Cache-Control
 </Directory>
 """
+SORTING = """RewriteEngine On
+RewriteCond expr "req_novary('X-Office') == 'rewrite'"
+RewriteRule ^first - [E=OFFICE:1]
+RewriteRule ^first /sorted/second [L]
+RewriteRule ^second /sorted/page.php [L]
+"""
+LOGIN_OR_OFFICE = """AuthType Basic
+AuthName Staff
+AuthUserFile /var/www/own/users
+Require valid-user
+Require expr req_novary('X-In') == '1'
+"""
 
 
 @pytest.fixture(scope="module", params=["fpm", pytest.param("mod_php", marks=pytest.mark.slow)])
@@ -38,6 +63,11 @@ def box(request):
         cached_site.install(box, RULES)
         for name in FRONT_CONTROLLERS:
             box.write(f"/var/www/{name}/careless/page.php", cached_site.APPLICATION)
+            box.write(f"/var/www/{name}/sorted/page.php", cached_site.APPLICATION)
+            box.write(f"/var/www/{name}/sorted/.htaccess", SORTING)
+            box.write(f"/var/www/{name}/staff.d/page.php", cached_site.APPLICATION)
+            box.write(f"/var/www/{name}/staff.d/.htaccess", LOGIN_OR_OFFICE)
+        box.write("/var/www/own/users", "ann:{SHA}EfatjsUqKYSrqv18O1FlA3hcIHI=\n")  # "x"
         box.write("/var/www/own/own.yaml", PROFILE)
         box.start()
         box.applied = box.tuner("apply", "--yes", *ALONE, "--profile", "/var/www/own/own.yaml")
@@ -55,7 +85,7 @@ def test_apply_has_tried_the_guards(box, guest):
 
 def test_guests_share_a_page_that_no_browser_may_keep(guest):
     path, page = guest.cached()
-    again = guest.get(path, {"Cookie": "_ga=GA1.2; seen=1", "User-Agent": "Other"})
+    again = guest.get(path, {"Cookie": "_ga=GA1.2; seen=1", "User-Agent": "Other", **BY_A_CDN})
 
     assert again.body == page
     assert (again.headers["Expires"], again.headers["Cache-Control"]) == ("0", None)
@@ -67,7 +97,8 @@ def test_urls_hosts_and_schemes_have_entries_of_their_own(guest):
     asked = [(path + end, {}) for end in ("", "x", "?a=1", "?a=2", "?A=1")]
     asked += [(path, {"Host": f"{x}.{guest.host}"}) for x in "ab"]
     asked += [(path, {x: "https"}) for x in ("X-Forwarded-Proto", "X-Forwarded-Host", "Origin")]
-    asked.append((path, {"X-Office": "1"}))
+    asked += [(path, {"X-Office": x}) for x in ("1", "variable", "header")]
+    asked.append((path, {"CF-IPCountry": "NO"}))
     pages = [guest.cached(*request)[1] for request in asked]
 
     assert len(set(pages)) == len(asked)
@@ -82,6 +113,8 @@ def test_a_request_that_may_be_somebodys_is_neither_served_nor_kept(guest):
         {"Cookie": "who=ann", "Cache-Control": "max-stale", "X-Say": "Cache-Control: public"},
         {"Authorization": "Bearer 1", "X-Say": "Cache-Control: public, s-maxage=60"},
         {"X-Api-Key": "1"},
+        {"X-SSL-Client-DN": "CN=ann"},
+        {"Eppn": "ann", "Affiliation": ""},
         {"X-Requested-With": "XMLHttpRequest"},
         {"X-Original-URL": "/admin"},
         {"Accept": "application/json"},
@@ -152,6 +185,31 @@ def test_access_rules_run_on_a_cached_page(guest):
 
     assert refused.status == 403
     assert refused.body != page  # Though the same script makes the error page.
+
+
+def test_a_login_in_htaccess_is_asked_for_though_the_office_has_the_page_cached(guest):
+    path, page = guest.cached(f"/staff.d/page.php?{new_path()}", {"X-In": "1"})
+    own = guest.get(path, {"Authorization": "Basic YW5uOng="})
+
+    assert (own.status, guest.get(path).status) == (200, 401)
+    assert own.body != page
+
+
+def test_a_variable_from_before_two_rewrites_keeps_pages_apart(box):
+    guest, path = Visitor(box, "htaccess"), f"/sorted/first{new_path()}"
+
+    assert guest.cached(path, {"X-Office": "rewrite"})[1] != guest.cached(path)[1]
+
+
+def test_a_head_a_range_or_the_applications_own_encoding_spoils_no_page(guest):
+    packed = {"Accept-Encoding": "br", "X-Say": "Content-Encoding: br"}
+    for method, headers in (("HEAD", {}), ("GET", {"Range": "bytes=2-5"}), ("GET", packed)):
+        path = new_path()
+        guest.get(path, headers, method=method)
+        after = guest.get(path)
+
+        assert (after.status, after.headers["Content-Encoding"]) == (200, None)
+        assert after.body.startswith(f"{path} guest ".encode())
 
 
 def test_a_cookie_that_comes_with_not_modified_is_not_kept(guest):
@@ -324,8 +382,35 @@ def test_an_application_behind_mod_proxy(sandbox):
     assert "http://front.test/, and its guards hold" in applied.stderr
     assert guest.get(path, {"Cookie": "who=ann"}).body != page
     for said in ("Set-Cookie: a=1", "Cache-Control: private"):
-        path = new_path()
-        assert guest.get(path, {"X-Say": said}).body != guest.get(path).body
+        path = f"{new_path()}?h[]={said.replace(' ', '')}"
+        assert guest.get(path).body != guest.get(path).body
+
+
+@pytest.mark.slow
+def test_visitors_who_leave_are_no_errors_and_a_failing_page_is(sandbox):
+    box = sandbox(php="fpm")
+    cached_site.install(box)
+    box.write("/var/www/vhost/fatal.php", "<?php undefined();")
+    box.start()
+    box.tuner("apply", "--yes", *ALONE, "--site", "vhost.test")
+    guest, log = Visitor(box, "vhost"), "/var/log/apache2/access.log"
+    path, _ = guest.cached("/?pad=30000")
+
+    def leave():
+        with box.socket() as connection:
+            connection.connect(("127.0.0.1", 80))
+            connection.sendall(f"GET {path} HTTP/1.1\r\nHost: vhost.test\r\n\r\n".encode())
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        return box.read(log).count('" 500 ') >= 50
+
+    box.wait_for(leave, "mod_cache to log the lost connections")
+    assert guest.get("/fatal.php").status == 500
+    box.wait_for(lambda: "fatal.php" in box.read(log), "the log")
+    report = box.tuner("recommend").stdout
+
+    assert "down now" not in report
+    assert "server-errors" not in report
+    assert json.loads(box.tuner("logs", "--format=json").stdout)["statuses"]["500"] == 1
 
 
 def files_of(box):

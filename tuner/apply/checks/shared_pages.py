@@ -30,7 +30,7 @@ _GOING_ROUND: dict[str, Headers] = {
     "an unknown cookie": {"Cookie": "tuner-check=1"},
     "an unknown cookie beside a harmless one": {"Cookie": "_ga=1; tuner-check=1"},
     "an Authorization header": {"Authorization": "Tuner check"},
-    "a token in a header": {"X-Tuner-Token": "check"},
+    "an unknown header": {"X-Tuner-Unknown": "check"},
 }
 _NOT_KEPT = {"cookie": "sets a cookie", "private": "is private"}
 

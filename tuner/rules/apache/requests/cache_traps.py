@@ -14,6 +14,7 @@ from tuner.model.unknown import Unknown, known
 from tuner.rules.apache.serving import runs_an_application, switch_of
 from tuner.rules.base import HTTPD, Context, Results, rule
 from tuner.rules.remedies.page_cache.obstacles import weakening_lines
+from tuner.rules.remedies.page_cache.outgrown import outgrown
 
 _INSTEAD = "Or remove this cache, and let `tuner apply --with page-cache` write one."
 _SETTERS = ("setenvif", "setenvifnocase", "setenvifexpr", "setenv", "rewriterule")
@@ -53,6 +54,7 @@ def cache_traps(ctx: Context) -> Results:
             evidence=(line.origin,),
             steps=("Remove that line, or take the cache's Include out of the site.",),
         )
+    yield from outgrown(ctx)
     enabling = {x.server for x in ctx.servers.find("CacheEnable") if not is_own(x.directive)}
     sites = ctx.servers.sites if ctx.servers.main in enabling else ctx.servers.vhosts
     found = (

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tuner.httpd.semantics.anonymous import IDENTIFYING_HEADERS, anonymous_expression
+from tuner.httpd.semantics.anonymous import anonymous_expression
 from tuner.httpd.semantics.page_cache import (
     CHECK_HEADER,
     FILE,
@@ -25,30 +25,14 @@ from tuner.httpd.syntax.quoting import quote
 from tuner.model.change import NewDirective
 from tuner.model.units import KIB
 from tuner.model.unknown import CannotCheckError, Unknown
-from tuner.rules.apache.serving import htaccess_lines
 from tuner.rules.base import Context
+from tuner.rules.remedies.page_cache.visitors import key_parts, unknown_headers
 from tuner.subsystems.entries import render
 
 MODULES = ("authz_core", "setenvif", "headers", "cache", "cache_disk")
 SWEEP_S = 10
 BLOCK_BYTES = 4 * KIB
 
-# With these a client asks for part of a page, for another page, or sends a body.
-_ALTERING_HEADERS = (
-    "^(?:content-length|transfer-encoding|upgrade|x-requested-with|x-pjax|hx-.*|turbo-.*|x-host"
-    "|x-(?:original|rewrite)-ur.|.*override)$"
-)
-# Applications build links and redirects from these, and seldom say so in Vary.
-_KEYED_HEADERS = (
-    *("Host", "Origin", "Forwarded", "X-Forwarded-Host", "X-Forwarded-Port", "X-Forwarded-Prefix"),
-    *("X-Forwarded-Proto", "X-Forwarded-Scheme", "X-Forwarded-Ssl"),
-)
-# Each directive, and how many of its arguments come before the variables.
-_SETTERS = {
-    **dict.fromkeys(("setenvif", "setenvifnocase"), 2),
-    **dict.fromkeys(("setenvifexpr", "browsermatch", "browsermatchnocase"), 1),
-}
-_COUNTRIES = {"geoipenable": "GEOIP_COUNTRY_CODE", "maxminddbenv": ""}
 # The handlers that run an application. That of a rewrite leads to a second look at the request.
 _HANDLERS = "proxy|redirect-handler|x-httpd-|php|cgi|wsgi|perl|lua|jakarta"
 _BYPASSES = (
@@ -105,9 +89,9 @@ def file_text(ctx: Context) -> str:
     profile = ctx.profile
     identity = (
         *(f"%{{reqenv:{SITE_VARIABLE}}}", "%{REQUEST_SCHEME}", "%{THE_REQUEST}"),
-        "%{REQUEST_FILENAME}",
-        *(f"%{{req_novary:{name}}}" for name in _KEYED_HEADERS),
-        *(f"%{{reqenv:{name}}}" for name in _variables(ctx)),
+        *("%{REQUEST_FILENAME}", "%{QUERY_STRING}", "%{HANDLER}"),
+        f"%{{req_novary:{KEY_HEADER}}}",  # From before a rewrite, which renames every variable.
+        *key_parts(ctx),
     )
     paths = "|".join(path.replace(".", "[.]") for path in profile.uncached_paths)
     return render(
@@ -117,8 +101,8 @@ def file_text(ctx: Context) -> str:
         page_bytes=MOST_PAGE_BYTES,
         seconds=profile.cached_page_s,
         anonymous=anonymous_expression(profile.harmless_cookies),
-        identifying=IDENTIFYING_HEADERS,
-        altering=_ALTERING_HEADERS,
+        unknown=unknown_headers(ctx, with_host=False),
+        unknown_or_host=unknown_headers(ctx, with_host=True),
         paths=paths and f"^(?:{paths})",
         bypasses=(*_BYPASSES, *[_CLIENT_CERTIFICATE] * ctx.config.has_module("ssl")),
         key=KEY_HEADER,
@@ -183,22 +167,6 @@ def _module_files(ctx: Context) -> list[tuple[str, str]]:
             raise CannotCheckError(Unknown(f"cannot tell where mod_{name} is", "load it yourself"))
         return []
     return [(x, posixpath.join(max(homes, key=homes.count), f"mod_{x}.so")) for x in MODULES]
-
-
-def _variables(ctx: Context) -> list[str]:
-    """Those by which the configuration sorts visitors, say by address, for the application.
-
-    Not one that copies a header, which may be unlike in every request; nor httpd's own switches.
-    """
-    found = (x.directive for x in ctx.servers.find(*_SETTERS, *_COUNTRIES))
-    names = set()
-    for line in (*found, *htaccess_lines(ctx)):
-        if line.name in _SETTERS:
-            words = (x.partition("=") for x in line.args[_SETTERS[line.name] :])
-            names |= {name for name, _, value in words if not re.search(r"\$\d", value)}
-        elif line.name in _COUNTRIES:
-            names.add(_COUNTRIES[line.name] or "".join(line.args[:1]))
-    return sorted(x for x in names if re.fullmatch(r"(?!tuner|nokeepalive)\w+", x, re.A))
 
 
 def _packaging(ctx: Context) -> Packaging:

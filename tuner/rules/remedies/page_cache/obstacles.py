@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 from tuner.httpd.semantics.page_cache import is_own
 from tuner.httpd.semantics.virtual_hosts import VirtualHost
@@ -10,6 +11,7 @@ from tuner.model.config import Directive, at_least, flattened
 from tuner.model.unknown import known
 from tuner.rules.apache.serving import runs_an_application, switch_of
 from tuner.rules.base import Context
+from tuner.rules.remedies.page_cache.visitors import CONDITIONS
 from tuner.subsystems.entries import not_editable
 
 NESTED_IF_SINCE = (2, 4, 26)
@@ -17,7 +19,8 @@ NESTED_IF_SINCE = (2, 4, 26)
 # Debian's mod_cache_disk sets the first three whether or not anything is cached.
 _HARMLESS = ("cacheroot", "cachedirlevels", "cachedirlength", "cachenegotiateddocs", "cachedisable")
 _REPLACING = ("set", "unset", "edit", "edit*")
-_CONDITIONS = ("if", "elseif", "else")
+_BY_ADDRESS = r"(?i)(?:^|[^\w-])-R\b|REMOTE_(?:ADDR|HOST)|-ipmatch"
+_SHAPING = r"php_\w+|substitute|(?:set|add)outputfilter\w*|proxyfcgisetenvif"
 
 
 def of_the_server(ctx: Context) -> Iterator[str]:
@@ -63,6 +66,20 @@ def weakening_lines(ctx: Context, site: VirtualHost) -> Iterator[tuple[Directive
     lines += (x for scan in scans for file in scan.files for x in known(file.directives) or ())
     for line in _late_header_lines(tuple(lines)):
         yield line, "changes a header after the cache's guards have set it"
+    for line in _shaping_by_address(lines):
+        yield line, "changes pages for some addresses only"
+
+
+def _shaping_by_address(lines: Sequence[Directive], is_inside: bool = False) -> Iterator[Directive]:
+    """It sets no variable or header that the cache's key could hold."""
+    tests_address = False
+    for line in lines:
+        is_own_test = line.name in ("if", "elseif", "proxyfcgisetenvif")
+        tests_address &= line.name in ("elseif", "else")
+        tests_address |= is_own_test and bool(re.search(_BY_ADDRESS, "".join(line.args[:1])))
+        if (is_inside or tests_address) and re.fullmatch(_SHAPING, line.name):
+            yield line
+        yield from _shaping_by_address(line.children or (), is_inside or tests_address)
 
 
 def _late_header_lines(lines: tuple[Directive, ...], depth: int = 0) -> Iterator[Directive]:
@@ -70,7 +87,7 @@ def _late_header_lines(lines: tuple[Directive, ...], depth: int = 0) -> Iterator
     for line in lines:
         if depth > 1 and _replaces(line, "cache-control", "vary"):
             yield line
-        yield from _late_header_lines(line.children or (), depth + (line.name in _CONDITIONS))
+        yield from _late_header_lines(line.children or (), depth + (line.name in CONDITIONS))
 
 
 def _replaces(line: Directive, *headers: str) -> bool:
