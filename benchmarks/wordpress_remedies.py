@@ -118,9 +118,6 @@ def run(repeats: int) -> Result:
         files = wordpress.configuration(box)
         stock = read(box, LOAD_S, "arrivals", VIEWS_A_SECOND)
         offers = offered(box)
-        # As log rotation does. The peak's 150 children are a few pages short of an OOM kill.
-        box.run("apache2ctl", "graceful")
-        drain(box, DRAIN_S)
         said = change(box, "apply", "--with", "mpm-choice")
         moved = ordinary(box)
         full_cpu(box)

@@ -18,6 +18,7 @@ from tuner.apply.checks import prepare as checking
 from tuner.apply.checks.affected_sites import survey_for
 from tuner.apply.checks.configtest import ConfigTest, check_staged, safe_order
 from tuner.apply.checks.in_effect import not_in_effect
+from tuner.apply.checks.memory_room import MemoryRoom, room_of
 from tuner.apply.checks.objections import objections, overridden
 from tuner.apply.checks.requests import Survey
 from tuner.apply.checks.shared_pages import broken_guards
@@ -52,6 +53,7 @@ from tuner.apply.services.control import (
 )
 from tuner.apply.storage.journal import Journal, busy
 from tuner.apply.storage.saved_plan import NAME, check_remedies, load_plan
+from tuner.apply.storage.strays import remove_strays
 from tuner.apply.storage.tree import WritableTree
 from tuner.apply.transaction import Checks, Transaction
 from tuner.host.base import MAX_FILE_BYTES, Host
@@ -95,6 +97,8 @@ def apply(
     if os.geteuid() == 0 or journal.is_writable():
         if journal.is_locked():
             raise busy()
+        if not apply_options.dry_run:
+            remove_strays(journal, operator.say)
         if entry := unfinished_entry(journal):
             # Nobody has seen the files of a crashed apply at work, so they are not built upon.
             outcome = restore(host, selection, journal, entry, apply_options, operator)
@@ -222,7 +226,12 @@ def _install(
         refuse_what_a_server_would_die_of(after, steps)
         entry = journal_entry(now, pending, journal, tuple(records[path] for path in order))
         entry = replace(entry, expectation=expectation_of(advice, after))
-        php_differences = _php_comparison(now, pending.effects, steps, operator)
+        room = room_of(now.facts, operator.say) if steps else MemoryRoom()
+        php_differences: Callable[[], list[str]] = list
+        if _compares_php(now, pending.effects, steps):
+            from tuner.apply.checks.php_settings import SettingsComparison
+
+            php_differences = SettingsComparison(now, journal, room, operator.say).differences
         checks = Checks(
             tests,
             survey,
@@ -232,6 +241,8 @@ def _install(
                 or php_differences()
             ),
             checking.unloaded_edits(now, steps),
+            room,
+            must_compare=bool(pending.alters_answers),
         )
         changes = {file.path: file for file in pending.files}
         ordered = [changes[path] for path in order]
@@ -239,16 +250,10 @@ def _install(
         return transaction.install(steps, may_cut=apply_options.allow_restart)
 
 
-def _php_comparison(
-    target: HostToChange, effects: Sequence[Effect], steps: Sequence[Step], operator: Operator
-) -> Callable[[], list[str]]:
-    """Notes mod_php's settings, if PHP-FPM is about to take over. Gives what then differs."""
+def _compares_php(target: HostToChange, effects: Sequence[Effect], steps: Sequence[Step]) -> bool:
+    """Whether PHP-FPM is about to take over from a running mod_php."""
     is_moving = any((effect.kind, effect.name) == (MOVE_KIND, PHP) for effect in effects)
-    if not (is_moving and steps and target.facts.apache.service):
-        return list
-    from tuner.apply.checks.php_settings import SettingsComparison
-
-    return SettingsComparison(target, operator.say).differences
+    return bool(is_moving and steps and target.facts.apache.service)
 
 
 def _not_working(
@@ -320,6 +325,11 @@ def _preview(
         yield from (f"This rests on an estimate: {title}." for title in pending.estimates)
         if names := ", ".join(pending.alters_answers):
             yield f"Risky, so the site's own URLs are compared too: {names}."
+        if _compares_php(target, pending.effects, activation.steps):
+            yield (
+                "To compare PHP's settings, tuner puts a script named tuner-check-*.php in the"
+                " sites' directories, each for one request. It answers only tuner's password."
+            )
         yield checking.unloaded_note(checking.unloaded_edits(target, activation.steps))
         needs_httpd = APACHE in testing_servers(pending.effects, target.facts)
         if target.is_here and needs_httpd and not tested:

@@ -8,6 +8,7 @@ from tuner.apply.checks import prepare as checking
 from tuner.apply.checks.affected_sites import survey_for
 from tuner.apply.checks.configtest import check_staged
 from tuner.apply.checks.exposure import refuse_exposure
+from tuner.apply.checks.memory_room import room_of
 from tuner.apply.consent import Operator, ask, denied, guarded
 from tuner.apply.history import changeable_host, open_journal
 from tuner.apply.model import (
@@ -33,6 +34,7 @@ from tuner.apply.services.control import (
     target_of,
 )
 from tuner.apply.storage.journal import Journal, busy
+from tuner.apply.storage.strays import remove_strays
 from tuner.apply.storage.tree import WritableTree
 from tuner.apply.transaction import Checks, Transaction, is_edited, turned_back
 from tuner.host.base import Host
@@ -58,6 +60,8 @@ def rollback(selection: Selection, apply_options: ApplyOptions, operator: Operat
     journal = open_journal(host, apply_options.state_dir)
     if journal.is_locked():
         raise busy()
+    if not apply_options.dry_run:
+        remove_strays(journal, operator.say)
     entry = unfinished_entry(journal) or _last_applied(host, selection, journal)
     if entry is None:
         return ApplyOutcome(ApplyResult.NOTHING)
@@ -168,6 +172,8 @@ def restore(
         if target:  # The question may have stood for hours.
             refuse_what_a_server_would_die_of(target.facts, steps)
         entry = replace(entry, services=services)
+        if target and steps:
+            checks = replace(checks, room=room_of(target.facts, operator.say))
         transaction = Transaction(tree, journal, entry, changes, checks, operator.say)
         return transaction.restore(steps, may_cut=apply_options.allow_restart)
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from tuner.apply.checks import error_logs, health
 from tuner.apply.checks.configtest import ConfigTest, check_in_place
+from tuner.apply.checks.memory_room import FPM_START_BYTES, MemoryRoom, MemoryShortError
 from tuner.apply.checks.requests import Survey
 from tuner.apply.model import (
     ApplyError,
@@ -27,6 +28,7 @@ from tuner.apply.services.fpm import StillBusyError
 from tuner.apply.storage.files import put_in_place
 from tuner.apply.storage.journal import Journal
 from tuner.apply.storage.tree import WritableTree
+from tuner.model.lane import KIND as LANE_KIND
 from tuner.model.move import MOVE_KIND
 from tuner.model.patch import FileChange
 from tuner.model.plan import Action, Step
@@ -39,6 +41,7 @@ Say = Callable[[str], None]
 SHOWN_FAILURES = 3
 _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _FPM_ACTIONS = (Action.RELOAD_FPM, Action.RESTART_FPM, Action.STOP_FPM)
+_UNASKED = "any URL, since memory was too full for one more request"
 _SELINUX = "/sys/fs/selinux/enforce"
 
 
@@ -49,6 +52,8 @@ class Checks:
     logs: tuple[str, ...] = ()
     not_in_effect: Callable[[], list[str]] = list
     unloaded: tuple[str, ...] = ()  # Others' edits, which the activation loads along with ours.
+    room: MemoryRoom = field(default_factory=MemoryRoom)
+    must_compare: bool = False  # The change can alter an answer, so it is not made unchecked.
 
 
 class Transaction:
@@ -71,6 +76,8 @@ class Transaction:
     def install(self, steps: Sequence[Step], *, may_cut: bool) -> ApplyOutcome:
         tested = [(test, test.over({})) for test in self._checks.tests]
         self._observe()
+        if any(step.action is Action.START_FPM for step in steps):  # Beside the old workers.
+            self._checks.room.wait(FPM_START_BYTES, or_fail=True)
         with _interruptible() as shield:
             try:
                 self._entry = self._journal.begin(self._entry, self._changes)
@@ -117,7 +124,7 @@ class Transaction:
             except OSError as error:
                 return ApplyOutcome(ApplyResult.UNFINISHED, entry.number, _unrecorded(error))
         # Undoing a risky change alters answers on purpose.
-        broken = health.changed_answers(self._before.answers, exact=False)
+        broken = health.changed_answers(self._before.answers, self._checks.room, exact=False)
         coverage = self._coverage() if steps and not broken else None
         return ApplyOutcome(ApplyResult.ROLLED_BACK, entry.number, _listed(broken), coverage)
 
@@ -151,13 +158,20 @@ class Transaction:
                 raise
 
     def _observe(self) -> None:
-        self._before = health.baseline(self._checks.survey.requests)
+        try:
+            self._before = health.baseline(self._checks.survey.requests, self._checks.room)
+        except MemoryShortError:
+            if self._checks.must_compare:
+                raise
+            # Smaller limits, or the old files, may be just what a full server needs.
+            self._checks = replace(self._checks, survey=Survey(omitted=(_UNASKED,)))
         self._marks = error_logs.mark(self._checks.logs)
         if failing := [f"{x} gives {y or 'no answer'}" for x, y in self._before.failing.items()]:
             self._say(f"Failing already, before any change: {_listed(failing)}.")
 
     def _coverage(self) -> Coverage:
-        return health.coverage(self._checks.survey, self._before, error_logs.readable(self._marks))
+        logs = error_logs.readable(self._marks)
+        return health.coverage(self._checks.survey, self._before, logs, self._checks.room)
 
     def _write_new(self) -> None:
         entry = self._entry
@@ -208,7 +222,8 @@ class Transaction:
         self._activate(steps, may_cut=may_cut, revive=revive)
 
     def _verify(self) -> Coverage:
-        failures = health.changed_answers(self._before.answers) or self._checks.not_in_effect()
+        failures = health.changed_answers(self._before.answers, self._checks.room)
+        failures = failures or self._checks.not_in_effect()
         if failures or error_logs.new_failures(self._marks):
             raise ApplyError(_listed(failures) or "the error log shows a new failure")
         return self._coverage()
@@ -239,7 +254,9 @@ class Transaction:
             return ApplyOutcome(
                 ApplyResult.UNFINISHED, number, f"{cause}. Now {_unrecorded(error)}"
             )
-        if broken := health.changed_answers(self._before.answers, exact=bool(unloaded)):
+        if broken := health.changed_answers(
+            self._before.answers, self._checks.room, exact=bool(unloaded)
+        ):
             cause += f". Even so, {_listed(broken)}"
             if unloaded:
                 cause += f". Look at the earlier edits that were loaded too: {_listed(unloaded)}"
@@ -252,6 +269,8 @@ class Transaction:
         try:
             self._write_new()
             steps = [_as_applied(step, entry) for step in entry.begun]
+            if _feeds_new_pools(entry):
+                steps.sort(key=lambda step: step.action in (Action.RELOAD, Action.RESTART))
             self._activate(steps, may_cut=True, revive=True)
             self._save(status=JournalStatus.APPLIED, begun=())
         except (OSError, ApplyError) as error:
@@ -290,8 +309,13 @@ def turned_back(steps: Sequence[Step], entry: JournalEntry, system: RunningSyste
     owned = ((step, owner_of(step)) for step in steps)
     back = (x.undo(step, entry.applied(x.kind), system) if x else step for step, x in owned)
     # PHP-FPM keeps its new settings until Apache has stopped sending scripts to it.
-    is_last = _FPM_ACTIONS if entry.applied(MOVE_KIND).effects else ()
+    is_last = _FPM_ACTIONS if _feeds_new_pools(entry) else ()
     return sorted(filter(None, back), key=lambda step: step.action in is_last)
+
+
+def _feeds_new_pools(entry: JournalEntry) -> bool:
+    """Whether Apache's new files send requests to a pool that PHP-FPM's old files lack."""
+    return any(effect.kind in (MOVE_KIND, LANE_KIND) for effect in entry.effects)
 
 
 def _as_applied(step: Step, entry: JournalEntry) -> Step:

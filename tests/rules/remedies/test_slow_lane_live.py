@@ -1,7 +1,9 @@
 """The slow lane on real Apache and PHP-FPM."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 
 import pytest
 
@@ -84,7 +86,15 @@ def test_it_sorts_requests_sheds_a_flood_and_is_undone():
         assert f"php{box.php_version}-fpm/www" in scopes
         assert not any("slow-lane" in (scope or "") for scope in scopes)
 
-        box.tuner("rollback", "--yes")
+        with ThreadPoolExecutor(1) as pool:
+            undoing, statuses = pool.submit(box.tuner, "rollback", "--yes", "--format=json"), set()
+            while not undoing.done():
+                with suppress(ConnectionError):  # event may drop one as it reloads.
+                    statuses.add(box.get("/?s=x").status)
+                time.sleep(0.05)
+        steps = json.loads(undoing.result().stdout)["steps"]
+        assert [x["action"] for x in steps] == ["reload", "reload-php-fpm"]
+        assert statuses <= {200}
         assert files(box) == before
         box.wait_for(lambda: answer(box, "/?s=x") == MAIN, "the old configuration")
 

@@ -13,13 +13,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Optional
 
 from tuner import __version__
+from tuner.apply.checks.memory_room import AT_ONCE, MemoryRoom
 from tuner.apply.checks.requests import Request, Survey
 from tuner.apply.model import Coverage, FailingUrl
 from tuner.apply.services.addresses import family_of
 from tuner.host.tls import unverified
 
 ANSWER_S = 10
-AT_ONCE = 4
 BODY_BYTES = 65536
 # A backend may need a moment after a reload, so an answer counts as changed only on the last try.
 PAUSES_S = (0.0, 0.5, 1.5)
@@ -47,10 +47,10 @@ class Baseline:
     unsteady: tuple[Request, ...] = ()
 
 
-def baseline(requests: Sequence[Request]) -> Baseline:
+def baseline(requests: Sequence[Request], room: MemoryRoom) -> Baseline:
     """Asks twice, and keeps only what the two answers agree on."""
-    first = _ask_all(requests)
-    second = _ask_all(first)
+    first = _ask_all(requests, room, or_fail=True)
+    second = _ask_all(first, room, or_fail=True)
     answers, unsteady = {}, []
     failing: dict[Request, int | None] = {}
     for request in requests:
@@ -74,20 +74,20 @@ def _is_a_refused_script(request: Request, answer: Answer) -> bool:
     return chosen and answer.status in _REFUSED
 
 
-def changed_answers(before: Answers, *, exact: bool = True) -> list[str]:
+def changed_answers(before: Answers, room: MemoryRoom, *, exact: bool = True) -> list[str]:
     """Unless `exact`, only a page that has stopped working counts."""
     waiting = dict(before)
     now: Answers = {}
     for pause_s in PAUSES_S:
         time.sleep(pause_s if waiting else 0)
-        now = _ask_all(waiting)
+        now = _ask_all(waiting, room)
         waiting = {x: old for x, old in waiting.items() if _change(old, now.get(x), exact)}
     return [f"{x} {_change(old, now.get(x), exact)}" for x, old in waiting.items()]
 
 
-def coverage(survey: Survey, before: Baseline, logs: Sequence[str]) -> Coverage:
+def coverage(survey: Survey, before: Baseline, logs: Sequence[str], room: MemoryRoom) -> Coverage:
     """What the comparison could show, and what not. Asks the failing URLs once more."""
-    now = _ask_all(before.failing)
+    now = _ask_all(before.failing, room)
     compared = [x for x in before.answers if x not in before.failing]
     dynamic = [x for x in compared if x.is_script and before.answers[x].status // 100 == 2]
     # A site's plain port may only redirect to its TLS port.
@@ -134,13 +134,17 @@ def fetch(
         return None
 
 
-def _ask_all(requests: Iterable[Request]) -> dict[Request, Answer]:
+def _ask_all(
+    requests: Iterable[Request], room: MemoryRoom, *, or_fail: bool = False
+) -> dict[Request, Answer]:
     # So that a hung server costs one wait, not hundreds. A hung script says nothing of the files.
     silent: set[tuple[str, int, bool]] = set()
 
     def ask(request: Request) -> Answer | None:
-        port, asked_at = (request.address, request.port, request.is_script), time.monotonic()
-        fetched = None if port in silent else fetch(request)
+        port = (request.address, request.port, request.is_script)
+        with room.for_a_request(or_fail=or_fail):
+            asked_at = time.monotonic()
+            fetched = None if port in silent else fetch(request)
         if fetched is None:
             if time.monotonic() - asked_at >= ANSWER_S:
                 silent.add(port)

@@ -1,6 +1,7 @@
 """Asks PHP itself for its settings in each directory, before the move to PHP-FPM and after it.
 
 A script with a random name lies in the directory for one request, and tells only tuner.
+A site's own code may see that request, so no name serves two places, and no password two scripts.
 """
 
 from __future__ import annotations
@@ -10,16 +11,21 @@ import hashlib
 import os
 import re
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, Optional
 from urllib.parse import parse_qsl
 
 from tuner.apply.checks.affected_sites import open_ports
 from tuner.apply.checks.health import fetch
+from tuner.apply.checks.memory_room import MemoryRoom
 from tuner.apply.checks.requests import Request, front_pages, request_at
 from tuner.apply.model import FileAttributes
 from tuner.apply.services.control import HostToChange
+from tuner.apply.services.detached import detached
+from tuner.apply.storage.journal import Journal
+from tuner.apply.storage.strays import noted
 from tuner.apply.storage.tree import NEW_FILE_MODE, WritableTree
 from tuner.model.units import counted
 from tuner.move.php_keys import AT_START_ONLY, SECRET, is_of_one_server_api
@@ -49,18 +55,21 @@ class PhpAnswer(NamedTuple):
 class SettingsComparison:
     """Make it while mod_php still runs."""
 
-    def __init__(self, target: HostToChange, say: Callable[[str], None]) -> None:
-        self._say, self._password = say, secrets.token_hex(16)
-        self._name = f"tuner-check-{secrets.token_hex(8)}.php"
+    def __init__(
+        self, target: HostToChange, journal: Journal, room: MemoryRoom, say: Callable[[str], None]
+    ) -> None:
+        self._journal, self._room, self._say = journal, room, say
         places = list(dict.fromkeys(_places(target)))
-        self._before = {x: answer for x in places[:MOST_PLACES] if (answer := self._ask(x))}
+        self._names = {x: f"tuner-check-{secrets.token_hex(8)}.php" for x in places[:MOST_PLACES]}
+        self._before = self._ask_all(self._names, or_fail=True)
         self._unseen = [x for x in places if not _is_telling(self._before.get(x))]
 
     def differences(self) -> list[str]:
+        after = self._ask_all(self._before, or_fail=False)
         found = [
             f"in {place.url}/, {difference}"
             for place, before in self._before.items()
-            for difference in _differences(before, self._ask(place))
+            for difference in _differences(before, after.get(place))
         ]
         compared = [x for x in self._before if x not in self._unseen]
         if compared and not found:
@@ -75,29 +84,43 @@ class SettingsComparison:
             )
         return found
 
-    def _ask(self, place: ScriptPlace) -> PhpAnswer | None:
-        tree, path = WritableTree(), f"{place.directory}/{self._name}"
-        digest = hashlib.sha256(self._password.encode()).hexdigest()
-        script = render("php-settings.php.j2", digest=digest).encode()
-        try:
-            try:
-                tree.create(path, script, FileAttributes(os.geteuid(), os.getegid(), NEW_FILE_MODE))
-                answer = self._request(place, "/info")
-                return self._request(place, "") if answer.status == 404 else answer
-            finally:
-                tree.remove(path)
-        except OSError:
-            return None
+    def _ask_all(
+        self, places: Collection[ScriptPlace], *, or_fail: bool
+    ) -> dict[ScriptPlace, PhpAnswer]:
+        answers = {}
+        with noted(self._journal, (f"{x.directory}/{self._names[x]}" for x in places)):
+            for place in places:
+                with self._room.for_a_request(or_fail=or_fail):
+                    # In a process of its own, which removes the script even if tuner is killed.
+                    if answer := detached(partial(_ask, place, self._names[place])):
+                        answers[place] = answer
+        return answers
 
-    def _request(self, place: ScriptPlace, path_info: str) -> PhpAnswer:
-        login = base64.b64encode(f"tuner:{self._password}".encode()).decode()
-        request = replace(place.url, path=f"{place.url.path}/{self._name}{path_info}", is_file=True)
-        fetched = fetch(request, {"Authorization": f"Basic {login}"})
-        if fetched is None:
-            return PhpAnswer(None, None)
-        found = _OUTPUT.search(fetched[1])
-        settings = dict(parse_qsl(found[1].decode(), keep_blank_values=True)) if found else None
-        return PhpAnswer(fetched[0].status, settings)
+
+def _ask(place: ScriptPlace, name: str) -> PhpAnswer | None:
+    tree, path, password = WritableTree(), f"{place.directory}/{name}", secrets.token_hex(16)
+    script = render("php-settings.php.j2", digest=hashlib.sha256(password.encode()).hexdigest())
+    try:
+        try:
+            owner = FileAttributes(os.geteuid(), os.getegid(), NEW_FILE_MODE)
+            tree.create(path, script.encode(), owner)
+            answer = _request(place, f"{name}/info", password)
+            return _request(place, name, password) if answer.status == 404 else answer
+        finally:
+            tree.remove(path)
+    except OSError:
+        return None
+
+
+def _request(place: ScriptPlace, path: str, password: str) -> PhpAnswer:
+    login = base64.b64encode(f"tuner:{password}".encode()).decode()
+    request = replace(place.url, path=f"{place.url.path}/{path}", is_file=True)
+    fetched = fetch(request, {"Authorization": f"Basic {login}", "Cache-Control": "no-store"})
+    if fetched is None:
+        return PhpAnswer(None, None)
+    found = _OUTPUT.search(fetched[1])
+    settings = dict(parse_qsl(found[1].decode(), keep_blank_values=True)) if found else None
+    return PhpAnswer(fetched[0].status, settings)
 
 
 def _places(target: HostToChange) -> Iterator[ScriptPlace]:

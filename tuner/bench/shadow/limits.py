@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from tuner.bench.shadow.cgroups import CONTROLLERS, ShadowCgroups, used_bytes
+from tuner.bench.shadow.cgroups import CONTROLLERS, ShadowCgroups
 from tuner.bench.shadow.model import WHOLE, GroupLimits, NoRoomError, Program
 from tuner.host.base import Host
 from tuner.httpd.semantics.wsgi import is_embedded
@@ -23,9 +23,8 @@ from tuner.pools.apache import PLAIN_PROCESS_BYTES, apache_cgroup, plain_worker
 from tuner.pools.fpm_routes import PoolUse
 from tuner.pools.modules import module_pools
 from tuner.pools.php_fpm import fpm_cgroup
-from tuner.probe.system.cgroups import controller_directory, read_cgroup
-from tuner.probe.system.procfs import sizes_bytes
-from tuner.probe.textfiles import text_of
+from tuner.probe.system.cgroups import controller_directory
+from tuner.probe.system.free_memory import free_bytes, limited_cgroups
 from tuner.sizing import limits, workers
 
 SPARE_SHARE = 0.9  # Of the memory available now. The rest is for the real server to grow into.
@@ -42,15 +41,8 @@ def own_cgroups(host: Host) -> ShadowCgroups:
 
 def spare_bytes(host: Host) -> int:
     """What can be taken now, beside the real server, under every limit that holds tuner."""
-    sizes = sizes_bytes(text_of(host, "/proc/meminfo"))
-    free = [sizes.get("MemAvailable", sizes.get("MemFree", 0))]
-    own, directory = known(read_cgroup(host, "self")), controller_directory(host, "self", "memory")
-    for limit in own.memory_limits if own and directory else ():
-        assert own
-        with suppress(OSError):
-            above = os.path.join(directory or "", os.path.relpath(limit.path, own.path))
-            free.append(limit.value - used_bytes(above))
-    return max(0, int(min(free) * SPARE_SHARE) - GENERATOR_BYTES)
+    free = free_bytes(host, limited_cgroups(host, "self"), with_swap=False) or 0
+    return max(0, int(free * SPARE_SHARE) - GENERATOR_BYTES)
 
 
 def real_limits(facts: Facts, options: Options, pools: Sequence[PoolUse]) -> dict[str, GroupLimits]:
