@@ -447,7 +447,7 @@ def test_a_saved_plan_verify_and_rollback(sandbox):
     [
         ("CacheQuickHandler Off", "CacheQuickHandler On", "the page cache"),
         (r"SetEnvIfExpr .{1,3}\(-z", "#", "with an unknown cookie"),
-        (r"%\{THE_REQUEST\}(?=\\\\n)", "", "another page's entry"),
+        (r"%\{THE_REQUEST\}\\\\n.*?X-Tuner-Page\}", "", "another page's entry"),
         (r"-n resp\('Set-Cookie'\)", "false", "sets a cookie"),
         (r"CacheRoot /var/cache", "CacheRoot /usr", "keeps nothing"),
         ("timeout 10 cat", "exec sleep 5", "sweeper"),
