@@ -170,7 +170,7 @@ def test_an_outage_and_a_silence_at_the_usual_rate(facts_of):
         "silence": pytest.approx((noon - DAY, noon - DAY + 1800), abs=60),
     }
     assert not down_now(facts)
-    assert advise(facts, Options()).diagnosis.sentence.startswith("Could not tell which limit")
+    assert advise(facts, Options()).diagnosis.sentence.startswith("Could not tell whether a")
 
 
 def test_a_site_that_is_down_now_comes_first(facts_of):
@@ -266,3 +266,11 @@ def test_a_log_that_is_out_of_order_is_named(facts_of):
 
     assert logs.incidents == ()
     assert "not in order of time" in logs.week.left_out[0]
+
+
+def test_an_address_whose_first_requests_came_early_is_still_named(facts_of):
+    early = [weeks.request(NIGHT - 100 + n * 8, "192.0.2.77", "/wp-login.php") for n in range(8)]
+
+    (incident,) = facts_of(text(usual(), early, weeks.crawler())).evidence.logs.incidents
+
+    assert ("192.0.2.77",) in [x.addresses for x in incident.senders]

@@ -123,6 +123,8 @@ class Examiner:
         from tuner.probe.logs.week.senders import Stretch
 
         began_at, ended_at = incident
+        # Its first requests come before it is noticed, and must not pass for ordinary ones.
+        began_at -= min(_MARGIN_S, (began_at - curve.first_at) / 4)
         for start_at, end_at in (
             (max(curve.first_at, began_at - 3 * HOUR_S), began_at),
             (ended_at, min(curve.last_at, ended_at + 3 * HOUR_S)),
