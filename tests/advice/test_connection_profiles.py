@@ -58,9 +58,8 @@ def test_a_gateway_has_5000_requests_in_progress(sandbox, spawn, tmp_path):
     box.wait_for(lambda: ask(clients) == 5000, "5000 answers")
 
 
-@pytest.mark.parametrize(
-    "memory", [pytest.param((), marks=pytest.mark.slow), ("--memory", "4G")], ids=["roomy", "4G"]
-)
+@pytest.mark.slow  # It needs most of the machine's TCP memory, which no namespace divides.
+@pytest.mark.parametrize("memory", [(), ("--memory", "4G")], ids=["roomy", "4G"])
 def test_a_mirror_holds_27000_slow_downloads(sandbox, spawn, tmp_path, memory):
     box = sandbox(mpm="event")
     box.run("truncate", "--size", 100 * MIB, "/var/www/html/big.iso")

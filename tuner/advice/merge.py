@@ -41,7 +41,13 @@ def make_plan(
             else PlannedFinding(rule, found, planned=risky or not found.risky)
             for rule, found in review.findings
         ),
-        key=lambda item: (item.severity.rank, -item.finding.gain, item.finding.risky, item.rule.id),
+        key=lambda x: (
+            x.severity.rank,
+            bool(x.finding.obstacle),
+            -x.finding.gain,
+            x.finding.risky,
+            x.rule.id,
+        ),
     )
     plan = _merged(items, review, remedies)
     stopping = [x for x in plan.items if x.planned and _restarts(x)]

@@ -94,8 +94,8 @@ class RecentTraffic:
 
     @property
     def failed_share(self) -> float:
-        """Of the requests around the peak: those that ended in a server error."""
-        near = [x for x in self.peak_points if self.is_near(x.at)]
+        """Of the requests at the peak: those that ended in a server error."""
+        near = [x for x in self.peak_points if self.overlaps((x.at, x.at + x.length_s))]
         return sum(x.server_errors for x in near) / max(1, sum(x.requests for x in near))
 
     @property

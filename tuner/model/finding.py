@@ -50,6 +50,7 @@ class Finding:
     risky: bool = False
     estimate: bool = False  # It rests on an assumed figure.
     gain: float = 1.0  # The rate that is predicted with it, over the rate today.
+    gain_of: str = ""  # What grows by that factor, where it is not the rate.
     table: tuple[tuple[str, ...], ...] = ()  # Figures behind it; the first row is the header.
     price: str = ""  # Of a remedy: what the site gives up for it, in whole sentences.
     obstacle: str = ""  # Why a remedy cannot be made here, as a clause with no full stop.

@@ -59,8 +59,9 @@ def _is_joint(advice: Advice, *items: PlannedFinding) -> bool:
 
 def _gain_text(advice: Advice, item: PlannedFinding) -> str:
     gain, predicted = item.finding.gain, advice.prediction
-    if predicted is None:
-        return f"Gain (estimate): about {gain:,.1f} times the requests a second."
+    if predicted is None or item.finding.gain_of:
+        what = item.finding.gain_of or "the requests a second"
+        return f"Gain (estimate): about {rounded_text(gain)} times {what}."
     now, then = (rounded_text(predicted.current_per_s * x) for x in (1, gain))
     scope = ", all changes" * _is_joint(advice, item)
     return f"Gain (estimate{scope}): from {now} to about {then} requests a second."

@@ -96,7 +96,8 @@ def too_many(
     if assumed:
         why += " Run tuner again after real traffic to replace the estimate with a measurement."
     # Only reserves are at stake below this point, and they may never be claimed in full.
-    certain = not assumed and demand_bytes > limit.total_bytes.value
+    is_over = demand_bytes > limit.total_bytes.value
+    certain = is_over and (not assumed or ctx.demand.observed.killed)
     return Finding(
         f"{who} {'may' if assumed else 'can'} outgrow memory",
         why,

@@ -71,7 +71,14 @@ def lane_findings(ctx: Context, floods: Sequence[Incident], *, is_named: bool) -
     if not ctx.config.has_module("headers"):
         price += " It loads mod_headers, which turns on any <IfModule> for it."
     yield Finding(
-        TITLE, " ".join(why), changes, gain=gain, estimate=gain > 1, price=price, obstacle=obstacle
+        TITLE,
+        " ".join(why),
+        changes,
+        gain=gain,
+        gain_of="as much of PHP for visitors",
+        estimate=gain > 1,
+        price=price,
+        obstacle=obstacle,
     )
 
 
