@@ -28,6 +28,8 @@ def first_step_lines(advice: Advice, items: Sequence[PlannedFinding], most: int)
 
 
 def _matters(item: PlannedFinding) -> bool:
+    if item.finding.obstacle:  # It cannot be done yet, so it cannot come first.
+        return False
     return item.severity is not Severity.INFO or item.finding.gain >= NOTABLE_GAIN
 
 

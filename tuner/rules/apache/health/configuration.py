@@ -44,7 +44,9 @@ def config_error(ctx: Context) -> Results:
             yield _problem(program, problem, copied=copied)
     config = apache.config
     yield from (Unknown(f"{x.origin}: {x.reason}") for x in config.gaps if not x.is_absent)
-    yield from map(Unknown, filter(None, (config.incomplete, config.names_unchecked)))
+    # A server that runs has accepted its modules' own directives.
+    names = "" if apache.state is State.RUNNING else config.names_unchecked
+    yield from map(Unknown, filter(None, (config.incomplete, names)))
 
 
 def _problem(program: str, problem: Problem, *, copied: bool) -> Finding:
