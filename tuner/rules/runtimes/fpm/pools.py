@@ -45,15 +45,20 @@ def fpm_mode(ctx: Context) -> Results:
     sized = allocations(ctx)
     for use in pool_uses(ctx.facts):
         allocation = sized.get(use.key)
-        if allocation is None or use.pool.name in ctx.profile.pin.php_fpm:
-            continue
-        mode, wanted = known(use.pool.setting("pm").effective), allocation.consumer.firm_need
-        if wanted is None:
-            continue
-        if mode == "ondemand" and min(wanted.value, allocation.workers) >= BURST_CHILDREN:
-            yield _to_dynamic(ctx, use, allocation, f"{wanted.value} at once ({wanted.note})")
+        if allocation and (load := _too_much_for_ondemand(ctx, use, allocation)):
+            yield _to_dynamic(ctx, use, allocation, load)
     if (budget := known(ctx.budget)) and budget.idle_pools:
         yield from _to_ondemand(ctx, budget.idle_pools)
+
+
+def _too_much_for_ondemand(ctx: Context, use: PoolUse, allocation: Allocation) -> str | None:
+    """The load, in words, for which the pool is to become dynamic."""
+    mode, wanted = known(use.pool.setting("pm").effective), allocation.consumer.firm_need
+    if mode != "ondemand" or wanted is None or use.pool.name in ctx.profile.pin.php_fpm:
+        return None
+    if min(wanted.value, allocation.workers) < BURST_CHILDREN:
+        return None
+    return f"{wanted.value} at once ({wanted.note})"
 
 
 def _to_dynamic(ctx: Context, use: PoolUse, allocation: Allocation, load: str) -> Finding:
@@ -117,9 +122,13 @@ def fpm_backlog(ctx: Context) -> Results:
     for use in pool_uses(ctx.facts):
         if not use.referenced or "/" in (known(use.pool.setting("listen").effective) or "/"):
             continue
-        senders = ctx.workers
-        waiting = min(senders - pool_children(use, sized.get(use.key)), MOST_BACKLOG)
-        backlog = use.pool.setting("listen.backlog").number
+        senders, allocation = ctx.workers, sized.get(use.key)
+        waiting = min(senders - pool_children(use, allocation), MOST_BACKLOG)
+        setting = use.pool.setting("listen.backlog")
+        if setting.origin and allocation and _too_much_for_ondemand(ctx, use, allocation):
+            # Before PHP 8.2 a short queue is lengthened, but only while the pool is ondemand.
+            setting = replace(setting, effective=setting.value)
+        backlog = setting.number
         if isinstance(backlog, Unknown):
             if waiting > OLD_DEFAULT_BACKLOG:
                 yield backlog
@@ -130,7 +139,9 @@ def fpm_backlog(ctx: Context) -> Results:
             change = pool_change(use, "listen.backlog", floor, "Room for Apache's workers.")
             where = f"set it in the pool, then restart {use.fpm.name}: a reload keeps the old queue"
             queue = backlog
-            changes.append(replace(change, by_hand=where, activate=Activation.NONE))
+            changes.append(
+                replace(change, current=setting, by_hand=where, activate=Activation.NONE)
+            )
         somaxconn = known(sysctl(ctx.facts, "net.core.somaxconn"))
         if somaxconn and need(somaxconn.number) < waiting:
             floor = AtLeast(max(min(senders, MOST_BACKLOG), DEFAULT_SOMAXCONN))
