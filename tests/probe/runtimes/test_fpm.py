@@ -234,6 +234,23 @@ def test_a_pool_keeps_its_own_execution_time(server):
     assert [x.setting("max_execution_time").effective for x in fpm.pools] == ["600", None]
 
 
+@pytest.mark.parametrize(
+    ("version", "line", "causes"),
+    [
+        ("7.4", "pm.status_listen = 9001", ["pm.status_listen needs PHP 8.0 or later"]),
+        ("8.0", "pm.status_listen = 9001", []),
+        ("8.1", "access.suppress_path[] = /a", ["access.suppress_path needs PHP 8.2 or later"]),
+    ],
+)
+def test_a_setting_of_a_later_php_is_refused(tmp_path, version, line, causes):
+    files = {f"/etc/php/{version}/fpm/php-fpm.conf": f"{POOL}{line}\n"}
+    files[f"/usr/sbin/php-fpm{version}"] = ""
+
+    (fpm,) = read_fpms(copied(tmp_path, files))
+
+    assert [problem.cause for problem in fpm.problems] == causes
+
+
 def test_a_master_with_a_private_etc_is_not_this_machines(sandbox):
     box = sandbox(mpm="event")
     private = "cp -a /etc/php /tmp/php && mount --bind /tmp/php /etc/php && mkdir -p /run/php"

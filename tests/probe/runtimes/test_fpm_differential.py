@@ -25,6 +25,7 @@ from tuner.probe.runtimes.php.ini import Ini, read_ini
 TREES = int(os.environ.get("TUNER_FPM_TREES", "60"))
 USER = "nobody" if os.geteuid() == 0 else pwd.getpwuid(os.geteuid()).pw_name
 ENVIRONMENT = {"CHILDREN": "17", "MODE": "static"}
+BEFORE_PHP_8 = {"pm.status_listen": None, "pm.max_spawn_rate": "32"}  # Fixed, so not printed.
 NUMBER_KEYS = (
     "pm.max_children pm.start_servers pm.min_spare_servers pm.max_spare_servers pm.max_requests "
     "PM.Max_Requests listen.backlog rlimit_files pm.max_spawn_rate"
@@ -133,10 +134,14 @@ def test_agrees_with_php_fpm_on_generated_trees(fpm, version, tmp_path):
         generate(seed, root)
         argv = [fpm, "-n", "-tt", "-p", root, "-y", root / "main.conf"]
         real = subprocess.run(argv, env=ENVIRONMENT, capture_output=True, text=True)
-        config = read_fpm_config(LiveHost(), f"{root}/main.conf", str(root), ENVIRONMENT)
+        config = read_fpm_config(
+            LiveHost(), f"{root}/main.conf", str(root), ENVIRONMENT, version=version
+        )
         build = FpmBuild(version, str(root), needs_user=os.geteuid() == 0)
         pools, refusals = build_pools(config, Ini(), build)
         problems = [*config.problems, *refusals]
+        if version.startswith("7."):  # It looks a user up only when it starts.
+            problems = [x for x in problems if "no such user" not in x.cause]
         verdicts.add(real.returncode == 0)
         if (real.returncode == 0) == bool(problems):
             disagreements.append((seed, problems, real.stderr[:300]))
@@ -145,7 +150,7 @@ def test_agrees_with_php_fpm_on_generated_trees(fpm, version, tmp_path):
                 disagreements.append((seed, problems[0], place[1]))
         elif not problems:
             ours = {"global": global_settings(config, build), **{p.name: p.settings for p in pools}}
-            theirs = dumped(real.stderr)
+            theirs = {name: BEFORE_PHP_8 | keys for name, keys in dumped(real.stderr).items()}
             assert list(ours) == list(theirs), seed
             disagreements += [
                 (seed, key, setting.effective, theirs[name][key])

@@ -57,6 +57,12 @@ POOL_KEYS = {
     "pm": (r"(?i)static|dynamic|ondemand", "static, dynamic or ondemand"),
     "rlimit_core": _CORE_SIZE,
 }
+_SINCE = {
+    "pm.status_listen": (8, 0),
+    "pm.max_spawn_rate": (8, 1),
+    "access.suppress_path": (8, 2),
+    "listen.setfib": (8, 2),
+}
 _PHP_KEYS = ("memory_limit", "max_execution_time", "error_log")
 _ARRAYS = {
     **_keys(TEXT, "php_value php_admin_value access.suppress_path"),
@@ -96,12 +102,14 @@ def read_fpm_config(
     prefix: str,
     environment: Mapping[str, str],
     pools: Sequence[str] = (),
+    version: str | None = None,
 ) -> FpmConfig:
     """PHP-FPM stops at its first error; this notes each and reads on.
 
-    `pools` are the files to read where a copy lacks the main one.
+    `pools` are the files to read where a copy lacks the main one. An unknown `version` of PHP is
+    taken to have every setting.
     """
-    reader = _FpmReader(host, main_file, prefix, environment)
+    reader = _FpmReader(host, main_file, prefix, environment, version)
     if not reader.read(main_file, ()) and not reader.config.unread:
         for path in pools:
             reader.read(path, ())
@@ -111,8 +119,16 @@ def read_fpm_config(
 
 
 class _FpmReader:
-    def __init__(self, host: Host, main: str, prefix: str, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        host: Host,
+        main: str,
+        prefix: str,
+        environment: Mapping[str, str],
+        version: str | None,
+    ) -> None:
         self._host = host
+        self._version = tuple(map(int, version.split("."))) if version else None
         self._prefix = prefix
         self._environment = environment
         self.config = FpmConfig(Block("global", Origin(main, 1)))
@@ -145,6 +161,8 @@ class _FpmReader:
                 self._open(item.name, origin)
             elif item.value is None:
                 self._refuse("this line is not `name = value`", origin)
+            elif self._version and self._version < (since := _SINCE.get(item.name.lower(), ())):
+                self._refuse(f"{item.name} needs PHP {'.'.join(map(str, since))} or later", origin)
             elif item.key is not None:
                 self._assign_array(item, item.value, origin)
             elif item.name == "include":

@@ -125,7 +125,12 @@ def _read_fpm(
         needs_user=_needs_user(layout, launch, master),
     )
     config = read_fpm_config(
-        host, layout.main_file, build.prefix, launch.environment, pool_files(host, layout)
+        host,
+        layout.main_file,
+        build.prefix,
+        launch.environment,
+        pool_files(host, layout),
+        build.version,
     )
     if master is not None and not launch.exec_start and not config.pools:
         config.problems.clear()  # Its title hides a -p, so relative includes may start elsewhere.
