@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -236,9 +237,8 @@ def test_the_outage_is_a_question_of_its_own(box):
     os.close(keyboard)
 
     assert (applying.returncode, etc_state(box)) == (3, first)
-    assert (
-        screen.index(b"+MaxRequestWorkers") < screen.index(b"estimate") < screen.index(b"changes?")
-    )
+    added = re.search(rb"\+\s*MaxRequestWorkers", screen).start()
+    assert added < screen.index(b"estimate") < screen.index(b"changes?")
 
 
 def test_a_restart_by_script_keeps_apache_in_its_cgroup(sandbox):

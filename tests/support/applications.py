@@ -60,6 +60,7 @@ class WordPress:
     $_SERVER['HTTP_HOST'] = '{host}';
     require '{wordpress_site.ROOT}/wp-load.php';
     array_map('wp_salt', ['auth', 'logged_in', 'nonce']);  # Else the first sign-ins race for them.
+    wp_upload_dir();  # And the first uploads for this month's directory.
     foreach ({json.dumps(USERS)} as $name) {{
         wp_insert_user(['user_login' => $name, 'user_pass' => '{PASSWORD}', 'role' => 'editor',
             'user_email' => "$name@blog.test"]);

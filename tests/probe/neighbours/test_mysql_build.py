@@ -55,7 +55,7 @@ def test_a_copied_tree_shows_which_it_is(tmp_path, files, name):
 
 @pytest.mark.slow
 def test_the_real_mariadb_under_the_name_of_mysql(tmp_path):
-    program = unpacked("mariadb", "mariadb-server-core") / "usr/sbin/mariadbd"
+    program = unpacked("mariadb", "mariadb-server") / "usr/sbin/mariadbd"
     files = {"/etc/my.cnf": "[mysqld-5.7]\nmax_connections=5\n[mariadb-10.1]\nmax_connections=1\n"}
     files["/opt/db/mysqld"] = program.read_bytes()
     host = running(tmp_path, files, [process(9, "mysqld", "/opt/db/mysqld")])

@@ -144,7 +144,7 @@ def test_each_site_keeps_its_own_pool_and_a_stale_copy_is_renewed():
 def test_verify_runs_a_lane_of_its_own():
     with Sandbox("event", "fpm") as box:
         site(box)
-        status = "str_contains(file_get_contents('/proc/self/cmdline'), 'lane') ? 202 : 200"
+        status = "strpos(file_get_contents('/proc/self/cmdline'), 'lane') ? 202 : 200"
         box.write(f"{ROOT}/which.php", f"<?php http_response_code({status});")
         box.start()
         done = box.tuner("verify", "/which.php?s=x", "--allow-backends", *LANE, check=False)
