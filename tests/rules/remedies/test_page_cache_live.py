@@ -216,7 +216,10 @@ def test_a_cookie_that_comes_with_not_modified_is_not_kept(guest):
     path, page = guest.cached(new_path() + "?h[]=ETag:%221%22")
     reload = {"Cache-Control": "max-age=0"}
 
-    assert guest.get(path, reload).body == page  # The application answered 304.
+    if guest.box.php == "fpm":
+        assert guest.get(path, reload).body == page  # The application answered 304.
+    else:  # It is never asked for a 304, since asking again would crash mod_php.
+        assert guest.get(path, {**reload, "If-None-Match": '"1"'}).body != page
     own = guest.get(path, {**reload, "X-Say": "Set-Cookie: who=ann"})
     after = guest.get(path)
 

@@ -100,6 +100,7 @@ def file_text(ctx: Context) -> str:
         store=store(ctx),
         page_bytes=MOST_PAGE_BYTES,
         seconds=profile.cached_page_s,
+        has_mod_php=ctx.config.has_mod_php,
         anonymous=anonymous_expression(profile.harmless_cookies),
         unknown=unknown_headers(ctx, with_host=False),
         unknown_or_host=unknown_headers(ctx, with_host=True),
