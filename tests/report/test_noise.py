@@ -108,7 +108,7 @@ def test_the_worst_case_is_folded_and_says_what_to_do(server):
     advice = server(mpm="prefork", php="mod_php").advise()
 
     assert "memory_limit" not in report(advice)
-    assert "lower it only if the kernel kills workers" in report(advice, in_full=True)
+    assert "use fewer only if the kernel kills workers" in report(advice, in_full=True)
 
 
 @pytest.mark.parametrize("mean_s", [None, 0.2])

@@ -133,6 +133,9 @@ def _no_limit(facts: Facts, basis: str) -> Diagnosis | None:
         requests = counted(load.requests, "request")
         if not load.traffic.whole:
             requests = f"about {rounded_text(_searched(facts, load)[0])} requests"
+        span_s = _searched(facts, load)[1]
+        if not grade and 0 < span_s < SOME_S:  # However many they are, that is too short.
+            requests += f" over only {duration_text(span_s)}"
         seen.append(f"the logs show none in {requests}{since}")
     if load and _has_unexplained_harm(facts):
         sentence = f"Could not tell whether a limit caused the errors: {', and '.join(seen)}."

@@ -62,8 +62,11 @@ def _refuse_half_a_remedy(subject: Subject, plan: Plan, patch: Patch) -> None:
         ),
         key=lambda cause: GOES_WITH in cause.reason,
     )
+    reasons: dict[str, str] = {}  # Of every remedy, since one may only be waiting for another.
     for rule_id, reason in causes:
-        raise RemedyError(f"{rule_id} cannot be made: {reason}")
+        reasons.setdefault(rule_id, f"{rule_id} cannot be made: {reason}")
+    if reasons:
+        raise RemedyError("; ".join(reasons.values()))
 
 
 def _losers(subject: Subject, patch: Patch) -> Iterator[tuple[Target, str]]:

@@ -76,10 +76,13 @@ def left_out(plan: Plan, patch: Patch) -> Iterator[str]:
     yield from (line for note in patch.notes for line in wrap(note, "", "  "))
     if patch.by_hand:
         yield "Not in the files:"
+    alike: dict[tuple[str, str], list[str]] = {}
     for each in patch.by_hand:
         target, value = each.decision.target, summary.recommended_text(each.decision)
-        scope = f" in {target.scope}" if target.scope else ""
-        yield from wrap(f"{target.name} → {value}{scope}: {each.reason}", "  ", "    ")
+        alike.setdefault((target.scope, each.reason), []).append(f"{target.name} → {value}")
+    for (scope, reason), changes in alike.items():
+        where = f" in {scope}" * bool(scope)
+        yield from wrap(f"{', '.join(changes)}{where}: {reason}", "  ", "    ")
     risky = sorted({x.rule.id for x in plan.items if x.needs_risky})
     if risky:
         yield from wrap(f"Left out as risky: {', '.join(risky)}. Add --risky to include it.")

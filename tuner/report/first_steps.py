@@ -41,9 +41,7 @@ def _is_covered(item: PlannedFinding, chosen: Sequence[PlannedFinding]) -> bool:
 def _step(advice: Advice, chosen: Sequence[PlannedFinding], index: int) -> Iterator[str]:
     item = chosen[index]
     yield from wrap(action_text(item, advice.facts), f"  {index + 1}. ", _INDENT)
-    # A remedy's title says what it brings, and any other says what is wrong.
-    label = "Why" if item.rule.is_remedy else "Fixes"
-    yield from wrap(f"{label}: {item.finding.title}.", _INDENT)
+    yield from wrap(f"Why: {item.finding.title}.", _INDENT)
     if item.finding.gain < NOTABLE_GAIN:
         return
     first = next(n for n, x in enumerate(chosen) if x is item or _is_joint(advice, x, item))

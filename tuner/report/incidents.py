@@ -228,7 +228,8 @@ def _pages(incident: Incident) -> str:
     text += " of the time spent." if incident.pages_timed else " of the page requests."
     if not notable:
         text = f"Many, and none stands out: {_short(shown[0].path)} and the like."
-    return text + f" Parameters: {', '.join(incident.parameters)}." * bool(incident.parameters)
+    names = ", ".join(incident.parameters)
+    return text + f" Query parameters: {names}." * bool(names)
 
 
 def _short(path: str) -> str:

@@ -43,7 +43,7 @@ def markdown_report(advice: Advice, next_command: Sequence[str]) -> str:
         ]
         blocks.append(f"## Memory: {summary.figure_text(limit.total_bytes)}, {limit.label}")
         blocks.append(table(("Use", "Size", "Basis"), rows))
-    blocks.append("## Findings" if plan.items else "## No findings")
+    blocks.append("## Findings" if plan.items else f"## {summary.no_findings_text(plan)}")
     for item in summary.grouped(plan):
         blocks.extend(_finding(item, advice.facts))
     for title, lines in summary.caveats(advice).items():

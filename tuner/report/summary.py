@@ -20,6 +20,7 @@ from tuner.model.setting import Origin
 from tuner.model.text import printable
 from tuner.model.units import counted, format_size, rounded_text
 from tuner.model.unknown import Unknown, known
+from tuner.report.copies import what_to_give
 from tuner.report.incidents import left_out
 from tuner.report.plan_result import result_text
 from tuner.subsystems.registry import subsystem
@@ -31,6 +32,7 @@ _STATES = {
     State.ABSENT: "",
 }
 CRASHED = "Failed: this is a bug in tuner"
+TO_CHECK_MORE = "To check more"
 CHANGE_HEADER = ("Setting", "Current", "Recommended", "Where")
 _MOST_NAMED = 5
 _LARGE_SHARE = 0.25  # Of a limit.
@@ -96,14 +98,18 @@ def news(advice: Advice) -> Iterator[str]:
     if apache.state is State.STOPPED:
         yield "Apache is not running, so this comes from its files alone."
     if checkout := advice.facts.checkout:
-        yield "These files are for another machine, so nothing of this one is counted."
+        yield "These files are for another machine, so this one's size and logs are not used."
         if tree := checkout.mounts.get("/"):
-            yield f"They are read as with --root {checkout.name(tree) or '.'}"
+            yield f"`{checkout.name(tree) or '.'}` is taken for that machine's root directory."
     if apache.front_proxy:
         yield f"Apache is behind {apache.front_proxy}."
     if apache.others:
         pids = ", ".join(str(other.pid) for other in apache.others)
         yield f"Also running: Apache with PID {pids}. Choose one with --pid."
+
+
+def no_findings_text(plan: Plan) -> str:
+    return "No findings" + " in what could be checked" * bool(plan.unchecked)
 
 
 def profile_text(advice: Advice) -> str:
@@ -239,13 +245,18 @@ def prediction_text(advice: Advice) -> str:
     found = advice.prediction
     if found is None:
         return ""
+    diagnosis = advice.diagnosis
+    bottleneck = diagnosis.bottleneck if diagnosis else None
+    if diagnosis and not bottleneck and diagnosis.confidence == "low" and found.gain < NOTABLE_GAIN:
+        return ""  # The report has just said that it saw no peak to judge by.
     now, planned, low, high, most = map(rounded_text, astuple(found)[:-1])
     text = f"Estimate: about {now} requests a second at the peak"
     if found.gain >= NOTABLE_GAIN:
         text += f", and {planned} with these changes ({low} to {high})"
     what = _NEXT.get(found.next_bottleneck, found.next_bottleneck)
     if found.most_per_s < found.recommended_per_s * NOTABLE_GAIN:
-        return f"{text}. The next limit would be {what}."
+        limit = "limit would still" if found.next_bottleneck == bottleneck else "next limit would"
+        return f"{text}. The {limit} be {what}."
     return f"{text}. With more clients, {what} would run out at about {most} a second."
 
 
@@ -264,6 +275,7 @@ def caveats(advice: Advice) -> dict[str, list[str]]:
         "Could not check": _by_directory(
             unchecked + [str(x) for x in advice.facts.unread if x.reason not in told]
         ),
+        TO_CHECK_MORE: list(what_to_give(advice)),
         "Not searched for incidents": left_out(advice.facts.evidence.logs),
         "Skipped by the profile": [f"{x.rule}: {x.reason}" for x in plan.skipped],
         CRASHED: [f"{x.rule}: {x.reason}" for x in plan.crashed],
@@ -323,7 +335,8 @@ def worst_case(allocation: Allocation) -> str:
     total = format_size(worst.value * allocation.workers)
     return (
         f"If all {allocation.workers} reached {format_size(worst.value)} ({worst.note}) at once,"
-        f" they would take {total}. That is rare: lower it only if the kernel kills workers."
+        f" they would take {total}. That is rare: use fewer only if the kernel kills"
+        " workers at this limit."
     )
 
 

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from tuner.model.advice import Advice
 from tuner.model.change import Target
 from tuner.model.finding import Severity
-from tuner.model.plan import Plan, PlannedFinding
+from tuner.model.plan import PlannedFinding
 from tuner.model.text import WIDTH, wrap
 from tuner.model.units import counted
 from tuner.report import summary
 from tuner.report.colour import BOLD, DIM, GREEN, SEVERITY, paint
+from tuner.report.copies import is_partly_checked, limited_verdict
 from tuner.report.first_steps import MOST_STEPS, first_step_lines
 from tuner.report.fitting import Cut, Paragraph, fit, height_of
 from tuner.report.incidents import down_now, stories
@@ -65,7 +66,7 @@ class _TextReport:
         alarm = Paragraph(alarm_lines(down_now(advice.facts)))
         state = Paragraph(list(_state(advice)))
         harmed = any(x.is_grave for x in self.stories)
-        verdict = Paragraph(_verdict(advice.plan, harmed=harmed))
+        verdict = Paragraph(_verdict(advice, harmed=harmed))
         screen = [alarm, self.story, state, verdict, self.steps]
         middle = [self._block(), self.others, *(paragraph for _, paragraph in self.findings)]
         has_gain = any(x.finding.gain >= summary.NOTABLE_GAIN for x in self.items)
@@ -164,17 +165,22 @@ def _basis(advice: Advice) -> Iterator[str]:
         yield from (paint(line, DIM) for line in wrap(text))
 
 
-def _verdict(plan: Plan, *, harmed: bool) -> list[str]:
+def _verdict(advice: Advice, *, harmed: bool) -> list[str]:
     """Said where no finding calls for action."""
-    if not plan.items:
-        return [paint("No findings." if plan.unchecked else "Nothing to change.", GREEN)]
+    plan = advice.plan
+    is_limited = is_partly_checked(advice)
+    checked = " in what could be checked" if plan.unchecked else ""
+    if not (plan.items or is_limited):
+        text = summary.no_findings_text(plan) if plan.unchecked else "Nothing to change"
+        return [paint(f"{text}.", GREEN)]
     pressing = (
         x.severity is not Severity.INFO or (_is_planned(x) and not x.is_minor) for x in plan.items
     )
     if any(pressing) or plan.conflicts or plan.crashed or harmed:
         return []
-    checked = " in what could be checked" if plan.unchecked else ""
     rest = "" if all(x.is_minor for x in plan.items) else " The rest is optional."
+    if is_limited:
+        return wrap(limited_verdict(advice) + " What follows is optional." * bool(rest))
     return [paint(f"Nothing needs changing{checked}.{rest}", GREEN)]
 
 
@@ -184,9 +190,11 @@ def _is_planned(item: PlannedFinding) -> bool:
 
 def _minor_text(items: Sequence[PlannedFinding]) -> str:
     planned = sum(map(_is_planned, items))
-    count = counted(len(items), "minor finding") + f", {planned} in the plan" * bool(planned)
+    them = "them" if len(items) > 1 else "it"
+    count = counted(len(items), "minor finding")
     names = ", ".join(dict.fromkeys(x.rule.id for x in items))
-    ending = f"; --all shows {'them' if len(items) > 1 else 'it'}."
+    included = f"; the patch includes {them if planned == len(items) else planned}" * bool(planned)
+    ending = f"{included}; --all shows {them}."
     named = f"{count} ({names}){ending}"
     return named if len(named) <= WIDTH else count + ending
 

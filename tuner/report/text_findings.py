@@ -52,6 +52,8 @@ def brief_lines(
 def action_text(item: PlannedFinding, facts: Facts) -> str:
     """The first thing to do about it, as a sentence."""
     finding = item.finding
+    if item.command and finding.obstacle:
+        return f"It cannot be made yet: {finding.obstacle}."
     if item.command:
         return f"Review the remedy: add --with {item.rule.id} to `tuner diff --patch`."
     if item.overruled or finding.obstacle:
@@ -62,7 +64,10 @@ def action_text(item: PlannedFinding, facts: Facts) -> str:
         stops = any(x.change.activate is Activation.RESTART for x in item.decisions)
         how = ["by hand"] if first.change.by_hand else ["with --risky"] * item.needs_risky
         how += ["needs a stop and start"] * stops
-        return f"{_change_text(first)}{more}" + f" ({'; '.join(how)})" * bool(how) + "."
+        scope = first.target.scope
+        is_one_of_many = any(x.target.scope != scope for x in rest)
+        where = f" in {scope}" * bool(scope and is_one_of_many)
+        return f"{_change_text(first)}{where}{more}" + f" ({'; '.join(how)})" * bool(how) + "."
     place = summary.origin_text(finding.evidence[0], facts) if finding.evidence else ""
     return f"{place}: " * bool(place) + " ".join(finding.steps[:1])
 

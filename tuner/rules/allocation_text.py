@@ -152,6 +152,8 @@ def too_few(ctx: Context, allocation: Allocation, who: str, changes: tuple[Chang
     why += (
         f" Memory holds {counted(allocation.ceiling, 'worker')} at {sized(consumer.worker_bytes)}."
     )
+    if changes and wanted.value < allocation.workers < wanted.value + consumer.step:
+        why += f" The limit is rounded up to {allocation.workers}, for whole processes."
     step = "Add memory, or move part of the load to another machine."
     is_futile = False
     if allocation.workers < wanted.value:

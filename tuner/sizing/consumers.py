@@ -39,7 +39,7 @@ def front_consumer(
     needed = _stated_for_front(demand)
     is_parked = demand.threads_per_connection < 1
     if count > current and (seen.may_raise or passing) and not (is_parked and seen.was_full):
-        note = seen.note if passing * 2 < count else f"the {passing} workers behind it"
+        note = seen.note if passing * 2 < count else f"a backend that takes {passing} at once"
         is_bound = any(demand.seen(demand.by_key[key][1]).basis is Basis.ASSUMED for key in fed)
         needed = greatest(needed, Figure(count, Basis.ASSUMED if is_bound else seen.basis, note))
     if needed and is_parked:

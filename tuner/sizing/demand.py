@@ -124,7 +124,7 @@ class Demand:
         ]
         if not short:
             return None
-        note = f"the burst that overflowed it at {max(short)}"
+        note = f"the burst that overflowed a queue of {max(short)}"
         return Figure(max(USUAL_QUEUE, 2 * max(short)), Basis.MEASURED, note)
 
     @property

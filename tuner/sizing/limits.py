@@ -60,7 +60,7 @@ def with_reserves(limit: Limit, reserves: Sequence[Reserve], profile: Profile) -
     else:  # The system's own files are cached outside a cgroup.
         cache_share /= 2
     cache = Figure(int(total * cache_share), Basis.ASSUMED, f"{cache_share:.0%} of the limit")
-    own.append(Reserve("page cache", cache))
+    own.append(Reserve("cached files", cache))
     own.extend(reserve for reserve in reserves if limit.key in reserve.limits)
     return replace(limit, reserves=tuple(own), headroom_bytes=int(total * profile.headroom_share))
 

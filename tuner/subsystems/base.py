@@ -48,7 +48,7 @@ class SnapshotFiles:
 
     def read_bytes(self, path: str) -> Fact[Optional[bytes]]:
         if path in self.paths:
-            return Unknown(f"editing {path} needs the host, since a snapshot is redacted")
+            return Unknown(f"editing {path} needs the host, since a snapshot lacks its text")
         return None
 
     def list_dir(self, path: str) -> Unknown:

@@ -55,6 +55,7 @@ def html_report(advice: Advice, patch: Patch, steps: Sequence[Step]) -> str:
         slowest=traffic.slowest if traffic else (),
         busiest=traffic.busiest if traffic else (),
         items=summary.grouped(plan),
+        no_findings=summary.no_findings_text(plan),
         lists=summary.caveats(advice),
         diff=[(_DIFF_CLASSES.get(line[:1], ""), line) for line in diff],
         follow_up=list(follow_up(plan, patch, steps)),

@@ -69,9 +69,10 @@ def request_timeout(ctx: Context) -> Results:
             if waiting & {found.server, ctx.servers.main} or (waiting and not found.server.section):
                 continue
             reason = "Frees the workers of clients that have gone."
+            seen = "the files that tuner could read" if ctx.config.gaps else "the configuration"
             yield Finding(
                 "A stalled client can hold a worker for a long time",
-                f"Apache waits for {seconds} s. Nothing in the configuration shows a stream or a"
+                f"Apache waits for {seconds} s. Nothing in {seen} shows a stream or a"
                 " backend that needs so long; check the application before you shorten it.",
                 (line_change(found, setting, AtMost(LONGEST_TIMEOUT_S), reason),),
                 risky=True,

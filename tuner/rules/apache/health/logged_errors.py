@@ -59,9 +59,10 @@ def server_errors(ctx: Context) -> Results:
     logs = ctx.facts.evidence.logs
     if logs and logs.traffic and logs.traffic.has_many_500s:
         failed, requests = logs.traffic.statuses["500"], logs.traffic.requests
+        part = "" if logs.traffic.whole else " the newest part of"
         yield Finding(
             "Many requests ended in status 500",
-            f"{failed:,} of the {requests:,} requests that were read from the access log did.",
+            f"That is {failed:,} of the {requests:,} requests in{part} the access log.",
             steps=("Run `tuner logs` for the errors, or read the application's own log.",),
         )
 

@@ -10,7 +10,7 @@ from tuner.model.budget import Allocation
 from tuner.model.finding import Finding, Severity
 from tuner.model.units import format_size
 
-_HEADER = ("Pool", "At the peak", "Each", "Now", "Recommended")
+_HEADER = ("Pool", "At the peak", "One worker", "Now", "Recommended")
 _WORDS = {
     True: (
         "{} PHP-FPM pools have too few workers for the observed load",
