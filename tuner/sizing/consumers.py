@@ -61,7 +61,7 @@ def front_consumer(
     elif wanted > step:
         wanted -= wanted % step
     # Workers without an interpreter cost next to nothing to keep ready.
-    ready = seen.likely + idle + passing if pool.runs_code else count
+    ready = seen.ready + idle + passing if pool.runs_code else count
     is_short = (seen.was_full and seen.may_raise) or bool(passing)
     return replace(
         _consumer(demand, pool, size, limits),
@@ -104,7 +104,7 @@ def consumers_behind(
                 most=most,
                 wanted_at_a_risk=at_a_risk,
                 step=pool.threads if pool.is_regrouped else 1,
-                ready=_ready(demand, pool, needed, seen.likely if seen.may_raise else 0),
+                ready=_ready(demand, pool, needed, seen.ready if seen.may_raise else 0),
                 is_proven=needed is not None and needed.value == seen.working,
             )
         )

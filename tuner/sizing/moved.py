@@ -77,5 +77,5 @@ class MovedDemand(Demand):
         if needed > count and not self._old.no_raise(front):
             count, basis = needed, seen.basis
             note = seen.note or f"a peak of {counted(round(at_work), 'request')} at once"
-        likely = min(count, max(seen.likely, count // 2))
-        return SeenNeed(count, likely=likely, may_raise=True, basis=basis, note=note)
+        ready = min(count, max(seen.ready, count // 2))
+        return SeenNeed(count, ready=ready, may_raise=True, basis=basis, note=note)

@@ -27,7 +27,7 @@ class SeenNeed(NamedTuple):
     idle: int = 0  # For clients that keep a connection open, under the timeout of the time.
     briefly_idle: int = 0  # The same, under a short timeout.
     everyone: int = 0  # For every client that came, whatever it waited for.
-    likely: int = 0  # The best guess at `working`, where that is an upper bound.
+    ready: int = 0  # Of `working`: those to start early, where a peak comes suddenly.
     was_full: bool = False
     may_raise: bool = False  # The CPUs are known to have had room.
     basis: Basis = Basis.MEASURED
@@ -82,7 +82,8 @@ def _need(peak: Peak, load: PoolLoad, pool: WorkerPool) -> SeenNeed:
         count, note = useful.value, f"{note}, as far as {useful.note}"
     return need._replace(
         working=count,
-        likely=min(count, with_headroom(working.likely)),
+        # The queue of a pool behind is mostly unseen, so a best guess would often be far short.
+        ready=count if pool.caller else min(count, with_headroom(working.likely)),
         was_full=load.is_full,
         may_raise=useful is not None or peak.seconds is not None or _only_waits(load, pool),
         lacked_processes=_lacked_processes(peak, load, pool),
@@ -133,7 +134,7 @@ def _greater(first: SeenNeed, second: SeenNeed) -> SeenNeed:
         idle=max(first.idle, second.idle),
         briefly_idle=max(first.briefly_idle, second.briefly_idle),
         everyone=max(first.everyone, second.everyone),
-        likely=min(lead.working, max(first.likely, second.likely)),
+        ready=min(lead.working, max(first.ready, second.ready)),
         was_full=first.was_full or second.was_full,
         useful=lead.useful or first.useful or second.useful,
     )
