@@ -116,6 +116,13 @@ def test_a_guess_lowers_nothing_on_a_server_that_has_carried_traffic(host):
     assert all(move > 0 for move in host.moves().values())
 
 
+def test_a_few_pages_are_traffic_too(server):
+    alter = logged(requests=traffic(6, seconds=9))
+    host = server("MaxRequestWorkers 150\n", mpm="prefork", php="mod_php", memory="1G", alter=alter)
+
+    assert "MaxRequestWorkers" not in {x.target.name for x in host.advise().plan.decisions}
+
+
 def test_a_fresh_install_gets_its_labelled_estimate():
     plan = Host("mod_php", 150, 1, 1024, 0.3, 0, 0, False).advice().plan
 

@@ -21,7 +21,7 @@ SOME_S, A_DAY_S = 3600, 86400
 SOME_RECORDED_S, LONG_RECORDED_S = 60, 3600
 
 # More than somebody trying out a fresh install causes.
-FIRST_REQUESTS, FIRST_CPU_S = 100, 5
+FIRST_REQUESTS, FIRST_PAGES, FIRST_CPU_S = 100, 10, 5
 
 _ADVICE = "record a peak with `tuner watch --output FILE`"
 
@@ -185,6 +185,7 @@ def has_carried_traffic(facts: Facts) -> bool:
             and logs.traffic
             and logs.traffic.requests + logs.traffic.unparsed_lines >= FIRST_REQUESTS
         )
+        or (logs and logs.traffic and logs.traffic.dynamic_requests >= FIRST_PAGES)
         or (logs and logs.unread and facts.apache.service)
         or (logs and any(hit.kind in FULL_KINDS for hit in logs.hits))
         or (counters and counters.apache.cpu_s >= FIRST_CPU_S)
