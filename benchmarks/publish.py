@@ -9,9 +9,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from benchmarks.chart import chart
-from benchmarks.outcome import LABELS, LATENCIES, PLAIN, RECORDED, SEEN, STOCK, USUAL, Outcome, read
+from benchmarks.outcome import BY_HAND, LABELS, LATENCIES, SEEN, STOCK, USUAL, Outcome, read
 from benchmarks.results import table
-from benchmarks.targets import common_targets
 from tests.support.namespace import CHECKOUT
 
 MEASURED = CHECKOUT / "benchmarks/measured.json"
@@ -25,7 +24,7 @@ MOST_CHANGES = 8
 
 def pages(outcomes: Mapping[str, Outcome]) -> dict[Path, str]:
     sections = "".join(f"\n{part}\n" for each in outcomes.items() for part in _section(*each))
-    header = ["Load", "Stock", "Plain `tuner recommend`", "With a recording"]
+    header = ["Load", "Stock", "Plain `tuner recommend`", "With a recording", "By hand"]
     gains = table(header, [_gains(outcome) for outcome in outcomes.values()])
     return {
         README: GAINS.sub(lambda _: f"{gains}\n", README.read_text(encoding="utf-8"), 1),
@@ -36,7 +35,7 @@ def pages(outcomes: Mapping[str, Outcome]) -> dict[Path, str]:
 
 def _gains(outcome: Outcome) -> list[str]:
     told = f", told `{' '.join(outcome.told)}`" if outcome.told else ""
-    return [outcome.title + told, *(_headline(outcome, x) for x in (STOCK, PLAIN, RECORDED))]
+    return [outcome.title + told, *(_headline(outcome, x) for x in USUAL)]
 
 
 def _headline(outcome: Outcome, entrant: str) -> str:
@@ -45,7 +44,8 @@ def _headline(outcome: Outcome, entrant: str) -> str:
         return "No change"
     rate = outcome.median(entrant, "rate")
     parts = [f"{LATENCIES[x]} {_time(outcome.median(entrant, x))}" for x in outcome.latencies]
-    parts = parts or [f"{rate:,.0f}{' served' if outcome.rate_counts else '/s'}"]
+    unit = " " + re.sub(r"^[A-Z][a-z]", lambda x: x[0].lower(), outcome.rate_counts)
+    parts = parts or [f"{rate:,.0f}{unit if outcome.rate_counts else '/s'}"]
     if kills := round(outcome.median(entrant, "oom_kills")):
         parts.append(f"{kills} OOM kill{'s' * (kills > 1)}")
     return ", ".join(parts)
@@ -60,23 +60,24 @@ def _section(name: str, outcome: Outcome) -> Iterator[str]:
     yield outcome.description
     yield table(*outcome.table())
     notes = [f"By hand: {outcome.by_hand_means}."]
-    missed = [target for target in common_targets(outcome) if not target.holds]
     for entrant, verdict in outcome.verdicts.items():
-        label = LABELS.get(entrant, entrant)
-        own = [x for x in missed if x.what.startswith(f"{label}: ")]
-        short = ", ".join(dict.fromkeys(_shortfall(x.what) for x in own))
-        notes.append(
-            f"{label.capitalize()}: {_changes(verdict.changes)}."
-            + (f" **Misses its target for** {short}." if short else "")
-        )
+        label = LABELS.get(entrant, entrant).capitalize()
+        notes.append(f"{label}: {_changes(verdict.changes)}. {_how_it_did(outcome, entrant)}")
     load_average = outcome.machine.rpartition("; ")[2]
     notes.append(f"{outcome.repeats} run{'s' * (outcome.repeats > 1)} of each; {load_average}.")
     yield "\n".join(f"- {note}" for note in notes)
 
 
-def _shortfall(target: str) -> str:
-    what = target.partition(": ")[2]
-    return "the prediction" if "predicted" in what else what.partition(",")[0]
+def _how_it_did(outcome: Outcome, entrant: str) -> str:
+    least = min(outcome.ratio(entrant, BY_HAND, "rate", x) for x in outcome.shares)
+    text = f"{least:.0%} of the rate by hand, at its worst load."
+    if outcome.rate_counts:
+        return text
+    rates = (outcome.verdicts[entrant].prediction or {}).get("requests_per_second")
+    if not rates:
+        return f"{text} No prediction."
+    error = rates["recommended"] / outcome.median(entrant, "rate") - 1
+    return f"{text} Predicted {rates['recommended']:,.0f} a second ({error:+.0%})."
 
 
 def _changes(changes: list[str]) -> str:
