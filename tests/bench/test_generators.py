@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -270,3 +271,17 @@ def test_a_generator_dies_with_tuner(box):
         box.wait_for(running, "wrk to start")
         process.kill()
     box.wait_for(lambda: not running(), "wrk to end")
+
+
+def test_ab_counts_no_status_of_an_answer_that_it_cut_off(tmp_path):
+    percentiles, rows = tmp_path / "percentiles", tmp_path / "rows"
+    percentiles.write_text("100,1.0\n")
+    rows.write_text("")
+    output = (
+        "Time taken for tests: 1.0\nComplete requests: 3080\n"
+        "Non-2xx responses: 3081\nTotal transferred: 9000\n"
+    )
+
+    found = Ab.read(None, SimpleNamespace(files=(percentiles, rows)), output)
+
+    assert found.bad_statuses == 3080

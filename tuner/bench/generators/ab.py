@@ -54,7 +54,8 @@ class Ab(Generator):
             refused = re.search(r"Connection re(fused|set)|aborted after", output)
             return GeneratorOutput(job.load.duration_s, [], 0, 0, 1) if refused else None
         complete = int(figures["Complete requests"])
-        bad_statuses = int(figures.get("Non-2xx responses", 0))
+        # ab counts a status at the headers, even of an answer that the time limit then cuts off.
+        bad_statuses = min(complete, int(figures.get("Non-2xx responses", 0)))
         dropped = complete
         if int(figures["Total transferred"]):
             sizes = (int(figures.get(name, 0)) for name in ("Document Length", "HTML transferred"))

@@ -32,6 +32,7 @@ def read(excerpt: Excerpt) -> ImportedRun:
         return as_count(last(rf"{label}: ({NUMBER})", head))
 
     complete, bad_statuses = count("Complete requests"), count("Non-2xx responses") or 0
+    bad_statuses = min(bad_statuses, complete or bad_statuses)  # The last may have been cut off.
     odd = max(0, (count(", Length") or 0) - bad_statuses)
     sizes = count("Document Length") or 0, count("HTML transferred")
     dropped = 0
