@@ -13,7 +13,7 @@ HOST = "shop.test"  # The rules object to an address in the Host header.
 def install(box: Sandbox) -> None:
     """As the package's README says: its recommended file, with the engine on."""
     root = unpacked("modsecurity", "libapache2-mod-security2", "modsecurity-crs")
-    box.run("mount", "-t", "overlay", "-o", f"ro,lowerdir={root}/usr:/usr", "overlay", "/usr")
+    box.overlay_usr(root)
     box.run("cp", "-a", f"{root}/etc/.", "/etc")
     box.run("install", "-d", "-o", "www-data", "-g", "www-data", DATA)
     recommended = box.read(f"{CONFIG}-recommended").replace("SecDataDir /tmp/", "")

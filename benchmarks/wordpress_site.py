@@ -82,7 +82,7 @@ def _unpacked(php_version: str) -> Path:
 def install(box: Sandbox) -> None:
     """Do what the packages' scripts and an administrator would. Leaves MariaDB running."""
     root = _unpacked(box.php_version)
-    box.run("mount", "-t", "overlay", "-o", f"ro,lowerdir={root}/usr:/usr", "overlay", "/usr")
+    box.overlay_usr(root)
     box.run("cp", "-a", root / "etc/mysql", root / "etc/wordpress", "/etc")
     box.run("cp", "-a", root / "var/lib/wordpress", "/var/lib")
     for name, priority in EXTENSIONS.items():

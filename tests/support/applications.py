@@ -149,7 +149,7 @@ $wgDisableSearchUpdate = true;
         php = box.php_version
         extensions = (f"php{php}-{x}" for x in ("sqlite3", "intl", "mbstring", "xml"))
         files = unpacked("mediawiki", "mediawiki", *extensions)
-        box.run("mount", "-t", "overlay", "-o", f"ro,lowerdir={files}/usr:/usr", "overlay", "/usr")
+        box.overlay_usr(files)
         box.run("cp", "-a", files / "var/lib/mediawiki", "/var/lib")
         for name in self._EXTENSIONS:
             ini = f"/etc/php/{php}/mods-available/{name}.ini"

@@ -51,7 +51,7 @@ def overlay(box, name, *packages):
     if libraries.is_dir() and not (libraries / "django/__pycache__").exists():
         # As installing would: else every new process compiles all that it imports.
         subprocess.run(["/usr/bin/python3", "-m", "compileall", "-qq", libraries], check=False)
-    box.run("mount", "-t", "overlay", "-o", f"ro,lowerdir={root}/usr:/usr", "overlay", "/usr")
+    box.overlay_usr(root)
     return root
 
 

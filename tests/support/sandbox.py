@@ -133,6 +133,10 @@ class Sandbox(Namespace):
         self.stop()
         self.start()
 
+    def overlay_usr(self, root):
+        """Lays the /usr of unpacked packages over the sandbox's own."""
+        self.run("mount", "-t", "overlay", "-o", f"ro,lowerdir={root}/usr:/usr", "overlay", "/usr")
+
     def wait_for(self, condition, what="a condition"):
         deadline = time.monotonic() + WAIT_S
         while not condition():

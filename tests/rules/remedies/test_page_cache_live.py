@@ -280,13 +280,18 @@ def test_while_an_entry_is_refilled_the_others_get_the_old_one(box, guest):
     assert 1 <= sum(x.result().body != page for x in asked) <= refills
 
 
-@pytest.mark.slow
-def test_the_store_is_bounded_and_old_pages_go(sandbox):
+def cached_with(sandbox, profile):
     box = sandbox(php="fpm")
     cached_site.install(box)
-    box.write("/var/www/own/own.yaml", "cached_pages_size: 4M\n")
+    box.write("/var/www/own/own.yaml", profile)
     box.start()
     box.tuner("apply", "--yes", *ALONE, "--profile", "/var/www/own/own.yaml")
+    return box
+
+
+@pytest.mark.slow
+def test_the_store_is_bounded_and_old_pages_go(sandbox):
+    box = cached_with(sandbox, "cached_pages_size: 4M\n")
     guest = Visitor(box, "htaccess")
 
     def used_bytes():
@@ -305,11 +310,7 @@ def test_the_store_is_bounded_and_old_pages_go(sandbox):
 
 @pytest.mark.slow
 def test_a_page_is_kept_no_longer_than_the_profile_says(sandbox):
-    box = sandbox(php="fpm")
-    cached_site.install(box)
-    box.write("/var/www/own/own.yaml", "cached_page_s: 3\n")
-    box.start()
-    box.tuner("apply", "--yes", *ALONE, "--profile", "/var/www/own/own.yaml")
+    box = cached_with(sandbox, "cached_page_s: 3\n")
     guest = Visitor(box, "htaccess")
     pages = dict(guest.cached(x) for x in ("/a/", "/a/?h[]=Cache-Control:max-age=9999"))
     box.run("sleep", "3")
