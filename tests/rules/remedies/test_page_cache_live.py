@@ -330,6 +330,7 @@ def test_ports_tls_and_client_certificates(sandbox):
     )
     tls = "SSLEngine On\nSSLCertificateFile /var/www/own/certificate\n"
     tls += "SSLCertificateKeyFile /var/www/own/key\nSSLVerifyClient optional_no_ca\n"
+    tls += "Protocols h2 http/1.1\n"
     sites = (
         f"<VirtualHost *:{port}>\nServerName a.test\nDocumentRoot /var/www/html\n"
         f"DirectoryIndex index.php\n{tls * (port == 443)}</VirtualHost>\n"
@@ -353,6 +354,11 @@ def test_ports_tls_and_client_certificates(sandbox):
     assert [page(url) for url in urls] == pages
     assert page(urls[2], *signed) != pages[2]
     assert page(f"{urls[2]}?a", *signed) != page(f"{urls[2]}?a")
+
+    # HTTP/2 puts Host after every other header.
+    keyed = ("--http2", "-H", "X-Api-Key: ann", "-H", "X-Trace;", "-w", "%{http_version}")
+    assert page(f"{urls[2]}?b", *keyed).endswith("2")
+    assert page(f"{urls[2]}?c", *keyed)[:-1] != page(f"{urls[2]}?c")
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tuner.httpd.semantics.anonymous import anonymous_expression
+from tuner.httpd.semantics.anonymous import IDENTIFYING_HEADERS, anonymous_expression
 from tuner.httpd.semantics.page_cache import (
     CHECK_HEADER,
     FILE,
@@ -104,6 +104,7 @@ def file_text(ctx: Context) -> str:
         anonymous=anonymous_expression(profile.harmless_cookies),
         unknown=unknown_headers(ctx, with_host=False),
         unknown_or_host=unknown_headers(ctx, with_host=True),
+        identifying=IDENTIFYING_HEADERS,
         paths=paths and f"^(?:{paths})",
         bypasses=(*_BYPASSES, *[_CLIENT_CERTIFICATE] * ctx.config.has_module("ssl")),
         key=KEY_HEADER,
