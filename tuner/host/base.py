@@ -165,3 +165,11 @@ class Host(ABC):
     def is_dir(self, path: str) -> bool:
         found = self.stat(path)
         return isinstance(found, Stat) and found.kind == "directory"
+
+    def is_foreign_link(self, path: str) -> bool:
+        """A user's link to anything but their own. A tenant could lead root anywhere with one."""
+        link = self.stat(path, follow=False)
+        if not isinstance(link, Stat) or link.kind != "link" or link.uid == 0:
+            return False
+        target = self.stat(path)
+        return not isinstance(target, Stat) or target.uid != link.uid

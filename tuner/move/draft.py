@@ -6,8 +6,9 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from tuner.host.base import Host, Stat, decode, encode
+from tuner.host.base import Host, decode, encode
 from tuner.host.overlay import OverlayHost
+from tuner.model.content import lineage
 from tuner.model.facts import Facts
 from tuner.model.patch import FileChange, Link
 from tuner.model.setting import Origin
@@ -44,7 +45,7 @@ class Draft:
     def create(self, path: str, lines: Iterable[str]) -> None:
         if self.host.stat(path, follow=False) is not None:
             self.refuse(path, "the move needs this name for a file of its own; rename it")
-        elif foreign := self._foreign_link(posixpath.dirname(path)):
+        elif foreign := next(filter(self.host.is_foreign_link, lineage(path)), None):
             self.refuse(foreign, "this is a user's link to somebody else's directory")
         else:
             self._new[self.host.real_path(path)] = "".join(f"{line}\n" for line in lines)
@@ -102,19 +103,6 @@ class Draft:
             if old := [line.rstrip("\r\n") for line in lines[first - 1 : last]]:
                 lines[first - 1 : last] = [line + end for line in rewriting(old)]
         return FileChange(path, before, encode("".join(lines)))
-
-    def _foreign_link(self, directory: str) -> str | None:
-        """A tenant could otherwise have root make a file anywhere."""
-        while directory != "/":
-            link, target = self.host.stat(directory, follow=False), self.host.stat(directory)
-            if (
-                isinstance(link, Stat)
-                and isinstance(target, Stat)
-                and link.uid not in (0, target.uid)
-            ):
-                return directory
-            directory = posixpath.dirname(directory)
-        return None
 
 
 def indent_of(line: str) -> str:

@@ -51,7 +51,7 @@ def sample_trees(
 
 
 def is_walkable(host: Host, root: str) -> bool:
-    return host.is_dir(root) and not any(_is_foreign_link(host, path) for path in lineage(root))
+    return host.is_dir(root) and not any(map(host.is_foreign_link, lineage(root)))
 
 
 def is_static_name(name: str) -> bool:
@@ -64,15 +64,6 @@ def listing(host: Host, path: str, root: str) -> tuple[DirectoryEntry, ...]:
     if not isinstance(own, Stat) or own.kind != "directory" or own.size_bytes > MAX_DIRECTORY_BYTES:
         return ()
     return known(host.list_dir(path)) or ()
-
-
-def _is_foreign_link(host: Host, path: str) -> bool:
-    """A user's link to somebody else's directory."""
-    link = host.stat(path, follow=False)
-    if not isinstance(link, Stat) or link.kind != "link":
-        return False
-    target = host.stat(path)
-    return not isinstance(target, Stat) or link.uid not in (0, target.uid)
 
 
 def _files(host: Host, root: str, remote: Container[str], trees: int) -> Iterator[tuple[str, int]]:

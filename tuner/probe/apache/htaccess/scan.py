@@ -229,11 +229,11 @@ class _Scanner:
             if isinstance(parent, Unknown):
                 return parent
             real = f"{parent[0].rstrip('/')}/{name}"
-        found = link = self._host.stat(real, follow=False)
-        if isinstance(link, Stat) and link.kind == "link":
-            real = self._host.real_path(real)
+        found = self._host.stat(real, follow=False)
+        if isinstance(found, Stat) and found.kind == "link":
+            link, real = real, self._host.real_path(real)
             found = self._host.stat(real)
-            if isinstance(found, Stat) and link.uid not in (0, found.uid):
+            if isinstance(found, Stat) and self._host.is_foreign_link(link):
                 return Unknown(f"{path} is a user's link to somebody else's directory")
         if isinstance(found, Stat) and found.kind == "directory":
             return real, found
