@@ -24,7 +24,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
-from benchmarks.browsers import CONNECTIONS, Link, close, end_after, read_body
+from benchmarks.browsers import CONNECTIONS, Link, close, end_after, exchange
 
 PATIENCE_S = 6
 SEARCH_EVERY = 20
@@ -121,28 +121,19 @@ class Readers:
     async def fetch(
         self, link: Link, client: str, target: str, body: str = "", *, referred: bool = False
     ) -> int:
-        """The status, or 0 without a whole answer."""
         lines = [f"{'POST' if body else 'GET'} {target} HTTP/1.1", f"Host: {self.url.netloc}"]
         lines += [f"User-Agent: {AGENT}", "Accept: text/html,*/*", "Accept-Encoding: gzip"]
         lines += [f"Referer: {self.url.geturl()}/"] * referred
         if body:
             lines += ["Content-Type: application/x-www-form-urlencoded"]
             lines += [f"Content-Length: {len(body)}"]
-        try:
-            if not link:
-                host, source = self.url.hostname, (client, 0)
-                opening = asyncio.open_connection(host, 443, ssl=self.tls, local_addr=source)
-                link.append(await opening)
-            reader, writer = link[0]
-            writer.write("\r\n".join([*lines, "", body]).encode())
-            head = (await reader.readuntil(b"\r\n\r\n")).lower()
-            await read_body(reader, head)
-        except (OSError, asyncio.IncompleteReadError):
-            close(link)
-            return 0
-        if b"\nconnection: close" in head:
-            close(link)
-        return int(head.split()[1])
+        return await exchange(
+            link,
+            lambda: asyncio.open_connection(
+                self.url.hostname, 443, ssl=self.tls, local_addr=(client, 0)
+            ),
+            "\r\n".join([*lines, "", body]),
+        )
 
 
 def main(url: str, posts: str, seconds: str, kind: str, count: str, *files: str) -> None:

@@ -16,7 +16,7 @@ import ssl
 import statistics
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from urllib.parse import urlsplit
 
 FILES_IN_A_PAGE = 5
@@ -24,7 +24,8 @@ CONNECTIONS = 6
 ARRIVAL_S = 3  # Callers arrive over this time, and get a second more to finish their handshakes.
 PATIENCE_S = 5  # A visitor gives up on a page after this long.
 
-Link = list[tuple[asyncio.StreamReader, asyncio.StreamWriter]]  # Empty while it is closed.
+Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+Link = list[Streams]  # Empty while it is closed.
 
 
 class Crowd:
@@ -102,23 +103,13 @@ class Crowd:
             self.failed += status != 200
 
     async def fetch(self, link: Link, path: str) -> int:
-        """The status, or 0 without a whole answer."""
         port = 443 if self.tls else 80
         request = (
             f"GET {path} HTTP/1.1\r\nHost: {self.url.netloc}\r\nConnection: keep-alive\r\n\r\n"
         )
-        try:
-            link[:] = link or [await asyncio.open_connection(self.url.hostname, port, ssl=self.tls)]
-            reader, writer = link[0]
-            writer.write(request.encode())
-            head = (await reader.readuntil(b"\r\n\r\n")).lower()
-            await read_body(reader, head)
-        except (OSError, asyncio.IncompleteReadError):
-            close(link)
-            return 0
-        if b"\nconnection: close" in head:
-            close(link)
-        return int(head.split()[1])
+        return await exchange(
+            link, lambda: asyncio.open_connection(self.url.hostname, port, ssl=self.tls), request
+        )
 
     def summary(self, seconds: float) -> dict[str, float]:
         return {
@@ -134,6 +125,22 @@ async def end_after(seconds: float, tasks: list[asyncio.Task[None]]) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def exchange(link: Link, connect: Callable[[], Awaitable[Streams]], request: str) -> int:
+    """The status, or 0 without a whole answer."""
+    try:
+        link[:] = link or [await connect()]
+        reader, writer = link[0]
+        writer.write(request.encode())
+        head = (await reader.readuntil(b"\r\n\r\n")).lower()
+        await read_body(reader, head)
+    except (OSError, asyncio.IncompleteReadError):
+        close(link)
+        return 0
+    if b"\nconnection: close" in head:
+        close(link)
+    return int(head.split()[1])
 
 
 async def read_body(reader: asyncio.StreamReader, head: bytes) -> None:
