@@ -250,7 +250,8 @@ class _Logged:
         is_static = traffic.dynamic_share * 2 < 1
         reuse = self._requests_per_connection() or (ASSUMED_REUSE if is_static else 1)
         # Scripts and load testers close a connection as soon as they have their answer.
-        closes = traffic.requests_within(keep_alive.timeout_s) / reuse > limit * WAVE_FACTOR
+        queue = limit + self.counters.backlog if is_full else 0
+        closes = traffic.sustained_within(keep_alive.timeout_s, queue) / reuse > limit * WAVE_FACTOR
         if closes or not (is_static or reuse >= REUSED):
             return 0
         if is_full and timed is not None:

@@ -15,6 +15,7 @@ from tuner.model.unknown import known
 STEADY_S = 3  # A log has whole seconds, of which a peak's first and last are partly empty.
 PEAK_S = 10  # The run of seconds that stands for a peak.
 MINUTE_S = 60
+RUSH_S = 2  # What happens in one go can still fall into two of the log's seconds.
 # Independent visitors give counts whose variance is their mean. A full pool gives far less.
 LEVEL_S, LEVEL_VARIANCE = 5, 0.2
 FEW_SHARE = 0.01  # Of the requests: health checks, a stray script.
@@ -86,7 +87,8 @@ class RecentTraffic:
         """Over the whole peak, with the seconds in which the server stalled."""
         busy = _trimmed(self.minute.requests)
         inner = busy[1:-1]
-        return sum(inner) / len(inner) if any(inner) else self.rate_per_s
+        # The first and last seconds are partly empty, unless a wave of clients fell into them.
+        return max(sum(x) / len(x) for x in (inner, busy)) if any(inner) else self.rate_per_s
 
     @property
     def dynamic_share(self) -> float:
@@ -125,6 +127,15 @@ class RecentTraffic:
         lasted_s = len(_trimmed(self.minute.requests))
         went_on = lasted_s >= MINUTE_S - STEADY_S
         return self.mean_per_s * (seconds if went_on else min(seconds, lasted_s))
+
+    def sustained_within(self, seconds: float, queue: float) -> float:
+        """The same, without a queue of that many requests, which is served in one go as the
+        clients ahead of it leave. A peak that was no longer than that time is all one such go."""
+        busy = _trimmed(self.minute.requests)
+        if len(busy) <= max(seconds, RUSH_S):
+            return self.requests_within(seconds)
+        rush = max(sum(busy[n : n + RUSH_S]) for n in range(len(busy)))
+        return (sum(busy) - min(rush, queue)) / (len(busy) - RUSH_S) * seconds
 
     @property
     def rose_gradually(self) -> bool:
