@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple, Optional
 
 from tuner.diagnosis.peak import (
@@ -77,9 +78,20 @@ def _cpu_limit(peak: Peak, cpu: Cpu) -> str | None:
         return CPU
     # Other work has the machine, and the workers spend most of their time waiting for a CPU.
     crowd = max(cpu.allowed, 1) * (1 if waits else WORKERS_PER_BUSY_CPU)
-    if cpu.is_contended and cpu.runnable > crowd and cpu.runnable * 2 > at_work:
+    among = at_work if peak.seconds is not None else _in_full_pools(peak)
+    if cpu.is_contended and cpu.runnable > crowd and cpu.runnable * 2 > among:
         return ACCEPT_QUEUE if peak.dropped else CPU
     return None
+
+
+def _in_full_pools(peak: Peak) -> float:
+    """The workers that the kernel's totals of waiting for a CPU are set against.
+
+    Workers that start or wake together wait for each other, however idle the machine is. So the
+    totals count only where they account for what kept a full pool busy: without one, never.
+    """
+    behind = sum(load.busy for load in peak.behind if load.is_full)
+    return behind or (peak.front.busy if peak.front.is_full else math.inf)
 
 
 def _at_work(peak: Peak) -> float:

@@ -94,11 +94,12 @@ class _Logged:
         # A backend is changed by hand, so until then more workers would only time out too.
         is_explained = any(load.is_full and load.kind != BACKEND for load in behind)
         ran_out = dict(self._ran_out())
+        cpu = self._counted_cpu(behind) or from_sysstat.cpu_at_the_peak(self.facts, self.cpus)
         peak = Peak(
             front,
             behind,
-            self.cpu,
-            confidence="medium" if self.cpu or ran_out or self.dropped or front.idle else "low",
+            cpu,
+            confidence="medium" if cpu or ran_out or self.dropped or front.idle else "low",
             ran_out=ran_out,
             killed=bool(recent_hits(self.facts, "oom")),
             failing=dict(self._failing(is_explained)),
@@ -132,18 +133,18 @@ class _Logged:
         enough = max(ENOUGH_DROPS, counters.accepted * ENOUGH_DROP_SHARE)
         return dropped if dropped >= enough else 0
 
-    @cached_property
-    def cpu(self) -> Cpu | None:
-        return self._counted_cpu() or from_sysstat.cpu_at_the_peak(self.facts, self.cpus)
-
-    def _counted_cpu(self) -> Cpu | None:
+    def _counted_cpu(self, behind: Sequence[PoolLoad]) -> Cpu | None:
         """Each program's CPU time for a request, times the rate at the peak."""
         counters, spent = self.counters, []
         for group in self.groups:
             service = known(group.service)
             is_used = group is self.groups[0] or any(x.caller for x in known(group.pools) or ())
             if service and (is_used or (group.effort and group.effort.cpu_s)):
-                spent.append(self._at_the_peak(group.effort or Effort(), service.started_at))
+                effort = group.effort or Effort()
+                # The time that Apache's workers waited for a CPU kept none of a full pool's busy.
+                if group is self.groups[0] and any(load.is_full for load in behind):
+                    effort = replace(effort, waiting_s=0)
+                spent.append(self._at_the_peak(effort, service.started_at))
         uses = list(filter(None, spent))
         if not (self.cpus and uses) or len(uses) < len(spent):
             return None
