@@ -67,7 +67,7 @@ def logged_peak(facts: Facts, groups: Sequence[PoolGroup], cpus: float | None) -
     pools = [x for group in groups for x in known(group.pools) or ()]
     if not known(groups[0].pools):
         return None
-    behind = [_as_reached(pool) for pool in pools[1:] if not pool.lane_of]
+    behind = [_as_reached(pool) for pool in pools[1:] if not pool.is_meant_to_fill]
     return _Logged(facts, groups, pools[0], behind, cpus).peak()
 
 

@@ -37,7 +37,9 @@ class WorkerPool:
     # configuration sends nothing to.
     caller: str | None = APACHE
     may_be_used: bool = False  # Without a caller: an .htaccess file or another server may use it.
-    lane_of: str | None = None  # Of a slow lane, which is meant to fill: its source's key.
+    is_meant_to_fill: bool = False  # As a slow lane is: what waits for it is no shortage.
+    # What Apache leaves to it, for people: "PHP". Empty if it is passed every kind of request.
+    language: str = ""
     page_share: float | None = None  # Of the peak's pages, those that may be its own.
     may_have_no_limit: bool = False  # Where `limit` is unknown: it is taken to have room.
     balancer: str = ""  # Pools with the same name here share their requests.
@@ -46,6 +48,7 @@ class WorkerPool:
     # What a worker costs.
     processes: tuple[ProcessMemory, ...] = ()
     parent: ProcessMemory | None = None
+    runs_pages_of: str | None = None  # The key of a pool whose workers are as large as its own.
     threads: int = 1  # Workers in each process.
     plain_bytes: Figure | None = None  # None where it holds an interpreter, and so is measured.
     request_bytes: int = 0  # Of that: a guess at what clients send, until a full pool shows it.
@@ -63,6 +66,7 @@ class WorkerPool:
     can_rest_empty: bool = False  # A setting would make it keep none.
 
     # How its limit may change.
+    is_changed_by_hand: bool = False  # So Apache may get its new limit first.
     pinned: int | None = None  # By the profile.
     is_pinned_at_all: bool = False  # The profile fixes this or another of its settings.
     written: int = 0  # What the administrator asked for, where the program uses less.

@@ -93,6 +93,7 @@ def _pool(facts: Facts, place: Destination, backend: Backend | None) -> WorkerPo
         Unknown("tuner cannot see it"),
         runtime="the backend",
         uses_database=False,
+        is_changed_by_hand=True,
         thread_bytes=THREAD_BYTES,
         balancer=place.balancer,
         timeout_s=min(filter(None, map(_timeout_s, place.routes)), default=None),

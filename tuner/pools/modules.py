@@ -41,6 +41,7 @@ def module_pool(facts: Facts, pool: WorkerPool, settings: Iterable[Setting]) -> 
     return replace(
         pool,
         runtime=NAMES[module][0],
+        language=NAMES[module][0],
         noun=NAMES[module][1],
         processes=pool.processes or found.processes,
         is_pending=not set(files).isdisjoint(facts.apache.changed_since_start),

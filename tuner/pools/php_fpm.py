@@ -74,6 +74,7 @@ def _pool(use: PoolUse, facts: Facts, profile: Profile) -> WorkerPool:
         limit,
         runtime="PHP-FPM",
         noun="children",
+        language="PHP",
         caller=APACHE if use.referenced else None,
         # That is unlikely where the master is stopped, or where mod_php runs Apache's pages and
         # no nginx has any of its own.
@@ -84,7 +85,8 @@ def _pool(use: PoolUse, facts: Facts, profile: Profile) -> WorkerPool:
         memory_limit_bytes=memory_limit_bytes(pool.settings),
         resting=(known(limit) or 0) if mode == "static" else spare,
         can_rest_empty=mode in ("static", "dynamic"),
-        lane_of=source,
+        is_meant_to_fill=source is not None,
+        runs_pages_of=source,
         pinned=int((pins or {}).get(CHILDREN, 0)) or (known(limit) if source else None),
         is_pinned_at_all=pins is not None,
         is_packaged=limit in PACKAGED_CHILDREN,

@@ -9,7 +9,7 @@ from dataclasses import replace
 from tuner.diagnosis.diagnosis import covers_a_peak
 from tuner.diagnosis.traffic import recent_traffic
 from tuner.model.budget import Basis, Consumer, Figure
-from tuner.model.pool import BACKEND, WorkerPool
+from tuner.model.pool import WorkerPool
 from tuner.model.units import counted
 from tuner.model.unknown import known, need
 from tuner.sizing import workers
@@ -132,7 +132,7 @@ def _most_before_a_backend(demand: Demand, feeding: int) -> Figure | None:
     """Only what feeds a full backend's advised size, and what it can answer in time until then."""
     current, traffic = need(demand.front.limit), recent_traffic(demand.facts)
     bounds = []
-    for pool in (x for x in demand.behind if x.kind == BACKEND and demand.seen(x).was_full):
+    for pool in (x for x in demand.behind if x.is_changed_by_hand and demand.seen(x).was_full):
         bounds.append(Figure(feeding, Basis.MEASURED, f"{pool.label}, which is full"))
         if pool.timeout_s and traffic:
             in_time = int(traffic.dynamic_per_s * pool.timeout_s * WAITING_SHARE)
@@ -149,7 +149,7 @@ def _stated_for_front(demand: Demand) -> Figure | None:
 
 
 def _need_behind(demand: Demand, pool: WorkerPool) -> Figure | None:
-    if pool.lane_of:
+    if pool.is_meant_to_fill:
         return None
     seen, is_blocked = demand.seen(pool), demand.no_raise(pool) is not None
     stated = _stated_behind(demand, pool)
@@ -167,14 +167,10 @@ def _stated_behind(demand: Demand, pool: WorkerPool) -> Figure | None:
     connections, share = demand.stated_connections, demand.profile.php_share
     if connections is None or demand.sole_pool is not pool:
         return None
-    if pool.kind == BACKEND:
+    if not pool.language:
         return connections if connections.basis is Basis.CONFIGURED else None
-    note = f"{connections.note}, {share:.0%} of them in {_language(pool)}"
+    note = f"{connections.note}, {share:.0%} of them in {pool.language}"
     return Figure(math.ceil(connections.value * share), connections.basis, note)
-
-
-def _language(pool: WorkerPool) -> str:
-    return "PHP" if pool.kind == "php-fpm" else pool.runtime
 
 
 def _guess(demand: Demand, pool: WorkerPool) -> Figure | None:

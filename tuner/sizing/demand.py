@@ -50,7 +50,7 @@ class Demand:
     @cached_property
     def sole_pool(self) -> WorkerPool | None:
         """The one that has all the pages. Nothing says how traffic divides between several."""
-        reached = [pool for pool in self.behind if pool.caller and not pool.lane_of]
+        reached = [pool for pool in self.behind if pool.caller and not pool.is_meant_to_fill]
         return reached[0] if len(reached) == 1 else None
 
     @cached_property

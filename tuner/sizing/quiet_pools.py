@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from tuner.model.budget import Basis, Figure, IdlePools, Limit, Reserve
-from tuner.model.pool import BACKEND, WorkerPool
+from tuner.model.pool import WorkerPool
 from tuner.model.units import counted
 from tuner.model.unknown import known
 from tuner.sizing import workers
@@ -19,7 +19,7 @@ MOST_GROWTH_SHARE = 0.25  # Of memory, for the quiet pools that get busy.
 
 
 def is_in_use(demand: Demand, pool: WorkerPool) -> bool:
-    if pool.kind == BACKEND:  # Until it needs to grow, it is a neighbour like any other.
+    if demand.by_key[pool.key][0].is_neighbour:  # Until it needs to grow, it is no more than that.
         is_stated = demand.stated_connections and demand.sole_pool is pool
         return bool(known(pool.limit) and (demand.seen(pool).note or is_stated))
     seen = demand.seen(pool).note or workers.warm(pool.processes, pool.parent)

@@ -58,8 +58,8 @@ def worker_bytes(demand: Demand, pool: WorkerPool) -> Figure:
             size = Figure(workers.proven_bytes(present), Basis.MEASURED, "peaks under full load")
         elif (most := _most_bytes(demand)) and most < size.value * RAISE_CAUTION:
             return Figure(most, Basis.ASSUMED, BOUNDED)
-    if size.basis is Basis.ASSUMED and pool.lane_of in demand.by_key:
-        return worker_bytes(demand, demand.by_key[pool.lane_of][1])  # It runs the same pages.
+    if size.basis is Basis.ASSUMED and pool.runs_pages_of in demand.by_key:
+        return worker_bytes(demand, demand.by_key[pool.runs_pages_of][1])
     if size.basis is Basis.ASSUMED and not pool.assumed_bytes:  # Each thread has a PHP of its own.
         return size
     return replace(size, value=size.value // threads)
