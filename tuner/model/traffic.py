@@ -115,7 +115,8 @@ class Traffic:
     whole_second_durations: bool = False  # %T: a request shorter than a second counts as 0.
     formats: tuple[str, ...] = ()  # The LogFormat strings that lines were read with.
     health_checks: dict[str, int] = field(default_factory=dict)  # By the balancer's name.
-    own_requests: int = 0  # Apache's `OPTIONS *` to wake a child. No other figure has them.
+    # Apache's `OPTIONS *` to wake a child, and tuner's to mod_status. No other figure has them.
+    own_requests: int = 0
     long_lived: Optional[LongLived] = None
     repeats: Optional[PageRepeats] = None  # Only from formats that begin like the common one.
 

@@ -107,7 +107,10 @@ def _traffic(traffic: Traffic, when: Callable[[float], str], zone: tzinfo) -> Ro
     requests = f"{traffic.requests:,}{share * bool(traffic.busiest)}"
     yield "Requests", requests + skipped * bool(traffic.unparsed_lines)
     if traffic.own_requests:
-        yield "Left out", f"{traffic.own_requests:,} of Apache's own `OPTIONS *`"
+        yield (
+            "Left out",
+            f"{traffic.own_requests:,} of Apache's own `OPTIONS *` and tuner's status polls",
+        )
     if traffic.first_at is None or traffic.last_at is None:
         return
     period = f"{when(traffic.first_at)} to {when(traffic.last_at)}"

@@ -113,6 +113,14 @@ def test_apaches_own_requests_are_counted_apart():
     assert (traffic.requests, traffic.own_requests, traffic.unparsed_lines) == (1, 5, 0)
 
 
+def test_so_are_tuners_own_to_the_status_page():
+    poll = f'127.0.0.1 - - {TIME} "GET /server-status?auto HTTP/1.0" 200 904 "-" "AGENT"\n'
+
+    traffic = read([poll.replace("AGENT", x) for x in ("tuner", "tuner", "munin")]).traffic
+
+    assert (traffic.requests, traffic.own_requests) == (1, 2)
+
+
 SEEDS = [x for x, _ in LINES] + [OWN, NEW + "odd", NEW + WORKERS, "#0 {main}", "what", "{}"]
 
 

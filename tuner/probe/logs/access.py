@@ -29,6 +29,7 @@ _MAX_FORMATS = 8  # In one log. Each is tried on every line that the others leav
 _MANY_UNFIT, _MANY_UNFIT_SHARE = 100, 0.01  # Fewer lines are only counted.
 _DURATION = " %D"
 _OWN_REQUEST = re.compile(rb"OPTIONS \* HTTP/1\.0|\(internal dummy connection\)")
+_OWN_POLL = re.compile(rb'\?auto HTTP/1\.0.*"tuner"')
 
 
 class AccessSource(NamedTuple):
@@ -118,12 +119,13 @@ class AccessReader:
                 self._wrong_format(part.name, source, unfit, fit + unfit, sample)
 
     def _of_visitors(self, lines: Sequence[bytes]) -> Sequence[bytes]:
-        """Without the requests that Apache sends itself to wake a child."""
+        """Without the requests that Apache sends itself to wake a child, and `tuner watch`'s."""
         text = b"\n".join(lines)
         self._tally.health_checks += count_health_checks(text)
-        if b"*" not in text:  # By far the quickest search.
-            return lines
-        kept = [x for x in lines if b"*" not in x or not _OWN_REQUEST.search(x)]
+        kept = lines
+        for mark, own in ((b"*", _OWN_REQUEST), (b'"tuner"', _OWN_POLL)):
+            if mark in text:  # By far the quickest search.
+                kept = [x for x in kept if mark not in x or not own.search(x)]
         self._tally.own_requests += len(lines) - len(kept)
         return kept
 
