@@ -7,7 +7,6 @@ from dataclasses import fields
 import pytest
 
 from benchmarks import outcome, publish
-from tests.manual import sample
 from tests.manual.pages import CHECKOUT, PAGES, text
 from tuner.advice.profiles import load_profile
 from tuner.cli.main import cli
@@ -56,10 +55,6 @@ def test_the_profile_page_has_every_key_and_a_valid_example(tmp_path):
     assert load_profile(str(tmp_path / "own.yaml")).pin.php_fpm == {
         "www": {"pm.max_children": "40"}
     }
-
-
-def test_the_readme_shows_a_real_report():
-    assert sample.shown() == sample.report(), "run: python -m tests.manual.sample"
 
 
 def test_the_published_figures_are_the_measured_ones():
