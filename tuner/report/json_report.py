@@ -1,4 +1,4 @@
-"""The advice as the published `Report`, and that as JSON. docs/commands.md describes its keys.
+"""The advice as the published `Report`, and that as JSON. docs/formats.md describes its keys.
 
 A new key is a field in tuner/formats/report.py and an argument here.
 """
