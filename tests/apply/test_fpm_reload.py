@@ -74,9 +74,9 @@ def plan(tmp_path):
 
 
 @contextmanager
-def a_request_in_progress(box):
+def a_request_in_progress(box, path="/held.php"):
     with ThreadPoolExecutor() as clients:
-        held = clients.submit(box.get, "/held.php")
+        held = clients.submit(box.get, path)
         try:
             box.wait_for(box.path("/run/lock/in").exists, "the request")
             yield
@@ -169,6 +169,22 @@ def test_workers_go_back_to_work_by_themselves_if_the_drain_itself_hangs(sandbox
         assert hanging.stdout.readline() == "True\n"
         for pm in POOLS:
             assert box.get(f"/{pm}/wait.php?in=sleep&s=0").body == b"done"
+
+
+@pytest.mark.parametrize(("prefix", "turns"), [((), 7), (IN_DOCKER, 40)])  # In 20 s.
+def test_idle_workers_have_connections_for_every_turn_before_a_new_request(sandbox, prefix, turns):
+    box = started(sandbox)
+    box.write("/var/www/html/static/held.php", HELD)
+    drain = (
+        "from tuner.apply.services.fpm_drain import *;"
+        f"drain = Drain({box.fpm_pid}, pools_of({box.fpm_pid}, ['127.0.0.1:9001']), 20);"
+        "print(*(x.waiting for x in listeners() if x.address == ('127.0.0.1', 9001)))"
+    )
+
+    with a_request_in_progress(box, "/static/held.php"):
+        waiting = int(box.run(*prefix, sys.executable, "-c", drain).stdout)
+
+    assert waiting >= 3 * turns
 
 
 @pytest.mark.slow

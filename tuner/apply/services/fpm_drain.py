@@ -72,12 +72,15 @@ class Drain:
         self._turn_s = _TURN_S
         self.workers = children(master)
         self.busy_count = 0  # The workers that were not parked at the last look.
-        self._quitting()
+        held = self._held()
         _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         found = accepted(pools)
         self.in_progress = {inode for inodes in found.values() for inode in inodes}
-        self._sizes = {pool: len(inodes) for pool, inodes in found.items()}  # At least, in workers.
+        self._sizes = {  # At least, in workers.
+            pool: max(len(inodes), sum(pool in sockets for sockets in held))
+            for pool, inodes in found.items()
+        }
         self._queue()
 
     def all_parked(self) -> bool:
@@ -124,14 +127,18 @@ class Drain:
                     each.inode = far_end(each.connection)
                 each.queued_at = each.queued_at if each.inode else now
 
-    def _quitting(self) -> set[int]:
-        """The sockets of the workers that were told to quit, and so have closed their pool's."""
+    def _held(self) -> list[set[int]]:
+        """The sockets of each worker that shows them."""
         held = []
         for worker in self.workers:
             with suppress(PermissionError):  # Also what a worker that is just ending gives.
                 held.append(held_by(worker))
         self._turn_s = _TURN_S if held or not self.workers else _QUICK_TURN_S
-        return {inode for inodes in held if not inodes & self._pools for inode in inodes}
+        return held
+
+    def _quitting(self) -> set[int]:
+        """The sockets of the workers that were told to quit, and so have closed their pool's."""
+        return {inode for inodes in self._held() if not inodes & self._pools for inode in inodes}
 
     def _take_turns(self) -> None:
         self._looks += 1
@@ -142,6 +149,9 @@ class Drain:
 
     def _queue(self) -> None:
         turns = math.ceil(self._hold_s / self._turn_s) + 1
+        # These may be any pool's. With too few connections ahead of it, a new request would start
+        # in the middle of the hold.
+        unplaced = max(0, len(self.workers) - sum(self._sizes.values()))
         for pool in (x for x in listeners() if x.inode in self._pools):
             ours = [x for x in self._silent if x.pool == pool.inode]
             size = max(self._sizes[pool.inode], sum(bool(x.inode) for x in ours))
@@ -151,7 +161,7 @@ class Drain:
                     self._drop(each)
             elif self._turned_away[pool.inode] <= size + _REFUSALS:
                 # One at first: an empty ondemand pool would fork a worker for each.
-                wanted = max(1, size * turns)
+                wanted = (size + unplaced) * turns if size else 1
                 room = math.ceil(pool.backlog * _OWN_SHARE) - pool.waiting
                 for _ in range(min(wanted - len(ours), room)):
                     self._connect(pool)
