@@ -73,11 +73,15 @@ def _how_it_did(outcome: Outcome, entrant: str) -> str:
     text = f"{least:.0%} of the rate by hand, at its worst load."
     if outcome.rate_counts:
         return text
-    rates = (outcome.verdicts[entrant].prediction or {}).get("requests_per_second")
+    prediction = outcome.verdicts[entrant].prediction or {}
+    rates = prediction.get("requests_per_second")
     if not rates:
         return f"{text} No prediction."
+    if prediction.get("lower_bound"):
+        return f"{text} Predicted at least {rates['low']:,.0f} a second."
     error = rates["recommended"] / outcome.median(entrant, "rate") - 1
-    return f"{text} Predicted {rates['recommended']:,.0f} a second ({error:+.0%})."
+    span = f"{rates['low']:,.0f} to {rates['high']:,.0f}"
+    return f"{text} Predicted {span} a second; `recommended` is {error:+.0%} off."
 
 
 def _changes(changes: list[str]) -> str:

@@ -85,9 +85,17 @@ def _against_stock(outcome: Outcome, entrant: str) -> Iterator[Target]:
 def _prediction(outcome: Outcome, entrant: str) -> Iterator[Target]:
     verdict = outcome.verdicts[entrant]
     predicted = (verdict.prediction or {}).get("requests_per_second") or {}
+    if verdict.bottleneck == "accept-queue" and not predicted:  # The log of a burst has no rate.
+        return
     measured = {"current": verdict.peak.rate}
     if SEEN in outcome.shares:
-        measured["recommended"] = outcome.median(entrant, "rate")
+        after = outcome.median(entrant, "rate")
+        is_floor = (verdict.prediction or {}).get("lower_bound", False)
+        if predicted:
+            holds = predicted["low"] <= after and (is_floor or after <= predicted["high"])
+            yield _target(entrant, "the predicted range holds the rate", holds, 1, "==")
+        if verdict.changes and not is_floor:
+            measured["recommended"] = after
     for key, rate in measured.items():
         said = predicted.get(key)
         error = abs(said / rate - 1) if said is not None and rate else math.inf

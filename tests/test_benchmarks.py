@@ -8,7 +8,14 @@ from benchmarks.outcome import BY_HAND, PLAIN, STOCK, Outcome, Run, Verdict
 from benchmarks.targets import common_targets
 
 GOOD = Load(950, 140, 0)
-PREDICTION = {"requests_per_second": {"current": 110, "recommended": 1100}}
+
+
+def predicted(recommended=1100, low=800, high=1400, **more):
+    rates = {"current": 110, "recommended": recommended, "low": low, "high": high}
+    return {"requests_per_second": rates, **more}
+
+
+PREDICTION = predicted()
 
 
 def contest(larger=GOOD, prediction=PREDICTION):
@@ -31,10 +38,10 @@ def contest(larger=GOOD, prediction=PREDICTION):
         (contest(Load(950, 140, 1)), ["failures"]),
         (contest(Load(950, 140, 0, oom_kills=1)), ["OOM kills"]),
         (contest(prediction=None), ["current", "recommended"]),
-        (
-            contest(prediction={"requests_per_second": {"current": 100, "recommended": 1200}}),
-            ["recommended"],
-        ),
+        (contest(prediction=predicted(1200)), ["recommended"]),
+        (contest(prediction=predicted(low=1000)), ["range"]),
+        (contest(prediction=predicted(110, 90, 140)), ["range", "recommended"]),
+        (contest(prediction=predicted(110, 90, 140, lower_bound=True)), []),
     ],
 )
 def test_each_target_can_be_missed(measured, words):

@@ -38,7 +38,7 @@ def followed_by(advice, peak):
         (20, None, None, "have not met a peak yet: at most 20 requests a second"),
         (120, None, "untested", "the crowd may have been smaller"),
         (120, "cpu", "below", "the limit was the CPU"),
-        (900, None, "within", "within the estimate of 880 (400 to 2,000)"),
+        (900, None, "within", "within the estimate of 400 to 2,000"),
         (2500, "workers", "above", "The peak before: 55 requests a second"),
         (0, "workers", None, "too short to give a rate"),
     ],

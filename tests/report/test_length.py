@@ -59,7 +59,7 @@ def test_the_first_screen_has_the_limit_and_the_change_with_its_gain(server):
 
     assert "PHP-FPM is the limit" in screen
     assert "What to do first 1. pm.max_children 5 →" in screen
-    assert "Gain (estimate, all changes): from 60 to about" in screen
+    assert "Gain (estimate, all changes): from 60 to " in screen
 
 
 def test_a_flood_leaves_room_on_the_first_screen_for_what_to_do(server):

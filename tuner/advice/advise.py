@@ -25,7 +25,7 @@ from tuner.rules.remedies.sites import check_sites
 from tuner.sizing.demand import Demand
 from tuner.sizing.limits import capacity
 from tuner.sizing.memory import make_budget
-from tuner.sizing.prediction import predict
+from tuner.sizing.prediction import predict, with_savings
 
 
 def check_options(options: Options) -> Profile | None:
@@ -73,10 +73,12 @@ def advise(
         review(context), risky=options.risky, remedies=options.remedies, only=options.only
     )
     plan = for_variables(plan, facts)
+    prediction = with_savings(prediction, plan)
     diagnosis = diagnose(facts, demand.observed, known(budget))
     advice = Advice(facts, options, profile, reason, room, budget, plan, diagnosis, (), prediction)
     advice = replace(advice, afterwards=next(plan_results(applied.plans, advice), None))
-    return replace(advice, budget=context.budget, prediction=context.prediction, move=move)
+    prediction = prediction if context.prediction else None  # A move has none.
+    return replace(advice, budget=context.budget, prediction=prediction, move=move)
 
 
 def _after(move: Move, context: Context) -> Context:

@@ -164,11 +164,15 @@ class Rates:
 
 @dataclass(frozen=True)
 class ReportedPrediction:
-    """Always an estimate. `next_bottleneck` is what runs out at `requests_per_second.most`."""
+    """Always an estimate. `next_bottleneck` is what runs out at `requests_per_second.most`.
+
+    With `lower_bound`, the plan also saves CPU time, and the rate may pass `high` and `most`.
+    """
 
     requests_per_second: Rates
     next_bottleneck: str
     estimate: bool = True
+    lower_bound: bool = False
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,8 @@ class PlanResult:
             return None
         if since.rate_per_s < predicted.low_per_s:
             return "below" if since.bottleneck else "untested"
-        return "above" if since.rate_per_s > predicted.high_per_s else "within"
+        is_above = since.rate_per_s > predicted.high_per_s and not predicted.is_lower_bound
+        return "above" if is_above else "within"
 
 
 class DriftCause(str, Enum):

@@ -7,6 +7,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from tuner.model.change import Change
+from tuner.model.diagnosis import Prediction
 from tuner.model.setting import Origin
 
 
@@ -33,6 +34,7 @@ class RuleInfo:
     activation: str
     sources: tuple[str, ...]
     is_remedy: bool = False  # It is planned only when named with --with.
+    saves_cpu: bool = False  # Its changes make requests cheaper, by more than a prediction knows.
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Finding:
     estimate: bool = False  # It rests on an assumed figure.
     gain: float = 1.0  # The rate that is predicted with it, over the rate today.
     gain_of: str = ""  # What grows by that factor, where it is not the rate.
+    prediction: Prediction | None = None  # Behind `gain`, where that is not the whole plan's.
     table: tuple[tuple[str, ...], ...] = ()  # Figures behind it; the first row is the header.
     price: str = ""  # Of a remedy: what the site gives up for it, in whole sentences.
     obstacle: str = ""  # Why a remedy cannot be made here, as a clause with no full stop.

@@ -94,6 +94,8 @@ class WorkerPool:
 
     keep_alive: KeepAlive | None = None
     parks_connections: bool = False  # It holds idle and slow connections without a worker.
+    # While it is full it closes idle connections. A client's return costs up to this CPU time.
+    reconnect_cpu_s: float = 0.0
 
     @property
     def runs_code(self) -> bool:

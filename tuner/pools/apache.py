@@ -33,6 +33,7 @@ PROCESS_SHARE_BYTES = 24 * KIB  # A thread's share of its process, at the usual 
 # ModSecurity's, with the 800 rules of the core rule set: docs/modsecurity.md.
 CORE_RULES, RULES_BYTES = 800, 224 * KIB
 REQUEST_BODY_BYTES = 448 * KIB  # With 100 fields.
+HANDSHAKE_CPU_S = 0.002  # A full one with an RSA key of 2,048 bits, on a slow CPU.
 
 
 def pool_groups(facts: Facts, profile: Profile) -> Iterator[PoolGroup]:
@@ -136,7 +137,15 @@ def _pool(facts: Facts, profile: Profile) -> WorkerPool:
         ),
         keep_alive=_keep_alive(facts, profile, mpm),
         parks_connections=mpm == "event",
+        reconnect_cpu_s=HANDSHAKE_CPU_S if mpm == "event" and _keeps_tls_open(facts) else 0,
     )
+
+
+def _keeps_tls_open(facts: Facts) -> bool:
+    if not facts.apache.config.has_module("ssl"):
+        return False
+    secure = (x for x in facts.servers.all if x.serves_tls)
+    return any(x.setting("KeepAlive").effective != "Off" for x in secure)
 
 
 def _keep_alive(facts: Facts, profile: Profile, mpm: str) -> KeepAlive | None:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tuner.model.advice import Advice
+from tuner.model.diagnosis import NOTABLE_GAIN
 from tuner.model.finding import Severity
 from tuner.model.plan import PlannedFinding
 from tuner.model.text import wrap
 from tuner.model.units import rounded_text
 from tuner.report.colour import BOLD, paint
-from tuner.report.summary import NOTABLE_GAIN
 from tuner.report.text_findings import action_text
 
 MOST_STEPS = 3
@@ -58,10 +58,11 @@ def _is_joint(advice: Advice, *items: PlannedFinding) -> bool:
 
 
 def _gain_text(advice: Advice, item: PlannedFinding) -> str:
-    gain, predicted = item.finding.gain, advice.prediction
+    gain, predicted = item.finding.gain, item.finding.prediction or advice.prediction
     if predicted is None or item.finding.gain_of:
         what = item.finding.gain_of or "the requests a second"
         return f"Gain (estimate): about {rounded_text(gain)} times {what}."
     now, then = (rounded_text(predicted.current_per_s * x) for x in (1, gain))
-    scope = ", all changes" * _is_joint(advice, item)
-    return f"Gain (estimate{scope}): from {now} to about {then} requests a second."
+    is_joint = _is_joint(advice, item)
+    then = predicted.range_text if is_joint or item.finding.prediction else f"about {then}"
+    return f"Gain (estimate{', all changes' * is_joint}): from {now} to {then} requests a second."

@@ -90,7 +90,9 @@ def _diagnosis(diagnosis: Diagnosis) -> report.ReportedDiagnosis:
 def _prediction(found: Prediction) -> report.ReportedPrediction:
     rates = (found.current_per_s, found.recommended_per_s, found.low_per_s, found.high_per_s)
     rounded = (round(rate, 1) for rate in (*rates, found.most_per_s))
-    return report.ReportedPrediction(report.Rates(*rounded), found.next_bottleneck)
+    return report.ReportedPrediction(
+        report.Rates(*rounded), found.next_bottleneck, lower_bound=found.is_lower_bound
+    )
 
 
 def reported_result(result: PlanResult) -> report.ReportedPlanResult:

@@ -63,10 +63,8 @@ def _against_the_estimate(result: PlanResult) -> str:
     predicted, verdict = result.prediction, result.verdict
     if not (predicted and verdict):
         return ""
-    likely, low, high = map(
-        rounded_text, (predicted.recommended_per_s, predicted.low_per_s, predicted.high_per_s)
-    )
-    estimate = f"estimate of {likely} ({low} to {high})"
+    low, high = rounded_text(predicted.low_per_s), rounded_text(predicted.high_per_s)
+    estimate = f"estimate of {low} {'or more' if predicted.is_lower_bound else f'to {high}'}"
     if verdict == "untested":
         return f" The {estimate} is untested: the crowd may have been smaller."
     return f" The new peak is {verdict} the {estimate}."

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterable, Iterator
-from dataclasses import astuple, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from tuner.model.advice import Advice
@@ -14,6 +14,7 @@ from tuner.model.applications import NAMES
 from tuner.model.applied import PlanState
 from tuner.model.budget import Allocation, Basis, Budget, Figure, Limit, Reserve
 from tuner.model.change import Activation
+from tuner.model.diagnosis import NOTABLE_GAIN
 from tuner.model.facts import Facts
 from tuner.model.plan import Decision, Plan, PlannedFinding
 from tuner.model.setting import Origin
@@ -39,7 +40,6 @@ _LARGE_SHARE = 0.25  # Of a limit.
 _THOUSANDS = 2000  # So far from the limit, an exact ceiling is false precision.
 _UNREADABLE = re.compile(r"(.*cannot read )(/.*/)([^/]+)(: [^:/]+)")
 _MOST_COMPARED = 100  # Keeps the search for repeats linear on a host with thousands of sites.
-NOTABLE_GAIN = 1.1
 _NEXT = {
     "cpu": "the CPU",
     "workers": "Apache's workers",
@@ -249,15 +249,18 @@ def prediction_text(advice: Advice) -> str:
     bottleneck = diagnosis.bottleneck if diagnosis else None
     if diagnosis and not bottleneck and diagnosis.confidence == "low" and found.gain < NOTABLE_GAIN:
         return ""  # The report has just said that it saw no peak to judge by.
-    now, planned, low, high, most = map(rounded_text, astuple(found)[:-1])
+    now, most = rounded_text(found.current_per_s), rounded_text(found.most_per_s)
     text = f"Estimate: about {now} requests a second at the peak"
     if found.gain >= NOTABLE_GAIN:
-        text += f", and {planned} with these changes ({low} to {high})"
+        text += f", and {found.range_text} with these changes"
+    if found.is_lower_bound:
+        return f"{text}. The changes save CPU time on each request, but tuner cannot tell how much."
     what = _NEXT.get(found.next_bottleneck, found.next_bottleneck)
     if found.most_per_s < found.recommended_per_s * NOTABLE_GAIN:
         limit = "limit would still" if found.next_bottleneck == bottleneck else "next limit would"
         return f"{text}. The {limit} be {what}."
-    return f"{text}. With more clients, {what} would run out at about {most} a second."
+    when = "first" if found.may_reach_the_limit else f"at about {most} a second"
+    return f"{text}. With more clients, {what} would run out {when}."
 
 
 def caveats(advice: Advice) -> dict[str, list[str]]:

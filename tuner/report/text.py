@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from tuner.model.advice import Advice
 from tuner.model.change import Target
+from tuner.model.diagnosis import NOTABLE_GAIN
 from tuner.model.finding import Severity
 from tuner.model.plan import PlannedFinding
 from tuner.model.text import WIDTH, wrap
@@ -69,7 +70,7 @@ class _TextReport:
         verdict = Paragraph(_verdict(advice, harmed=harmed))
         screen = [alarm, self.story, state, verdict, self.steps]
         middle = [self._block(), self.others, *(paragraph for _, paragraph in self.findings)]
-        has_gain = any(x.finding.gain >= summary.NOTABLE_GAIN for x in self.items)
+        has_gain = any(x.finding.gain >= NOTABLE_GAIN for x in self.items)
         if not has_gain and height_of([*screen, *middle]) - self.steps.height <= SCREEN_LINES:
             self.steps.lines = []  # The findings themselves are on the first screen.
         page = [*screen, *middle, self.basis, self.memory, self.caveats]

@@ -108,12 +108,15 @@ def rule(
     activation: str,
     sources: tuple[str, ...],
     is_remedy: bool = False,
+    saves_cpu: bool = False,
 ) -> Callable[[Callable[[Context], Results]], Rule]:
     """Make a rule of a generator. Its docstring is its page: a one-line summary, then Markdown."""
 
     def define(check: Callable[[Context], Results]) -> Rule:
         summary, _, page = inspect.cleandoc(check.__doc__ or "").partition("\n\n")
-        info = RuleInfo(rule_id, severity, summary, page, risk, activation, sources, is_remedy)
+        info = RuleInfo(
+            rule_id, severity, summary, page, risk, activation, sources, is_remedy, saves_cpu
+        )
         return Rule(info, check)
 
     return define

@@ -7,14 +7,31 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tuner.diagnosis.assessment import Assessment
+from tuner.diagnosis.peak import WORKERS, Peak
 from tuner.model.budget import APACHE, Basis, Figure
+from tuner.model.diagnosis import Prediction
 from tuner.model.pool import WorkerPool
 from tuner.model.units import counted
 from tuner.model.unknown import known, need
 from tuner.sizing import workers
 from tuner.sizing.demand import Demand
 from tuner.sizing.need import SeenNeed, with_headroom
+from tuner.sizing.prediction import Bound, at_work, predict_with, used_cpus
 from tuner.sizing.worker_cost import worker_bytes
+
+
+def predict_on_event(demand: Demand) -> Prediction | None:
+    """With as many workers as today, none of them held by an idle client.
+
+    The move is offered before its files are drafted, so there is no budget for it to go by.
+    """
+
+    def bounds(peak: Peak) -> list[Bound]:
+        front = peak.front
+        working = at_work(front.busy - front.idle, front, used_cpus(peak))
+        return [(front.limit / max(1, working), WORKERS)]
+
+    return predict_with(demand, bounds, frees_memory=True)
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ WHY = (
     risk="Always risky: later edits to an .htaccess file, and new files, have no effect.",
     activation="A reload.",
     sources=(BOOK, HEANET, HTTPD),
+    saves_cpu=True,
 )
 def allow_override(ctx: Context) -> Results:
     """Move .htaccess rules into the configuration, and stop looking for the files.

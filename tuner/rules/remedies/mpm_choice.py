@@ -5,6 +5,7 @@ from __future__ import annotations
 from tuner.diagnosis.peak import MEMORY
 from tuner.diagnosis.traffic import recent_traffic
 from tuner.model.apache import State
+from tuner.model.diagnosis import Prediction
 from tuner.model.finding import Finding, Severity
 from tuner.model.move import MOVE_RULE
 from tuner.model.setting import Origin
@@ -14,7 +15,6 @@ from tuner.rules.base import BOOK, HEANET, HTTPD, PHP, Context, Results, rule
 from tuner.rules.remedies.mpm_obstacles import can_move, is_done, loading, obstacles
 from tuner.sizing.demand import Demand
 from tuner.sizing.idle_clients import NOTABLE_SHARE
-from tuner.sizing.prediction import predict
 
 SHOWN_OBSTACLES = 10
 
@@ -64,11 +64,10 @@ def mpm_choice(ctx: Context) -> Results:
         title = f"Event holds more connections than {config.mpm}"
         unit = "process" if config.mpm == "prefork" else "thread"
         why = f"Under {config.mpm} every connection, idle or not, holds a {unit}."
-    prediction = predict(before, None) if seen else None
+    prediction = _on_event(before) if seen else None
     gain = prediction.gain if prediction else 1
     if prediction and round(gain, 1) > 1:
-        rates = f"{prediction.recommended_per_s:,.0f} requests a second, {gain:.1f} times as many"
-        seen += f" With event, such a peak should get about {rates}."
+        seen += f" With event, such a peak should get {prediction.range_text} requests a second."
     found = move.obstacles if move else tuple(obstacles(facts))
     if is_named and not (move or found):
         found = ("it needs the host's own files, which a snapshot does not have",)
@@ -80,10 +79,17 @@ def mpm_choice(ctx: Context) -> Results:
         f"{why} {seen}".strip(),
         move.changes if move else (),
         gain=max(1, gain),
+        prediction=prediction,
         estimate=gain > 1 and not is_named,
         price=_PRICE if config.has_mod_php else _OUTAGE,
         obstacle="; ".join((*found[:SHOWN_OBSTACLES], *[f"and {more} more"] * bool(more))),
     )
+
+
+def _on_event(demand: Demand) -> Prediction | None:
+    from tuner.sizing.moved import predict_on_event
+
+    return predict_on_event(demand)
 
 
 def _evidence(demand: Demand) -> str:

@@ -107,6 +107,7 @@ class _Php(NamedTuple):
     risk="An edited script takes effect up to 2 seconds later. The cache takes memory as it fills.",
     activation="A reload of PHP-FPM or Apache. Turning it on for mod_php takes a stop and start.",
     sources=(BOOK, PHP),
+    saves_cpu=True,
 )
 def opcache(ctx: Context) -> Results:
     """Have PHP compile each script once, not on every request.
@@ -204,6 +205,7 @@ def _too_small(ctx: Context, php: _Php) -> Results:
     risk="Errors lose Xdebug's stack traces, and debuggers can no longer attach.",
     activation="By hand, then a reload of PHP-FPM or a stop and start of Apache.",
     sources=(PHP,),
+    saves_cpu=True,
 )
 def xdebug(ctx: Context) -> Results:
     """Keep Xdebug off on a server that carries traffic.

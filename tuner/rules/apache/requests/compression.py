@@ -92,6 +92,7 @@ def compression(ctx: Context) -> Results:
     risk="Responses grow very slightly.",
     activation="A reload.",
     sources=(BOOK, HTTPD),
+    saves_cpu=True,
 )
 def compression_level(ctx: Context) -> Results:
     """Do not spend CPU on compression levels that save next to nothing.
@@ -119,6 +120,7 @@ def compression_level(ctx: Context) -> Results:
     risk="Those files are sent as they are, with other headers.",
     activation="A reload.",
     sources=(BOOK, HTTPD),
+    saves_cpu=True,
 )
 def compressed_types(ctx: Context) -> Results:
     """Do not compress what is compressed already.

@@ -125,6 +125,7 @@ def _resolves(line: Directive) -> bool:
     risk="The error log says less. Skip the rule while you are debugging.",
     activation="A reload.",
     sources=(ORACLE, HTTPD),
+    saves_cpu=True,
 )
 def log_level(ctx: Context) -> Results:
     """Turn off debug and trace logging that was left on.
@@ -207,6 +208,7 @@ def access_logs(ctx: Context) -> Results:
     " them.",
     activation="A reload.",
     sources=(ORACLE, HTTPD),
+    saves_cpu=True,
 )
 def buffered_logs(ctx: Context) -> Results:
     """Buffer the access log where the CPU is the limit and requests cost almost nothing else.

@@ -73,6 +73,7 @@ def network_files(ctx: Context) -> Results:
     risk="A few filesystems and network drivers mishandle sendfile. Risky where it was turned off.",
     activation="A reload.",
     sources=(HEANET, HTTPD),
+    saves_cpu=True,
 )
 def sendfile(ctx: Context) -> Results:
     """Use sendfile for large files on local disks.
@@ -120,6 +121,7 @@ def sendfile(ctx: Context) -> Results:
     risk="It rests on a sample of the files, not on the traffic. Check it with a load test.",
     activation="A reload.",
     sources=(HEANET, HTTPD),
+    saves_cpu=True,
 )
 def mmap(ctx: Context) -> Results:
     """Match EnableMMAP to the sizes of the files.

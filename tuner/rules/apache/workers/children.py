@@ -36,6 +36,7 @@ TASK_STEP = 1024
     risk="A child that leaks memory grows for longer. Risky where it holds an interpreter.",
     activation="A reload.",
     sources=(HTTPD,),
+    saves_cpu=True,
 )
 def child_churn(ctx: Context) -> Results:
     """Keep MaxConnectionsPerChild from replacing children all the time.

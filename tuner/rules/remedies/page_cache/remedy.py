@@ -16,6 +16,7 @@ from tuner.rules.remedies.page_cache.gain import estimated_gain
     activation="A reload.",
     sources=(HTTPD,),
     is_remedy=True,
+    saves_cpu=True,
 )
 def page_cache(ctx: Context) -> Results:
     """Keep anonymous pages for a minute, so that the application makes each only once.
