@@ -42,9 +42,9 @@ def repository(tmp_path):
 def test_a_partial_copy_gets_no_clean_bill_and_is_told_what_to_give(repository):
     text = repository(PARTIAL)
 
-    assert "Only partly checked: some of the configuration is missing." in text
+    assert "Only partly checked: no pressing fault in the files that are here." in text
     assert "No findings" not in text
-    assert all(x in text.partition("To check more")[2] for x in ("--root", "--mpm", "--memory"))
+    assert "--root" in text.partition("To check more")[2]
     assert "## No findings in what could be checked" in repository(PARTIAL, "--format", "markdown")
 
 

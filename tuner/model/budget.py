@@ -65,6 +65,7 @@ class Consumer:
     is_proven: bool = False  # The need rests on a peak that was seen, even if it is only a bound.
     certain_bytes: int | None = None  # What one takes at least, where its size is only a guess.
     raise_bytes: int | None = None  # What to count for one in a raise, where that is more.
+    is_stand_in: bool = False  # A copy lacks its limit, and `current` is only a usual one.
 
     @property
     def firm_need(self) -> Figure | None:

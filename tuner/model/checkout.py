@@ -25,12 +25,22 @@ def mounted(path: str, mounts: Mapping[str, str]) -> str | None:
 
 
 @dataclass(frozen=True)
+class StatedSize:
+    """The limits that a Compose file gives the server's container."""
+
+    file: str
+    memory_bytes: Optional[int] = None
+    cpus: Optional[float] = None
+
+
+@dataclass(frozen=True)
 class Checkout:
     """Where the server's paths are on this machine."""
 
     top: str  # What reports and patches name files from; "/" where there is no such place.
     main_file: str  # As the server names it.
     mounts: dict[str, str] = field(default_factory=dict)  # The server's path, and the one here.
+    size: Optional[StatedSize] = None
 
     def local(self, path: str) -> str:
         return mounted(path, self.mounts) or path
@@ -57,6 +67,7 @@ class Image(NamedTuple):
     loads_modules: list[Origin]  # Commands that may enable modules.
     version: Optional[Version] = None
     is_built: bool = False  # By a Dockerfile, whose COPY keeps the files of the base image.
+    size: Optional[StatedSize] = None
 
 
 @dataclass(frozen=True)

@@ -100,6 +100,7 @@ class Config:
     flattened_links: tuple[tuple[str, str], ...] = ()
     is_fragment: bool = False  # `main_file` is one that the server's own main file would include.
     incomplete: str = ""  # What a copy lacks, in one sentence.
+    may_lack_modules: bool = False  # Lines that load modules are missing from a copy.
     names_unchecked: str = ""  # Why some directives may be misspelt, or lack their module.
 
     def has_module(self, *names: str) -> bool:

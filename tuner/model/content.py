@@ -13,7 +13,7 @@ LARGE_FILE_BYTES = 4 * MIB
 # A file on these can change or vanish under a mapping, and sendfile can serve stale pages.
 NETWORK_FILESYSTEMS = ("nfs", "nfs4", "cifs", "smb3", "smbfs", "vboxsf")
 
-NO_SITE_FILES = Unknown("this copy may not have all the files that the server serves")
+NO_SITE_FILES = Unknown("this copy may not have all of the site's own files")
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,7 @@ class WorkerPool:
     # How its limit may change.
     is_changed_by_hand: bool = False  # So Apache may get its new limit first.
     pinned: int | None = None  # By the profile.
+    is_stand_in: bool = False  # A copy lacks its limit, and a usual one holds its place in memory.
     is_pinned_at_all: bool = False  # The profile fixes this or another of its settings.
     written: int = 0  # What the administrator asked for, where the program uses less.
     is_packaged: bool = False  # The limit is the package's own, and not somebody's decision.

@@ -18,11 +18,13 @@ from tuner.model.process import Cgroup
 from tuner.model.profile import Profile
 from tuner.model.units import KIB, MIB
 from tuner.model.unknown import CannotCheckError, Fact, Unknown, known, need
+from tuner.pools.fpm_routes import uses_fastcgi
 from tuner.pools.mpm_settings import intended_workers, threads_for
 from tuner.pools.php_fpm import memory_limit_bytes
 
 SIZED_MPMS = ("prefork", "worker", "event")
 PACKAGED_LIMITS = (150, 250, 256, 400)  # Debian's, httpd-mpm.conf's, and httpd's own defaults.
+_MOD_PHP_HANDLER = "application/x-httpd-php"
 
 # The method behind these figures is in docs/sizing.md.
 PLAIN_PROCESS_BYTES = 1536 * KIB  # A prefork child that only serves files or proxies.
@@ -41,7 +43,7 @@ def pool_groups(facts: Facts, profile: Profile) -> Iterator[PoolGroup]:
     try:
         pools = (_pool(facts, profile),)
     except CannotCheckError as error:
-        pools = error.unknown
+        pools = (_stand_in(facts),) if _leaves_pools_to_size(facts) else error.unknown
     yield PoolGroup(
         "Apache",
         pools,
@@ -51,6 +53,55 @@ def pool_groups(facts: Facts, profile: Profile) -> Iterator[PoolGroup]:
         (facts.evidence.counters or Counters()).apache,
         has_opcache=facts.apache.config.has_mod_php,
     )
+
+
+def _leaves_pools_to_size(facts: Facts) -> bool:
+    """Whether a copy lacks Apache's size, but has the pools that take most of the memory.
+
+    What logs say of a full server could not be judged against a limit that is made up.
+    """
+    config, logs = facts.apache.config, facts.evidence.logs
+    has_evidence = facts.evidence.recording or (logs and (logs.hits or logs.traffic))
+    has_pools = any(known(fpm.pools) for fpm in facts.fpms)
+    is_sizable = known(config.mpm) in (None, *SIZED_MPMS)
+    is_plain = is_sizable and not (_runs_code(facts) or has_evidence)
+    return bool(config.incomplete) and has_pools and is_plain
+
+
+def _stand_in(facts: Facts) -> WorkerPool:
+    limit = PACKAGED_LIMITS[0]
+    return WorkerPool(
+        APACHE,
+        "workers",
+        "Apache",
+        limit,
+        runtime="Apache",
+        caller=None,
+        plain_bytes=plain_worker(facts)[0],
+        uses_database=False,
+        pinned=limit,
+        is_stand_in=True,
+    )
+
+
+def may_hide_php(facts: Facts) -> bool:
+    """Whether a copy leaves open if a prefork child takes 1 MiB or 30."""
+    config = facts.apache.config
+    is_open = config.may_lack_modules and config.mpm == "prefork"
+    return is_open and not (_runs_code(facts) or facts.fpms or uses_fastcgi(facts))
+
+
+def _runs_code(facts: Facts) -> bool:
+    """Where a copy lacks the LoadModule lines, a handler or a setting of mod_php shows it."""
+    config, servers = facts.apache.config, facts.servers
+    if config.has_mod_php or config.has_module("perl", "python") or is_embedded(servers):
+        return True
+    if not (config.may_lack_modules and config.mpm == "prefork"):
+        return False
+    handlers = servers.find("SetHandler", "AddHandler", "AddType")
+    lines = [x.directive for x in handlers if x.directive.args[:1] == (_MOD_PHP_HANDLER,)]
+    lines += (x.directive for x in servers.find("php_value", "php_admin_value"))
+    return any(not line.doubt for line in lines)
 
 
 def apache_cgroup(facts: Facts) -> Cgroup | None:
@@ -94,7 +145,6 @@ def _pool(facts: Facts, profile: Profile) -> WorkerPool:
     limit = need(main.setting("MaxRequestWorkers").number)
     threads = 1 if mpm == "prefork" else need(main.setting("ThreadsPerChild").number)
     has_python = is_embedded(facts.servers)
-    runs_code = config.has_mod_php or config.has_module("perl", "python") or has_python
     hard = hard_limit(mpm, "ServerLimit") * threads
     written, origin = intended_workers(facts.servers), main.setting("MaxRequestWorkers").origin
     plain_bytes, request_bytes = plain_worker(facts)
@@ -109,7 +159,7 @@ def _pool(facts: Facts, profile: Profile) -> WorkerPool:
         processes=service.children if service else (),
         parent=service.parent if service else None,
         threads=threads,
-        plain_bytes=None if runs_code else plain_bytes,
+        plain_bytes=None if _runs_code(facts) else plain_bytes,
         request_bytes=request_bytes,
         memory_limit_bytes=memory_limit_bytes(facts.apache.php_ini),
         assumed_bytes=PYTHON_PROCESS_BYTES if has_python and not config.has_mod_php else None,

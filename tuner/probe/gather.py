@@ -9,6 +9,7 @@ from tuner.host.base import Host
 from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.model.apache import Apache, State, is_secret
 from tuner.model.applications import MODULES, Application
+from tuner.model.checkout import Checkout, mounted
 from tuner.model.config import Config
 from tuner.model.facts import Facts
 from tuner.model.modsecurity import ModSecurityFiles
@@ -90,7 +91,7 @@ def gather(host: Host, selection: Selection) -> Facts:
         nginx=nginx,
         modsecurity=_modsecurity(host, servers),
         kernel=read_kernel(host, system),
-        checkout=host.checkout,
+        checkout=_checkout(host, fpms),
         enabled_services=tuple(read_enabled(host)),
         rotation_reloads=() if found.stock else tuple(read_rotation_reloads(host)),
         remembered_bytes=_remembered_bytes(host, servers, fpms),
@@ -111,6 +112,13 @@ def gather(host: Host, selection: Selection) -> Facts:
 
         facts = replace(facts, hiding_lines=tuple(hiding_lines(host, facts.sharing(servers))))
     return replace(facts, managed=managed, unread=unread, variables=variables).sharing(servers)
+
+
+def _checkout(host: Host, fpms: tuple[Fpm, ...]) -> Checkout | None:
+    """Without its container's size, where some pools are another container's."""
+    checkout, own = host.checkout, host.image.mounts if host.image else {}
+    is_shared = any(not mounted(path, own) for fpm in fpms for path in fpm.files)
+    return replace(checkout, size=None) if checkout and is_shared else checkout
 
 
 def _applications(

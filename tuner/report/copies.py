@@ -2,11 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from tuner.httpd.semantics.patterns import has_wildcard
 from tuner.model.advice import Advice
 from tuner.model.apache import State
-from tuner.model.unknown import Unknown
+from tuner.model.unknown import Unknown, known
+from tuner.pools.apache import SIZED_MPMS, may_hide_php, pool_groups
+
+_OF_THE_HOST = "(run tuner on the host)"
+# What the rules that a copy often stops are about, in the order of their weight.
+_TOPICS = {
+    "Apache's workers": (
+        *("mpm-sizing", "mpm-clamped", "memory-exhausted", "scoreboard-room", "child-churn"),
+        *("task-limit", "open-files", "listen-backlog", "event-connections"),
+    ),
+    "the choice of MPM": ("mpm-choice",),
+    "PHP-FPM's pools": ("fpm-sizing", "fpm-mode", "fpm-backlog", "fpm-connection-reuse"),
+    "PHP's settings": ("opcache", "php-memory-limit", "php-thread-safety", "xdebug"),
+    "the application's processes": (
+        *("wsgi-sizing", "fcgid-sizing", "passenger-sizing", "process-managers"),
+    ),
+    "keep-alive": ("keepalive", "keepalive-requests"),
+    "timeouts": (
+        *("slow-clients", "request-timeout", "proxy-timeout", "stream-timeout"),
+        "balancer-timeout",
+    ),
+    "proxying": ("proxy-pool", "backend-sizing", "backend-queue", "balancer-method"),
+    "TLS": ("tls-session-cache", "tls-session-timeout", "ocsp-stapling"),
+    "HTTP/2": ("http2", "http2-window"),
+    "nginx": ("nginx-http2", "nginx-keepalive", "nginx-workers"),
+    "compression": ("compression", "compressed-types", "compression-level"),
+    "browser caching": ("expiry-headers",),
+    ".htaccess files": ("allow-override",),
+    "other modules": ("other-modules",),
+    "ModSecurity": ("modsecurity-cost", "modsecurity-store"),
+    "misspelt directives": ("config-error",),
+}
 
 
 def is_partly_checked(advice: Advice) -> bool:
@@ -20,27 +52,72 @@ def is_partly_checked(advice: Advice) -> bool:
 def limited_verdict(advice: Advice) -> str:
     """In place of "nothing to change"."""
     if advice.facts.apache.config.incomplete:
-        return (
-            "Only partly checked: some of the configuration is missing. tuner found no pressing"
-            " fault in the rest, which does not mean that the server is well tuned."
-        )
+        return "Only partly checked: no pressing fault in the files that are here."
     return (
-        "Only partly checked: tuner found no pressing fault, but files alone cannot show"
-        " whether the server copes with its traffic."
+        "Only partly checked: no pressing fault, but files alone cannot show whether the server"
+        " copes with its traffic."
     )
 
 
+def in_plain_words(advice: Advice, rules: dict[str, list[str]]) -> Iterator[str]:
+    """What went unchecked, from the rules by their reasons.
+
+    That files have no kernel is no news, and what an option would mend has its own hint.
+    """
+    note, memory = advice.facts.apache.config.incomplete, advice.capacity.memory_bytes
+    by_reason: dict[str, list[str]] = {}
+    for reason, names in rules.items():
+        if reason == str(memory) and note and not _can_be_sized(advice):
+            reason = note
+        if reason != str(memory) and not reason.endswith(_OF_THE_HOST):
+            by_reason.setdefault(reason, []).extend(names)
+    if not isinstance(advice.facts.servers.main.setting("MaxRequestWorkers").number, Unknown):
+        # The workers are known, and these rules lack only some detail.
+        workers = next(iter(_TOPICS.values()))
+        by_reason[note] = [x for x in by_reason.get(note, ()) if x not in workers]
+    for reason, names in by_reason.items():
+        if names:
+            yield f"{_topics(names)}: {reason.removesuffix(' (give --mpm)')}"
+
+
+def _topics(rules: Iterable[str]) -> str:
+    left = dict.fromkeys(rules)
+    topics = [topic for topic, own in _TOPICS.items() if any(x in left for x in own)]
+    topics += (x for x in left if not any(x in own for own in _TOPICS.values()))
+    text = ", ".join(topics)
+    return text[0].upper() + text[1:] if topics[0] in _TOPICS and topics[0] != "nginx" else text
+
+
 def what_to_give(advice: Advice) -> Iterator[str]:
-    """What would let more rules run. One lack can hide another from "Could not check"."""
-    config = advice.facts.apache.config
+    """The options that would let more rules run on these very files."""
     if not is_partly_checked(advice):
         return
-    if config.incomplete:
-        yield (
-            "Copy the whole configuration from the server, or from the built image with"
-            " `docker cp`. Keep its paths, and give that directory to --root."
-        )
-    if isinstance(config.mpm, Unknown):
-        yield "Name the MPM that `apachectl -V` shows there, as in --mpm event."
-    if isinstance(advice.capacity.memory_bytes, Unknown) and config.mpm != "winnt":
-        yield "To size the workers, give the server's size, as in --memory 2G --cpus 2."
+    config = advice.facts.apache.config
+    wanted = []
+    if isinstance(config.mpm, Unknown) and config.mpm.remedy:
+        wanted.append(("the MPM that `apachectl -V` shows", "--mpm event"))
+    if isinstance(advice.capacity.memory_bytes, Unknown) and _can_be_sized(advice):
+        wanted.append(("the server's size", "--memory 2G --cpus 2"))
+    if wanted:
+        what, options = zip(*wanted)
+        yield f"To size the workers, give {' and '.join(what)}, as in {' '.join(options)}."
+    gaps = [x for x in config.gaps if x.is_absent]
+    if advice.facts.checkout and len(gaps) == 1 and (path := _one_file(advice, gaps[0].lacks)):
+        yield f"Give the missing file with --map {path}=FILE, or =/dev/null if it tunes nothing."
+    elif gaps:
+        yield "Copy the whole configuration, with its paths, and give that to --root."
+
+
+def _one_file(advice: Advice, text: str) -> str:
+    is_plain = text.endswith(".conf") and not has_wildcard(text) and "${" not in text
+    return advice.facts.servers.path(text) if is_plain else ""
+
+
+def _can_be_sized(advice: Advice) -> bool:
+    """Whether the size of memory is all that some pool lacks, but for the name of the MPM."""
+    facts, mpm = advice.facts, advice.facts.apache.config.mpm
+    if known(mpm) not in (None, *SIZED_MPMS) or may_hide_php(facts):
+        return False
+    if isinstance(mpm, Unknown) and mpm.remedy:
+        return True
+    return any(known(group.pools) for group in pool_groups(facts, advice.profile))

@@ -21,7 +21,7 @@ from tuner.model.setting import Origin
 from tuner.model.text import printable
 from tuner.model.units import counted, format_size, rounded_text
 from tuner.model.unknown import Unknown, known
-from tuner.report.copies import what_to_give
+from tuner.report.copies import in_plain_words, what_to_give
 from tuner.report.incidents import left_out
 from tuner.report.plan_result import result_text
 from tuner.subsystems.registry import subsystem
@@ -67,13 +67,13 @@ class Slice(NamedTuple):
 
 def host_line(advice: Advice) -> str:
     apache, config = advice.facts.apache, advice.facts.apache.config
-    mpm = f"{known(config.mpm) or 'unknown MPM'}{' (assumed)' * config.mpm_assumed}"
+    mpm = f" {config.mpm}{' (assumed)' * config.mpm_assumed}" if known(config.mpm) else ""
     version = ".".join(map(str, config.version))
-    state = ", from its files" if advice.facts.checkout else _STATES[apache.state]
+    state = ", from its files alone" if advice.facts.checkout else _STATES[apache.state]
     cpus, memory = known(advice.capacity.cpus), known(advice.capacity.memory_bytes)
     parts = [
-        f"Apache {version} {mpm}{' + mod_php' * config.has_mod_php}{state}",
-        apache.layout.title,
+        f"Apache {version}{mpm}{' + mod_php' * config.has_mod_php}{state}",
+        apache.layout.title if apache.layout.name != "custom" else "",
         counted(round(cpus, 2), "CPU") if cpus else "",
         format_size(memory.value) if memory else "",
     ]
@@ -97,10 +97,6 @@ def news(advice: Advice) -> Iterator[str]:
         yield "Apache is not installed here: this is advice for a fresh install."
     if apache.state is State.STOPPED:
         yield "Apache is not running, so this comes from its files alone."
-    if checkout := advice.facts.checkout:
-        yield "These files are for another machine, so this one's size and logs are not used."
-        if tree := checkout.mounts.get("/"):
-            yield f"`{checkout.name(tree) or '.'}` is taken for that machine's root directory."
     if apache.front_proxy:
         yield f"Apache is behind {apache.front_proxy}."
     if apache.others:
@@ -263,8 +259,8 @@ def prediction_text(advice: Advice) -> str:
     return f"{text}. With more clients, {what} would run out {when}."
 
 
-def caveats(advice: Advice) -> dict[str, list[str]]:
-    """What the findings leave open, by heading."""
+def caveats(advice: Advice, *, in_full: bool = True) -> dict[str, list[str]]:
+    """What the findings leave open, by heading. In full, a copy's are by rule, like a host's."""
     plan = advice.plan
     rules: dict[str, list[str]] = {}
     causes = [str(each) for each in advice.facts.unread[:_MOST_COMPARED]]
@@ -273,6 +269,8 @@ def caveats(advice: Advice) -> dict[str, list[str]]:
         cause = next((text for text in causes if text in each.reason), each.reason)
         rules.setdefault(cause, []).append(each.rule)
     unchecked = [f"{_rule_names(names)}: {reason}" for reason, names in rules.items()]
+    if not in_full and advice.facts.apache.state is State.COPIED:
+        unchecked = list(in_plain_words(advice, rules))
     told = "\n".join(list(rules)[:_MOST_COMPARED])
     lists = {
         "Could not check": _by_directory(
@@ -349,6 +347,8 @@ def figure_text(size: Figure) -> str:
 
 def _allocation_text(allocation: Allocation) -> str:
     size = allocation.consumer.worker_bytes
+    if allocation.consumer.is_stand_in:
+        return f"assumed to have {allocation.workers} workers, since the copy does not say"
     # "Configured" would hide that an earlier run measured it.
     basis = size.note if size.basis is Basis.CONFIGURED else size.basis.value
     each = f"{format_size(size.value)} ({basis})"

@@ -162,7 +162,9 @@ def _state(advice: Advice) -> Iterator[str]:
 def _basis(advice: Advice) -> Iterator[str]:
     if advice.diagnosis:
         yield from wrap(summary.prediction_text(advice))
-    for text in (summary.confidence_text(advice), summary.profile_text(advice)):
+    # A copy's report is short, and a profile that tuner picked explains nothing in it.
+    is_news = advice.options.profile or advice.diagnosis or not is_partly_checked(advice)
+    for text in (summary.confidence_text(advice), summary.profile_text(advice) * bool(is_news)):
         yield from (paint(line, DIM) for line in wrap(text))
 
 
@@ -201,7 +203,7 @@ def _minor_text(items: Sequence[PlannedFinding]) -> str:
 
 
 def _caveats(advice: Advice, most: int | None) -> Iterator[str]:
-    for title, lines in summary.caveats(advice).items():
+    for title, lines in summary.caveats(advice, in_full=most is None).items():
         shown = lines[: max(most, 1) if most is not None and title == summary.CRASHED else most]
         more = len(lines) - len(shown)
         if not shown:

@@ -85,7 +85,8 @@ class Context:
 
     def allocation(self, key: str) -> Allocation | None:
         """The budget's decision for Apache or a pool, if it could make one."""
-        return None if isinstance(self.budget, Unknown) else self.budget.allocation(key)
+        found = None if isinstance(self.budget, Unknown) else self.budget.allocation(key)
+        return None if found and found.consumer.is_stand_in else found
 
 
 # A rule yields an Unknown for a part that it could not check; `need` abandons all of it.

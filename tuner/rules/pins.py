@@ -42,7 +42,8 @@ def pinned(ctx: Context) -> Results:
     budget = known(ctx.budget)
     for each in budget.allocations if budget else ():
         is_lane = source_of(each.consumer.key)  # The other pools make room for it.
-        if each.consumer.pinned and each.workers > each.ceiling and not is_lane:
+        is_pinned = each.consumer.pinned and not each.consumer.is_stand_in
+        if is_pinned and each.workers > each.ceiling and not is_lane:
             size = each.consumer.worker_bytes
             yield Finding(
                 f"The pinned limit of {each.consumer.label} is above the memory ceiling",

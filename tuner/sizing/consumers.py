@@ -122,6 +122,7 @@ def _consumer(demand: Demand, pool: WorkerPool, size: Figure, limits: frozenset[
         pool.runs_code,
         workers.worst_bytes(alone, pool.memory_limit_bytes) if pool.runs_code else None,
         pinned=pool.pinned,
+        is_stand_in=pool.is_stand_in,
         was_full=demand.seen(pool).was_full,
         certain_bytes=certain_bytes(demand, pool, size),
         raise_bytes=raise_bytes(demand, pool, size),

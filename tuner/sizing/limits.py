@@ -17,6 +17,7 @@ from tuner.pools.apache import apache_cgroup
 
 MACHINE = "machine"
 GIVEN = "--memory"  # A smaller machine, for the web server and the services behind it.
+COMPOSE = "compose"  # A container's limit, which --memory replaces.
 
 # The kernel and the usual daemons: a fixed part, and page tables and slabs that grow with RAM.
 OS_BYTES = 48 * MIB
@@ -30,11 +31,12 @@ def capacity(facts: Facts, options: Options) -> Capacity:
     if totals:
         memory = min(totals, key=lambda total: total.value)
     service, cgroup = facts.apache.service, apache_cgroup(facts)
+    stated = facts.checkout and facts.checkout.size
     counts = (
         known(facts.system.cpus),
         cgroup and cgroup.cpus,
         service and service.cpus_allowed,
-        options.cpus,
+        options.cpus or (stated and stated.cpus),
     )
     cpus = [count for count in counts if count]
     return Capacity(memory, min(cpus) if cpus else Unknown("the CPUs are not known", "give --cpus"))
@@ -83,6 +85,9 @@ def memory_limits(
             found.append(Limit(f"{unit.name}:{name}", name, total))
     if given := options.memory_bytes:
         found.append(Limit(GIVEN, GIVEN, Figure(given, Basis.CONFIGURED, GIVEN)))
+    elif facts.checkout and (stated := facts.checkout.size) and stated.memory_bytes:
+        label = f"the limit in {facts.checkout.name(stated.file)}"
+        found.append(Limit(COMPOSE, label, Figure(stated.memory_bytes, Basis.CONFIGURED, label)))
     ram = known(facts.system.memory_bytes)
     if ram is None:
         return found

@@ -12,6 +12,7 @@ from tuner.model.lane import SLOW_LANE
 from tuner.model.neighbours import Neighbour
 from tuner.model.pool import PoolGroup, WorkerPool
 from tuner.model.unknown import CannotCheckError, Fact, Unknown, known, need
+from tuner.pools.apache import may_hide_php
 from tuner.sizing import limits as limiting
 from tuner.sizing import workers
 from tuner.sizing.consumers import consumers_behind, front_consumer
@@ -37,6 +38,9 @@ def make_budget(demand: Demand) -> Fact[Budget]:
 def _budget(demand: Demand) -> Budget:
     facts, front_group = demand.facts, demand.groups[0]
     need(front_group.pools)
+    if may_hide_php(facts):
+        reason = "a missing file may load mod_php, which makes each worker far larger"
+        raise CannotCheckError(Unknown(reason))
     total_bytes = need(limiting.capacity(facts, demand.options).memory_bytes).value
     own = sorted(group_limits(demand, front_group), key=lambda x: x.total_bytes.value)
     by_group = {group.name: group_limits(demand, group) or own for group in demand.groups[1:]}

@@ -7,8 +7,7 @@ import pytest
 
 from tests.support.advice import POOL, pool
 from tests.support.command import tuner
-from tests.support.trees import Link, write_tree
-from tuner.advice.pipeline import probe_and_advise
+from tests.support.trees import Link
 from tuner.formats.snapshot.store import dump_snapshot
 from tuner.model.options import Options
 from tuner.model.selection import Selection
@@ -26,22 +25,6 @@ VHOST = "<VirtualHost *:80>\nServerName a\nDocumentRoot /srv/a\n{}</VirtualHost>
 def main(text="", modules=("mpm_event", "authz_core"), root=ROOT):
     loads = "".join(f"LoadModule {x}_module modules/mod_{x}.so\n" for x in modules)
     return f"ServerRoot {root}\nListen 80\n{loads}{text}"
-
-
-@pytest.fixture
-def checkout(tmp_path, monkeypatch):
-    """Writes a repository, goes there, and gives the advice on it."""
-    monkeypatch.chdir(tmp_path)
-
-    def advise(files, config=MAIN, options=None, **selection):
-        write_tree(tmp_path, {".git/HEAD": "", **files})
-        advice = probe_and_advise(Selection(config=config, **selection), Options(**options or {}))[
-            1
-        ]
-        assert not advice.plan.crashed
-        return advice
-
-    return advise
 
 
 def value(advice, name):

@@ -14,6 +14,8 @@ _MODULE_LISTS = r"/(mods-enabled/(?!.*\.conf$)|conf\.modules\.d/|modules\.d/|loa
 TEMPLATE = (
     r"\{\{.*\}\}|(?<!%)\{%.*%\}|<%.*%>(?!s)|^\S+\s+\"?(?:\$[A-Z_]{2,}|@+\w+@+|__\w+__|%%\w+%%)\"?$"
 )
+# Debian's envvars sets these. They name a user and some paths, and bear on no advice.
+_OF_ENVVARS = r"APACHE_(?:RUN_USER|RUN_GROUP|PID_FILE|RUN_DIR|LOCK_DIR|LOG_DIR)"
 _MOST_NAMED = 3
 
 
@@ -37,14 +39,18 @@ def places_beside(pattern: str, main_file: str) -> Iterator[str]:
             yield posixpath.join(base, *parts[start:])
 
 
-def incomplete_note(
-    gaps: Sequence[Gap], variables: Iterable[str], *, is_fragment: bool, can_map: bool
-) -> str:
+def available_mpm_file(pattern: str, mpm: str | None) -> str | None:
+    """What Debian's `mods-enabled/*.conf` has a link to. Many copies lose those links."""
+    directory = pattern.removesuffix("/mods-enabled/*.conf")
+    return f"{directory}/mods-available/mpm_{mpm}.conf" if mpm and directory != pattern else None
+
+
+def incomplete_note(gaps: Sequence[Gap], variables: Iterable[str], *, is_fragment: bool) -> str:
     """All that a copy lacks, as one sentence."""
     files = _listed(gap.lacks for gap in gaps if gap.lacks)
-    values = _listed(f"${{{name}}}" for name in variables)
+    values = _listed(f"${{{name}}}" for name in variables if not re.fullmatch(_OF_ENVVARS, name))
     lacks = [
-        f"it lacks {files}{' (give --map)' * can_map}" * bool(files),
+        f"it lacks {files}" * bool(files),
         f"it has no value for {values} (give --env)" * bool(values),
         *dict.fromkeys(gap.reason for gap in gaps if gap.is_absent and not gap.lacks),
     ]

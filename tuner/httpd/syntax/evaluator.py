@@ -8,7 +8,7 @@ from tuner.host.base import Host
 from tuner.httpd.semantics.patterns import has_wildcard
 from tuner.httpd.semantics.tunables import RENAMED
 from tuner.httpd.syntax import limits
-from tuner.httpd.syntax.copies import TEMPLATE, lists_modules, places_beside
+from tuner.httpd.syntax.copies import TEMPLATE, available_mpm_file, lists_modules, places_beside
 from tuner.httpd.syntax.files import ConfigFiles
 from tuner.httpd.syntax.globs import MissingInclude
 from tuner.httpd.syntax.invocation import Invocation
@@ -254,6 +254,9 @@ class Evaluator:
         if self._invocation.may_be_partial and not self._is_there(pattern):
             nearby = places_beside(pattern, self.main_file)
             pattern = next((x for x in nearby if self._is_there(x, is_new=True)), pattern)
+            available = available_mpm_file(pattern, self.state.mpm or self.state.default_mpm)
+            if available and self._is_there(available, is_new=True):
+                self._include(available, optional, line)
         position = len(self.includes)
         files = []
         self._macro_includes += bool(line.via)

@@ -13,7 +13,7 @@ from tuner.httpd.semantics.modules import MPMS, mpm_of, names_of
 from tuner.httpd.semantics.names import check_names
 from tuner.httpd.semantics.second_pass import second_pass
 from tuner.httpd.semantics.tunables import SIZING, canonical
-from tuner.httpd.syntax.copies import incomplete_note, takes_packages_files
+from tuner.httpd.syntax.copies import available_mpm_file, incomplete_note, takes_packages_files
 from tuner.httpd.syntax.evaluator import Evaluator
 from tuner.httpd.syntax.invocation import Invocation
 from tuner.httpd.syntax.state import FirstReadingResult
@@ -35,10 +35,7 @@ def read_config(host: Host, invocation: Invocation) -> Config:
         config = _config(reading, invocation)
         undefined = reading.state.variables.undefined
         if invocation.may_be_partial:
-            config, undefined = (
-                _as_a_copy(config, reading, invocation, can_map=bool(host.checkout)),
-                {},
-            )
+            config, undefined = _as_a_copy(host, config, reading, invocation), {}
         # What could not be read may load any module.
         modules_complete = not config.gaps and (
             invocation.static_complete
@@ -82,6 +79,8 @@ def _likely_mpm(host: Host, invocation: Invocation, reading: Evaluator) -> str |
     common = sizing(_reading(host, replace(invocation, default_mpm="simple"))) if asked else set()
     if len(sized := [mpm for mpm, own in lines.items() if own - common]) == 1:
         return sized[0]
+    if not sized and len(available := _available_mpms(host, reading)) == 1:
+        return available[0]
     names = {x.name for x in reading.tree.children}
     if not sized and names & {"minspareservers", "maxspareservers"}:
         return "prefork"
@@ -90,6 +89,13 @@ def _likely_mpm(host: Host, invocation: Invocation, reading: Evaluator) -> str |
     if not sized and "threadsperchild" in names:
         return "event"
     return "prefork" if _config(reading, invocation).has_mod_php else None
+
+
+def _available_mpms(host: Host, reading: Evaluator) -> list[str]:
+    """Those whose settings a copy has, though it lacks the links that enable one."""
+    lacking = (reading.state.path(x.lacks) for x in (*reading.gaps, *reading.optional_gaps))
+    files = ((mpm, available_mpm_file(pattern, mpm)) for pattern in lacking for mpm in MPMS[:3])
+    return [mpm for mpm, file in files if file and host.is_file(file)]
 
 
 def _lists_every_module(config: Config, reading: Evaluator, invocation: Invocation) -> bool:
@@ -106,9 +112,7 @@ def _lists_every_module(config: Config, reading: Evaluator, invocation: Invocati
     )
 
 
-def _as_a_copy(
-    config: Config, reading: Evaluator, invocation: Invocation, *, can_map: bool
-) -> Config:
+def _as_a_copy(host: Host, config: Config, reading: Evaluator, invocation: Invocation) -> Config:
     """With all that it lacks in one note, which every gap gives as its reason."""
     start, gaps = Origin(config.main_file, 1), list(config.gaps)
 
@@ -125,13 +129,19 @@ def _as_a_copy(
     ]
     gaps += (Gap(hint, start, -1, is_absent=True, hides_settings=False) for hint in hints)
     undefined = reading.state.variables.undefined
-    note = incomplete_note(gaps, undefined, is_fragment=invocation.is_fragment, can_map=can_map)
+    note = incomplete_note(gaps, undefined, is_fragment=invocation.is_fragment)
+    # Naming the MPM is of use only where its numbers can then be read.
+    is_sized = any(canonical(x.name) in SIZING for x in config.directives)
+    is_hidden = any(gap.hides_settings for gap in gaps)
+    would_help = is_sized or not is_hidden or _available_mpms(host, reading)
+    no_mpm = Unknown(note, "give --mpm" if would_help else "")
     return replace(
         config,
         gaps=tuple(replace(gap, reason=note) if gap.is_absent else gap for gap in gaps),
-        mpm=Unknown(note, "give --mpm") if note and config.mpm is _NO_MPM else config.mpm,
+        mpm=no_mpm if note and config.mpm is _NO_MPM else config.mpm,
         is_fragment=invocation.is_fragment,
         incomplete=note,
+        may_lack_modules=reading.state.modules.may_have_more,
     )
 
 

@@ -82,7 +82,7 @@ def _placed(
                 break
             server, local = posixpath.dirname(server), posixpath.dirname(local)
         mounts[server] = local
-    return Checkout(top, main_file, {**mounts, **given, main_file: file})
+    return Checkout(top, main_file, {**mounts, **given, main_file: file}, image.size)
 
 
 def _directories(file: str, last: str) -> list[str]:

@@ -8,8 +8,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from tuner.host.base import Host
-from tuner.model.checkout import Image, is_within
+from tuner.model.checkout import Image, StatedSize, is_within
 from tuner.model.setting import Origin
+from tuner.model.units import parse_size
 from tuner.model.unknown import known
 from tuner.probe.textfiles import MAX_CONFIG_BYTES, glob, names_in, split_lines
 
@@ -23,11 +24,11 @@ _LOADS_MODULES = r"LoadModule|a2enmod|\bsed\b.*(?:mod_|_module)"
 
 
 def image_of(host: Host, main_file: str, directories: Sequence[str]) -> Image | None:
-    """The nearest that installs this file. Each directory's Compose files come first."""
-    for directory in directories:
-        names = sorted(names_in(host, directory, []), key=len)
-        paths = {name: posixpath.join(directory, name) for name in names}
-        for pattern in (_COMPOSE, _DOCKERFILE):
+    """The nearest that installs this file. Compose files come first: they say more."""
+    for pattern in (_COMPOSE, _DOCKERFILE):
+        for directory in directories:
+            names = sorted(names_in(host, directory, []), key=len)
+            paths = {name: posixpath.join(directory, name) for name in names}
             for path in (paths[name] for name in names if re.fullmatch(pattern, name)):
                 images = (
                     _services(host, path)
@@ -165,4 +166,17 @@ def _services(host: Host, path: str) -> Iterator[Image]:
             image.env.pop(name, None)
             if value and "$" not in value:
                 image.env[name] = value
-        yield image
+        limits = keys(keys(keys(service.get("deploy")).get("resources")).get("limits"))
+        memory = word(limits.get("memory") or service.get("mem_limit"))
+        cpus = word(limits.get("cpus") or service.get("cpus"))
+        yield image._replace(size=_size(path, memory, cpus))
+
+
+def _size(path: str, memory: str, cpus: str) -> StatedSize | None:
+    """Zero is no limit, and one that cannot be read is none that is known."""
+    try:
+        memory_bytes = parse_size(memory) or None
+    except ValueError:
+        memory_bytes = None
+    count = float(cpus) if re.fullmatch(r"[0-9]{0,4}\.?[0-9]{1,9}", cpus) else None
+    return StatedSize(path, memory_bytes, count or None) if memory_bytes or count else None
