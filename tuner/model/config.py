@@ -102,6 +102,7 @@ class Config:
     incomplete: str = ""  # What a copy lacks, in one sentence.
     may_lack_modules: bool = False  # Lines that load modules are missing from a copy.
     names_unchecked: str = ""  # Why some directives may be misspelt, or lack their module.
+    may_load_more: bool = False  # A copy does not show every module that the server has.
 
     def has_module(self, *names: str) -> bool:
         """Whether any of these modules, named like "ssl" or "proxy_fcgi", is present."""

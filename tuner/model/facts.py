@@ -17,6 +17,7 @@ from tuner.model.apache import Apache
 from tuner.model.applications import Application
 from tuner.model.backends import Backend
 from tuner.model.checkout import Checkout, Variable
+from tuner.model.config import Problem
 from tuner.model.content import Content
 from tuner.model.evidence import Evidence
 from tuner.model.gateway import Gateway
@@ -27,7 +28,7 @@ from tuner.model.modsecurity import ModSecurityFiles
 from tuner.model.mounts import Mount
 from tuner.model.neighbours import EnabledService, Neighbour
 from tuner.model.nginx import Nginx
-from tuner.model.php import Fpm
+from tuner.model.php import Fpm, LooseIni
 from tuner.model.setting import Origin
 from tuner.model.sysctl import Sysctls
 from tuner.model.system import System
@@ -64,6 +65,8 @@ class Facts:
     enabled_services: tuple[EnabledService, ...] = ()
     rotation_reloads: tuple[RotationReload, ...] = ()
     modsecurity: Fact[Optional[ModSecurityFiles]] = NOT_PROBED  # None unless its rules run.
+    loose_inis: tuple[LooseIni, ...] = ()  # Of a copy that has none where its PHP would look.
+    loose_pool_problems: tuple[Problem, ...] = ()  # Likewise, in its pool files.
     checkout: Optional[Checkout] = None
     variables: dict[str, Variable] = field(default_factory=dict)  # By the line's `file:number`.
 

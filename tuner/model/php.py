@@ -12,6 +12,14 @@ from tuner.model.unknown import Fact, Unknown, known
 
 
 @dataclass(frozen=True)
+class LooseIni:
+    """A copy's php.ini and the files that go with it. Nothing shows which PHP reads them."""
+
+    settings: dict[str, Setting]  # Only those that a line sets.
+    xdebug_mode: Optional[Setting] = None  # Where none of them loads Xdebug.
+
+
+@dataclass(frozen=True)
 class Pool:
     """One pool of PHP-FPM."""
 

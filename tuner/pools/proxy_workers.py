@@ -88,7 +88,8 @@ class ProxyRoute(NamedTuple):
 
 @lru_cache(maxsize=1)  # Four rules ask, and there may be 10,000 virtual hosts.
 def proxy_routes(servers: VirtualHosts) -> tuple[ProxyRoute, ...]:
-    return tuple(_Proxying(servers).routes) if servers.config.has_module("proxy") else ()
+    may_proxy = servers.config.has_module("proxy") or servers.config.may_load_more
+    return tuple(_Proxying(servers).routes) if may_proxy else ()
 
 
 def fastcgi_routes(facts: Facts) -> Iterator[tuple[ProxyRoute, PoolUse | None]]:

@@ -19,6 +19,7 @@ from tuner.model.size_notes import remembered_sizes
 from tuner.model.system import System
 from tuner.model.unknown import Unknown, known
 from tuner.pools.destinations import destinations
+from tuner.pools.fpm_routes import pool_uses, uses_fastcgi
 from tuner.probe.apache.content.scan import read_content
 from tuner.probe.apache.control import is_trusted, layout_of, pid_file_of
 from tuner.probe.apache.discovery.find import FoundApache, discover, read_found
@@ -37,7 +38,7 @@ from tuner.probe.neighbours.enabled import read_enabled
 from tuner.probe.neighbours.nginx.front_proxy import read_nginx
 from tuner.probe.neighbours.scan import read_neighbours
 from tuner.probe.runtimes.fpm.masters import read_fpms
-from tuner.probe.runtimes.php.ini import read_mod_php_ini
+from tuner.probe.runtimes.php.ini import OPCACHE_LOADED, read_mod_php_ini
 from tuner.probe.runtimes.web_gateway import read_gateway
 from tuner.probe.system.cgroups import read_cgroup
 from tuner.probe.system.kernel import read_kernel
@@ -102,6 +103,8 @@ def gather(host: Host, selection: Selection) -> Facts:
         facts = replace(facts, backends=read_backends(host, facts, set(_own_pids(found, fpms))))
     if servers.config.has_module(*MODULES):
         facts = _with_module_sizes(host, facts.sharing(servers))
+    if found.invocation.may_be_partial:
+        facts = _with_loose_php(host, facts.sharing(servers))
     editable = dict.fromkeys(_editable_files(found, facts))
     managed = find_managed(host, found.installation, editable)
     variables = find_variables(host, servers, [x for x in editable if x in host.with_variables])
@@ -119,6 +122,22 @@ def _checkout(host: Host, fpms: tuple[Fpm, ...]) -> Checkout | None:
     checkout, own = host.checkout, host.image.mounts if host.image else {}
     is_shared = any(not mounted(path, own) for fpm in fpms for path in fpm.files)
     return replace(checkout, size=None) if checkout and is_shared else checkout
+
+
+def _with_loose_php(host: Host, facts: Facts) -> Facts:
+    """Only where Apache may run PHP, and its own files were not found."""
+    config = facts.apache.config
+    if not (config.has_mod_php or config.incomplete or uses_fastcgi(facts)):
+        return facts
+    from tuner.probe.runtimes.loose_files import find_php_files, read_loose_inis, read_loose_pools
+
+    files = find_php_files(host)
+    inis = (facts.apache.php_ini, *(use.fpm.ini for use in pool_uses(facts) if use.referenced))
+    if not any(OPCACHE_LOADED in ini for ini in inis):
+        facts = replace(facts, loose_inis=tuple(read_loose_inis(host, files)))
+    if facts.fpms:
+        return facts
+    return replace(facts, loose_pool_problems=tuple(read_loose_pools(host, files)))
 
 
 def _applications(

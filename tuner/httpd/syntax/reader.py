@@ -17,7 +17,7 @@ from tuner.httpd.syntax.copies import available_mpm_file, incomplete_note, takes
 from tuner.httpd.syntax.evaluator import Evaluator
 from tuner.httpd.syntax.invocation import Invocation
 from tuner.httpd.syntax.state import FirstReadingResult
-from tuner.model.config import Config, Gap, Problem
+from tuner.model.config import Config, Gap, Problem, at_least
 from tuner.model.setting import Origin
 from tuner.model.unknown import Unknown
 
@@ -54,7 +54,12 @@ def read_config(host: Host, invocation: Invocation) -> Config:
             *(x for x in names.problems if x.is_likely or x.origin.file not in reading.templates),
             *(Problem(f"${{{x}}} is not defined", at, fatal=False) for x, at in undefined.items()),
         )
-    return replace(config, problems=tuple(dict.fromkeys(problems)), names_unchecked=names.unchecked)
+    return replace(
+        config,
+        problems=tuple(dict.fromkeys(problems)),
+        names_unchecked=names.unchecked,
+        may_load_more=invocation.may_be_partial and not modules_complete,
+    )
 
 
 def _reading(host: Host, invocation: Invocation) -> Evaluator:
@@ -106,9 +111,9 @@ def _lists_every_module(config: Config, reading: Evaluator, invocation: Invocati
         return False
     # A build that loads these has none compiled in, but the few that any build may have.
     lines = [x for x in config.directives if x.name == "loadmodule" and x.args]
+    basic = "authz_core_module" if at_least(config.version, (2, 4)) else "authz_host_module"
     return any(
-        x.args[0] == "authz_core_module" or (mpm_of(x.args[0]) and x.file == config.main_file)
-        for x in lines
+        x.args[0] == basic or (mpm_of(x.args[0]) and x.file == config.main_file) for x in lines
     )
 
 

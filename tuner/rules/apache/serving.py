@@ -32,6 +32,13 @@ def wants_more(ctx: Context) -> bool:
     return bool(ctx.options.risky or ctx.options.profile or ctx.options.concurrency)
 
 
+def is_files_only(ctx: Context) -> bool:
+    """A copy with no machine and no traffic to look at. A rule cannot wait for evidence there."""
+    facts = ctx.facts
+    is_copy = facts.apache.state is State.COPIED and known(facts.system.memory_bytes) is None
+    return is_copy and not ctx.demand.has_carried_traffic
+
+
 def is_behind_proxy(ctx: Context) -> bool:
     return bool(ctx.profile.balancer_idle_timeout_s or is_behind_a_proxy(ctx.facts))
 
@@ -108,6 +115,14 @@ def samples(ctx: Context, *, even_empty: bool = False) -> Iterator[tuple[Virtual
 def unread_parts(ctx: Context) -> list[Unknown]:
     """For a rule about something that no line does: what a copy lacks may do it."""
     return [Unknown(gap.reason) for gap in ctx.config.gaps[:1]]
+
+
+def unlisted_modules(ctx: Context) -> list[Unknown]:
+    """For a rule about a module that no line loads: a copy may not show them all."""
+    config = ctx.config
+    if config.may_load_more and not config.gaps:
+        return [Unknown("the files may not show every module that the server has")]
+    return unread_parts(ctx)
 
 
 def absent_trees(ctx: Context) -> Iterator[Unknown]:

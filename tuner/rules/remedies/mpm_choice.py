@@ -10,9 +10,10 @@ from tuner.model.finding import Finding, Severity
 from tuner.model.move import MOVE_RULE
 from tuner.model.setting import Origin
 from tuner.model.unknown import Unknown, need
-from tuner.rules.apache.serving import htaccess_lines, wants_more
+from tuner.pools.fpm_routes import uses_fastcgi
+from tuner.rules.apache.serving import htaccess_lines, is_behind_proxy, is_files_only, wants_more
 from tuner.rules.base import BOOK, HEANET, HTTPD, PHP, Context, Results, rule
-from tuner.rules.remedies.mpm_obstacles import can_move, is_done, loading, obstacles
+from tuner.rules.remedies.mpm_obstacles import LAYOUTS, can_move, is_done, loading, obstacles
 from tuner.sizing.demand import Demand
 from tuner.sizing.idle_clients import NOTABLE_SHARE
 
@@ -42,7 +43,8 @@ def mpm_choice(ctx: Context) -> Results:
     without either. The gain is in memory and in visitors served, not in the speed of one page.
 
     It is offered where idle connections held a quarter of the workers at a peak, or memory ran out
-    while most requests were for files; and with `--risky`, `--profile` or `--concurrency`.
+    while most requests were for files; for a copy of the files of a PHP site on prefork; and with
+    `--risky`, `--profile` or `--concurrency`.
 
     `--with mpm-choice` makes the move, in Debian's or RHEL's layout. It carries over php.ini, the
     extensions, each php_value and php_admin_value, and `engine off`; starts the pool; and sizes it
@@ -56,7 +58,9 @@ def mpm_choice(ctx: Context) -> Results:
     if is_done(facts) or not (is_named or can_move(facts)):
         return
     seen = _evidence(before)
-    if not (is_named or seen or wants_more(ctx)) or (config.mpm_assumed and not is_named):
+    is_plain = config.mpm == "prefork" and is_files_only(ctx) and _serves_browsers_php(ctx)
+    is_offered = seen or is_plain or wants_more(ctx)
+    if not (is_named or (is_offered and not config.mpm_assumed)):
         return
     title = "Event with PHP-FPM holds more visitors in less memory"
     why = f"Under {config.mpm} every connection, idle or not, holds a worker with PHP in it."
@@ -69,6 +73,8 @@ def mpm_choice(ctx: Context) -> Results:
     if prediction and round(gain, 1) > 1:
         seen += f" With event, such a peak should get {prediction.range_text} requests a second."
     found = move.obstacles if move else tuple(obstacles(facts))
+    if found and not is_named and is_files_only(ctx) and facts.apache.layout.name in LAYOUTS:
+        found = ("a copy does not show all that it needs, so run tuner on the host",)
     if is_named and not (move or found):
         found = ("it needs the host's own files, which a snapshot does not have",)
     if is_named and ctx.options.sites and ctx.options.remedies == (MOVE_RULE,):
@@ -90,6 +96,11 @@ def _on_event(demand: Demand) -> Prediction | None:
     from tuner.sizing.moved import predict_on_event
 
     return predict_on_event(demand)
+
+
+def _serves_browsers_php(ctx: Context) -> bool:
+    """A proxy in front holds the idle connections itself, and so leaves less to gain."""
+    return (ctx.config.has_mod_php or uses_fastcgi(ctx.facts)) and not is_behind_proxy(ctx)
 
 
 def _evidence(demand: Demand) -> str:

@@ -54,7 +54,7 @@ def obstacles(facts: Facts) -> Iterator[str]:
         yield "no file says which MPM is loaded"
     elif config.has_mod_php and isinstance(use := successor(facts), Unknown):
         yield use.reason
-    yield from (f"{gap.origin}: {gap.reason}" for gap in config.gaps)
+    yield from (f"{gap.origin}: {gap.reason}" for gap in config.gaps[:1])
 
 
 def successor(facts: Facts) -> Fact[PoolUse]:

@@ -14,7 +14,8 @@ from tuner.model.process import ProcessMemory
 from tuner.model.setting import Setting
 from tuner.model.units import GIB, MIB, format_size
 from tuner.model.unknown import Unknown, known, need
-from tuner.pools.fpm_routes import pool_uses
+from tuner.pools.fpm_routes import PoolUse, pool_uses
+from tuner.rules.apache.serving import is_files_only
 from tuner.rules.base import BOOK, PHP, Context, Results, rule
 from tuner.rules.changes import change_by_hand, pool_change
 from tuner.rules.worker_counts import allocations, machine
@@ -23,8 +24,10 @@ from tuner.sizing.limits import capacity
 
 LEAST_LIMIT_BYTES = 128 * MIB  # PHP's default, which applications count on.
 MOST_LIMIT_BYTES = 512 * MIB  # Enough for the pages of common applications.
+BOUNDLESS_BYTES = 2 * GIB  # A few such requests fill a common server.
 PEAK_MARGIN = 1.5  # Over the largest worker seen.
 OPCACHE_BUILT_IN_SINCE = (8, 5)
+_UNCACHED = "PHP compiles every script on every request"
 # Each with the least that suits an application with plug-ins, and PHP's default.
 OPCACHE_SIZES = {
     "opcache.memory_consumption": (64, 128),
@@ -45,8 +48,10 @@ def php_memory_limit(ctx: Context) -> Results:
     Workers are counted by their typical size, and the budget shows the worst case beside it. This
     rule speaks only where `memory_limit` is -1, or so high that two requests could fill the
     machine or the cgroup. It proposes about a quarter of memory, between 128M and 512M, and more
-    where a worker has been seen to need it.
+    where a worker has been seen to need it. Where the size of memory is not known, it points out a
+    limit of -1, or of 2G or more.
     """
+    yield from _boundless(ctx)
     sized = allocations(ctx)
     for use in pool_uses(ctx.facts):
         if use.key in sized:
@@ -65,6 +70,52 @@ def php_memory_limit(ctx: Context) -> Results:
         if value := _safer_limit(own, limit, apache.service.children if apache.service else ()):
             where = "edit that line, then reload Apache"
             yield _runaway(own, limit, change_by_hand("php-ini", own, value, where, "mod_php"))
+
+
+def _boundless(ctx: Context) -> Results:
+    """The limits that the budget cannot judge."""
+    key, uses, sized = "memory_limit", pool_uses(ctx.facts), allocations(ctx)
+    inis = [ctx.facts.apache.php_ini, *(x.pool.settings for x in uses if _may_serve(ctx, x))]
+    judged = [ctx.facts.apache.php_ini] * (APACHE in sized)
+    if known(ctx.budget):
+        judged += (x.pool.settings for x in uses if x.referenced or x.key in sized)
+    left_out = _by_place(ctx, key, judged)
+    for setting in _written(ctx, key, *inis):
+        size_bytes = known(setting.number) or 0
+        is_high = size_bytes < 0 or size_bytes >= BOUNDLESS_BYTES
+        if is_high and setting.origin and ctx.facts.place(setting.origin) not in left_out:
+            allows = "any amount of memory" if size_bytes < 0 else format_size(size_bytes)
+            yield Finding(
+                "A few PHP requests can exhaust memory",
+                f"memory_limit lets each request take {allows}. With a lower limit a runaway"
+                " script fails alone; without, the kernel picks what to kill.",
+                evidence=(setting.origin,),
+                steps=(
+                    _step(ctx, "set it to what the largest page needs: 256M or 512M is usual."),
+                ),
+                risky=True,
+            )
+
+
+def _may_serve(ctx: Context, use: PoolUse) -> bool:
+    """The line that sends it requests may be in what a copy lacks."""
+    return use.referenced or bool(ctx.config.incomplete)
+
+
+def _written(ctx: Context, key: str, *known_inis: Mapping[str, Setting]) -> list[Setting]:
+    """Each line that sets it there, or in a copy's loose ini files, once."""
+    inis = (*known_inis, *(loose.settings for loose in ctx.facts.loose_inis))
+    return list(_by_place(ctx, key, inis).values())
+
+
+def _by_place(ctx: Context, key: str, inis: Sequence[Mapping[str, Setting]]) -> dict[str, Setting]:
+    settings = (ini[key] for ini in inis if key in ini)
+    return {ctx.facts.place(x.origin): x for x in settings if x.origin}
+
+
+def _step(ctx: Context, text: str) -> str:
+    is_loose = ctx.facts.loose_inis or ctx.config.incomplete
+    return f"If the live site reads this file, {text}" if is_loose else text[0].upper() + text[1:]
 
 
 def _safer_limit(setting: Setting, limit: Limit, seen: Sequence[ProcessMemory]) -> str | None:
@@ -123,6 +174,15 @@ def opcache(ctx: Context) -> Results:
 
     On shared hosting a missing or disabled cache is left alone, since tenants would share it.
     """
+    for switch in () if ctx.profile.shared_hosting else _written(ctx, "opcache.enable"):
+        if switch.effective == "0" and switch.origin:
+            yield Finding(
+                _UNCACHED,
+                "This line turns OPcache off, so each request parses and compiles all the files"
+                " that it uses.",
+                evidence=(switch.origin,),
+                steps=(_step(ctx, "set opcache.enable = 1."),),
+            )
     for php in _interpreters(ctx):
         loaded, enabled = php.ini.get("zend_extension.opcache"), php.ini.get("opcache.enable")
         if loaded is None or enabled is None:  # None of its ini files was found.
@@ -172,7 +232,7 @@ def _uncached(php: _Php, enabled: Setting, *, missing: bool) -> Finding:
     if goes_stale:
         why += " Unless opcache.validate_timestamps is on, an edited script will need a reload."
     return Finding(
-        "PHP compiles every script on every request",
+        _UNCACHED,
         why,
         (_ini_change(php, enabled, 1, "Each script is compiled once."),) if is_off else (),
         steps=steps if missing else (),
@@ -187,7 +247,7 @@ def _too_small(ctx: Context, php: _Php) -> Results:
         for key, (least, default) in OPCACHE_SIZES.items()
         if key in php.ini and need(php.ini[key].number) < least
     )
-    if changes and memory and memory.value > GIB:
+    if changes and (memory.value > GIB if memory else is_files_only(ctx)):
         yield Finding(
             "OPcache may be too small for the application",
             f"The cache of {php.name} is under half of PHP's default size. Once it is full, the"
@@ -227,4 +287,46 @@ def xdebug(ctx: Context) -> Results:
                 steps=(
                     "Unless this is a development machine, unload it or set xdebug.mode = off.",
                 ),
+            )
+    for loose in ctx.facts.loose_inis:
+        mode = loose.settings.get("xdebug.mode") or loose.xdebug_mode
+        if mode and mode.origin and known(mode.effective) not in (None, "off"):
+            loads = "Where Xdebug is installed, it runs" if loose.xdebug_mode else "Xdebug runs"
+            yield Finding(
+                "Xdebug slows down every PHP request",
+                f"{loads} in {mode.effective} mode, so each request holds its worker and a CPU for"
+                " longer.",
+                evidence=(mode.origin,),
+                steps=(_step(ctx, "unload it or set xdebug.mode = off."),),
+                severity=Severity.INFO,
+            )
+
+
+@rule(
+    "php-time-limit",
+    Severity.INFO,
+    risk="A script that computes for longer is stopped, unless it calls set_time_limit().",
+    activation="By hand, then a reload.",
+    sources=(PHP,),
+)
+def php_time_limit(ctx: Context) -> Results:
+    """Stop a script that loops for ever.
+
+    With `max_execution_time = 0`, such a script keeps its worker and a CPU until somebody restarts
+    the server, and each further request for that page takes another. The rule reads the settings
+    of mod_php, and a copy's loose ini files. For a PHP-FPM pool, see `proxy-timeout`.
+    """
+    ends = (use.pool.setting("request_terminate_timeout") for use in pool_uses(ctx.facts))
+    if not ctx.config.has_mod_php and any(known(setting.number) for setting in ends):
+        return
+    for limit in _written(ctx, "max_execution_time", ctx.facts.apache.php_ini):
+        # An entry script may put a number in place of a word.
+        if limit.origin and limit.value in ("0", "-1"):
+            yield Finding(
+                "Nothing stops a PHP script that loops",
+                f"With max_execution_time = {limit.value}, each such request keeps a worker and a"
+                " CPU until the server is restarted.",
+                evidence=(limit.origin,),
+                steps=(_step(ctx, "set it to 60, say. A long job can call set_time_limit()."),),
+                risky=True,
             )

@@ -24,6 +24,7 @@ from tuner.probe.apache.discovery.installations import (
 )
 from tuner.probe.apache.discovery.instances import RunningApache, find_instances
 from tuner.probe.apache.discovery.layouts import CORE_MODULES, CUSTOM
+from tuner.probe.apache.discovery.pieces import including_file, installation_of_pieces
 from tuner.probe.apache.discovery.versions import guessed_version, packaged_version
 from tuner.probe.apache.startup.environment import Startup, read_startup
 from tuner.probe.system.processes import unit_of
@@ -47,12 +48,14 @@ class FoundApache:
     others: tuple[Instance, ...]
     version_assumed: bool
     assumed_modules: tuple[str, ...]  # Taken for static without the word of its own binary.
-    stock: dict[str, bytes]  # The made-up files of a fresh install.
+    stock: dict[str, bytes]  # The made-up files of a fresh install, or a copy's main file.
 
 
 def discover(host: Host, selection: Selection) -> FoundApache:
     instances = find_instances(host)
     chosen, running = choose(host, selection, instances)
+    pieces = None if chosen else installation_of_pieces(host)
+    chosen = chosen or pieces
     installation = chosen or fresh_installation(host)
     service = (_unit_of(host, running) if running else None) or installation.service
     if image := host.image:
@@ -102,7 +105,7 @@ def discover(host: Host, selection: Selection) -> FoundApache:
         is_unknown_build = bool(host.checkout) and installation.scheme is CUSTOM
         invocation = replace(
             invocation,
-            is_fragment=is_fragment(main_file, text_of(host, main_file)),
+            is_fragment=bool(pieces) or is_fragment(main_file, text_of(host, main_file)),
             is_overlay=bool(image and image.is_built),
             # Nothing says how a server of no known layout was built.
             default_mpm=None if is_unknown_build else invocation.default_mpm,
@@ -120,7 +123,7 @@ def discover(host: Host, selection: Selection) -> FoundApache:
         others=tuple(instance.listed for instance in instances if instance is not running),
         version_assumed=version_assumed,
         assumed_modules=assumed,
-        stock={} if chosen else stock_files(installation),
+        stock=including_file(pieces) if pieces else {} if chosen else stock_files(installation),
     )
 
 

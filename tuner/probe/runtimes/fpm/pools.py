@@ -100,6 +100,18 @@ def build_pools(
     return tuple(pools), problems
 
 
+def refused_sizes(config: FpmConfig) -> Iterator[Problem]:
+    """For pools whose other files are not known: only where these lines give every number."""
+    for block in config.pools.values():
+        settings = _settings(block, _POOL_DEFAULTS, POOL_KEYS)
+        written = (str(settings[key].value) for key in (*_SPARES, "pm.max_children"))
+        if all(value.isdigit() for value in written):
+            _adjust(settings, FpmBuild(None, "", needs_user=False))
+            for key, cause in _size_refusals(settings):
+                origin = settings[key].origin or block.origin
+                yield Problem(f"pool {block.name}: {cause}", origin, fatal=True)
+
+
 def _differences(lane: Block, source: Block) -> Iterator[Origin]:
     for key in {**source.everything, **lane.everything}:
         theirs, own = (block.everything.get(key, []) for block in (source, lane))

@@ -65,6 +65,11 @@ class Ini:
             return memory_limit
         return replace(memory_limit, effective=str(most))
 
+    def xdebug_without_its_line(self) -> Setting | None:
+        """The mode that these files give an Xdebug which some other file would have to load."""
+        modes = () if XDEBUG_LOADED in self.lines else self.lines.get(_XDEBUG_MODE, ())
+        return setting_of(_XDEBUG_MODE, modes, _xdebug_mode(modes[-1].value)) if modes else None
+
     def settings(self) -> dict[str, Setting]:
         settings = {key: ini_setting(key, self.lines.get(key, ())) for key in _KEYS}
         if self.files:
@@ -95,14 +100,25 @@ def read_ini(
     for directory in filter(None, scanned.split(":")):
         inside = (f"{directory}/{name}" for name in names_in(host, directory, ini.unread))
         paths += (path for path in inside if path.endswith(".ini") and not host.is_dir(path))
-    for path in paths:
-        if (text := read_config(host, path, ini.unread)) is not None:
-            ini.files.append(path)
-            _read_file(text, path, environment, ini)
+    _read_files(host, paths, environment, ini)
     is_whole = host.live or ini.loads_extensions or host.is_file("/bin/sh")
     if not (is_whole or (scanned and host.list_dir(scanned) == ())):
         ini.lacks = scanned or "PHP's scan directory"
     return ini
+
+
+def read_ini_files(host: Host, paths: Sequence[str]) -> Ini:
+    """Just these, of a PHP whose other files are not known."""
+    ini = Ini(lacks="PHP's scan directory")
+    _read_files(host, paths, {}, ini)
+    return ini
+
+
+def _read_files(host: Host, paths: Sequence[str], environment: Mapping[str, str], ini: Ini) -> None:
+    for path in paths:
+        if (text := read_config(host, path, ini.unread)) is not None:
+            ini.files.append(path)
+            _read_file(text, path, environment, ini)
 
 
 def read_mod_php_files(host: Host, servers: VirtualHosts) -> Ini:

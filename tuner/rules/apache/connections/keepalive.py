@@ -12,11 +12,12 @@ from tuner.model.config import at_least
 from tuner.model.evidence import BLOCKING_TIMEOUT_S
 from tuner.model.finding import Finding, Severity
 from tuner.model.unknown import Unknown, known, need
-from tuner.rules.apache.serving import is_behind_proxy
+from tuner.rules.apache.serving import is_behind_proxy, switch_of, winning_lines
 from tuner.rules.base import BOOK, HTTPD, ORACLE, Context, Results, rule
 from tuner.rules.changes import apache_change
 
 TOLERATED_TIMEOUT_S = 2
+OLD_DEFAULT_TIMEOUT_S = 15  # Of httpd 2.0, and still in some packages.
 FEWEST_REQUESTS = 50  # Fewer than the files of one ordinary page.
 DEFAULT_REQUESTS = 100
 BALANCER_MARGIN_S = 5
@@ -46,14 +47,20 @@ def keepalive(ctx: Context) -> Results:
     since it only makes returning visitors reconnect.
 
     Behind a load balancer or a front proxy the timeout is left alone, since the proxy decides
-    how long it reuses a connection.
+    how long it reuses a connection. Where a copy does not show the MPM, a timeout of over 15
+    seconds is pointed out.
     """
+    if isinstance(ctx.config.mpm, Unknown):
+        yield from _long_on_any_mpm(ctx)
     mpm, budget = need(ctx.config.mpm), known(ctx.budget)
     clients = budget.idle_clients if budget else None
     for server in ctx.servers.all:
         switch, timeout = server.setting("KeepAlive"), server.setting("KeepAliveTimeout")
         is_main = server.section is None
-        if isinstance(switch.effective, Unknown):
+        # KeepAlive is on by default, and nobody writes its timeout in order to turn it off.
+        if isinstance(switch.effective, Unknown) and not (
+            ctx.config.incomplete and isinstance(timeout.value, str)
+        ):
             yield switch.effective
         elif mpm == "event" and switch.value is not None and switch.effective == "Off":
             if is_behind_proxy(ctx) and not ctx.profile.balancer_idle_timeout_s:
@@ -76,6 +83,23 @@ def keepalive(ctx: Context) -> Results:
                 yield _closing(ctx, server, clients)
         elif is_main or timeout.value is not None or _only_here(ctx, switch.value):
             yield from _shortening(ctx, server, mpm, clients)
+
+
+def _long_on_any_mpm(ctx: Context) -> Results:
+    for found, timeout in () if is_behind_proxy(ctx) else winning_lines(ctx, "KeepAliveTimeout"):
+        seconds = float(timeout.effective) if isinstance(timeout.effective, str) else 0
+        if seconds > OLD_DEFAULT_TIMEOUT_S and switch_of(found.server, "KeepAlive") != "off":
+            yield Finding(
+                "Idle connections may hold workers",
+                f"On prefork or worker, each keeps a whole worker for {seconds:g} s after its last"
+                " request, and a browser opens up to six. The files do not show the MPM.",
+                evidence=(found.directive.origin,),
+                steps=(
+                    "Unless `apachectl -V` shows event, or a balancer is in front, set"
+                    f" KeepAliveTimeout {TOLERATED_TIMEOUT_S}.",
+                ),
+                severity=Severity.INFO,
+            )
 
 
 def _closing(ctx: Context, server: VirtualHost, clients: IdleClients) -> Finding:

@@ -5,17 +5,20 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from tuner.httpd.semantics.virtual_hosts import VirtualHost
+from tuner.httpd.semantics.virtual_hosts import FoundDirective, VirtualHost
 from tuner.model.change import Added, AtMost, Exactly, NewDirective
 from tuner.model.config import at_least
 from tuner.model.finding import Finding, Severity
 from tuner.model.setting import Setting
 from tuner.model.units import counted
 from tuner.model.unknown import Unknown, known
+from tuner.pools.proxy_workers import proxy_routes
 from tuner.rules.apache.serving import (
     enable_step,
     is_behind_proxy,
+    is_files_only,
     tls_servers,
+    unlisted_modules,
     unread_parts,
     winning_lines,
 )
@@ -46,7 +49,8 @@ def request_timeout(ctx: Context) -> Results:
 
     It also bounds the silence of a WebSocket, an event stream, a CGI script and any proxy without
     a ProxyTimeout. So the rule leaves it alone where the server has one of those, or WebDAV, or
-    where the profile says `long_requests`.
+    where the profile says `long_requests`. In a copy of the files it still points out a Timeout
+    of over 600 seconds that a backend or a script could have to itself.
 
     Timeout takes no unit: `5m` is 5 seconds. The rule writes such a value in seconds.
     """
@@ -64,9 +68,11 @@ def request_timeout(ctx: Context) -> Results:
                 (line_change(found, setting, meant, "Timeout is in seconds."),),
                 severity=Severity.WARNING,
             )
-        elif seconds > LONGEST_TIMEOUT_S and not ctx.profile.long_requests:
+        elif seconds > LONGEST_TIMEOUT_S:
             waiting = _waiting_servers(ctx) if waiting is None else waiting
-            if waiting & {found.server, ctx.servers.main} or (waiting and not found.server.section):
+            is_wide = bool(waiting) and not found.server.section
+            if ctx.profile.long_requests or is_wide or waiting & {found.server, ctx.servers.main}:
+                yield from _shared_timeout(ctx, found, seconds)
                 continue
             reason = "Frees the workers of clients that have gone."
             seen = "the files that tuner could read" if ctx.config.gaps else "the configuration"
@@ -79,6 +85,31 @@ def request_timeout(ctx: Context) -> Results:
             )
 
 
+def _shared_timeout(ctx: Context, found: FoundDirective, seconds: int) -> Results:
+    """Every client gets the wait that one backend may need."""
+    is_chosen = ctx.options.profile and ctx.profile.long_requests
+    if seconds <= 2 * LONGEST_TIMEOUT_S or is_chosen or not is_files_only(ctx):
+        return
+    if ctx.servers.find("Dav") or _streaming_servers(ctx):
+        return
+    step = (
+        "Give a slow backend its own ProxyTimeout, and a slow script its own virtual host. Then"
+        f" lower Timeout to {LONGEST_TIMEOUT_S} or less."
+    )
+    yield Finding(
+        "A stalled client can hold a worker for a long time",
+        f"Timeout {seconds} may be meant for a backend or a script, but it also lets a client"
+        " that has gone keep its worker that long.",
+        evidence=(found.directive.origin,),
+        steps=(step,),
+        risky=True,
+    )
+
+
+def _streaming_servers(ctx: Context) -> set[VirtualHost]:
+    return {x.server for x in ctx.servers.find(*_BACKENDS) if re.search(_STREAMS, x.directive.text)}
+
+
 def _waiting_servers(ctx: Context) -> set[VirtualHost]:
     """Those where something other than a client may rightly be silent for long."""
     servers = ctx.servers
@@ -88,15 +119,13 @@ def _waiting_servers(ctx: Context) -> set[VirtualHost]:
         handlers = servers.find("AddHandler", "SetHandler")
         waiting.update(x.server for x in handlers if "cgi-script" in x.directive.text.lower())
     # RewriteRule [P] and .htaccess files can proxy too, so the module alone is enough.
-    if ctx.config.has_module("proxy") and not servers.main.own("ProxyTimeout"):
+    proxies = ctx.config.has_module("proxy") or proxy_routes(servers)
+    if proxies and not servers.main.own("ProxyTimeout"):
         waiting.update(server for server in servers.all if not server.own("ProxyTimeout"))
     has_gateway = any(name.lower().startswith("csp_module") for name in ctx.config.modules)
     if has_gateway or ctx.config.has_module("fcgid", "wsgi", "passenger"):
         waiting.add(servers.main)
-    waiting.update(
-        x.server for x in servers.find(*_BACKENDS) if re.search(_STREAMS, x.directive.text)
-    )
-    return waiting
+    return waiting | _streaming_servers(ctx)
 
 
 @rule(
@@ -131,8 +160,9 @@ def slow_clients(ctx: Context) -> Results:
     enough = counted(workers, "trickling connection") if workers else "a few hundred slow clients"
     why = f"Nothing limits the time for a request's headers, so {enough} can stop the server."
     if not ctx.config.has_module("reqtimeout"):
-        if at_least(ctx.config.version, (2, 4)) and not ctx.config.gaps:
-            yield Finding(title, why, steps=(enable_step(ctx, "reqtimeout"),), risky=True)
+        if at_least(ctx.config.version, (2, 4)):
+            finding = Finding(title, why, steps=(enable_step(ctx, "reqtimeout"),), risky=True)
+            yield next(iter(unlisted_modules(ctx)), finding)
         return
     # Each line sets only the stages that it names.
     headers = {

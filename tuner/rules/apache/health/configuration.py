@@ -39,7 +39,7 @@ def config_error(ctx: Context) -> Results:
     apache = ctx.facts.apache
     copied = apache.state is State.COPIED
     programs = [("httpd", apache.config.problems), *((x.name, x.problems) for x in ctx.facts.fpms)]
-    for program, problems in programs:
+    for program, problems in (*programs, ("PHP-FPM", ctx.facts.loose_pool_problems)):
         for problem in problems:
             yield _problem(program, problem, copied=copied)
     config = apache.config

@@ -10,13 +10,16 @@ from tuner.model.config import Directive, at_least
 from tuner.model.finding import Finding, Severity
 from tuner.model.setting import Setting
 from tuner.model.unknown import known
+from tuner.pools.proxy_workers import proxy_routes
 from tuner.rules.apache.serving import (
     absent_trees,
     enable_step,
     htaccess_lines,
     htaccess_may_hide_more,
     is_behind_proxy,
+    is_files_only,
     samples,
+    unlisted_modules,
     unread_parts,
     winning_lines,
 )
@@ -32,6 +35,7 @@ TEXT_TYPES = (
 LEVELS = {"DeflateCompressionLevel": (6, 6), "BrotliCompressionQuality": (8, 5)}
 
 _FILTERS = ("addoutputfilterbytype", "addoutputfilter", "setoutputfilter", "filterprovider")
+_APPLICATIONS = ("JkMount", "WSGIScriptAlias")
 _COMPRESSOR = re.compile(r"\b(deflate|brotli_compress)\b", re.I)
 _PACKED = re.compile(
     r"(video|audio)/(?!.*(wav|mpegurl)).*|(image/|\.)?(jpe?g|png|gif|webp|avif)|\.?(mp[34]|webm|gz)"
@@ -53,12 +57,17 @@ def compression(ctx: Context) -> Results:
     Minified JavaScript shrank by 65%, for about 4 ms of CPU for each 87 KiB. That pays on any link
     slower than a local network. The rule acts where a document root holds text files, and neither
     the configuration nor an .htaccess file compresses anything. It leaves a mirror alone, since
-    compression bypasses sendfile, and a server behind a proxy, which may compress for it.
+    compression bypasses sendfile, and a server behind a proxy, which may compress for it. In a copy
+    without the site's files, it speaks where the configuration shows that nothing can compress.
 
     mod_deflate adds `-gzip` to the ETag, and httpd does not know that tag when a browser asks
     whether the file has changed. So it sends the file again, where it would have answered 304.
     """
     if ctx.profile.large_files or is_behind_proxy(ctx) or _compressing(ctx):
+        return
+    has_text = any(sample.text >= FEWEST_TEXT_FILES for _, sample in samples(ctx))
+    if not (has_text or unlisted_modules(ctx)) and _cannot_compress_its_sites(ctx):
+        yield _uncompressed_site(ctx)
         return
     if unknown := unread_parts(ctx) or list(absent_trees(ctx)):
         yield from unknown
@@ -75,7 +84,7 @@ def compression(ctx: Context) -> Results:
         f"{trees[0].text} of {trees[0].files} files sampled under {trees[0].root} are pages, styles"
         " or scripts. Compression saves about two thirds of their bytes, for some CPU."
     )
-    modules = ("deflate", "filter") if at_least(ctx.config.version, (2, 4)) else ("deflate",)
+    modules = _modules(ctx)
     if not all(map(ctx.config.has_module, modules)):
         steps = (enable_step(ctx, *modules), "Run tuner again.")
         yield Finding(title, why, steps=steps, risky=True)
@@ -84,6 +93,36 @@ def compression(ctx: Context) -> Results:
     added = Added("DEFLATE for text", (NewDirective(name, ("DEFLATE", *TEXT_TYPES)),))
     change = apache_change(ctx.servers.main, Setting(name), added, "Text shrinks to a third.")
     yield Finding(title, why, (change,), risky=True)
+
+
+def _cannot_compress_its_sites(ctx: Context) -> bool:
+    """Whether it has a site that its owner added, and no .htaccess file could compress for it."""
+    servers, config = ctx.servers, ctx.config
+    if not is_files_only(ctx) or any(map(_compresses, htaccess_lines(ctx))):
+        return False
+    roots = {site.document_root for site in servers.vhosts} - {servers.main.document_root, None}
+    if not (config.has_mod_php or proxy_routes(servers) or servers.find(*_APPLICATIONS) or roots):
+        return False
+    overrides = servers.find("AllowOverride", "AllowOverrideList")
+    is_closed = overrides or at_least(config.version, (2, 4))  # The default was All.
+    is_closed = is_closed and all(x.directive.text.lower() == "none" for x in overrides)
+    return bool(is_closed) or not config.has_module("deflate", "brotli")
+
+
+def _uncompressed_site(ctx: Context) -> Finding:
+    modules = _modules(ctx)
+    enable = () if all(map(ctx.config.has_module, modules)) else (enable_step(ctx, *modules),)
+    return Finding(
+        "Apache compresses nothing",
+        "Pages, styles and scripts go out at about three times their compressed size, unless the"
+        " application or a proxy in front compresses them.",
+        steps=(*enable, f"Add: AddOutputFilterByType DEFLATE {' '.join(TEXT_TYPES)}"),
+        risky=True,
+    )
+
+
+def _modules(ctx: Context) -> tuple[str, ...]:
+    return ("deflate", "filter") if at_least(ctx.config.version, (2, 4)) else ("deflate",)
 
 
 @rule(

@@ -14,7 +14,7 @@ from tuner.model.config import at_least
 from tuner.model.finding import Finding, Severity
 from tuner.model.setting import Setting
 from tuner.model.units import counted
-from tuner.model.unknown import known, need
+from tuner.model.unknown import Unknown, known, need
 from tuner.pools.apache import SIZED_MPMS, apache_cgroup
 from tuner.rules.apache.serving import http2_threads, main_change
 from tuner.rules.base import HTTPD, IRIS, LINUX, Context, Results, rule
@@ -45,10 +45,12 @@ def child_churn(ctx: Context) -> Results:
     each replacement closes a whole child's idle connections and backend pools, and holds a
     scoreboard slot while it drains. Zero, which never replaces a child, is left alone.
     """
-    mpm = need(ctx.config.mpm)
+    mpm = known(ctx.config.mpm) or "prefork"  # What is too few there is too few anywhere.
     if mpm not in SIZED_MPMS or ctx.config.has_module("mpm_itk", "ruid2"):
         return
     limit = need(ctx.servers.main.setting("MaxConnectionsPerChild").number)
+    if PREFORK_CONNECTIONS[0] <= limit < THREADED_CONNECTIONS[0]:
+        need(ctx.config.mpm)
     least, wanted = PREFORK_CONNECTIONS if mpm == "prefork" else THREADED_CONNECTIONS
     if 0 < limit < least:
         reason = "Still contains a leak, without constant forking."
@@ -57,7 +59,9 @@ def child_churn(ctx: Context) -> Results:
             f"Each ends after {counted(limit, 'connection')}, so under load httpd keeps forking and"
             " requests wait for it. If this was set to contain a leak, watch memory afterwards.",
             (main_change(ctx, "MaxConnectionsPerChild", AtLeast(wanted), reason),),
-            risky=ctx.config.has_mod_php or ctx.config.has_module("perl", "python"),
+            risky=ctx.config.has_mod_php
+            or ctx.config.has_module("perl", "python")
+            or isinstance(ctx.config.mpm, Unknown),
         )
 
 

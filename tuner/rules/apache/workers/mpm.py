@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tuner.httpd.semantics.mpm import MPM_DIRECTIVES
-from tuner.httpd.semantics.tunables import spelling
+from tuner.httpd.semantics.mpm import MPM_DIRECTIVES, clamp_lines
+from tuner.httpd.semantics.tunables import SIZING, atoi, spelling
 from tuner.model.budget import APACHE, Allocation
 from tuner.model.change import MEMORY, PINNED, AtLeast, Change, Exactly
 from tuner.model.finding import Finding, Severity
-from tuner.model.unknown import known, need
+from tuner.model.unknown import Unknown, known, need
 from tuner.pools.apache import SIZED_MPMS
 from tuner.pools.mpm_settings import FEWEST_THREADS, mpm_values, wider_threads
 from tuner.rules import allocation_text
@@ -111,6 +111,8 @@ def mpm_clamped(ctx: Context) -> Results:
     Where the memory budget holds the written limit, the fix raises whatever clamps it. Otherwise
     it writes the value that fits, or the one already in effect.
     """
+    if isinstance(ctx.config.mpm, Unknown):
+        yield from _clamped_on_any_mpm(ctx)
     if need(ctx.config.mpm) not in SIZED_MPMS:
         return
     clamped = _clamped_values(ctx)
@@ -126,6 +128,22 @@ def mpm_clamped(ctx: Context) -> Results:
         minor=not loud,
     )
     yield _questioned(ctx, finding)
+
+
+def _clamped_on_any_mpm(ctx: Context) -> Results:
+    main, name, version = ctx.servers.main, "MaxRequestWorkers", ctx.config.version
+    lines = sorted((x.order, each, x) for each in SIZING for x in main.own(each))
+    if not main.own(name) or any(line.doubt for _, _, line in lines):
+        return
+    values = [(each, atoi(line.text)) for _, each, line in lines]
+    most = max(clamp_lines(mpm, values, version)[0][name] for mpm in SIZED_MPMS)
+    if (written := atoi(main.own(name)[-1].text)) > most:
+        yield Finding(
+            f"httpd does not use {spelling(name, version)} as written",
+            f"Whichever MPM is loaded, ServerLimit cuts {written} to {most} or fewer.",
+            evidence=(main.own(name)[-1].origin,),
+            steps=("Raise ServerLimit if memory holds that many. For values, give --mpm.",),
+        )
 
 
 def _questioned(ctx: Context, finding: Finding) -> Finding:
