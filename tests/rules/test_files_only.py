@@ -106,6 +106,7 @@ class TestOpenProxy:
         "text",
         [
             "ProxyRequests Off\n",
+            f"{ON}<VirtualHost *:80>\nProxyRequests Off\n</VirtualHost>\n",
             f"{ON}<Proxy *>\nRequire ip 10.0.0.0/8\n</Proxy>\n",
             f"{ON}<Proxy *>\n<RequireAll>\nRequire valid-user\n</RequireAll>\n</Proxy>\n",
             f"{ON}<Proxy *>\nDeny from all\n</Proxy>\n",
@@ -146,6 +147,7 @@ class TestPhpTimeLimit:
 
 LOOSE = [
     ("opcache", "opcache.enable = 0\n"),
+    ("opcache", "opcache.enable = Off\n"),
     ("xdebug", "zend_extension = xdebug.so\n"),
     ("xdebug", "xdebug.mode = debug\n"),
     ("php-memory-limit", "memory_limit = -1\n"),
@@ -183,6 +185,11 @@ def test_a_limit_is_reported_once_with_or_without_a_size_of_memory(copy, size):
 )
 def test_an_ini_line_that_serves_no_site_is_left_alone(copy, files):
     assert not copy("opcache", files)
+
+
+@pytest.mark.parametrize("value", ["$CACHE", "${CACHE}", "{{ cache }}", "__CACHE__"])
+def test_a_placeholder_in_an_ini_file_is_not_a_value(copy, value):
+    assert not copy("opcache", {**partial(), "php/php.ini": f"opcache.enable = {value}\n"})
 
 
 def test_a_loose_pool_is_refused_only_where_it_gives_every_size(copy):

@@ -24,7 +24,7 @@ _NOT_SEARCHED = r"\..*|vendor|node_modules|proc|sys|share|lib|lib64|log|mods-ava
 # For a command line, for developers or not in use: not what serves a site.
 _NOT_SERVING = (
     r"(?i)(?:^|[-_.])(?:cli|cron|worker|phpdbg|embed|dev|devel|development|debug|tests?|testing"
-    r"|ci|examples?|samples?|dist|old|orig|bak|backup|disabled)(?:$|[-_.])"
+    r"|ci|examples?|samples?|dist|old|orig|bak|backup|disabled?|off)(?:$|[-_.])"
 )
 _OF_PHP = r"(?i)(?:php|xdebug|opcache).*\.ini$|(?:fpm|pool|php).*\.conf$|/www\.conf$"
 _SCAN_DIRECTORY = r"/(?:conf|php)\.d$"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tuner.httpd.semantics.virtual_hosts import VirtualHost
 from tuner.model.config import flattened
 from tuner.model.finding import Finding, Severity
-from tuner.rules.apache.serving import unread_parts, winning_lines
+from tuner.rules.apache.serving import switch_of, unread_parts, winning_lines
 from tuner.rules.base import HTTPD, Context, Results, rule
 
 _ADMITS_ALL = (("require", "all granted"), ("allow", "from all"))
@@ -33,6 +33,8 @@ def open_proxy(ctx: Context) -> Results:
     for found, _ in winning_lines(ctx, "ProxyRequests"):
         line = found.directive
         if line.text.lower() != "on" or line.doubt or _is_guarded(ctx, found.server):
+            continue
+        if all(switch_of(site, "ProxyRequests") == "off" for site in ctx.servers.sites):
             continue
         if ctx.config.has_module("proxy_http", "proxy_connect") or ctx.config.may_load_more:
             unseen = " Unless a file that is not here limits it, a" if unread_parts(ctx) else " A"

@@ -175,7 +175,7 @@ def opcache(ctx: Context) -> Results:
     On shared hosting a missing or disabled cache is left alone, since tenants would share it.
     """
     for switch in () if ctx.profile.shared_hosting else _written(ctx, "opcache.enable"):
-        if switch.effective == "0" and switch.origin:
+        if switch.value in ("", "0") and switch.origin:  # Not a word that a script replaces.
             yield Finding(
                 _UNCACHED,
                 "This line turns OPcache off, so each request parses and compiles all the files"
