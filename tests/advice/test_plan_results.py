@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from tuner.advice.plan_results import expectation_of, plan_results
+from tuner.advice.plan_results import expectation_of, plan_results, undone_plan
 from tuner.model.applied import AppliedPlan, MetPeak
-from tuner.model.diagnosis import Prediction
+from tuner.model.diagnosis import Diagnosis, Prediction
 from tuner.report.plan_result import result_text
+from tuner.report.text import text_report
 
 BEFORE = MetPeak(100, 55, "php-fpm")
 PREDICTION = Prediction(55, 880, 400, 2000, 1650, "cpu")
@@ -37,7 +38,7 @@ def followed_by(advice, peak):
     [
         (20, None, None, "have not met a peak yet: at most 20 requests a second"),
         (120, None, "untested", "the crowd may have been smaller"),
-        (120, "cpu", "below", "the limit was the CPU"),
+        (120, "cpu", "below", "held back by the CPU"),
         (900, None, "within", "within the estimate of 400 to 2,000"),
         (2500, "workers", "above", "The peak before: 55 requests a second"),
         (0, "workers", None, "too short to give a rate"),
@@ -65,3 +66,20 @@ def test_other_limits_and_a_rollback_are_not_judged(advice):
 
     assert "MaxRequestWorkers has changed since" in result_text(result)
     assert not list(plan_results([applied(advice)._replace(stands=False)], advice))
+
+
+@pytest.mark.parametrize(
+    ("stands", "limit", "is_told"),
+    [(False, "100", True), (True, "100", False), (False, "80", False)],
+)
+def test_a_rollback_recalls_the_peak_that_filled_the_old_limits(
+    server, advice, stands, limit, is_told
+):
+    plans = [applied(advice)._replace(stands=stands)]
+    untried = Diagnosis(None, "Today's limits have not met a peak yet.", "none", is_untried=True)
+    now = replace(server(f"MaxRequestWorkers {limit}\n").advise(only=("drift",)), diagnosis=untried)
+
+    text = " ".join(text_report(replace(now, undone=undone_plan(plans, now)), ()).split())
+
+    assert ("55 requests a second, held back by PHP-FPM's children" in text) == is_told
+    assert ("Nothing to change" in text) == ("not met a peak" in text) == (not is_told)

@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 from tests.support.advice import Server
 from tests.support.command import tuner
 from tuner.fleet.advise import file_name, report_on_snapshots
-from tuner.fleet.model import HostSummary
+from tuner.fleet.model import FindingSummary, HostSummary
 from tuner.fleet.summary import find_drift
-from tuner.fleet.views.report import diff_report, html_report, text_report
+from tuner.fleet.views.report import SharedFindings, diff_report, html_report, text_report
 from tuner.formats.snapshot.store import dump_snapshot
 from tuner.model.errors import InputError
+from tuner.model.finding import Severity
 from tuner.model.options import Options
 from tuner.model.selection import Selection
 from tuner.probe.subject import open_subject
@@ -108,3 +109,10 @@ def test_each_host_has_a_visible_file_of_its_own(one, other, times):
     assert name[0] not in ".-"
     assert len(name.encode()) < 250
     assert (name == file_name(other * times)) == (one == other)
+
+
+def test_a_mark_of_one_host_is_not_laid_on_the_others():
+    safe = FindingSummary("mpm-sizing", Severity.WARNING, "", "", False, True, 1)
+    shared = SharedFindings(safe, "a", {"a": safe, "b": safe._replace(risky=True)})
+
+    assert shared.marks == ["risky on 1", "estimate"]

@@ -10,7 +10,7 @@ from tests.diagnosis.scenes import hit, logged, traffic, with_php
 from tests.support.advice import worker
 from tuner.model.applied import PlanResult, PlanState
 from tuner.model.change import Activation
-from tuner.model.diagnosis import Diagnosis
+from tuner.model.diagnosis import Diagnosis, Prediction
 from tuner.model.evidence import Effort
 from tuner.model.patch import Patch
 from tuner.model.traffic import PathStat
@@ -127,7 +127,7 @@ def test_the_comment_on_a_limit_that_was_reached_is_a_sentence(server):
 
     (raised,) = (x for x in plan.decisions if x.target.name == "pm.max_children")
 
-    assert re.match(r"Sized for a peak of [\w ]+ requests at once[.,]", raised.change.reason)
+    assert re.match(r"Raised for a peak of [\w ]+ requests at once[.,]", raised.change.reason)
 
 
 def test_a_kill_is_told_in_words(server):
@@ -143,3 +143,21 @@ def test_untried_limits_are_mentioned_once(server):
 
     assert report(advice).count("not met a peak yet") == 1
     assert report(told).count("not met a peak yet") == 1
+
+
+def test_untried_limits_get_no_estimate_from_the_quiet_since(server):
+    untried = Diagnosis(None, "No peak yet.", "none", is_untried=True)
+    quiet = Prediction(0.5, 0.5, 0.5, 0.5, 1500, "cpu")
+
+    assert "Estimate" not in report(replace(server().advise(), diagnosis=untried, prediction=quiet))
+
+
+@pytest.mark.parametrize(
+    ("cpu_s", "reason"), [(3, "To be safe, tuner aims for"), (20, "as many as the CPUs allow")]
+)
+def test_a_raise_for_an_inexact_peak_says_why_that_number(server, cpu_s, reason):
+    logs = logged(hit("fpm-children", pool="www"), requests=traffic(60), php=Effort(cpu_s))
+    text = report(server(php="fpm", alter=with_php(logs, (worker(13),) * 3)).advise())
+
+    assert reason in text
+    assert "are enough" not in text

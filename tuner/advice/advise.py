@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tuner.advice.merge import make_plan
-from tuner.advice.plan_results import plan_results
+from tuner.advice.plan_results import plan_results, undone_plan
 from tuner.advice.profiles import load_profile, shipped_profile
 from tuner.advice.variables import for_variables
 from tuner.advice.workload import pick_profile
@@ -77,6 +77,7 @@ def advise(
     diagnosis = diagnose(facts, demand.observed, known(budget))
     advice = Advice(facts, options, profile, reason, room, budget, plan, diagnosis, (), prediction)
     advice = replace(advice, afterwards=next(plan_results(applied.plans, advice), None))
+    advice = replace(advice, undone=undone_plan(applied.plans, advice))
     prediction = prediction if context.prediction else None  # A move has none.
     return replace(advice, budget=context.budget, prediction=prediction, move=move)
 

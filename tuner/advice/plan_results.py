@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from tuner.diagnosis.diagnosis import covers_a_peak
 from tuner.diagnosis.peak import APPLICATION
@@ -53,6 +54,19 @@ def plan_results(plans: Sequence[AppliedPlan], advice: Advice) -> Iterator[PlanR
             elif kept:
                 yield _judged(plan, kept)
             is_newest = False
+
+
+def undone_plan(plans: Sequence[AppliedPlan], advice: Advice) -> AppliedPlan | None:
+    """A rollback counts as a change, so the logs from before it no longer speak of these limits."""
+    facts, diagnosis = advice.facts, advice.diagnosis
+    if not (plans and diagnosis) or diagnosis.bottleneck or covers_a_peak(facts):
+        return None
+    for plan in takewhile(lambda x: not x.stands, reversed(plans)):
+        before, peak = plan.expectation.limits_before, plan.expectation.peak
+        was_changed = _changed(before, plan.expectation.limits_after)
+        if peak and peak.bottleneck and was_changed and not _changed(before, _limits(facts)):
+            return plan
+    return None
 
 
 def _newest_result(plan: AppliedPlan, kept: list[MetPeak], advice: Advice) -> PlanResult:

@@ -16,7 +16,8 @@ def remedy_item(rule: RuleInfo, found: Finding, named: Sequence[str]) -> Planned
     found = replace(found, risky=True, severity=severity)
     if rule.id in named:
         return PlannedFinding(rule, found, planned=True)
-    command = ("tuner", "diff", "--patch", "--with", rule.id)
+    first = ("--with", found.needs_remedy) * bool(found.needs_remedy)
+    command = ("tuner", "diff", "--patch", *first, "--with", rule.id)
     return PlannedFinding(rule, replace(found, changes=()), command=command)
 
 

@@ -166,12 +166,7 @@ def _untried_limits(facts: Facts, load: RecentTraffic | None) -> str:
     is_soon = logs.week.points[-1].at - logs.changed_at < A_DAY_S
     if load and not (is_soon and load.rate_per_s * 2 < top_per_s and load.requests < requests):
         return ""
-    period = duration_text(min(logs.changed_at, before[-1].at + before[-1].length_s) - before[0].at)
-    return (
-        f"The new limits have not met a peak yet. In the {period} before they changed, the logs"
-        f" have about {rounded_text(requests)} requests, and up to about"
-        f" {rounded_text(top_per_s)} a second. Run tuner again after the next peak."
-    )
+    return "Today's limits have not met a peak yet. Run tuner again after the next one."
 
 
 def has_carried_traffic(facts: Facts) -> bool:

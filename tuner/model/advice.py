@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from tuner.model.applied import PlanResult
+from tuner.model.applied import AppliedPlan, PlanResult
 from tuner.model.budget import Budget, Capacity
 from tuner.model.diagnosis import Diagnosis, Prediction
 from tuner.model.facts import Facts
@@ -34,3 +34,4 @@ class Advice:
     prediction: Prediction | None = None
     afterwards: PlanResult | None = None  # How the limits that were applied last have done.
     move: Move | None = None  # The budget and the plan are then for the host after it.
+    undone: AppliedPlan | None = None  # Its rollback brought back limits that a peak had filled.

@@ -57,6 +57,7 @@ class Finding:
     table: tuple[tuple[str, ...], ...] = ()  # Figures behind it; the first row is the header.
     price: str = ""  # Of a remedy: what the site gives up for it, in whole sentences.
     obstacle: str = ""  # Why a remedy cannot be made here, as a clause with no full stop.
+    needs_remedy: str = ""  # The ID of one that lifts the obstacle, if it is named too.
     # It is only tidy: nothing shows that this host would gain. The text report folds it away, and
     # it never causes a stop and start. Only a finding of severity INFO can be minor.
     minor: bool = False

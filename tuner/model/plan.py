@@ -40,6 +40,11 @@ class PlannedFinding:
         return self.finding.severity or self.rule.severity
 
     @property
+    def is_possible(self) -> bool:
+        """Nothing stands in its way, or its command names the remedy that clears the way."""
+        return not self.finding.obstacle or bool(self.command and self.finding.needs_remedy)
+
+    @property
     def is_minor(self) -> bool:
         return self.finding.minor and self.severity is Severity.INFO
 

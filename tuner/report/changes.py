@@ -88,8 +88,8 @@ def left_out(plan: Plan, patch: Patch) -> Iterator[str]:
         yield from wrap(f"Left out as risky: {', '.join(risky)}. Add --risky to include it.")
     if tidy := sorted({x.rule.id for x in plan.items if x.waits_for_a_restart}):
         yield from wrap(f"Left out as not worth a stop and start: {', '.join(tidy)}.")
-    if offered := sorted({x.rule.id for x in plan.items if x.command}):
-        yield from wrap(f"Remedies on offer: {', '.join(offered)}. Add --with and a name.")
+    if offered := sorted({summary.remedy_options(x) for x in plan.items if x.command}):
+        yield from wrap(f"Remedies are left out unless you name them: {', or '.join(offered)}.")
     for conflict in plan.conflicts:
         yield from wrap(
             f"{conflict.target.name} is left alone: {' and '.join(conflict.rules)} disagree."

@@ -28,12 +28,15 @@ def first_step_lines(advice: Advice, items: Sequence[PlannedFinding], most: int)
 
 
 def _matters(item: PlannedFinding) -> bool:
-    if item.finding.obstacle:  # It cannot be done yet, so it cannot come first.
+    if not item.is_possible:  # It cannot be done yet, so it cannot come first.
         return False
     return item.severity is not Severity.INFO or item.finding.gain >= NOTABLE_GAIN
 
 
 def _is_covered(item: PlannedFinding, chosen: Sequence[PlannedFinding]) -> bool:
+    if item.command and not item.finding.gain_of:  # A remedy must beat the plain changes.
+        plain = max((x.finding.gain for x in chosen if x.decisions), default=0)
+        return plain >= NOTABLE_GAIN and item.finding.gain < plain * NOTABLE_GAIN
     covered = {x.target for each in chosen for x in each.decisions}
     return bool(item.decisions) and all(x.target in covered for x in item.decisions)
 

@@ -104,7 +104,7 @@ def down_now(facts: Facts) -> str:
     failing = next((x for x in logs.incidents if x.failing_now), None)
     sentences = []
     if failing:
-        since = _when(failing, failing.began_at, "%a %H:%M")
+        since = _when(failing, failing.began_at, "%a at %H:%M")
         idle_s = now - failing.ended_at
         state = "is down now: its pages fail"
         if idle_s > _JUST_NOW_S:
@@ -135,7 +135,7 @@ def _stopped_database(facts: Facts, logs: Logs, *, is_failing: bool) -> str:
     ]
     if kills:
         incident, kill = max(kills, key=lambda x: x[1].at)
-        at = _when(incident, kill.at, "%a %H:%M")
+        at = _when(incident, kill.at, "%a at %H:%M")
         return f"{name} is not running: the kernel killed it on {at}. Start it first."
     return f"{name} is not running. Start it first, if the site uses it." * is_failing
 
@@ -222,14 +222,16 @@ def _pages(incident: Incident) -> str:
     shown = notable or incident.pages[:_MOST_PAGES]
     if not shown:
         return ""
+    whole = " of the time spent" if incident.pages_timed else " of page requests"
     text = ", ".join(
-        f"{'POST ' * (x.method == 'POST')}{_short(x.path)} {x.share:.0%}" for x in shown
+        f"{'POST ' * (x.method == 'POST')}{_short(x.path)} ({x.share:.0%}{whole * (x is shown[0])})"
+        for x in shown
     )
-    text += " of the time spent." if incident.pages_timed else " of the page requests."
+    text += "."
     if not notable:
         text = f"Many, and none stands out: {_short(shown[0].path)} and the like."
-    names = ", ".join(incident.parameters)
-    return text + f" Query parameters: {names}." * bool(names)
+    names = ", ".join(f"?{name}=" for name in incident.parameters)
+    return text + f" Queries: {names}" * bool(names)
 
 
 def _short(path: str) -> str:

@@ -117,8 +117,10 @@ def _traffic(traffic: Traffic, when: Callable[[float], str], zone: tzinfo) -> Ro
     yield "Period", f"{period} {datetime.fromtimestamp(traffic.last_at, zone):%Z}"
     busiest = max(traffic.timeline, key=lambda point: point.peak_requests_per_second)
     rate = _many(traffic.peak_requests_per_second, "request")
-    near = "at" if busiest.length_s == 1 else "near"
-    yield "Peak rate", f"{rate} a second, {near} {when(busiest.at + busiest.length_s // 2)}"
+    start = max(busiest.at, traffic.first_at)
+    end = min(busiest.at + busiest.length_s - 1, traffic.last_at)
+    time = f"between {when(start)} and {when(end)}" if end - start >= 1 else f"at {when(start)}"
+    yield "Peak rate", f"{rate} in one second, {time}"
     yield "Peak at once", _concurrency(traffic)
     if (held := traffic.long_lived) and held.tunnels:
         yield "WebSockets", f"{held.tunnels:,}; at least {held.peak_tunnels:,} at once"

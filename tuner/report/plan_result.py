@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from tuner.model.applied import MetPeak, PlanResult, PlanState
+from tuner.model.applied import AppliedPlan, MetPeak, PlanResult, PlanState
 from tuner.model.units import rounded_text
 
 _LIMITS = {
@@ -34,13 +34,26 @@ def result_text(result: PlanResult) -> str:
     if result.state is PlanState.NO_PEAK or since is None:
         seen = ""
         if since and since.rate_per_s:
-            seen = f": at most {_rate(since)} since, and {_filled(since)}"
+            seen = f": at most {_rate(since)} since"
         return f"{limits} have not met a peak yet{seen}.{_before(result.before)}"
-    when = datetime.fromtimestamp(since.at).astimezone()
     return (
-        f"{limits} met a peak on {when:%Y-%m-%d at %H:%M %Z}: {_rate(since)}, and {_filled(since)}."
+        f"{limits} met a peak on {_when(since)}: {_rate(since)}, {_filled(since)}."
         f"{_before(result.before)}{_against_the_estimate(result)}"
     )
+
+
+def undone_text(plan: AppliedPlan) -> str:
+    peak = plan.expectation.peak
+    assert peak
+    return (
+        f"Apply {plan.number} was undone, so the old limits are back. They fell short on"
+        f" {_when(peak)}: {_rate(peak)}, {_filled(peak)}. `tuner history` lists what that apply"
+        " had changed."
+    )
+
+
+def _when(peak: MetPeak) -> str:
+    return f"{datetime.fromtimestamp(peak.at).astimezone():%Y-%m-%d at %H:%M %Z}"
 
 
 def _rate(peak: MetPeak) -> str:
@@ -51,12 +64,14 @@ def _rate(peak: MetPeak) -> str:
 
 def _filled(peak: MetPeak) -> str:
     if peak.bottleneck:
-        return f"the limit was {_LIMITS.get(peak.bottleneck, peak.bottleneck)}"
-    return "no limit was reached" if peak.is_conclusive else "the logs cannot show what filled"
+        return f"held back by {_LIMITS.get(peak.bottleneck, peak.bottleneck)}"
+    if peak.is_conclusive:
+        return "and no limit was reached"
+    return "and the logs cannot show whether a limit was reached"
 
 
 def _before(peak: MetPeak | None) -> str:
-    return f" The peak before: {_rate(peak)}, and {_filled(peak)}." if peak else ""
+    return f" The peak before: {_rate(peak)}, {_filled(peak)}." if peak else ""
 
 
 def _against_the_estimate(result: PlanResult) -> str:

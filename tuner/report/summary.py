@@ -23,7 +23,7 @@ from tuner.model.units import counted, format_size, rounded_text
 from tuner.model.unknown import Unknown, known
 from tuner.report.copies import in_plain_words, what_to_give
 from tuner.report.incidents import left_out
-from tuner.report.plan_result import result_text
+from tuner.report.plan_result import result_text, undone_text
 from tuner.subsystems.registry import subsystem
 
 _STATES = {
@@ -93,6 +93,8 @@ def news(advice: Advice) -> Iterator[str]:
     result, diagnosis = advice.afterwards, advice.diagnosis
     if result and not (result.state is PlanState.NO_PEAK and diagnosis and diagnosis.is_untried):
         yield result_text(result)
+    if advice.undone:
+        yield undone_text(advice.undone)
     if apache.state is State.ABSENT:
         yield "Apache is not installed here: this is advice for a fresh install."
     if apache.state is State.STOPPED:
@@ -190,6 +192,8 @@ def remarks(item: PlannedFinding, facts: Facts) -> Iterator[str]:
         yield f"The price: {item.finding.price}"
     if item.overruled:
         yield f"Not changed: {item.overruled}."
+    elif item.command and item.finding.needs_remedy:
+        yield f"It builds on the remedy {item.finding.needs_remedy}, which has a price of its own."
     elif item.finding.obstacle:
         yield f"It cannot be made yet: {item.finding.obstacle}."
     if item.command:
@@ -214,6 +218,10 @@ def remarks(item: PlannedFinding, facts: Facts) -> Iterator[str]:
         yield f"Planned only with --risky; needs {how}."
     elif how:
         yield f"Needs {how}."
+
+
+def remedy_options(item: PlannedFinding) -> str:
+    return " ".join(f"--with {x}" for x in (item.finding.needs_remedy, item.rule.id) if x)
 
 
 def command_text(item: PlannedFinding) -> str:
@@ -243,7 +251,8 @@ def prediction_text(advice: Advice) -> str:
         return ""
     diagnosis = advice.diagnosis
     bottleneck = diagnosis.bottleneck if diagnosis else None
-    if diagnosis and not bottleneck and diagnosis.confidence == "low" and found.gain < NOTABLE_GAIN:
+    is_unsure = diagnosis and (diagnosis.confidence == "low" or diagnosis.is_untried)
+    if is_unsure and not bottleneck and found.gain < NOTABLE_GAIN:
         return ""  # The report has just said that it saw no peak to judge by.
     now, most = rounded_text(found.current_per_s), rounded_text(found.most_per_s)
     text = f"Estimate: about {now} requests a second at the peak"
@@ -353,6 +362,8 @@ def _allocation_text(allocation: Allocation) -> str:
     basis = size.note if size.basis is Basis.CONFIGURED else size.basis.value
     each = f"{format_size(size.value)} ({basis})"
     ample = allocation.ceiling - allocation.workers >= _THOUSANDS
+    if not allocation.ceiling:
+        return f"{allocation.workers} × {each}; no room beside the rest"
     room = "thousands more" if ample else allocation.ceiling
     return f"{allocation.workers} × {each}; room for {room}"
 

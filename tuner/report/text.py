@@ -154,7 +154,7 @@ def _alike(items: Sequence[PlannedFinding]) -> list[Alike]:
 def _state(advice: Advice) -> Iterator[str]:
     yield from (paint(line, BOLD) for line in wrap(summary.host_line(advice)))
     yield from (line for notice in summary.news(advice) for line in wrap(notice))
-    if diagnosis := advice.diagnosis:
+    if (diagnosis := advice.diagnosis) and not (advice.undone and diagnosis.is_untried):
         style = SEVERITY[Severity.WARNING] if diagnosis.bottleneck else BOLD
         yield from (paint(line, style) for line in wrap(diagnosis.sentence))
 
@@ -171,6 +171,8 @@ def _basis(advice: Advice) -> Iterator[str]:
 def _verdict(advice: Advice, *, harmed: bool) -> list[str]:
     """Said where no finding calls for action."""
     plan = advice.plan
+    if advice.undone:
+        return []
     is_limited = is_partly_checked(advice)
     checked = " in what could be checked" if plan.unchecked else ""
     if not (plan.items or is_limited):

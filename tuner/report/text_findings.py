@@ -45,17 +45,24 @@ def brief_lines(
     if is_critical and (len(items) > 1 or first.finding.evidence or not first.decisions):
         lines += (x for item in items for x in _case(item, facts, is_tight=is_tight))
         return [*lines, *wrap(" ".join(first.finding.steps[:1]), "  ")]
+    finding = first.finding
+    if first.command and finding.price and first.is_possible:
+        price = finding.price.partition(". ")[0].rstrip(".")
+        return [*lines, *wrap(f"The price: {price}.", "  "), *command_lines("   ", first.command)]
     more = f" And {len(items) - 1} more like it." * (len(items) > 1)
-    return [*lines, *wrap(action_text(first, facts) + more, "  ")]
+    *lines, last = (*lines, *wrap(action_text(first, facts) + more, "  "))
+    origin = first.decisions[0].change.current.origin if first.decisions and not more else None
+    place = printable(summary.origin_text(origin, facts)) if origin else ""
+    return [*lines, _beside(last, place) or last]
 
 
 def action_text(item: PlannedFinding, facts: Facts) -> str:
     """The first thing to do about it, as a sentence."""
     finding = item.finding
-    if item.command and finding.obstacle:
+    if item.command and not item.is_possible:
         return f"It cannot be made yet: {finding.obstacle}."
     if item.command:
-        return f"Review the remedy: add --with {item.rule.id} to `tuner diff --patch`."
+        return f"Review the remedy: add {summary.remedy_options(item)} to `tuner diff --patch`."
     if item.overruled or finding.obstacle:
         return f"It cannot be changed yet: {item.overruled or finding.obstacle}."
     if item.decisions:
@@ -145,11 +152,19 @@ def _change_lines(decision: Decision, facts: Facts) -> Iterator[str]:
     *lines, last = wrap(_change_text(decision), "    ", "      ")
     place = printable(summary.place_text(decision, facts))
     yield from (paint(line, BOLD) for line in lines)
-    if place and len(last) + 2 + len(place) <= WIDTH:
-        yield paint(last, BOLD) + " " * (WIDTH - len(last) - len(place)) + paint(place, DIM)
+    if line := _beside(last, place, BOLD):
+        yield line
     else:
         yield paint(last, BOLD)
         yield from _place_lines(place, "      ")
+
+
+def _beside(line: str, place: str, style: str = "") -> str:
+    """With the place at the right margin, or nothing if it has no room there."""
+    gap = WIDTH - len(line) - len(place)
+    return f"{paint(line, style) if style else line}{' ' * gap}{paint(place, DIM)}" * bool(
+        place and gap >= 2
+    )
 
 
 def _place_lines(place: str, indent: str) -> Iterator[str]:

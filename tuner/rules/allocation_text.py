@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tuner.diagnosis.bottleneck import NO_RAISE
-from tuner.model.budget import Allocation, Basis, Figure
+from tuner.model.budget import APACHE, Allocation, Basis, Figure
 from tuner.model.change import MEMORY, Change
 from tuner.model.finding import Finding, Severity
 from tuner.model.size_notes import size_note
@@ -56,7 +56,7 @@ def limit_reason(allocation: Allocation) -> str:
     if consumer.pinned:
         return f"Pinned by the profile. {fit}"
     if allocation.workers > consumer.current and consumer.need:
-        return f"Sized for {consumer.need.note}. {fit}"
+        return f"Raised for {consumer.need.note}. {fit}"
     return fit
 
 
@@ -131,6 +131,24 @@ def tolerated(allocation: Allocation, who: str) -> Finding | None:
     )
 
 
+def _estimated_need(ctx: Context, allocation: Allocation, wanted: Figure) -> str:
+    """What was seen of a peak that is not known exactly, and how the number follows from it."""
+    key, clients = allocation.consumer.key, need(ctx.budget).idle_clients
+    seen = ctx.demand.seen(ctx.demand.by_key[key][1])
+    if not seen.peak or wanted.note != seen.note:
+        return f"It needs {wanted.value} for {wanted.note}."
+    aim = f"tuner aims for {wanted.value}"
+    if wanted.value >= seen.everyone:
+        reason = f"To be safe, {aim}."
+    elif key == APACHE and clients and clients.must_shorten and clients.briefly < clients.now:
+        reason = f"A shorter KeepAliveTimeout frees the idle ones sooner, so {aim}."
+    elif seen.useful and seen.note != seen.peak:
+        reason = f"{aim}, which is as many as {seen.useful.note}."
+    else:
+        reason = f"{aim}: more would only wait for the other workers on a request's way."
+    return f"The logs are not exact, and show {seen.peak}. {reason}"
+
+
 def too_few(ctx: Context, allocation: Allocation, who: str, changes: tuple[Change, ...]) -> Finding:
     """The need is above the limit in effect, whether or not there is room to raise it."""
     consumer = allocation.consumer
@@ -140,10 +158,8 @@ def too_few(ctx: Context, allocation: Allocation, who: str, changes: tuple[Chang
     if takes_over:
         why = f"Its limit is {consumer.current}, and it takes {wanted.value} for {wanted.note}."
     elif is_bound:
-        why = (
-            f"Requests had to wait, because all {consumer.current} were busy. {wanted.value} are"
-            f" enough for {wanted.note}. The logs do not give the exact peak, so this errs high."
-        )
+        why = f"Requests had to wait, because all {consumer.current} were busy."
+        why += f" {_estimated_need(ctx, allocation, wanted)}"
     else:
         why = (
             f"The limit is {consumer.current}, and the need is {wanted.value}"
@@ -168,6 +184,7 @@ def too_few(ctx: Context, allocation: Allocation, who: str, changes: tuple[Chang
             why += f" Until one is measured, tuner allows {format_size(consumer.raise_bytes)} each."
             step = "Run tuner again after real traffic, when it can measure a worker."
         elif allocation.ceiling < wanted.value + consumer.step:
+            why += f" So the limit stops at {allocation.workers}." * bool(changes)
             rest = "If requests still wait, that" if is_bound else "The rest"
             why += f" {rest} needs more memory or another machine."
     is_pressing = (consumer.firm_need or changes) and not is_futile

@@ -66,8 +66,8 @@ def _size(
     if size_bytes < database.used_bytes:
         return Figure(database.used_bytes, Basis.MEASURED, "in use now")
     note = (
-        f"{format_size(fixed_bytes)} + {connections} × {format_size(each_bytes)}: a connection for"
-        f" each worker that fits and {SPARE_DATABASE_CONNECTIONS} more, of {allowed} allowed"
+        f"{format_size(fixed_bytes)} + {connections} connections × {format_size(each_bytes)} (one"
+        f" for each worker that fits, and {SPARE_DATABASE_CONNECTIONS} spare; {allowed} allowed)"
     )
     if database.largest_buffer:
         note += f"; most of each is {database.largest_buffer.name}"

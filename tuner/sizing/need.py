@@ -32,6 +32,7 @@ class SeenNeed(NamedTuple):
     may_raise: bool = False  # The CPUs are known to have had room.
     basis: Basis = Basis.MEASURED
     note: str = ""
+    peak: str = ""  # The part of `note` that says what was seen.
     useful: Figure | None = None  # The most at work that the CPUs can feed.
     lacked_processes: bool = False  # Each had the one CPU that it can use, whatever its threads.
 
@@ -89,6 +90,7 @@ def _need(peak: Peak, load: PoolLoad, pool: WorkerPool) -> SeenNeed:
         lacked_processes=_lacked_processes(peak, load, pool),
         basis=Basis.MEASURED if everyone.is_exact else Basis.ASSUMED,
         note=note,
+        peak=_note(load, everyone),
     )
 
 
@@ -117,7 +119,8 @@ def _useful(peak: Peak, load: PoolLoad, pool: WorkerPool) -> Figure | None:
     most = math.ceil(round(margin * max(peak.cpu.allowed, 1) * load.workers_per_cpu, 6))
     share = min(1, 1 / load.workers_per_cpu)
     amount = f"about {share:.0%}" if share >= 0.01 else "under 1%"
-    return Figure(most, Basis.MEASURED, f"the CPUs allow (a request computes {amount} of the time)")
+    note = f"the CPUs allow (a request uses a CPU for {amount} of its time)"
+    return Figure(most, Basis.MEASURED, note)
 
 
 def _lacked_processes(peak: Peak, load: PoolLoad, pool: WorkerPool) -> bool:

@@ -76,7 +76,8 @@ def shared_reserve(
     note += f", and room for {counted(busy, 'pool')} to get busy" * bool(growth)
     size = Figure(sum(now.values()) + growth, Basis.ASSUMED if growth else Basis.MEASURED, note)
     keys = frozenset(limit.key for limit in limits)
-    return Reserve(counted(len(now), "other pool"), size, keys, growth)
+    is_all = all(key in now for key in demand.by_key if key != demand.front.key)
+    return Reserve(counted(len(now), "pool" if is_all else "other pool"), size, keys, growth)
 
 
 def _held_bytes(pool: WorkerPool) -> int:

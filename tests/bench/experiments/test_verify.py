@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import click
 import pytest
 
-from tests.support.advice import running
+from tests.support.advice import POOL, pool, running
 from tests.support.command import tuner
 from tests.support.sandbox import Sandbox
 from tuner.bench.experiments.contest import contest
@@ -17,6 +17,8 @@ from tuner.bench.experiments.model import (
     Verification,
 )
 from tuner.bench.experiments.reach import ChangedLimit, forking_s
+from tuner.bench.experiments.urls import suggested_site
+from tuner.bench.experiments.verify import unfair_load
 from tuner.bench.experiments.views.optimize import optimization_lines
 from tuner.bench.experiments.views.verify import (
     verification_data,
@@ -344,3 +346,32 @@ def test_one_client_past_a_limit_does_not_test_it():
 
     assert not limit.is_passed_by(75)
     assert limit.is_passed_by(limit.telling_clients)
+
+
+def test_without_a_url_the_load_goes_to_the_site_whose_pool_changes(server):
+    sites = (
+        "<VirtualHost *:80>\nServerName other.test\n"
+        "SetHandler proxy:unix:/run/php/other.sock|fcgi://other\n</VirtualHost>\n"
+        "<VirtualHost *:80>\nServerName shop.test\n"
+        "SetHandler proxy:unix:/run/php/www.sock|fcgi://localhost\n</VirtualHost>\n"
+    )
+    host = server(sites, php="fpm", files={POOL: pool(children=900)})
+
+    def chosen(**options):
+        return suggested_site(host.advise(**options), allow_backends=True).host
+
+    assert chosen(risky=True) == "shop.test"
+    assert chosen(only=("drift",)) == "other.test"
+
+
+@pytest.mark.parametrize(
+    ("php", "words"), [("mod_php", "not the memory that they save"), (None, "")]
+)
+def test_static_files_are_no_fair_test_of_fewer_large_workers(server, php, words):
+    advice = server("MaxRequestWorkers 150\n", mpm="prefork", php=php, memory="1G").advise()
+    effects = [Effect.of(x) for x in advice.plan.decisions]
+
+    said = unfair_load(advice, effects, allow_backends=False)
+
+    assert words in said
+    assert ("--allow-backends" in said) == bool(words)

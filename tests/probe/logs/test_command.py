@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -75,3 +76,12 @@ def test_bad_input_is_named(logs, args, cause):
 
     assert (done.returncode, done.stdout) == (2, "")
     assert cause in done.stderr
+
+
+def test_the_peak_rate_is_placed_within_the_log(logs):
+    week = "".join(line(T0 + n * 600) for n in range(1000)) + line(T0 + 600_001) * 9
+
+    shown = " ".join(logs("-", text=week).stdout.split())
+
+    end = re.search(r"Period \S+ \S+ to (\S+ \S+)", shown)[1]
+    assert re.search(rf"9 requests in one second, between .{{19}} and {end}", shown)

@@ -215,8 +215,8 @@ def test_new_limits_have_not_met_a_peak(facts_of):
 
     advice = advise(replace(facts, evidence=replace(facts.evidence, logs=logs)), Options())
 
-    assert "not met a peak yet. In the 24 h before they changed" in advice.diagnosis.sentence
-    assert "about 26,000 requests" in advice.diagnosis.sentence
+    assert "have not met a peak yet" in advice.diagnosis.sentence
+    assert advice.diagnosis.is_untried
 
 
 def test_a_pipe_has_incidents_too():

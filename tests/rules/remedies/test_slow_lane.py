@@ -59,7 +59,11 @@ class TestSlowLane:
     def test_on_mod_php_it_names_the_first_step(self, server):
         host = logged(server, weeks.crawler(1500), php="mod_php", mpm="prefork")
 
-        assert "mpm-choice" in offers(host)[0].finding.obstacle
+        (offer,) = offers(host)
+
+        assert "mpm-choice" in offer.finding.obstacle
+        assert offer.command[3:] == ("--with", "mpm-choice", "--with", "slow-lane")
+        assert "cannot be made" not in text_report(host.advise(), (), in_full=True)
 
     @pytest.mark.parametrize(
         ("config", "options", "reason"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from tuner.apply.checks.dynamic_pages import Site
@@ -53,7 +53,7 @@ def survey_for(
     scans = known(facts.access_scans) or ()
     fronts = front_pages(facts.servers, open_ports(host, facts.apache.service.parent.pid))
     directories = _changed_directories(host, files)
-    pooled = _served_by_changed_pools(facts, effects)
+    pooled = served_by_changed_pools(facts, (x.scope for x in effects))
     named = {x.scope.partition(">")[0].removeprefix("<VirtualHost ") for x in effects}
     real_path = OverlayHost(host, {}).real_path
 
@@ -114,9 +114,9 @@ def _changed_directories(host: Host, files: Mapping[str, bytes]) -> list[str]:
     return list(changed)
 
 
-def _served_by_changed_pools(facts: Facts, effects: Sequence[Effect]) -> set[VirtualHost]:
+def served_by_changed_pools(facts: Facts, changed_scopes: Iterable[str]) -> set[VirtualHost]:
     """The sites that name such a pool, and those that inherit it from the main server."""
-    scopes = {effect.scope.removesuffix(".service") for effect in effects}
+    scopes = {scope.removesuffix(".service") for scope in changed_scopes}
     routes = list(fastcgi_routes(facts))
     changed = {x.server for x, use in routes if use and {use.key, use.fpm.name} & scopes}
     if facts.servers.main in changed:

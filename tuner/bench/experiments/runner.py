@@ -11,7 +11,7 @@ from tuner.advice.advise import demand_of
 from tuner.bench.driver import find_generator, run_trial
 from tuner.bench.experiments.model import Conditions, Difference, ShadowTrial, TrialTiming, Workload
 from tuner.bench.experiments.reach import changed_limits, forking_s, most_that_fit
-from tuner.bench.experiments.urls import FetchedPage, after_redirects, fault_of, suggested_paths
+from tuner.bench.experiments.urls import FetchedPage, after_redirects, fault_of, suggested_site
 from tuner.bench.model import Trial
 from tuner.bench.shadow import apache, fence, responses
 from tuner.bench.shadow.builder import ShadowBuilder, Side
@@ -71,8 +71,11 @@ class ShadowRunner:
         self.notes: list[str] = []
         self._lengthened_s: dict[int, float] = {}
         self._measured_bytes: dict[str, int] = {}
-        urls = workload.urls or suggested_paths(advice.facts, allow_backends=backends)
-        self.site, self.clients = site_of(urls, advice.facts.servers), 1
+        self.clients = 1
+        if workload.urls:
+            self.site = site_of(workload.urls, advice.facts.servers)
+        else:
+            self.site = suggested_site(advice, allow_backends=backends)
         try:
             self.pages = self._usable(self._followed(reference), tell)
             self.site = replace(
@@ -257,7 +260,12 @@ class ShadowRunner:
             if not backends and any(page.dynamic for page in pages.values()):
                 raise InputError(f"give {fence.FLAG} if the load may reach the real database")
             raise InputError("name a URL or a path that this Apache answers with 2xx")
-        self.notes += (f"Left out: {each}." for each in said)
+        alike: dict[str, list[str]] = {}
+        for path in filter(faults.get, faults):
+            alike.setdefault(faults[path], []).append(path)
+        for fault, (first, *rest) in alike.items():
+            likewise = f" The same goes for {', '.join(rest)}." * bool(rest)
+            self.notes.append(f"Left out: {self.site.url(first)} {fault}.{likewise}")
         return {path: page for path, page in pages.items() if not faults[path]}
 
 

@@ -7,10 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import urljoin
 
+from tuner.apply.checks.affected_sites import served_by_changed_pools
 from tuner.bench.shadow import fence
 from tuner.bench.shadow.model import RequestedSite, Response
-from tuner.bench.shadow.site import is_served, site_of
+from tuner.bench.shadow.site import is_served, on_one_of, site_of
 from tuner.httpd.semantics.virtual_hosts import VirtualHosts
+from tuner.model.advice import Advice
 from tuner.model.errors import InputError
 from tuner.model.facts import Facts
 
@@ -41,6 +43,14 @@ def suggested_paths(facts: Facts, *, allow_backends: bool) -> list[str]:
     pages = [x.path for x in busiest if x.dynamic][:MOST_PAGES] or ["/"]
     paths = [*(pages if allow_backends else ()), *(each.path for each in busiest)]
     return list(dict.fromkeys(paths))[:MOST_SUGGESTED] or ["/"]
+
+
+def suggested_site(advice: Advice, *, allow_backends: bool) -> RequestedSite:
+    """The default site, or one whose PHP pool the plan changes."""
+    facts = advice.facts
+    site = site_of(suggested_paths(facts, allow_backends=allow_backends), facts.servers)
+    pooled = served_by_changed_pools(facts, (x.target.scope for x in advice.plan.decisions))
+    return on_one_of(site, pooled, facts.servers)
 
 
 def after_redirects(

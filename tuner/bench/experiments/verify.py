@@ -15,18 +15,25 @@ from tuner.bench.experiments.model import Contest, ShadowTrial, TrialTiming, Ver
 from tuner.bench.experiments.runner import ShadowRunner, Tell
 from tuner.bench.shadow.builder import Side, refuse_elsewhere, runnable
 from tuner.bench.shadow.database import crowding
+from tuner.bench.shadow.fence import FLAG
 from tuner.bench.shadow.model import ShadowError
+from tuner.model.advice import Advice
 from tuner.model.budget import APACHE
 from tuner.model.errors import InputError
 from tuner.model.options import Options
 from tuner.model.plan import Effect
 from tuner.model.selection import Selection
+from tuner.model.unknown import known
 from tuner.patch.proposal import proposal_for
 from tuner.probe.subject import Subject
 from tuner.subsystems.activation import testing_servers
 from tuner.subsystems.registry import by_subsystem
 
 GENERATOR_LIMIT = 0.9  # Of its CPUs.
+_FILES_ONLY = (
+    "This load is only static files, which take little memory. So it can show what fewer workers"
+    " cost, but not the memory that they save on pages."
+)
 
 
 def verify(
@@ -61,8 +68,11 @@ def verify(
         notes.append("The plan changes nothing that a shadow has, so it cannot affect this load.")
         if not always:
             return Verification(pending.effects, notes=tuple(dict.fromkeys(notes)))
-    elif not runner.dynamic and testing_servers(pending.effects, subject.facts) - {APACHE}:
-        notes.append("No URL reaches PHP, so the changes to PHP-FPM cannot affect this load.")
+    elif not runner.dynamic and (
+        unfair := unfair_load(advice, pending.effects, allow_backends=workload.allow_backends)
+    ):
+        tell(unfair)  # Before minutes of load, and again right under the verdict.
+        runner.notes.insert(0, unfair)
     if workload.allow_backends and (warning := crowding(advice, runner.clients)):
         tell(warning)
     result, refusal, differences = None, "", None
@@ -81,6 +91,26 @@ def verify(
         refusal,
         tuple(dict.fromkeys((*runner.notes, *notes))),
     )
+
+
+def unfair_load(advice: Advice, effects: Sequence[Effect], *, allow_backends: bool) -> str:
+    """Why a load of static files alone cannot show what these changes gain, or nothing."""
+    if testing_servers(effects, advice.facts) - {APACHE}:
+        why = "No URL reaches PHP, so the changes to PHP-FPM cannot affect this load."
+    elif _cuts_large_workers(advice, effects):
+        why = _FILES_ONLY
+    else:
+        return ""
+    flag = f" with {FLAG}, which lets the load reach the real database" * (not allow_backends)
+    return f"{why} For a fair test, request pages{flag}."
+
+
+def _cuts_large_workers(advice: Advice, effects: Sequence[Effect]) -> bool:
+    """Whether Apache's own limit comes down for the sake of the interpreter in its workers."""
+    budget = known(advice.budget)
+    front = budget.allocation(APACHE) if budget else None
+    is_cut = front and front.consumer.runs_code and front.workers < front.consumer.current
+    return bool(is_cut) and any(x.name in ("MaxRequestWorkers", "MaxClients") for x in effects)
 
 
 def race(runner: ShadowRunner, a: Side, b: Side, pairs: int, tell: Tell) -> Contest:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
@@ -97,6 +98,17 @@ def leads_to_real_server(line: Directive, servers: VirtualHosts) -> bool:
         if any(x[1] == port and (x[0] == address or (x[0] == _ANY and local)) for x in listeners):
             return True
     return False
+
+
+def on_one_of(
+    site: RequestedSite, wanted: Container[VirtualHost], servers: VirtualHosts
+) -> RequestedSite:
+    """The same paths on one of these virtual hosts, if its port has any and it is none itself."""
+    answering = answering_hosts(site, servers)
+    if answering.server in wanted:
+        return site
+    names = (_name(vhost) for vhost in answering.vhosts if vhost in wanted)
+    return replace(site, host=next(filter(None, names), site.host))
 
 
 def _default_origin(servers: VirtualHosts) -> tuple[str, str, int]:

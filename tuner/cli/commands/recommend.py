@@ -130,6 +130,6 @@ def _next_command(advice: Advice) -> list[str]:
     if any(item.decisions and item.severity is not Severity.INFO for item in plan.items):
         return [program, "diff", "--patch", "--risky", *shared]
     for item in (x for x in plan.items if not x.is_minor):
-        is_ready = item.command and not item.finding.obstacle
+        is_ready = item.command and item.is_possible
         return list(item.command) if is_ready else [program, "explain", item.rule.id]
     return []

@@ -30,9 +30,11 @@ class SharedFindings:
 
     @property
     def marks(self) -> list[str]:
+        """One that holds for only some of the hosts says for how many."""
         found = self.by_host.values()
         kind = "remedy" if self.example.remedy else "risky"
-        return [x for x in (kind, "estimate") if any(getattr(each, x) for each in found)]
+        counts = {x: sum(getattr(each, x) for each in found) for x in (kind, "estimate")}
+        return [x if n == len(found) else f"{x} on {n}" for x, n in counts.items() if n]
 
 
 def by_rule(report: FleetReport) -> list[SharedFindings]:

@@ -122,6 +122,10 @@ def _too_few(ctx: Context, backend: Backend, pool: WorkerPool, allocation: Alloc
             f" {allocation.workers} allow for {need.note.replace('at once', 'that reached it')},"
             " and for those that waited for Apache."
         )
+    if changes and processes > 1 and threads > 1:
+        why += (
+            f" It gets {processes} processes of {threads} threads, or {processes * threads} in all."
+        )
     if processes * threads > allocation.consumer.current and not changes:
         steps.append(f"Have it run {processes} processes: each takes one request at a time.")
     warnings = [

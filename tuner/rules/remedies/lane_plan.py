@@ -13,6 +13,7 @@ from tuner.model.config import at_least
 from tuner.model.finding import Finding
 from tuner.model.incidents import Incident
 from tuner.model.lane import KIND, SUFFIX, VARIABLE, OrdinaryPages
+from tuner.model.move import MOVE_RULE
 from tuner.model.setting import Setting
 from tuner.model.traffic import FULL_KINDS
 from tuner.model.unknown import need
@@ -24,7 +25,7 @@ from tuner.rules.remedies.lane_requests import LaneRequests, choose_requests
 
 TITLE = "A slow lane keeps a flood away from visitors"
 PRICE = (
-    "in a flood, an anonymous search, form or webhook can get a 503 too, and each refusal is a"
+    "In a flood, an anonymous search, form or webhook can get a 503 too, and each refusal is a"
     " line in the error log. A bot that sends a cookie, or asks for plain pages, goes round it."
 )
 EXPRESSION_HANDLERS_SINCE = (2, 4, 19)
@@ -38,6 +39,8 @@ PAGES_FOR_A_CHILD_PER_S = 1.0  # Assumed: half busy, with pages of half a second
 LEAST_UNCACHEABLE_SHARE = 0.3  # Of a flood.
 UNUSUAL_SHARE, UNUSUAL_FACTOR = 0.5, 3  # Where the log does not show that it was bots.
 MOST_GAIN = 10.0
+NEARLY_ALL = 0.99
+_NEEDS_THE_MOVE = f"it needs PHP-FPM and the event MPM; add `--with {MOVE_RULE}`"
 
 
 def lane_findings(ctx: Context, floods: Sequence[Incident], *, is_named: bool) -> Iterator[Finding]:
@@ -58,27 +61,29 @@ def lane_findings(ctx: Context, floods: Sequence[Incident], *, is_named: bool) -
     if not (obstacle or changes):
         return
     gain = min(MOST_GAIN, 1 / max(1 - share, 1 / MOST_GAIN))
-    why = [
-        f"About {share:.0%} of the pages {when} would have gone to it, leaving visitors"
-        f" {'ten or more' if gain == MOST_GAIN else f'{gain:.1f}'} times as much of PHP."
-    ] * (share >= LEAST_UNCACHEABLE_SHARE)
-    why += requests.sentences()
+    why = list(requests.sentences())
+    if share >= LEAST_UNCACHEABLE_SHARE:
+        part = f"about {share:.0%}" if share < NEARLY_ALL else "nearly all"
+        why.append(
+            f"It would have taken {part} of the pages {when}, and left the main pool to visitors."
+        )
     if not obstacle:
         why.append(f"It gets {children} children, and answers the excess with a 503.")
     if not (obstacle or (logs and logs.ordinary)):
         why.append("No ordinary traffic was found in the log to check this against.")
     price = PRICE
     if not ctx.config.has_module("headers"):
-        price += " It loads mod_headers, which turns on any <IfModule> for it."
+        price += " It loads mod_headers, which switches on any <IfModule mod_headers.c> lines."
     yield Finding(
         TITLE,
         " ".join(why),
         changes,
         gain=gain,
-        gain_of="as much of PHP for visitors",
+        gain_of="as much PHP time for visitors",
         estimate=gain > 1,
         price=price,
         obstacle=obstacle,
+        needs_remedy=MOVE_RULE if obstacle == _NEEDS_THE_MOVE else "",
     )
 
 
@@ -103,7 +108,7 @@ def _share_when_full(ordinary: OrdinaryPages, requests: LaneRequests) -> float:
 def _obstacle(ctx: Context, sites: dict[VirtualHost, list[Lane]], lanes: Sequence[Lane]) -> str:
     config = ctx.config
     if config.has_mod_php or (lanes and need(config.mpm) == "prefork"):
-        return "it needs PHP-FPM and the event MPM; add `--with mpm-choice`"
+        return _NEEDS_THE_MOVE
     if not ctx.facts.fpms:
         return "it needs PHP-FPM, and there is none on this host"
     if not at_least(config.version, EXPRESSION_HANDLERS_SINCE):

@@ -38,7 +38,7 @@ class LaneRequests(NamedTuple):
 
     def sentences(self) -> Iterator[str]:
         added = f", and those for {', '.join(self.added_paths)}" * bool(self.added_paths)
-        yield f"The lane takes anonymous requests with a query or a POST{added}."
+        yield f"The lane is a small PHP pool for anonymous requests with a query or a POST{added}."
         kept = [f"queries of only {', '.join(self.kept_parameters)}"] * bool(self.kept_parameters)
         kept += (f"POST {path}" for path in self.kept_posts)
         if kept:

@@ -107,7 +107,8 @@ def _evidence(demand: Demand) -> str:
     observed, traffic = demand.observed, recent_traffic(demand.facts)
     front = observed.lead.front if observed.lead else None
     if front and front.idle > front.busy * NOTABLE_SHARE:
-        return f"At the peak, idle ones held about {round(front.idle)} of {front.limit} workers."
+        held = f"about {round(front.idle)} of" if round(front.idle) < front.limit else "nearly all"
+        return f"At the peak, idle ones held {held} {front.limit} workers."
     is_large = demand.facts.apache.config.has_mod_php
     if is_large and observed.bottleneck == MEMORY and traffic and traffic.dynamic_share * 2 < 1:
         return (

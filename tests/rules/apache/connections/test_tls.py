@@ -23,6 +23,7 @@ class TestTlsSessionCache:
         assert host.changes(self.RULE, concurrency=5000) == {
             "SSLSessionCache": "shmcb:/run/ssl(2097152)"
         }
+        assert all(x.minor for x in found(host, self.RULE, concurrency=5000))
         host.fix(self.RULE, concurrency=5000)
 
     @pytest.mark.parametrize("header", ["", "# Managed by Puppet\n"])

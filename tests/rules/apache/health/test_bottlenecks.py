@@ -1,3 +1,5 @@
+import pytest
+
 from tests.diagnosis.scenes import hit, logged, recorded, sample, traffic
 from tuner.model.finding import Severity
 from tuner.model.traffic import PathStat
@@ -12,6 +14,18 @@ class TestCpuBound:
         busy = sample((400, 400, 20), apache_cpus=1.9)
 
         assert server(alter=recorded(busy, busy)).check(self.RULE).items
+
+    @pytest.mark.parametrize(
+        ("used", "stolen", "step"),
+        [(1.9, 0, "pages cheaper"), (0.5, 0, "what else uses"), (0.5, 0.6, "the provider")],
+    )
+    def test_the_step_is_for_whoever_had_the_cpus(self, server, used, stolen, step):
+        figures = {"php_cpus": used, "steal_share": stolen, "machine_busy_share": 1}
+        busy = sample((400, 30, 0), (20, 20, 10), runnable=20, **figures)
+
+        (item,) = server(php="fpm", alter=recorded(busy, busy)).check(self.RULE).items
+
+        assert step in item.finding.steps[0]
 
     def test_quiet_when_nobody_waits(self, server):
         busy = sample((400, 2, 0), apache_cpus=1.9)

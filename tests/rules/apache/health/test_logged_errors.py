@@ -5,6 +5,8 @@ import pytest
 from tests.probe.logs.lines import T0, line
 from tests.probe.logs.test_error_groups import LOOP, NOISE
 from tests.probe.logs.test_errors import CLIENT, NEW, WORKERS
+from tuner.model.incidents import ERRORS as ERRORS_KIND
+from tuner.model.incidents import Incident, LoggedEvent
 
 ERRORS = "/var/log/apache2/error.log"
 ACCESS = 'CustomLog /l/access "%h %l %u %t \\"%r\\" %>s %b"\n'
@@ -52,9 +54,9 @@ class TestLoggedErrors:
 class TestServerErrors:
     RULE = "server-errors"
 
-    def host(self, server, failed):
+    def host(self, server, failed, **options):
         lines = [line(T0 + n, status=500 if n in failed else 200) for n in range(4000)]
-        return server(ACCESS, files={"/l/access": "".join(lines)})
+        return server(ACCESS, files={"/l/access": "".join(lines)}, **options)
 
     @pytest.mark.parametrize("failed", [range(0, 4000, 50), range(1000, 1039)])
     def test_fires(self, server, failed):
@@ -64,6 +66,28 @@ class TestServerErrors:
 
     def test_quiet(self, server):
         assert not self.host(server, range(0, 4000, 150)).check(self.RULE).items
+
+    @pytest.mark.parametrize(
+        ("event", "others", "is_minor"),
+        [
+            ("oom", (), True),
+            ("database-connections", (), True),
+            ("started", (), False),
+            ("oom", range(3000, 3100), False),
+        ],
+    )
+    def test_is_minor_where_an_incident_explains_them_all(self, server, event, others, is_minor):
+        def alter(facts):
+            span = T0 + 1000, T0 + 1200
+            told = {"statuses": ("500",), "events": (LoggedEvent(event, span[0]),)}
+            incident = Incident(ERRORS_KIND, *span, 200, 200, span[1], 1, **told)
+            logs = replace(facts.evidence.logs, incidents=(incident,))
+            return replace(facts, evidence=replace(facts.evidence, logs=logs))
+
+        host = self.host(server, {*range(1000, 1200), *others}, alter=alter)
+
+        (item,) = host.check(self.RULE).items
+        assert item.is_minor == is_minor
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from tests.support.serving import ROOT, found, is_quiet, styles, vhost, with_ima
 from tests.support.trees import Link
 from tuner.httpd.semantics.directories import directory_config
 from tuner.probe.apache.content.sample import MAX_FILES, MAX_TREES
+from tuner.report.summary import grouped
 
 
 def fstab(target, kind="cifs"):
@@ -106,6 +107,14 @@ class TestMmap:
         assert not host.check(self.RULE, risky=False).decisions
         host.fix(self.RULE)
         assert (in_effect(host, "/srv/www")[0], in_effect(host, "/opt")[0]) == ("Off", "On")
+
+    def test_many_trees_are_one_finding_to_the_reader(self, server):
+        config = ROOT + vhost("DocumentRoot /srv/b\n", 1)
+        plan = server(config, files={**styles(), **styles(root="/srv/b")}).check(self.RULE)
+
+        (item,) = grouped(plan)
+        assert "under 2 document roots" in item.finding.why
+        assert len(item.decisions) == 2
 
     def test_fires_for_large_files_without_it(self, server):
         assert with_images(server(ROOT + "EnableMMAP Off\n")).changes(self.RULE) == {

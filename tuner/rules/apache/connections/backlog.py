@@ -73,7 +73,7 @@ def _wanted_queue(ctx: Context, backlog: int) -> tuple[int, str, bool]:
         cause = f"{connections.value} connections at once ({connections.note})"
         wanted.append((_rounded(connections.value), cause, connections.basis is Basis.ASSUMED))
     if (burst := ctx.demand.queue) and burst.value > backlog:
-        wanted.append((_rounded(burst.value), burst.note, False))
+        wanted.append((_rounded(burst.value), "the burst at the peak", False))
     if ctx.options.profile and (floor := ctx.profile.listen_backlog):
         wanted.append((floor, f"the {floor} of the {ctx.profile.name} profile", True))
     if backlog < DEFAULT_BACKLOG // 4:

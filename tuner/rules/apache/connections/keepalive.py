@@ -131,7 +131,7 @@ def _shortening(
         return
     why = (
         f"Each keeps a whole worker for up to {seconds:g} s after its last request, and a browser"
-        " opens up to six. New visitors wait behind them."
+        " opens up to six. When workers run short, new visitors wait."
     )
     reason = f"On {mpm} an idle connection holds a worker."
     yield Finding(

@@ -74,18 +74,21 @@ def tls_session_cache(ctx: Context) -> Results:
         if not cache:
             who = "A client without session tickets" if tickets else "Every client"
             why = f"{who} repeats the full handshake on each connection: 2 to 3 times the CPU."
-        finding = Finding(title, why, severity=Severity.INFO if tickets else None)
+        severity, minor = Severity.INFO if tickets else None, tickets and not ctx.is_cpu_bound
+        finding = Finding(title, why, severity=severity, minor=minor)
         yield _with_cache(ctx, finding, "SSLSessionCache", f"{SESSION_CACHE}({size})")
     elif (shared := re.fullmatch(_SHMCB, cache)) and connections and not tickets:
         current = int(shared[2] or USUAL_CACHE_BYTES)
         if current < min(needed, size):
             finding = Finding(
                 "The TLS session cache is too small for the load",
-                f"{format_size(current)} holds about {current // SESSION_BYTES} sessions, against"
-                f" {connections.value} connections ({connections.note}). Clients whose session"
-                " was pushed out repeat the full handshake.",
+                f"{format_size(current)} holds about {current // SESSION_BYTES} sessions. TLS 1.3"
+                f" stores {SESSIONS_PER_CONNECTION} for each of {connections.value} connections"
+                f" ({connections.note}). Clients whose session was pushed out repeat the full"
+                " handshake, which costs CPU.",
                 severity=Severity.INFO,
                 estimate=True,
+                minor=not ctx.is_cpu_bound,
             )
             content = known(ctx.facts.content)
             name = (content and content.session_cache_as_written) or shared[1]

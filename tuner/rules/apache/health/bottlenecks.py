@@ -5,6 +5,7 @@ from __future__ import annotations
 from tuner.diagnosis.diagnosis import past_kills
 from tuner.diagnosis.hits import recent_hits
 from tuner.diagnosis.peak import APPLICATION, CPU, MEMORY
+from tuner.diagnosis.sentences import NOTABLE_STEAL_SHARE
 from tuner.diagnosis.slow import slow_pages, slow_pages_text
 from tuner.model.finding import Finding, Severity
 from tuner.model.units import counted
@@ -26,10 +27,16 @@ def cpu_bound(ctx: Context) -> Results:
     observed = ctx.demand.observed
     if observed.bottleneck != CPU or past_kills(ctx.facts, known(ctx.budget)):
         return
+    step = "Make the busiest pages cheaper or cache them, or give the server more CPU."
+    cpu = observed.lead.cpu if observed.lead else None
+    if cpu and (cpu.server + cpu.database) * 2 < cpu.allowed and not cpu.is_throttled:
+        step = "Find with `top` what else uses the CPUs, and limit or move it; or add CPUs."
+        if cpu.stolen_share >= NOTABLE_STEAL_SHARE:
+            step = "Ask the provider why the hypervisor holds the CPUs back, or move the server."
     yield Finding(
         "Requests wait for a CPU",
         "More workers would only share the same CPUs, so tuner raises no limit.",
-        steps=("Make the busiest pages cheaper or cache them, or give the server more CPU.",),
+        steps=(step,),
     )
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from tuner.model.error_codes import EXPLANATIONS
 from tuner.model.finding import Finding, Severity
-from tuner.model.traffic import ErrorGroup
+from tuner.model.incidents import AFTERMATH_S, Incident
+from tuner.model.traffic import ErrorGroup, Traffic
 from tuner.model.units import duration_text
 from tuner.rules.base import HTTPD, PHP, Context, Results, rule
 
@@ -14,6 +16,7 @@ _NO_RISK = "None: it changes nothing."
 _NOTHING = "Nothing to activate."
 _DAY_S = 86400
 _WEEK_S = 7 * _DAY_S
+_CAUSES = ("oom", "database-connections")  # Events that account for failed pages.
 _MOST_SHOWN = 3  # Of the explained errors, and of the others.
 
 
@@ -54,17 +57,45 @@ def server_errors(ctx: Context) -> Results:
     """Report that many requests ended in status 500.
 
     That is at least 20, and 1% of all requests or 10% of those in some stretch of time. The
-    application or the configuration failed, and more workers do not mend that.
+    application or the configuration failed, and more workers do not mend that. Where they came only
+    in incidents whose cause the report names, such as a killed database, this is a minor note.
     """
     logs = ctx.facts.evidence.logs
     if logs and logs.traffic and logs.traffic.has_many_500s:
         failed, requests = logs.traffic.statuses["500"], logs.traffic.requests
         part = "" if logs.traffic.whole else " the newest part of"
+        why = f"That is {failed:,} of the {requests:,} requests in{part} the access log."
+        step = "Run `tuner logs` for the errors, or read the application's own log."
+        is_told = not _outside(logs.traffic, filter(_has_a_cause, logs.incidents)).has_many_500s
+        if is_told:
+            why += " They came while memory or the database's connections had run out."
+            step = "`tuner logs` tells what happened then. Mend that, and they stop."
         yield Finding(
             "Many requests ended in status 500",
-            f"That is {failed:,} of the {requests:,} requests in{part} the access log.",
-            steps=("Run `tuner logs` for the errors, or read the application's own log.",),
+            why,
+            steps=(step,),
+            severity=Severity.INFO if is_told else None,
+            minor=is_told,
         )
+
+
+def _has_a_cause(incident: Incident) -> bool:
+    return "500" in incident.statuses and any(x.kind in _CAUSES for x in incident.events)
+
+
+def _outside(traffic: Traffic, incidents: Iterable[Incident]) -> Traffic:
+    """Without the errors of those incidents. The timeline does not tell a 500 from a 503."""
+    spans = [(x.began_at, x.ended_at + AFTERMATH_S) for x in incidents]
+    rest = tuple(
+        x
+        for x in traffic.timeline
+        if not any(start <= x.at + x.length_s and x.at <= end for start, end in spans)
+    )
+    if len(rest) == len(traffic.timeline):
+        return traffic
+    failed = min(traffic.statuses["500"], sum(x.server_errors for x in rest))
+    requests = sum(x.requests for x in rest)
+    return replace(traffic, requests=requests, statuses={"500": failed}, timeline=rest)
 
 
 def _age_s(ctx: Context, group: ErrorGroup) -> float:

@@ -142,6 +142,7 @@ def mmap(ctx: Context) -> Results:
     avoided, trees = _touching_network(ctx), list(samples(ctx))
     # A change to one tree reaches those inside it.
     around_large = {x for _, tree in trees if _is_large(tree) for x in lineage(tree.root)}
+    found: dict[str, list[tuple[TreeSample, Change]]] = {}
     for server, sample in trees:
         root, merged = sample.root, directory_config(server, sample.root)
         mapped = merged.setting("EnableMMAP").effective
@@ -149,22 +150,34 @@ def mmap(ctx: Context) -> Results:
             continue
         small = _is_small(sample) and not ctx.profile.large_files and root not in around_large
         if mapped == "On" and small:
-            title, value = "Small files are served faster without mmap", "Off"
-            why = (
-                f"{sample.small} of {sample.files} files sampled under {root} are at most"
-                f" {format_size(SMALL_FILE_BYTES)}. Reading such a file costs less than mapping it."
-            )
+            value = "Off"
         elif mapped == "Off" and _is_large(sample):
-            title, value = "Large files are served faster with mmap", "On"
-            why = (
-                f"{sample.large} of {sample.files} files sampled under {root} are at least"
-                f" {format_size(LARGE_FILE_BYTES)}. Leave it off if files are rewritten in place."
-            )
+            value = "On"
         else:
             continue
         reason = "Suits the sizes of the files here."
         change = _directory_change(server, root, root, "EnableMMAP", value, reason)
-        yield Finding(title, why, (change,), risky=True, estimate=True, minor=not ctx.is_cpu_bound)
+        found.setdefault(value, []).append((sample, change))
+    minor = not ctx.is_cpu_bound
+    for value, group in found.items():
+        title, why = _mmap_words(value, {sample.root: sample for sample, _ in group})
+        for _, change in group:
+            yield Finding(title, why, (change,), risky=True, estimate=True, minor=minor)
+
+
+def _mmap_words(value: str, trees: dict[str, TreeSample]) -> tuple[str, str]:
+    """The same for every tree, so that reports show them as one finding."""
+    where = f"{len(trees)} document roots" if len(trees) > 1 else next(iter(trees))
+    sampled = f"of {sum(x.files for x in trees.values())} files sampled under {where} are"
+    if value == "Off":
+        return "Small files are served faster without mmap", (
+            f"{sum(x.small for x in trees.values())} {sampled} at most"
+            f" {format_size(SMALL_FILE_BYTES)}. Reading such a file costs less than mapping it."
+        )
+    return "Large files are served faster with mmap", (
+        f"{sum(x.large for x in trees.values())} {sampled} at least"
+        f" {format_size(LARGE_FILE_BYTES)}. Leave it off if files are rewritten in place."
+    )
 
 
 def _serves_few_files(ctx: Context) -> bool:

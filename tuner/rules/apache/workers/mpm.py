@@ -21,11 +21,11 @@ _REASONS = {
     "ThreadLimit": "httpd clamps ThreadsPerChild to this.",
     "ThreadsPerChild": "The worker limit must be a whole multiple of this.",
     "MaxRequestWorkers": "The limit that httpd really uses.",
-    "StartServers": "Children that are ready at once, within the worker limit.",
+    "StartServers": "How many start with the server, ready for a burst.",
     "MinSpareServers": "Idle children kept for a burst, well under the worker limit.",
     "MinSpareThreads": "Idle threads kept for a burst, well under the worker limit.",
-    "MaxSpareServers": "Above MinSpareServers, and keeps the children that were started.",
-    "MaxSpareThreads": "Above MinSpareThreads and one child, and keeps those started.",
+    "MaxSpareServers": "Apache stops idle children above this number.",
+    "MaxSpareThreads": "Apache stops children while more threads are idle.",
 }
 _ACTIVATION = "A reload; a stop and start if ServerLimit or ThreadLimit changes."
 
@@ -87,8 +87,8 @@ def mpm_sizing(ctx: Context) -> Results:
 def _spares(ctx: Context, allocation: Allocation, changes: tuple[Change, ...]) -> Results:
     if changes and not _clamped_values(ctx) and not ctx.profile.pin.apache:
         why = (
-            f"With a limit of {allocation.workers}, too few idle workers make a burst wait while"
-            " httpd forks, and too many make an idle server log that it has reached the limit."
+            "They set how many workers stand ready, so that a burst need not wait for new ones to"
+            f" start. These values suit a limit of {allocation.workers}."
         )
         title = "The start-up and spare settings do not suit the worker limit"
         yield Finding(title, why, changes, severity=Severity.INFO, minor=True)

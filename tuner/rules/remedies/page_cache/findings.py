@@ -64,9 +64,9 @@ def _price(ctx: Context) -> str:
     profile = ctx.profile
     price = (
         f"A guest's page can be {profile.cached_page_s} s old, or up to"
-        f" {configuration.oldest_s(ctx)} s while another request refills it. tuner cannot see"
-        " pages that vary by address, agent or language without saying so: guests would share"
-        f" them. It takes about {format_size(profile.cached_pages_size)} of disk."
+        f" {configuration.oldest_s(ctx)} s while another request refills it. If a page differs"
+        " by address, browser or language and its headers do not say so, all guests get the same"
+        f" copy. It takes about {format_size(profile.cached_pages_size)} of disk."
     )
     if not ctx.config.has_module("headers"):
         price += " It loads mod_headers, which switches on any <IfModule mod_headers.c> lines."

@@ -27,9 +27,9 @@ SLOW_POOL_CHILDREN = 20
 ONE_POOL_SHARE = 0.5  # Of memory, for one among many ondemand pools.
 
 _REASONS = {
-    START: "Children that are ready at once, between the spare limits.",
-    LOW: "The pool forks only as many children a second as it lacks of these.",
-    HIGH: "Keeps the children that were started, within pm.max_children.",
+    START: "How many start with the pool, ready for a burst.",
+    LOW: "Idle children kept for a burst. With few, the pool grows slowly.",
+    HIGH: "PHP-FPM stops idle children above this number.",
 }
 
 

@@ -6,24 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tuner.model.budget import Allocation
+from tuner.model.budget import Allocation, Basis
 from tuner.model.finding import Finding, Severity
 from tuner.model.units import format_size
 
 _HEADER = ("Pool", "At the peak", "One worker", "Now", "Recommended")
-_WORDS = {
-    True: (
-        "{} PHP-FPM pools have too few workers for the observed load",
-        "Requests waited for these pools. Each gets enough workers for its peak, as far as CPU and"
-        " memory allow.",
-    ),
-    False: (
-        "{} PHP-FPM pools can outgrow memory",
-        "With all their workers busy they do not fit, and the host would swap or the kernel kill"
-        " workers. With these limits, further requests wait in the queue. A pool that was full"
-        " keeps the larger share.",
-    ),
-}
 
 
 def as_one(found: Sequence[tuple[Allocation | None, Finding]]) -> Iterator[Finding]:
@@ -43,17 +30,41 @@ def as_one(found: Sequence[tuple[Allocation | None, Finding]]) -> Iterator[Findi
             yield group[0][1]
             continue
         group.sort(key=lambda each: _busyness(each[0]), reverse=True)
-        title, why = _WORDS[rises]
+        title, why = (_raise_words if rises else _cut_words)([each for each, _ in group])
         severities = (finding.severity or Severity.WARNING for _, finding in group)
         shared = replace(
             group[0][1],
-            title=title.format(len(group)),
+            title=f"{len(group)} PHP-FPM pools {title}",
             why=why,
             table=(_HEADER, *(_row(allocation) for allocation, _ in group)),
             severity=min(severities, key=lambda severity: severity.rank),
             estimate=any(finding.estimate for _, finding in group),
         )
         yield from (replace(shared, changes=finding.changes) for _, finding in group)
+
+
+def _raise_words(pools: Sequence[Allocation]) -> tuple[str, str]:
+    needs = [(x, x.consumer.need) for x in pools if x.consumer.need]
+    why = "Requests waited for these pools."
+    if any(need.basis is Basis.ASSUMED for _, need in needs):
+        why += " The logs do not show exactly how many, so tuner aims high."
+    if any(x.ceiling <= x.fitting < need.value for x, need in needs):
+        why += " They get as many workers as memory holds beside the other pools."
+    else:
+        why += " Each gets enough workers for its peak, as far as this host allows."
+    return "have too few workers for the observed load", why
+
+
+def _cut_words(pools: Sequence[Allocation]) -> tuple[str, str]:
+    why = (
+        "With all their workers busy they do not fit, and the host would swap or the kernel kill"
+        " workers. With these limits, further requests wait in the queue."
+    )
+    if len({x.consumer.was_full for x in pools}) > 1:
+        why += " A pool that was full keeps the larger share."
+    if all(x.is_guess for x in pools):
+        why += " The sizes are a guess and memory has not run out, so a cut is risky."
+    return "can outgrow memory", why
 
 
 def _busyness(allocation: Allocation) -> tuple[int, ...]:
