@@ -218,6 +218,7 @@ EXAMPLES = {
     "conf/httpd.conf": _made_by(
         "mkdir -p conf sites; printf 'ServerRoot /usr/local/apache2\\nListen 80\\n' > {}"
     ),
+    "Dockerfile": _made_by("echo FROM php:8.3-apache > {}"),
     "/mnt/web1": _made_by("mount -t tmpfs none /mnt; mkdir {}; cp -a /etc {}"),
     "tuner.yml": _made_by("mount -t tmpfs none /var/backups"),
     "https://example.org": _tls_site,

@@ -16,6 +16,8 @@ from tuner.model.unknown import Fact, Unknown
 class CheckoutHost(RootHost):
     """Nothing of this machine shows but the mounts. A file's real path is the one here."""
 
+    checkout: Checkout
+
     def __init__(self, checkout: Checkout, image: Image) -> None:
         super().__init__("/")
         self.checkout, self.image = checkout, image

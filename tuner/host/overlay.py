@@ -18,13 +18,19 @@ class OverlayHost(HostView):
         self._links = {x: decode(data) for x, data in files.items() if isinstance(data, Link)}
         self._files = {below.real_path(x): y for x, y in files.items() if x not in self._links}
         self._entries: dict[str, dict[str, DirectoryEntry]] = {}
-        for path in (*self._files, *self._links):
+        # A new file of a checkout also shows in the server's directory that it is mounted in.
+        new = below.checkout and below.checkout.addition
+        mounted = [below.checkout.on_the_server(new.local)] if below.checkout and new else []
+        for path in (*self._files, *self._links, *(x for x in mounted if self._has(x))):
             directory, name = posixpath.split(path)
             entry = DirectoryEntry(name, "link" if path in self._links else "file")
             self._entries.setdefault(directory, {})[name] = entry
             while directory != "/":
                 directory, name = posixpath.split(directory)
                 self._entries.setdefault(directory, {})[name] = DirectoryEntry(name, "directory")
+
+    def _has(self, path: str) -> bool:
+        return self._below.real_path(path) in self._files
 
     def read_bytes(
         self, path: str, *, limit_bytes: int = MAX_FILE_BYTES, follow: bool = True

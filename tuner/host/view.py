@@ -49,6 +49,8 @@ class HostView(Host):
 
     def real_path(self, path: str) -> str:
         """As below, but quick for thousands of files, or links to files, in a few directories."""
+        if self.checkout:  # One of its files can lie elsewhere than its directory.
+            return self._below.real_path(path)
         step = path
         for _ in range(2):
             directory, _, name = step.rpartition("/")

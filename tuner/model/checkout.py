@@ -34,6 +34,29 @@ class StatedSize:
 
 
 @dataclass(frozen=True)
+class BaseImage:
+    """The one whose files stand in for those that a repository lacks."""
+
+    name: str
+    origin: Origin
+    unfollowed: Optional[Origin] = None  # A command that keeps tuner from assuming any of them.
+
+    @property
+    def is_php(self) -> bool:
+        """Its PHP is built for mod_php alone, and is not the distribution's."""
+        return self.name.rpartition("/")[2].startswith("php:")
+
+
+@dataclass(frozen=True)
+class Addition:
+    """A file that the repository does not have yet, and the line that would install it."""
+
+    local: str
+    dockerfile: str
+    line: str
+
+
+@dataclass(frozen=True)
 class Checkout:
     """Where the server's paths are on this machine."""
 
@@ -41,6 +64,8 @@ class Checkout:
     main_file: str  # As the server names it.
     mounts: dict[str, str] = field(default_factory=dict)  # The server's path, and the one here.
     size: Optional[StatedSize] = None
+    base: Optional[BaseImage] = None
+    addition: Optional[Addition] = None
 
     def local(self, path: str) -> str:
         return mounted(path, self.mounts) or path
@@ -58,6 +83,14 @@ class Checkout:
         return local[len(self.top) + 1 :] if inside else local
 
 
+class Command(NamedTuple):
+    """Shell text that builds or starts an image."""
+
+    origin: Origin
+    text: str
+    is_certain: bool = True  # False for what runs at the start, or in a script.
+
+
 class Image(NamedTuple):
     """What the checkout's Dockerfile or Compose file gives the server. It can hold secrets."""
 
@@ -65,9 +98,22 @@ class Image(NamedTuple):
     env: dict[str, str]
     set_at: dict[str, Origin]  # The line of each variable.
     loads_modules: list[Origin]  # Commands that may enable modules.
+    commands: list[Command]
+    copied_at: dict[str, Origin]  # The line of each COPY, by the server's path.
+    workdirs: list[str]
     version: Optional[Version] = None
     is_built: bool = False  # By a Dockerfile, whose COPY keeps the files of the base image.
     size: Optional[StatedSize] = None
+    volumes: tuple[str, ...] = ()  # These hide the files of the base image.
+    base: str = ""
+    base_at: Optional[Origin] = None  # The line that names it, or the stage that it is built in.
+    context: str = ""  # Of the build, where the Dockerfile ends with this image.
+
+    # Where the base image is known, and so is what the commands make of it.
+    base_files: tuple[str, ...] = ()
+    mpm: Optional[str] = None
+    before: tuple[str, ...] = ()  # Lines that commands add to the repository's main file.
+    after: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -109,6 +109,7 @@ def gather(host: Host, selection: Selection) -> Facts:
     managed = find_managed(host, found.installation, editable)
     variables = find_variables(host, servers, [x for x in editable if x in host.with_variables])
     managed.update({path: PACKAGE for path in found.stock if host.stat(path) is None})
+    managed.update(dict.fromkeys(host.image.base_files if host.image else (), PACKAGE))
     unread = tuple(dict.fromkeys(_unread(found, facts)))
     if host.met_own_comment:
         from tuner.probe.hidden_lines import hiding_lines

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from tuner.httpd.semantics.patterns import has_wildcard
 from tuner.model.advice import Advice
 from tuner.model.apache import State
+from tuner.model.facts import Facts
+from tuner.model.setting import Origin
 from tuner.model.unknown import Unknown, known
 from tuner.pools.apache import SIZED_MPMS, may_hide_php, pool_groups
 
@@ -47,6 +49,25 @@ def is_partly_checked(advice: Advice) -> bool:
     is_blind = bool(apache.config.incomplete) or advice.diagnosis is None
     is_copy = apache.state is State.COPIED
     return is_copy and is_blind and bool(advice.plan.unchecked) and not advice.options.only
+
+
+def is_of_the_base(origin: Origin, facts: Facts) -> bool:
+    return bool(facts.checkout) and facts.managed.get(origin.file) == "the package"
+
+
+def base_image_notice(facts: Facts) -> Iterator[str]:
+    """What is assumed of the files that a repository lacks, or why nothing is."""
+    base, config = facts.checkout and facts.checkout.base, facts.apache.config
+    if base and base.unfollowed and config.incomplete:
+        yield (
+            f"tuner cannot follow what {facts.place(base.unfollowed)} does to Apache's files, so it"
+            " assumes nothing of the base image."
+        )
+    elif base and any(is_of_the_base(Origin(path, 1), facts) for path in config.files):
+        yield (
+            "Files that are not here are taken to be the base image's own"
+            f" ({facts.place(base.origin)})."
+        )
 
 
 def limited_verdict(advice: Advice) -> str:
@@ -104,6 +125,8 @@ def what_to_give(advice: Advice) -> Iterator[str]:
     gaps = [x for x in config.gaps if x.is_absent]
     if advice.facts.checkout and len(gaps) == 1 and (path := _one_file(advice, gaps[0].lacks)):
         yield f"Give the missing file with --map {path}=FILE, or =/dev/null if it tunes nothing."
+    elif gaps and advice.facts.checkout and advice.facts.checkout.base:
+        yield "Copy the configuration out of the built image (`docker cp`), for --root."
     elif gaps:
         yield "Copy the whole configuration, with its paths, and give that to --root."
 

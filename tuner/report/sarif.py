@@ -13,6 +13,7 @@ from tuner.model.plan import PlannedFinding
 from tuner.model.setting import Origin
 from tuner.model.text import printable
 from tuner.report import summary
+from tuner.report.copies import is_of_the_base
 from tuner.report.json_text import Json, dumps
 
 SCHEMA = (
@@ -66,7 +67,11 @@ def _places(item: PlannedFinding, facts: Facts) -> Iterator[Origin]:
     found = list(filter(None, lines))[:1] or item.finding.evidence
     # A macro's line has no place of its own in a pull request that only uses the macro.
     written = [x.via[0] if x.via else x for x in found if x.file.startswith("/")]
-    yield from dict.fromkeys(written or [Origin(facts.apache.config.main_file, 1)])
+    places = written or [Origin(facts.apache.config.main_file, 1)]
+    base = facts.checkout and facts.checkout.base
+    yield from dict.fromkeys(
+        base.origin if base and is_of_the_base(x, facts) else x for x in places
+    )
 
 
 def _message(item: PlannedFinding, facts: Facts) -> str:

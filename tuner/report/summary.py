@@ -21,7 +21,7 @@ from tuner.model.setting import Origin
 from tuner.model.text import printable
 from tuner.model.units import counted, format_size, rounded_text
 from tuner.model.unknown import Unknown, known
-from tuner.report.copies import in_plain_words, what_to_give
+from tuner.report.copies import base_image_notice, in_plain_words, is_of_the_base, what_to_give
 from tuner.report.incidents import left_out
 from tuner.report.plan_result import result_text, undone_text
 from tuner.subsystems.registry import subsystem
@@ -73,11 +73,17 @@ def host_line(advice: Advice) -> str:
     cpus, memory = known(advice.capacity.cpus), known(advice.capacity.memory_bytes)
     parts = [
         f"Apache {version}{mpm}{' + mod_php' * config.has_mod_php}{state}",
-        apache.layout.title if apache.layout.name != "custom" else "",
+        _installation(advice.facts),
         counted(round(cpus, 2), "CPU") if cpus else "",
         format_size(memory.value) if memory else "",
     ]
     return " · ".join(filter(None, parts))
+
+
+def _installation(facts: Facts) -> str:
+    if facts.checkout and facts.checkout.base:
+        return facts.checkout.base.name.partition("@")[0]
+    return facts.apache.layout.title if facts.apache.layout.name != "custom" else ""
 
 
 def notices(advice: Advice) -> Iterator[str]:
@@ -99,6 +105,7 @@ def news(advice: Advice) -> Iterator[str]:
         yield "Apache is not installed here: this is advice for a fresh install."
     if apache.state is State.STOPPED:
         yield "Apache is not running, so this comes from its files alone."
+    yield from base_image_notice(advice.facts)
     if apache.front_proxy:
         yield f"Apache is behind {apache.front_proxy}."
     if apache.others:
@@ -176,6 +183,8 @@ def place_text(decision: Decision, facts: Facts) -> str:
 def origin_text(origin: Origin, facts: Facts) -> str:
     if facts.apache.state is State.ABSENT and origin.file in facts.apache.config.files:
         return "as packaged"
+    if is_of_the_base(origin, facts):
+        return "from the base image"
     return facts.place(origin) + (f", used at {facts.place(origin.via[-1])}" if origin.via else "")
 
 

@@ -28,7 +28,7 @@ def _limit(budget: Budget, limit: Limit, *, in_full: bool) -> Iterator[str]:
     total = limit.total_bytes
     changed = any(x.workers != x.consumer.current for x in budget.within(limit))
     title = f"Memory: {format_size(total.value)} ({limit.label}, {total.basis.value})"
-    yield paint(title + ", once the advice is followed" * changed, BOLD)
+    yield from (paint(x, BOLD) for x in wrap(title + ", once the advice is followed" * changed))
     yield f"  [{_bar(rows, total.value)}]"
     workers = sorted((x for x in rows if x.role == "workers"), key=lambda x: -x.size_bytes)
     worst = {x.consumer.label: summary.worst_case(x) for x in budget.within(limit)}

@@ -24,6 +24,7 @@ def namer(subject: Subject) -> Callable[[str], str]:
         )
 
     main, here = local(config.main_file), os.getcwd()
-    top = repository_of(LiveHost(), main) if host else checkout and checkout.top
+    top = checkout.top if checkout and checkout.top != "/" else None
+    top = top or (repository_of(LiveHost(), main) if host else checkout.top if checkout else None)
     names = Checkout(top or (here if is_within(main, here) else prefix or "/"), main)
     return lambda path: names.name(local(path))

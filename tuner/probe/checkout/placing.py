@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+from dataclasses import replace
 
 from tuner.host.base import Host, Stat
 from tuner.host.checkout import CheckoutHost
@@ -15,7 +16,8 @@ from tuner.probe.apache.discovery.choice import given_path, named_file, reads
 from tuner.probe.apache.discovery.installations import installed_as, is_fragment
 from tuner.probe.apache.discovery.instances import find_instances
 from tuner.probe.apache.discovery.layouts import DEBIAN, SCHEMES
-from tuner.probe.checkout.recipes import image_of
+from tuner.probe.checkout.layers import over_its_base
+from tuner.probe.checkout.recipes import based_on, image_of, is_dockerfile
 from tuner.probe.textfiles import glob, text_of
 
 # To take one of these for a checkout would bring in the rest of this machine.
@@ -25,7 +27,7 @@ _ARGUMENT = r"""[ \t]+["']?([^"'\r\n]*[^"'\s])"""
 _MODULE_LISTS = ("mods-enabled/*.load", "../conf.modules.d/*.conf")
 
 
-def checkout_host(host: Host, selection: Selection) -> CheckoutHost | None:
+def checkout_host(host: Host, selection: Selection) -> Host | None:
     """None where the file belongs to this machine."""
     named = named_file(host, selection)
     if named is None or not host.is_file(named):
@@ -45,8 +47,21 @@ def checkout_host(host: Host, selection: Selection) -> CheckoutHost | None:
     is_typed_so = is_here and not (selection.config or "").startswith("/")
     top = repository or (here if is_typed_so else "/")
     around = _directories(file, top if top != "/" else posixpath.dirname(posixpath.dirname(file)))
-    found = image_of(host, file, around) or Image({}, {}, {}, [])
-    return CheckoutHost(_placed(host, file, top, around, root, found, selection), found)
+    found = image_of(host, file, around) or based_on("")
+    beside, installed = _placed(host, file, top, around, root, found, selection)
+    is_recipe = is_dockerfile(file)
+    if is_recipe:
+        installed = replace(installed, main_file=file)
+    is_main = not (is_recipe or is_fragment(file, text_of(host, file)))
+    layered = over_its_base(CheckoutHost(beside, found), installed, selection, is_main=is_main)
+    if is_recipe and not (layered.image and layered.image.base_files):
+        base = layered.checkout and layered.checkout.base
+        if base and base.unfollowed:
+            cause = f"tuner cannot follow what line {base.unfollowed.line} does to Apache's files"
+        else:
+            cause = "tuner does not know the Apache of this image"
+        raise InputError(f"{cause}; give Apache's own file to --config", file)
+    return layered
 
 
 def _placed(
@@ -57,7 +72,8 @@ def _placed(
     root: str | None,
     image: Image,
     selection: Selection,
-) -> Checkout:
+) -> tuple[Checkout, Checkout]:
+    """With what lies beside the file, and with only what is said to be installed."""
     own = [x for x in around if x not in _THE_SYSTEMS]
     bound = own[-1] if own else file
     real = {server: host.real_path(local) for server, local in image.mounts.items()}
@@ -67,9 +83,11 @@ def _placed(
         if not isinstance(host.stat(path), Stat):
             raise InputError(f"--map {server}: no such file or directory", path)
         given[resolve_path("/", server)] = host.real_path(path)
+    # A line for the file itself says more than one that copies the whole repository.
+    ranked = sorted(given.items(), key=lambda x: (x[0] in selection.mappings, len(x[1])))
     places = [
         resolve_path("/", server + file[len(local) :])
-        for server, local in given.items()
+        for server, local in ranked
         if is_within(file, local)
     ]
     main_file = places[-1] if places else _usual_place(file, root) or file
@@ -82,7 +100,8 @@ def _placed(
                 break
             server, local = posixpath.dirname(server), posixpath.dirname(local)
         mounts[server] = local
-    return Checkout(top, main_file, {**mounts, **given, main_file: file}, image.size)
+    installed = Checkout(top, main_file, {bound: bound, **given, main_file: file}, image.size)
+    return replace(installed, mounts={**mounts, **installed.mounts}), installed
 
 
 def _directories(file: str, last: str) -> list[str]:

@@ -60,6 +60,8 @@ def mpm_choice(ctx: Context) -> Results:
     seen = _evidence(before)
     is_plain = config.mpm == "prefork" and is_files_only(ctx) and _serves_browsers_php(ctx)
     is_offered = seen or is_plain or wants_more(ctx)
+    if facts.checkout and facts.checkout.base and facts.checkout.base.is_php:
+        is_offered = False  # That image has no PHP-FPM to move to.
     if not (is_named or (is_offered and not config.mpm_assumed)):
         return
     title = "Event with PHP-FPM holds more visitors in less memory"

@@ -197,7 +197,7 @@ def opcache(ctx: Context) -> Results:
         elif not missing and enabled.effective != "0":
             yield from _too_small(ctx, php)
         elif not ctx.profile.shared_hosting:
-            yield _uncached(php, enabled, missing=missing)
+            yield _uncached(php, enabled, _how_to_load(ctx, php) if missing else ())
 
 
 def _interpreters(ctx: Context) -> Iterator[_Php]:
@@ -220,12 +220,19 @@ def _ini_change(php: _Php, setting: Setting, value: int, reason: str) -> Change:
     return Change(target, Exactly(str(value)), setting, reason, activate)
 
 
-def _uncached(php: _Php, enabled: Setting, *, missing: bool) -> Finding:
-    steps = (
+def _how_to_load(ctx: Context, php: _Php) -> tuple[str]:
+    base = ctx.facts.checkout and ctx.facts.checkout.base
+    if base and base.is_php:
+        return ("Add `RUN docker-php-ext-install opcache` to the image's Dockerfile.",)
+    return (
         f"Install PHP's opcache package, or add zend_extension=opcache to {php.new_file}, then"
         f" reload {php.service}. Skip this if phpinfo() already shows Zend OPcache.",
     )
-    cause = "No ini file loads OPcache" if missing else "OPcache is turned off"
+
+
+def _uncached(php: _Php, enabled: Setting, steps: tuple[str, ...]) -> Finding:
+    """`steps` load the extension, where it is missing."""
+    cause = "No ini file loads OPcache" if steps else "OPcache is turned off"
     why = f"{cause} for {php.name}, so each request parses and compiles all the files that it uses."
     is_off, checks = enabled.effective == "0", php.ini.get("opcache.validate_timestamps")
     goes_stale = is_off and not (checks and checks.effective == "1")
@@ -235,7 +242,7 @@ def _uncached(php: _Php, enabled: Setting, *, missing: bool) -> Finding:
         _UNCACHED,
         why,
         (_ini_change(php, enabled, 1, "Each script is compiled once."),) if is_off else (),
-        steps=steps if missing else (),
+        steps=steps,
         risky=goes_stale,
     )
 

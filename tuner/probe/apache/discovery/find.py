@@ -60,7 +60,14 @@ def discover(host: Host, selection: Selection) -> FoundApache:
     service = (_unit_of(host, running) if running else None) or installation.service
     if image := host.image:
         given = {**image.env, **selection.env}
-        selection = replace(selection, env=given, version=selection.version or image.version)
+        selection = replace(
+            selection,
+            env=given,
+            version=selection.version or image.version,
+            mpm=selection.mpm or image.mpm,
+            before=(*image.before, *selection.before),
+            after=(*image.after, *selection.after),
+        )
     startup = read_startup(host, installation, service, selection.env)
     arguments = running.arguments if running else startup.arguments
     if not running and not selection.config and arguments.main_file:
@@ -106,7 +113,7 @@ def discover(host: Host, selection: Selection) -> FoundApache:
         invocation = replace(
             invocation,
             is_fragment=bool(pieces) or is_fragment(main_file, text_of(host, main_file)),
-            is_overlay=bool(image and image.is_built),
+            is_overlay=bool(image and image.is_built and not image.base_files),
             # Nothing says how a server of no known layout was built.
             default_mpm=None if is_unknown_build else invocation.default_mpm,
             loads_modules=tuple(image.loads_modules) if image else (),

@@ -17,12 +17,12 @@ class _Package(NamedTuple):
     modules: str = "reqtimeout"  # Those that bear on advice. httpd's own build enables this one.
 
 
-_PREFORK = "StartServers 5;MinSpareServers 5;MaxSpareServers 10;MaxRequestWorkers {}"
-_THREADED = (
+PREFORK = "StartServers 5;MinSpareServers 5;MaxSpareServers 10;MaxRequestWorkers {}"
+THREADED = (
     "StartServers {};MinSpareThreads {};MaxSpareThreads {};ThreadLimit 64;ThreadsPerChild 25;"
     "MaxRequestWorkers {}"
 )
-_DEBIAN_COMPRESSES = (
+DEBIAN_COMPRESSES = (
     "text/html text/plain text/xml text/css text/javascript application/x-javascript "
     "application/javascript application/ecmascript application/rss+xml application/wasm "
     "application/xml"
@@ -31,8 +31,8 @@ _PACKAGES = {
     "debian": _Package(
         "event",
         "{conf}/mods-enabled/mpm_event.conf",
-        _THREADED.format(2, 25, 75, 150),
-        f"User www-data;Timeout 300;AddOutputFilterByType DEFLATE {_DEBIAN_COMPRESSES}",
+        THREADED.format(2, 25, 75, 150),
+        f"User www-data;Timeout 300;AddOutputFilterByType DEFLATE {DEBIAN_COMPRESSES}",
         "/var/www/html",
         ("{conf}/conf-enabled", "{conf}/sites-enabled"),
         "reqtimeout filter deflate",
@@ -43,7 +43,7 @@ _PACKAGES = {
     "suse": _Package(
         "prefork",
         "{conf}/server-tuning.conf",
-        _PREFORK.format(150) + ";ServerLimit 150;MaxConnectionsPerChild 10000",
+        PREFORK.format(150) + ";ServerLimit 150;MaxConnectionsPerChild 10000",
         "User wwwrun;KeepAliveTimeout 15",
         "/srv/www/htdocs",
         ("{conf}/conf.d", "{conf}/vhosts.d"),
@@ -51,7 +51,7 @@ _PACKAGES = {
     "alpine": _Package(
         "prefork",
         "{conf}/conf.d/mpm.conf",
-        _PREFORK.format(250),
+        PREFORK.format(250),
         "User apache",
         "/var/www/localhost/htdocs",
         ("{conf}/conf.d",),
@@ -60,7 +60,7 @@ _PACKAGES = {
     "gentoo": _Package(
         "prefork",
         "{conf}/modules.d/00_mpm.conf",
-        _PREFORK.format(150) + ";MaxConnectionsPerChild 10000",
+        PREFORK.format(150) + ";MaxConnectionsPerChild 10000",
         "User apache;Timeout 300;KeepAliveTimeout 15",
         "/var/www/localhost/htdocs",
         ("{conf}/modules.d", "{conf}/vhosts.d"),
