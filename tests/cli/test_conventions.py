@@ -177,7 +177,9 @@ def test_verbose_names_all_that_strace_sees_of_an_apply(sandbox, tmp_path):
     assert MAIN in named
     assert missed == set()
     started = re.findall(r"^(?:vfork|clone3?)\((?!.*CLONE_THREAD)", calls, re.M)
-    assert said.count("tuner: running ") == len(started) > 0
+    commands = re.findall(r"^tuner: running (.*)", said, re.M)
+    commands.remove("/usr/sbin/apache2ctl graceful")  # By a second process, which is not traced.
+    assert len(commands) == len(started) > 0
 
 
 @pytest.mark.parametrize("words", [("-v", "recommend"), ("-v", "recommend", "-v")])

@@ -56,6 +56,8 @@ def start_tracing() -> None:
             if handler.last.get(threading.get_ident()) != message:  # Else its caller has said so.
                 log.debug("%s", message)
             handler.last.pop(threading.get_ident(), None)
+        elif event == "os.fork":
+            log.debug("running a second tuner process")
         elif event == "socket.connect":
             address = args[1]
             place = f"{address[0]} port {address[1]}" if isinstance(address, tuple) else address
