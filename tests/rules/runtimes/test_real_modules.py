@@ -23,10 +23,11 @@ HOSTS = {
 
 def watched(box, path, seconds, count=40):
     """The most that `tuner watch` saw busy in each pool during a load, and the most queued."""
-    load = ("ab", "-q", "-r", "-c", count, "-t", seconds, f"http://127.0.0.1{path}")
-    with box.popen(*load, stdout=subprocess.DEVNULL):
+    load = ("ab", "-q", "-r", "-c", count, "-t", 120, f"http://127.0.0.1{path}")
+    with box.popen(*load, stdout=subprocess.DEVNULL) as clients:
         options = ("--interval", "0.3", "--duration", seconds)
         lines = box.run(sys.executable, "-m", "tuner", "watch", *options).stdout
+        clients.terminate()
     drain(box, 30)
     words = (x.partition("=") for x in lines.split() if "+" in x)
     seen = [(key, int(x.partition("/")[0]), int(x.partition("+")[2])) for key, _, x in words]
