@@ -1,10 +1,13 @@
 import json
 
+import pytest
+
 from tests.probe.logs import weeks
 from tests.probe.logs.weeks import NIGHT, text
 from tests.support.sandbox import Sandbox
 from tuner.model.incidents import FLOOD, Incident, Sender
 from tuner.report.blocking import blocking_lines
+from tuner.report.incidents import story_of
 
 ACCESS_LOG = "/var/log/apache2/access.log"
 
@@ -19,9 +22,9 @@ def test_the_lines_block_the_bots_and_nobody_else():
 
         (incident,) = json.loads(box.tuner("recommend", "--format=json").stdout)["incidents"]
 
+        page, terminal = box.tuner("recommend", "--format=html").stdout, box.tuner("logs").stdout
         box.write("/etc/apache2/conf-enabled/bots.conf", "\n".join(incident["blocking_lines"]))
         box.run("apache2ctl", "-t")
-        page, terminal = box.tuner("recommend", "--format=html").stdout, box.tuner("logs").stdout
         assert 'class="bands"' in page
         assert "\n  Require all denied\n" in page
         assert "&lt;script&gt;" in page
@@ -50,3 +53,26 @@ def test_text_from_a_snapshot_reaches_no_line():
     incident = Incident(FLOOD, 0, 9, 9, 0, 9, 1, senders=senders, unreferred_parameter="a/ || b")
 
     assert blocking_lines(incident) == ()
+
+
+@pytest.mark.parametrize(
+    ("pasted", "is_done"),
+    [
+        (lambda block: block, True),
+        (lambda block: block.replace("GPTBot", "OtherBot"), False),
+        (lambda block: block.replace("denied", "granted"), False),
+        (lambda block: f"<VirtualHost *:80>\n{block}</VirtualHost>\n", False),
+    ],
+)
+def test_lines_that_were_pasted_are_not_asked_for_again(server, pasted, is_done):
+    senders = (
+        Sender("crawler", 900, 1, "GPTBot", "ai-crawler"),
+        Sender("addresses", 900, 4, addresses=tuple(f"192.0.2.{n}" for n in range(4))),
+    )
+    incident = Incident(FLOOD, 0, 9, 9, 0, 9, 1, senders=senders, unreferred_parameter="colour")
+    block = "".join(f"{line}\n" for line in blocking_lines(incident))
+
+    story = story_of(incident, server(pasted(block)).subject().facts)
+
+    assert ("are in place, at /etc/apache2/site.conf:" in story.rows[-1][1]) == is_done
+    assert bool(story.lines) != is_done

@@ -8,7 +8,7 @@ import pytest
 
 from tests.diagnosis.scenes import hit, logged, traffic, with_php
 from tests.support.advice import worker
-from tuner.model.applied import PlanResult, PlanState
+from tuner.model.applied import MetPeak, PlanResult, PlanState
 from tuner.model.change import Activation
 from tuner.model.diagnosis import Diagnosis, Prediction
 from tuner.model.evidence import Effort
@@ -161,3 +161,12 @@ def test_a_raise_for_an_inexact_peak_says_why_that_number(server, cpu_s, reason)
 
     assert reason in text
     assert "are enough" not in text
+
+
+def test_a_peak_that_was_met_is_not_also_too_little_traffic(server):
+    thin = Diagnosis(None, "Too little traffic.", "low", lacks_traffic=True)
+    met = PlanResult(1, PlanState.MET, None, None, MetPeak(300, 500, None))
+    advice = replace(server().advise(), diagnosis=thin)
+
+    assert "Too little traffic" in report(advice)
+    assert "Too little traffic" not in report(replace(advice, afterwards=met))

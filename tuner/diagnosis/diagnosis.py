@@ -144,7 +144,9 @@ def _no_limit(facts: Facts, basis: str) -> Diagnosis | None:
     sentence = f"{opening}: {', and '.join(seen) or 'nothing was recorded'}."
     if not grade:
         sentence += f" To find one, {advice}."
-    return Diagnosis(None, sentence, ("low", "medium", "high")[grade], basis)
+    return Diagnosis(
+        None, sentence, ("low", "medium", "high")[grade], basis, lacks_traffic=not grade
+    )
 
 
 def _has_unexplained_harm(facts: Facts) -> bool:

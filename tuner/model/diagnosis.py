@@ -20,6 +20,7 @@ class Diagnosis:
     confidence: str  # "high", "medium", "low", or "none" without evidence.
     basis: str = ""  # What was looked at: "the last 2 h of the access log, a 5 min recording".
     is_untried: bool = False  # The sentence says that new limits have not met a peak yet.
+    lacks_traffic: bool = False  # It says that there was too little to find a limit.
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,16 @@ import ipaddress
 import re
 from collections.abc import Iterator
 
+from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.model.incidents import Incident, Sender
+from tuner.model.setting import Origin
 
 # Blocking these by name would shut out search results, or every client of an API.
 _NOT_BY_NAME = ("search-engine", "http-library", "browser-automation", "monitoring")
 # A snapshot can hold anything, so nothing but these characters reaches a line.
 _NAME = r"[A-Za-z_][A-Za-z\d _.-]{0,39}"
 _LINE_CHARACTERS = 66
+_DENIAL = ("require", "all denied")
 
 
 def is_blockable_by_name(sender: Sender) -> bool:
@@ -37,6 +40,18 @@ def blocking_lines(incident: Incident) -> tuple[str, ...]:
             lines[-1] += " \\"
             lines.append(f"  || {test}")
     return (*lines[:-1], lines[-1] + '">', "  Require all denied", "</If>")
+
+
+def blocked_at(incident: Incident, servers: VirtualHosts) -> Origin | None:
+    """Where the configuration already refuses all of them, on every site, by these same tests."""
+    wanted, first = set(_tests(incident)), None
+    for found in servers.find("If") if wanted else ():
+        section = found.directive
+        denies = [(x.name, x.text.lower()) for x in section.children or ()] == [_DENIAL]
+        tests = {test.strip() for test in section.text.split("||")}
+        if denies and wanted & tests and found.server is servers.main and not found.sections:
+            wanted, first = wanted - tests, first or section.origin
+    return None if wanted else first
 
 
 def _tests(incident: Incident) -> Iterator[str]:

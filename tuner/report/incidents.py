@@ -74,22 +74,26 @@ class Story(NamedTuple):
     is_grave: bool
 
 
-def stories(logs: Logs | None) -> list[Story]:
-    return [story_of(x) for x in logs.incidents] if logs else []
+def stories(logs: Logs | None, facts: Facts | None = None) -> list[Story]:
+    return [story_of(x, facts) for x in logs.incidents] if logs else []
 
 
-def story_of(incident: Incident) -> Story:
+def story_of(incident: Incident, facts: Facts | None = None) -> Story:
+    """With `facts`, it does not ask for lines that are in the configuration already."""
+    from tuner.report.blocking import blocked_at, blocking_lines
+
+    origin = blocked_at(incident, facts.servers) if facts else None
+    place = facts.place(origin) if facts and origin else ""
     rows = (
         ("Traffic", _traffic(incident)),
         ("Server", " ".join(_events(incident))),
         ("Who", "; ".join(_sender(x, incident) for x in incident.senders[:_MOST_SENDERS])),
         ("Failing" if incident.kind == ERRORS else "Pages", _pages(incident)),
-        ("Do", " ".join(_steps(incident))),
+        ("Do", " ".join(_steps(incident, place))),
     )
     grave = incident.ongoing or incident.did_harm
-    from tuner.report.blocking import blocking_lines
-
-    return Story(_title(incident), tuple(x for x in rows if x[1]), blocking_lines(incident), grave)
+    lines = () if place else blocking_lines(incident)
+    return Story(_title(incident), tuple(x for x in rows if x[1]), lines, grave)
 
 
 def left_out(logs: Logs | None) -> list[str]:
@@ -238,12 +242,12 @@ def _short(path: str) -> str:
     return path if len(path) <= _MOST_PATH_CHARACTERS else path[: _MOST_PATH_CHARACTERS - 1] + "…"
 
 
-def _steps(incident: Incident) -> Iterator[str]:
+def _steps(incident: Incident, blocked_in: str) -> Iterator[str]:
     kinds = {x.kind for x in incident.events}
     if incident.kind == FLOOD:
         if incident.refused and not incident.did_harm:
             yield "Nothing is urgent: the slow lane did its job."
-        yield from _against_bots(incident)
+        yield from _against_bots(incident, blocked_in)
         return
     if "oom" in kinds:
         yield "Lower the worker limits until they fit in memory, or add memory."
@@ -262,7 +266,7 @@ def _steps(incident: Incident) -> Iterator[str]:
         yield "See the error log, and the application's own, for that time."
 
 
-def _against_bots(incident: Incident) -> Iterator[str]:
+def _against_bots(incident: Incident, blocked_in: str) -> Iterator[str]:
     senders = incident.senders
     engines = [x.name for x in senders if x.purpose == "search-engine"]
     if engines:
@@ -277,7 +281,9 @@ def _against_bots(incident: Incident) -> Iterator[str]:
 
     if any(not (x.addresses or is_blockable_by_name(x)) for x in others):
         yield "`tuner logs` on the host names the addresses, unless a proxy hides them."
-    if blocking_lines(incident):
+    if blocked_in:
+        yield f"The lines that refuse these bots are in place, at {blocked_in}."
+    elif blocking_lines(incident):
         price = " They also refuse bookmarks that have that parameter."
         yield "Add the <If> block below to Apache's configuration, and reload." + price * bool(
             incident.unreferred_parameter

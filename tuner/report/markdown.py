@@ -56,7 +56,7 @@ def markdown_report(advice: Advice, next_command: Sequence[str]) -> str:
 def _incidents(facts: Facts) -> Iterator[str]:
     if alarm := down_now(facts):
         yield f"**{escape(alarm)}**"
-    told = stories(facts.evidence.logs)
+    told = stories(facts.evidence.logs, facts)
     for story in told:
         yield f"## {escape(story.title)}"
         yield from (f"**{label}:** {escape(text)}" for label, text in story.rows)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tuner.model.advice import Advice
+from tuner.model.applied import PlanState
 from tuner.model.change import Target
-from tuner.model.diagnosis import NOTABLE_GAIN
+from tuner.model.diagnosis import NOTABLE_GAIN, Diagnosis
 from tuner.model.finding import Severity
 from tuner.model.plan import PlannedFinding
 from tuner.model.text import WIDTH, wrap
@@ -49,7 +50,7 @@ class _TextReport:
         items = sorted(summary.grouped(advice.plan), key=_order)
         self.minor = [x for x in items if _folds(x) and not in_full]
         self.items = [x for x in items if in_full or not _folds(x)]
-        self.stories = stories(advice.facts.evidence.logs)
+        self.stories = stories(advice.facts.evidence.logs, advice.facts)
         self.story = Paragraph([x for each in self.stories[:1] for x in account_lines(each)])
         self.steps = Paragraph(first_step_lines(advice, self.items, MOST_STEPS))
         self.others = Paragraph(other_incident_lines(self.stories[1:], _MOST_TITLES))
@@ -154,9 +155,16 @@ def _alike(items: Sequence[PlannedFinding]) -> list[Alike]:
 def _state(advice: Advice) -> Iterator[str]:
     yield from (paint(line, BOLD) for line in wrap(summary.host_line(advice)))
     yield from (line for notice in summary.news(advice) for line in wrap(notice))
-    if (diagnosis := advice.diagnosis) and not (advice.undone and diagnosis.is_untried):
+    if (diagnosis := advice.diagnosis) and not _is_outweighed(diagnosis, advice):
         style = SEVERITY[Severity.WARNING] if diagnosis.bottleneck else BOLD
         yield from (paint(line, style) for line in wrap(diagnosis.sentence))
+
+
+def _is_outweighed(diagnosis: Diagnosis, advice: Advice) -> bool:
+    """That there was no peak to judge by, where the journal has just told of one."""
+    if diagnosis.lacks_traffic:
+        return advice.afterwards is not None and advice.afterwards.state is PlanState.MET
+    return diagnosis.is_untried and advice.undone is not None
 
 
 def _basis(advice: Advice) -> Iterator[str]:

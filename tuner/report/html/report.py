@@ -43,7 +43,7 @@ def html_report(advice: Advice, patch: Patch, steps: Sequence[Step]) -> str:
         title=summary.host_line(advice),
         notices=list(summary.notices(advice)),
         alarm=down_now(facts),
-        stories=stories(facts.evidence.logs),
+        stories=stories(facts.evidence.logs, facts),
         week=week_chart(facts.evidence.logs),
         diagnosis=advice.diagnosis,
         confidence=summary.confidence_text(advice),
