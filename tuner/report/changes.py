@@ -97,7 +97,8 @@ def left_out(plan: Plan, patch: Patch) -> Iterator[str]:
     for each_rule in plan.crashed:
         yield from wrap(f"Rule {each_rule.rule} failed, which is a bug: {each_rule.reason}")
     if unchecked := len({each.rule for each in plan.unchecked}):
-        yield f"{counted(unchecked, 'rule')} could not be checked; `tuner recommend` says why."
+        count = counted(unchecked, "rule")
+        yield f"{count} could not be checked; `tuner recommend --all` says why."
 
 
 def step_lines(steps: Sequence[Step], *, by_hand: bool = True) -> Iterator[str]:

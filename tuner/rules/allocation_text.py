@@ -92,7 +92,7 @@ def too_many(
     if any(starts) and ready_workers(ctx, allocation) == allocation.workers:
         why += " All of them start with the server, to be ready for a burst."
     if allocation.is_guess:
-        why += " The size is a guess and memory has not run out, so a cut is risky."
+        why += " The size is a guess and nothing shows that memory ran out, so a cut is risky."
     if assumed:
         why += " Run tuner again after real traffic to replace the estimate with a measurement."
     # Only reserves are at stake below this point, and they may never be claimed in full.

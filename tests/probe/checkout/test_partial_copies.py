@@ -39,6 +39,14 @@ def test_pools_are_sized_though_apaches_size_is_missing(checkout, mpm):
     assert "assumed to have 150 workers, since the copy does not say" in words(advice)
 
 
+def test_a_copy_says_nothing_of_a_peak(checkout):
+    other = {"etc/php/8.2/fpm/pool.d/shop.conf": pool(children=50, name="shop")}
+    text = words(checkout({**DEBIAN, **POOLS, **other}, CONFIG, SIZE))
+
+    assert "Pool One worker Now Recommended" in text
+    assert "not full" not in text
+
+
 def test_the_stand_in_for_apache_is_no_pin(checkout):
     advice = checkout({**DEBIAN, **POOLS}, CONFIG, {"memory_bytes": 384 * MIB}, mpm="prefork")
 

@@ -13,6 +13,7 @@ from tuner.model.unknown import CannotCheckError, known, need
 from tuner.pools.fpm_routes import PoolUse, pool_uses
 from tuner.pools.fpm_settings import CHILDREN, HIGH, LOW, START, pool_values
 from tuner.rules import allocation_text
+from tuner.rules.apache.serving import is_files_only
 from tuner.rules.base import BOOK, PHP, Context, Results, rule
 from tuner.rules.changes import pool_change
 from tuner.rules.runtimes.fpm.table import as_one
@@ -71,7 +72,7 @@ def fpm_sizing(ctx: Context) -> Results:
                 found += ((allocation, x) for x in _check_pool(ctx, use, allocation, budget))
         except CannotCheckError as error:
             yield error.unknown
-    yield from as_one(found)
+    yield from as_one(found, has_peak=not is_files_only(ctx))
 
 
 def _check_pool(

@@ -13,7 +13,9 @@ from tuner.model.units import format_size
 _HEADER = ("Pool", "At the peak", "One worker", "Now", "Recommended")
 
 
-def as_one(found: Sequence[tuple[Allocation | None, Finding]]) -> Iterator[Finding]:
+def as_one(
+    found: Sequence[tuple[Allocation | None, Finding]], *, has_peak: bool
+) -> Iterator[Finding]:
     """Each keeps its own changes, so that a pool that cannot be edited holds back no other.
 
     Reports show findings of the same words as one.
@@ -32,11 +34,12 @@ def as_one(found: Sequence[tuple[Allocation | None, Finding]]) -> Iterator[Findi
         group.sort(key=lambda each: _busyness(each[0]), reverse=True)
         title, why = (_raise_words if rises else _cut_words)([each for each, _ in group])
         severities = (finding.severity or Severity.WARNING for _, finding in group)
+        rows = (_HEADER, *(_row(allocation) for allocation, _ in group))
         shared = replace(
             group[0][1],
             title=f"{len(group)} PHP-FPM pools {title}",
             why=why,
-            table=(_HEADER, *(_row(allocation) for allocation, _ in group)),
+            table=rows if has_peak else tuple((name, *rest) for name, _, *rest in rows),
             severity=min(severities, key=lambda severity: severity.rank),
             estimate=any(finding.estimate for _, finding in group),
         )
@@ -63,7 +66,7 @@ def _cut_words(pools: Sequence[Allocation]) -> tuple[str, str]:
     if len({x.consumer.was_full for x in pools}) > 1:
         why += " A pool that was full keeps the larger share."
     if all(x.is_guess for x in pools):
-        why += " The sizes are a guess and memory has not run out, so a cut is risky."
+        why += " The sizes are a guess and nothing shows that memory ran out, so a cut is risky."
     return "can outgrow memory", why
 
 
