@@ -1,6 +1,7 @@
 """Real servers under load: from a recording, during the load, and from what it leaves behind."""
 
 import json
+import math
 import signal
 import subprocess
 import sys
@@ -61,8 +62,10 @@ def test_too_few_workers(sandbox, recording):
 
     assert bottlenecks(reports) == ["workers"] * 3
     recorded, during, after = (int(changes(report)[WORKERS]) for report in reports)
-    assert 50 <= recorded <= 70
-    assert 50 <= during <= 70
+    # A client can queue again while its last worker still logs and closes. tuner asks once too.
+    most = math.ceil((40 + 8 + 1) * 1.5)
+    assert 50 <= recorded <= most
+    assert 50 <= during <= most
     assert 50 <= after <= 8 + 511  # The logs say only that the accept queue did not overflow.
 
 
