@@ -221,7 +221,9 @@ def test_what_is_a_fault_whatever_the_mpm_needs_none(copy, rule_id, faulty, soun
 def test_a_written_keep_alive_timeout_counts_though_a_file_is_missing(copy):
     files = whole("KeepAliveTimeout 30\nInclude conf/lost.conf\n", mpm="prefork")
 
-    assert copy("keepalive", files)[0].title == "Idle connections hold prefork workers"
+    (finding,) = copy("keepalive", files)
+    assert finding.title == "Idle connections hold prefork workers"
+    assert "If there is one, skip this" in finding.why  # A copy cannot rule a balancer out.
 
 
 def test_a_long_timeout_is_pointed_out_beside_a_backend_but_not_a_stream(copy):

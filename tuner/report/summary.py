@@ -206,7 +206,8 @@ def remarks(item: PlannedFinding, facts: Facts) -> Iterator[str]:
     elif item.finding.obstacle:
         yield f"It cannot be made yet: {item.finding.obstacle}."
     if item.command:
-        yield "Planned only when you name it:"
+        is_blocked = item.finding.obstacle and not item.finding.needs_remedy
+        yield "After that, name it:" if is_blocked else "Planned only when you name it:"
     for reason in dict.fromkeys(x.change.by_hand for x in item.decisions if x.change.by_hand):
         yield f"By hand: {reason}."
     for owner in sorted(filter(None, {manager_of(x, facts) for x in item.decisions})):

@@ -45,7 +45,7 @@ def read_nginx(host: Host, servers: VirtualHosts) -> Fact[Optional[Nginx]]:
 
         tree = read_tree(host, instance.main_file)
         if isinstance(tree, Unknown):
-            unread = Unknown(f"nginx: {tree.reason}", tree.remedy)
+            unread = Unknown(f"cannot read nginx's files: {tree.reason}", tree.remedy)
         elif found := _in_front(tree, instance, servers):
             return found
     return unread

@@ -6,6 +6,7 @@ from tuner.diagnosis.diagnosis import covers_a_peak
 from tuner.diagnosis.peak import KEEP_ALIVE
 from tuner.httpd.semantics.fronting import is_behind_a_proxy
 from tuner.httpd.semantics.virtual_hosts import VirtualHost
+from tuner.model.apache import State
 from tuner.model.budget import IdleClients
 from tuner.model.change import AtLeast, AtMost, Exactly
 from tuner.model.config import at_least
@@ -133,6 +134,8 @@ def _shortening(
         f"Each keeps a whole worker for up to {seconds:g} s after its last request, and a browser"
         " opens up to six. When workers run short, new visitors wait."
     )
+    if ctx.facts.apache.state is State.COPIED:
+        why += " The files show no load balancer in front. If there is one, skip this."
     reason = f"On {mpm} an idle connection holds a worker."
     yield Finding(
         f"Idle connections hold {'prefork workers' if mpm == 'prefork' else 'threads'}",
