@@ -110,7 +110,7 @@ def _findings(plan: Plan, facts: Facts) -> Iterator[FindingSummary]:
         title, why = first.finding.title, first.finding.why
         rule, times = first.rule, len(items)
         if rule.is_remedy:
-            why = " ".join([why, *remarks(first, facts), command_text(first)]).strip()
+            why = " ".join([why, *remarks(first, facts), command_text(first, facts)]).strip()
         yield FindingSummary(
             rule.id, first.severity, title, why, risky, estimate, times, rule.is_remedy
         )

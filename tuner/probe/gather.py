@@ -135,7 +135,7 @@ def _with_loose_php(host: Host, facts: Facts) -> Facts:
     files = find_php_files(host)
     inis = (facts.apache.php_ini, *(use.fpm.ini for use in pool_uses(facts) if use.referenced))
     if not any(OPCACHE_LOADED in ini for ini in inis):
-        facts = replace(facts, loose_inis=tuple(read_loose_inis(host, files)))
+        facts = replace(facts, loose_inis=tuple(read_loose_inis(host, facts, files)))
     if facts.fpms:
         return facts
     return replace(facts, loose_pool_problems=tuple(read_loose_pools(host, files)))

@@ -18,7 +18,12 @@ def open_host(selection: Selection) -> Host:
     if selection.root is not None:
         if selection.pid is not None:
             raise InputError("--pid cannot be used with --root: a copied tree has no processes")
-        return RootHost(selection.root)
+        root = RootHost(selection.root)
+        if selection.config or selection.server_root or any(map(root.is_dir, ("/etc", "/var"))):
+            return root
+        from tuner.probe.checkout.placing import host_of_etc
+
+        return host_of_etc(LiveHost(), selection.root) or root
     host = LiveHost()
     if selection.pid is not None:
         chosen = instance_of(host, find_instances(host), selection.pid)

@@ -12,7 +12,7 @@ from tuner.model.setting import Origin
 from tuner.model.unknown import Unknown, known
 from tuner.pools.apache import SIZED_MPMS, may_hide_php, pool_groups
 
-_OF_THE_HOST = "(run tuner on the host)"
+_OF_THE_HOST = ("(run tuner on the host)", "(name the file: `tuner logs FILE`)")
 # What the rules that a copy often stops are about, in the order of their weight.
 _TOPICS = {
     "Apache's workers": (
@@ -80,17 +80,22 @@ def limited_verdict(advice: Advice) -> str:
     )
 
 
+def needs_the_host(reason: str) -> bool:
+    """That copied files have no kernel, logs or packages is no news."""
+    return reason.endswith(_OF_THE_HOST)
+
+
 def in_plain_words(advice: Advice, rules: dict[str, list[str]]) -> Iterator[str]:
     """What went unchecked, from the rules by their reasons.
 
-    That files have no kernel is no news, and what an option would mend has its own hint.
+    What an option would mend has its own hint.
     """
     note, memory = advice.facts.apache.config.incomplete, advice.capacity.memory_bytes
     by_reason: dict[str, list[str]] = {}
     for reason, names in rules.items():
         if reason == str(memory) and note and not _can_be_sized(advice):
             reason = note
-        if reason != str(memory) and not reason.endswith(_OF_THE_HOST):
+        if reason != str(memory) and not needs_the_host(reason):
             by_reason.setdefault(reason, []).extend(names)
     if not isinstance(advice.facts.servers.main.setting("MaxRequestWorkers").number, Unknown):
         # The workers are known, and these rules lack only some detail.

@@ -78,4 +78,5 @@ def _finding(item: PlannedFinding, facts: Facts) -> Iterator[str]:
     if item.decisions or item.overruled:
         remarks.append(f"Risk: {item.rule.risk}")
     yield escape(" ".join(remarks))
-    yield f"    {summary.command_text(item)}" * bool(item.command)
+    command = summary.command_text(item, facts)
+    yield f"    {command}" * bool(command)

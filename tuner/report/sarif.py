@@ -78,7 +78,9 @@ def _message(item: PlannedFinding, facts: Facts) -> str:
     changes = (f"{name}: {old} → {new}." for name, old, new, _ in summary.change_rows(item, facts))
     finding = item.finding
     parts = (f"{finding.title}.", finding.why, *changes, *finding.steps)
-    return _text(" ".join((*parts, *summary.remarks(item, facts), summary.command_text(item))))
+    return _text(
+        " ".join((*parts, *summary.remarks(item, facts), summary.command_text(item, facts)))
+    )
 
 
 def _text(text: str) -> str:

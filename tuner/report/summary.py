@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,7 +21,13 @@ from tuner.model.setting import Origin
 from tuner.model.text import printable
 from tuner.model.units import counted, format_size, rounded_text
 from tuner.model.unknown import Unknown, known
-from tuner.report.copies import base_image_notice, in_plain_words, is_of_the_base, what_to_give
+from tuner.report.copies import (
+    base_image_notice,
+    in_plain_words,
+    is_of_the_base,
+    needs_the_host,
+    what_to_give,
+)
 from tuner.report.incidents import left_out
 from tuner.report.plan_result import result_text, undone_text
 from tuner.subsystems.registry import subsystem
@@ -205,7 +211,7 @@ def remarks(item: PlannedFinding, facts: Facts) -> Iterator[str]:
         yield f"It builds on the remedy {item.finding.needs_remedy}, which has a price of its own."
     elif item.finding.obstacle:
         yield f"It cannot be made yet: {item.finding.obstacle}."
-    if item.command:
+    if offered_command(item, facts):
         is_blocked = item.finding.obstacle and not item.finding.needs_remedy
         yield "After that, name it:" if is_blocked else "Planned only when you name it:"
     for reason in dict.fromkeys(x.change.by_hand for x in item.decisions if x.change.by_hand):
@@ -234,8 +240,13 @@ def remedy_options(item: PlannedFinding) -> str:
     return " ".join(f"--with {x}" for x in (item.finding.needs_remedy, item.rule.id) if x)
 
 
-def command_text(item: PlannedFinding) -> str:
-    return printable(shlex.join(item.command))
+def offered_command(item: PlannedFinding, facts: Facts) -> Sequence[str]:
+    """None for a remedy that cannot be made on a copy: on those files it could only fail."""
+    return item.command if item.is_possible or facts.apache.state is not State.COPIED else ()
+
+
+def command_text(item: PlannedFinding, facts: Facts) -> str:
+    return printable(shlex.join(offered_command(item, facts)))
 
 
 def change_rows(item: PlannedFinding, facts: Facts) -> list[tuple[str, ...]]:
@@ -288,12 +299,14 @@ def caveats(advice: Advice, *, in_full: bool = True) -> dict[str, list[str]]:
         cause = next((text for text in causes if text in each.reason), each.reason)
         rules.setdefault(cause, []).append(each.rule)
     unchecked = [f"{_rule_names(names)}: {reason}" for reason, names in rules.items()]
+    unread = advice.facts.unread
     if not in_full and advice.facts.apache.state is State.COPIED:
         unchecked = list(in_plain_words(advice, rules))
+        unread = tuple(x for x in unread if not needs_the_host(str(x)))
     told = "\n".join(list(rules)[:_MOST_COMPARED])
     lists = {
         "Could not check": _by_directory(
-            unchecked + [str(x) for x in advice.facts.unread if x.reason not in told]
+            unchecked + [str(x) for x in unread if x.reason not in told]
         ),
         TO_CHECK_MORE: list(what_to_give(advice)),
         "Not searched for incidents": left_out(advice.facts.evidence.logs),

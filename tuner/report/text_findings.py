@@ -140,7 +140,7 @@ def _finding(
         yield "  The changes above fix this too."
     else:
         yield from wrap(" ".join(summary.remarks(item, facts)), "  ")
-    yield from command_lines("   ", item.command)
+    yield from command_lines("   ", summary.offered_command(item, facts))
 
 
 def _change_text(decision: Decision) -> str:

@@ -195,7 +195,7 @@ def _blind_spots(facts: Facts, groups: Sequence[PoolGroup]) -> Iterator[Unknown]
     covered = {group.covers_module for group in groups}
     for name in _PROCESS_MANAGERS:
         if apache.config.has_module(name) and name not in covered:
-            yield Unknown(f"mod_{name} starts processes that are budgeted only as they are now")
+            yield Unknown(f"tuner cannot tell how much memory mod_{name}'s processes may take")
     if _runs_cgi(facts):
         yield Unknown("every worker can start a CGI program, whose size is not known")
     if apache.service and isinstance(apache.service.cgroup, Unknown):

@@ -11,9 +11,12 @@ from tuner.model.config import Gap
 
 _MODULE_LISTS = r"/(mods-enabled/(?!.*\.conf$)|conf\.modules\.d/|modules\.d/|loadmodule\.conf$)"
 # Jinja, ERB, and the words that a build or an entry script replaces.
+_WORD = r"(?:\$[A-Z_]{2,}|@+\w+@+|__\w+__|%%\w+%%)"
 TEMPLATE = (
-    r"\{\{.*\}\}|(?<!%)\{%.*%\}|<%.*%>(?!s)|^\S+\s+\"?(?:\$[A-Z_]{2,}|@+\w+@+|__\w+__|%%\w+%%)\"?$"
+    r"\{\{.*\}\}|(?<!%)\{%.*%\}|<%.*%>(?!s)"
+    rf"""|^(?:\S+\s+)?"?{_WORD}"?$|[\s"]@+\w+@+[/"]"""
 )
+TEMPLATE_STATEMENT = rf"\{{|<%|{_WORD}$"  # It stands for whole lines, or decides which stay.
 # Debian's envvars sets these. They name a user and some paths, and bear on no advice.
 _OF_ENVVARS = r"APACHE_(?:RUN_USER|RUN_GROUP|PID_FILE|RUN_DIR|LOCK_DIR|LOG_DIR)"
 _MOST_NAMED = 3
@@ -43,6 +46,18 @@ def available_mpm_file(pattern: str, mpm: str | None) -> str | None:
     """What Debian's `mods-enabled/*.conf` has a link to. Many copies lose those links."""
     directory = pattern.removesuffix("/mods-enabled/*.conf")
     return f"{directory}/mods-available/mpm_{mpm}.conf" if mpm and directory != pattern else None
+
+
+def available_sites(pattern: str) -> str | None:
+    """What Debian's `sites-enabled` has links to."""
+    directory, found, _ = pattern.partition("/sites-enabled/")
+    return f"{directory}/sites-available/*" if found else None
+
+
+def linked_module(path: str) -> str | None:
+    """The module that Debian's `mods-enabled/NAME.load` loads, where it decides the workers."""
+    found = re.search(r"/mods-enabled/(mpm_(?:prefork|worker|event)|php[57]?)[\d.]*\.load$", path)
+    return f"{found[1]}_module" if found else None
 
 
 def incomplete_note(gaps: Sequence[Gap], variables: Iterable[str], *, is_fragment: bool) -> str:

@@ -8,9 +8,17 @@ from tuner.host.base import Host
 from tuner.httpd.semantics.patterns import has_wildcard
 from tuner.httpd.semantics.tunables import RENAMED
 from tuner.httpd.syntax import limits
-from tuner.httpd.syntax.copies import TEMPLATE, available_mpm_file, lists_modules, places_beside
+from tuner.httpd.syntax.copies import (
+    TEMPLATE,
+    TEMPLATE_STATEMENT,
+    available_mpm_file,
+    available_sites,
+    linked_module,
+    lists_modules,
+    places_beside,
+)
 from tuner.httpd.syntax.files import ConfigFiles
-from tuner.httpd.syntax.globs import MissingInclude
+from tuner.httpd.syntax.globs import MissingInclude, Result
 from tuner.httpd.syntax.invocation import Invocation
 from tuner.httpd.syntax.limits import LimitError, ReadingQuota, RefusedError
 from tuner.httpd.syntax.lines import ConfigLine, LineStream, split_lines
@@ -130,7 +138,7 @@ class Evaluator:
         for line in lines:
             if not _PLACEHOLDER_START.search(line.text) or not re.search(TEMPLATE, line.text):
                 kept.append(line)
-            elif line.text.startswith(("{", "<%")):
+            elif re.match(TEMPLATE_STATEMENT, line.text):
                 self.templates.setdefault(line.file, line.origin)
             else:
                 kept.append(line._replace(doubt="a template fills it in"))
@@ -266,9 +274,7 @@ class Evaluator:
                 self._gap(str(lines), line)
             elif isinstance(lines, MissingInclude):
                 if self._invocation.may_be_partial:
-                    self._note_missing(
-                        pattern, text, line, is_named=found is not lines, optional=optional
-                    )
+                    self._note_missing(pattern, text, line, found, optional=optional)
                 elif not optional and (self._modern or not lines.no_match):
                     self._refuse(lines.cause, line)
             elif isinstance(found, str):
@@ -292,11 +298,17 @@ class Evaluator:
         return len(paths) < len(found) or any(self._host.stat(x) is not None for x in paths)
 
     def _note_missing(
-        self, pattern: str, text: str, line: ConfigLine, *, is_named: bool, optional: bool
+        self, pattern: str, text: str, line: ConfigLine, found: Result, *, optional: bool
     ) -> None:
-        """`is_named` is for one file, or a link whose target was not copied."""
+        """`found` is a path for one file, or for a link whose target was not copied."""
         has_modules = any(x.name == "loadmodule" for x in self.tree.children)
-        is_link = is_named and has_wildcard(pattern)
+        is_link = isinstance(found, str) and has_wildcard(pattern)
+        if is_link and (module := linked_module(str(found))):
+            self.state.load_module(module, "", certain=not self.tree.doubt)
+        sites = available_sites(pattern)
+        has_no_links = isinstance(found, MissingInclude) and not found.no_match
+        if sites and has_no_links and self._is_there(sites, is_new=True):
+            text, optional = f"{text} (so sites-available is not read)", False
         if lists_modules(pattern) and (is_link or not optional or not has_modules):
             self.state.modules.may_have_more, optional = True, False
         gaps = self.optional_gaps if optional and not is_link else self.gaps

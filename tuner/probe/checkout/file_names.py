@@ -15,7 +15,7 @@ def namer(subject: Subject) -> Callable[[str], str]:
     """From the top of the repository, else from the current directory, else from --root."""
     host, config, root = subject.host, subject.facts.apache.config, subject.selection.root
     links, checkout = dict(config.flattened_links), subject.facts.checkout
-    prefix = os.path.realpath(root).rstrip("/") if root else ""
+    prefix = os.path.realpath(root).rstrip("/") if root and not checkout else ""
 
     def local(path: str) -> str:
         path = links.get(path, path)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from tuner.host.base import Host, Stat
 from tuner.host.checkout import CheckoutHost
 from tuner.httpd.semantics.patterns import resolve_path, wildcard
+from tuner.httpd.syntax.copies import lists_modules
 from tuner.model.checkout import Checkout, Image, is_within
 from tuner.model.errors import InputError
 from tuner.model.selection import Selection
@@ -23,6 +24,7 @@ from tuner.probe.textfiles import glob, text_of
 # To take one of these for a checkout would bring in the rest of this machine.
 _THE_SYSTEMS = ("/", "/etc", "/opt", "/usr", "/usr/local", "/usr/local/etc", "/var")
 _REPOSITORY_MARKS = (".git", ".hg", ".svn")
+_ETC_MARKS = (".etckeeper", "passwd", "fstab", "hostname", "nsswitch.conf")
 _ARGUMENT = r"""[ \t]+["']?([^"'\r\n]*[^"'\s])"""
 _MODULE_LISTS = ("mods-enabled/*.load", "../conf.modules.d/*.conf")
 
@@ -146,9 +148,28 @@ def _runs_here(host: Host, file: str, root: str | None, repository: str | None) 
     text = "\n".join(text_of(host, path) for path in (file, *lists))
     modules = re.findall(rf"(?im)^[ \t]*LoadModule[ \t]+\w+{_ARGUMENT}", text)
     if not modules:
-        return root is not None
+        return root is not None and (is_at_home or _has_module_lists(host, text, root))
     paths = (resolve_path(root or directory, module) for module in modules)
     return any("${" in path or host.stat(path) is not None for path in paths)
+
+
+def _has_module_lists(host: Host, text: str, root: str) -> bool:
+    """Whether the lists of modules that a main file includes are on this machine."""
+    included = re.findall(rf"(?im)^[ \t]*Include(?:Optional)?{_ARGUMENT}", text)
+    patterns = (resolve_path(root, x) for x in included if "${" not in x)
+    return all(glob(host, x, []) for x in patterns if lists_modules(x))
+
+
+def host_of_etc(host: Host, directory: str) -> Host | None:
+    """A directory that is a copy of /etc itself, as etckeeper makes; None for any other."""
+    top = host.real_path(given_path(host, directory))
+    if not any(host.stat(f"{top}/{x}") for x in _ETC_MARKS):
+        return None
+    patterns = (x for scheme in SCHEMES for x in scheme.main_files if x.startswith("/etc/"))
+    for file in (x for each in patterns for x in glob(host, top + each.removeprefix("/etc"), [])):
+        mounts = {"/etc": top}
+        return CheckoutHost(Checkout(top, "/etc" + file[len(top) :], mounts), based_on(""))
+    return None
 
 
 def _in_a_tree(file: str) -> str | None:

@@ -10,11 +10,14 @@ from itertools import islice
 
 from tuner.host.base import Host
 from tuner.model.config import Problem
+from tuner.model.facts import Facts
 from tuner.model.php import LooseIni
 from tuner.model.unknown import known
+from tuner.pools.fpm_routes import uses_fastcgi
 from tuner.probe.runtimes.fpm.config import read_fpm_config
 from tuner.probe.runtimes.fpm.pools import refused_sizes
-from tuner.probe.runtimes.php.ini import read_ini_files
+from tuner.probe.runtimes.php.ini import APACHE_DIRECTIVES, read_ini_files
+from tuner.probe.textfiles import text_of
 
 SEARCH_DEPTH = 6
 SEARCH_DIRECTORIES = 1500
@@ -28,6 +31,9 @@ _NOT_SERVING = (
 )
 _OF_PHP = r"(?i)(?:php|xdebug|opcache).*\.ini$|(?:fpm|pool|php).*\.conf$|/www\.conf$"
 _SCAN_DIRECTORY = r"/(?:conf|php)\.d$"
+_VERSION = r"(?i)php[-/]?([578])(?:\.?(\d))?(?!\d)"
+_POOL_OVERRIDE = r"(?m)^[ \t]*php_(?:admin_)?(?:value|flag)\[([\w.]+)\]"
+_POOL_TIME_LIMIT = r"(?m)^[ \t]*request_terminate_timeout[ \t]*=[ \t]*(?!0[smhd]?\s*$)\S"
 
 
 def find_php_files(host: Host) -> list[str]:
@@ -35,8 +41,11 @@ def find_php_files(host: Host) -> list[str]:
     return list(islice(_php_files(host, top.rstrip("/")), MOST_FILES))
 
 
-def read_loose_inis(host: Host, files: Sequence[str]) -> Iterator[LooseIni]:
+def read_loose_inis(host: Host, facts: Facts, files: Sequence[str]) -> Iterator[LooseIni]:
     """One for each php.ini with its scan directory, or for the ini files of another directory."""
+    top = len(host.checkout.top.rstrip("/")) if host.checkout else 0
+    files = [x for x in files if _may_be_read(x[top:], facts)]
+    overridden = set(_set_elsewhere(host, facts, files))
     groups: dict[str, list[str]] = {}
     for path in (x for x in files if x.endswith(".ini")):
         home = re.sub(_SCAN_DIRECTORY, "", posixpath.dirname(path))
@@ -45,18 +54,49 @@ def read_loose_inis(host: Host, files: Sequence[str]) -> Iterator[LooseIni]:
         paths.sort(key=lambda x: (posixpath.basename(x) != "php.ini", x.count("/"), x))
         ini = read_ini_files(host, paths)
         settings = {key: x for key, x in ini.settings().items() if x.origin}
+        settings = {key: x for key, x in settings.items() if key not in overridden}
         if (mode := ini.xdebug_without_its_line()) or settings:
             yield LooseIni(settings, mode)
 
 
+def _may_be_read(path: str, facts: Facts) -> bool:
+    """Not where its path names another PHP than Apache's: upgrades leave such files behind."""
+    config = facts.apache.config
+    if not config.has_mod_php:
+        return config.may_load_more or not re.search(r"php[^/]*/(?:[\d.]+/)?apache2/", path)
+    if uses_fastcgi(facts) or config.has_module("fcgid", "suphp"):
+        return True
+    libraries = " ".join(line.text for line in facts.servers.main.own("LoadModule"))
+    loaded, named = re.findall(_VERSION, libraries)[-1:], re.findall(_VERSION, path)[-1:]
+    differs = any(a and b and a != b for pair in zip(loaded, named) for a, b in zip(*pair))
+    return not (differs or re.search(r"/(?:fpm|cgi)/", path))
+
+
+def _set_elsewhere(host: Host, facts: Facts, files: Sequence[str]) -> Iterator[str]:
+    """The keys for which a line of Apache's or of a pool may beat the ini files."""
+    yield from (key for x in facts.servers.find(*APACHE_DIRECTIVES) for key in x.directive.args[:1])
+    for text in (text_of(host, path) for path in files if path.endswith(".conf")):
+        yield from re.findall(_POOL_OVERRIDE, text)
+        if re.search(_POOL_TIME_LIMIT, text):
+            yield "max_execution_time"
+
+
 def read_loose_pools(host: Host, files: Sequence[str]) -> Iterator[Problem]:
-    """The sizes that PHP-FPM would refuse. The files of one directory add up, by their names."""
+    """The sizes that PHP-FPM would refuse. The files of one directory add up, by their names.
+
+    Outside a directory of pools they may as well be alternatives, so one must be refused alone too.
+    """
     groups: dict[str, list[str]] = {}
     for path in sorted(x for x in files if x.endswith(".conf")):
         groups.setdefault(posixpath.dirname(path), []).append(path)
     for directory, paths in groups.items():
-        config = read_fpm_config(host, f"{directory}/.none", "/usr", {}, paths, None)
-        yield from refused_sizes(config)
+        if directory.endswith(".d") or any(_refused(host, [path]) for path in paths):
+            yield from _refused(host, paths)
+
+
+def _refused(host: Host, paths: Sequence[str]) -> list[Problem]:
+    main_file = f"{posixpath.dirname(paths[0])}/.none"
+    return list(refused_sizes(read_fpm_config(host, main_file, "/usr", {}, paths, None)))
 
 
 def _php_files(host: Host, top: str) -> Iterator[str]:

@@ -109,11 +109,17 @@ def proxy_pool(ctx: Context) -> Results:
     Below that, and without `acquire`, threads wait for a connection with no time limit, and a slow
     backend takes them all.
 
-    The right values depend on the backend, so these are steps rather than changes.
+    The right values depend on the backend, so these are steps rather than changes. Lines that a
+    hosting panel writes are left alone, since it would write them again.
     """
     for worker in {id(x.worker): x.worker for x in proxy_routes(ctx.servers) if x.worker}.values():
-        if (most := worker.number("max")) > 0:
+        if (most := worker.number("max")) > 0 and not _is_the_panels(ctx, worker):
             yield from _check_max(ctx, worker, most)
+
+
+def _is_the_panels(ctx: Context, worker: ProxyWorker) -> bool:
+    file = line_origin(worker.parameters["max"].line).file
+    return ctx.facts.managed.get(file) in ("cPanel", "Plesk")
 
 
 def _check_max(ctx: Context, worker: ProxyWorker, most: int) -> Results:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from tuner.httpd.semantics.tunables import atoi
 from tuner.model.budget import APACHE, Limit
 from tuner.model.change import Activation, Change, Exactly, Target
 from tuner.model.finding import Finding, Severity
@@ -15,7 +16,7 @@ from tuner.model.setting import Setting
 from tuner.model.units import GIB, MIB, format_size
 from tuner.model.unknown import Unknown, known, need
 from tuner.pools.fpm_routes import PoolUse, pool_uses
-from tuner.rules.apache.serving import is_files_only
+from tuner.rules.apache.serving import htaccess_lines, is_files_only
 from tuner.rules.base import BOOK, PHP, Context, Results, rule
 from tuner.rules.changes import change_by_hand, pool_change
 from tuner.rules.worker_counts import allocations, machine
@@ -306,6 +307,7 @@ def xdebug(ctx: Context) -> Results:
                 evidence=(mode.origin,),
                 steps=(_step(ctx, "unload it or set xdebug.mode = off."),),
                 severity=Severity.INFO,
+                minor=True,  # In a repository, such a file is nearly always the developers'.
             )
 
 
@@ -321,10 +323,13 @@ def php_time_limit(ctx: Context) -> Results:
 
     With `max_execution_time = 0`, such a script keeps its worker and a CPU until somebody restarts
     the server, and each further request for that page takes another. The rule reads the settings
-    of mod_php, and a copy's loose ini files. For a PHP-FPM pool, see `proxy-timeout`.
+    of mod_php, and a copy's loose ini files, and is silent where a site sets a limit of its own.
+    For a PHP-FPM pool, see `proxy-timeout`.
     """
     ends = (use.pool.setting("request_terminate_timeout") for use in pool_uses(ctx.facts))
     if not ctx.config.has_mod_php and any(known(setting.number) for setting in ends):
+        return
+    if _sites_limit_their_time(ctx):
         return
     for limit in _written(ctx, "max_execution_time", ctx.facts.apache.php_ini):
         # An entry script may put a number in place of a word.
@@ -337,3 +342,13 @@ def php_time_limit(ctx: Context) -> Results:
                 steps=(_step(ctx, "set it to 60, say. A long job can call set_time_limit()."),),
                 risky=True,
             )
+
+
+def _sites_limit_their_time(ctx: Context) -> bool:
+    """Whether a virtual host, section or .htaccess file gives a limit in place of the server's."""
+    names = ("php_value", "php_admin_value")
+    inner = (x.directive for x in ctx.servers.find(*names) if x.sections or x.server.section)
+    lines = (*inner, *(x for x in htaccess_lines(ctx) if x.name in names))
+    return any(
+        x.args[0] == "max_execution_time" and atoi(x.args[1]) > 0 for x in lines if x.args[1:]
+    )

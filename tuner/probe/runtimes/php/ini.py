@@ -30,7 +30,7 @@ _QUANTITY = re.compile(r"(-?)(?:0x([0-9a-f]{1,16})|0o?([0-7]{1,20})|([0-9]{1,20}
 _FACTORS = {"k": KIB, "m": MIB, "g": GIB}
 # OPcache sizes its shared memory before Apache's own directives apply.
 _STARTUP_ONLY = ("opcache.memory_consumption", "opcache.max_accelerated_files")
-_APACHE_DIRECTIVES = ("php_value", "php_admin_value", "php_flag", "php_admin_flag")
+APACHE_DIRECTIVES = ("php_value", "php_admin_value", "php_flag", "php_admin_flag")
 
 
 class IniLine(NamedTuple):
@@ -143,7 +143,7 @@ def read_mod_php_ini(host: Host, servers: VirtualHosts) -> dict[str, Setting]:
         return {}
     ini = read_mod_php_files(host, servers)
     for directive in config.directives:
-        if directive.name in _APACHE_DIRECTIVES and len(directive.args) == 2:
+        if directive.name in APACHE_DIRECTIVES and len(directive.args) == 2:
             key = directive.args[0]
             if key in _KEYS and key not in _STARTUP_ONLY:
                 ini.lines.setdefault(key, []).append(_line(directive))

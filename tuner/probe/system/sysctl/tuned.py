@@ -94,7 +94,8 @@ def _load(
     path = next((path for path in candidates if path not in seen and host.is_file(path)), None)
     if path is None or len(seen) >= _MAX_PROFILES:
         if not name.startswith("-") and not any(f"/{name}/" in path for path in seen):
-            unread.append(Unknown(f"cannot find the tuned profile {name!r}"))
+            remedy = "" if host.live else "run tuner on the host"
+            unread.append(Unknown(f"cannot find the tuned profile {name!r}", remedy))
         return
     seen.append(path)
     sections = _parse(read_config(host, path, unread) or "", path)

@@ -155,7 +155,8 @@ def _share_of_files(traffic: RecentTraffic, pattern: str) -> float:
 def _choices(inspected: Inspection, cost: _Cost) -> Iterator[str]:
     saved_s = cost.static_s * EXEMPTED_SHARE
     if cost.all_s is None or cost.gain(saved_s) >= WORTHWHILE_GAIN:
-        gain = _gain_text(cost, saved_s, f"save about {EXEMPTED_SHARE:.0%} of that for each")
+        each = f"save about {EXEMPTED_SHARE:.0%} of its CPU time on such a request"
+        gain = _gain_text(cost, saved_s, each)
         yield (
             "You could turn the engine off in phase 1 for GET and HEAD of styles, scripts and"
             f" images with no query. That would {gain}. It gives up the inspection of their headers"

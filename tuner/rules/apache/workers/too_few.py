@@ -76,7 +76,7 @@ def _in_apache(ctx: Context) -> Results:
         yield Finding(
             "One visitor can take all of Apache's workers",
             f"The limit allows {counted(workers, 'request')} at a time{where}."
-            " One slow client or page makes everybody else wait.",
+            " A browser opens up to six connections, and everybody else then waits.",
             evidence=tuple(x.origin for x in (*main.own("ServerLimit")[-1:], lines[-1])),
             steps=(_STEP,),
         )
