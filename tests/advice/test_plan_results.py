@@ -41,7 +41,7 @@ def followed_by(advice, peak):
         (120, "cpu", "below", "held back by the CPU"),
         (900, None, "within", "within the estimate of 400 to 2,000"),
         (2500, "workers", "above", "The peak before: 55 requests a second"),
-        (0, "workers", None, "too short to give a rate"),
+        (0, "workers", None, ": requests were held back by Apache's workers."),
     ],
 )
 def test_a_smaller_crowd_is_no_failed_prediction(advice, rate, filled, verdict, words):

@@ -25,6 +25,10 @@ def test_the_lines_block_the_bots_and_nobody_else():
         page, terminal = box.tuner("recommend", "--format=html").stdout, box.tuner("logs").stdout
         box.write("/etc/apache2/conf-enabled/bots.conf", "\n".join(incident["blocking_lines"]))
         box.run("apache2ctl", "-t")
+        for command in ("recommend", "logs"):
+            (pasted,) = json.loads(box.tuner(command, "--format=json").stdout)["incidents"]
+            assert (pasted["blocking_lines"], "are in place" in pasted["advice"]) == ([], True)
+        assert "Require all denied" not in box.tuner("logs").stdout
         assert 'class="bands"' in page
         assert "\n  Require all denied\n" in page
         assert "&lt;script&gt;" in page

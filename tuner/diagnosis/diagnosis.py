@@ -140,10 +140,13 @@ def _no_limit(facts: Facts, basis: str) -> Diagnosis | None:
     if load and _has_unexplained_harm(facts):
         sentence = f"Could not tell whether a limit caused the errors: {', and '.join(seen)}."
         return Diagnosis(None, sentence, "low", basis)
-    opening = "No limit was reached" if grade else "Too little traffic to find a limit"
-    sentence = f"{opening}: {', and '.join(seen) or 'nothing was recorded'}."
-    if not grade:
-        sentence += f" To find one, {advice}."
+    if grade:
+        opening, step = "No limit was reached", ""
+    elif load and _searched(facts, load)[0] >= SOME_REQUESTS:
+        opening, step = "Too short a time to rule out a limit", f" To be sure, {advice}."
+    else:
+        opening, step = "Too little traffic to find a limit", f" To find one, {advice}."
+    sentence = f"{opening}: {', and '.join(seen) or 'nothing was recorded'}.{step}"
     return Diagnosis(
         None, sentence, ("low", "medium", "high")[grade], basis, lacks_traffic=not grade
     )

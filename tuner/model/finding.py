@@ -53,6 +53,7 @@ class Finding:
     estimate: bool = False  # It rests on an assumed figure.
     gain: float = 1.0  # The rate that is predicted with it, over the rate today.
     gain_of: str = ""  # What grows by that factor, where it is not the rate.
+    gain_is_bound: bool = False  # It is the most to hope for, and the real one may be far less.
     prediction: Prediction | None = None  # Behind `gain`, where that is not the whole plan's.
     table: tuple[tuple[str, ...], ...] = ()  # Figures behind it; the first row is the header.
     price: str = ""  # Of a remedy: what the site gives up for it, in whole sentences.

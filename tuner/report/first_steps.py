@@ -62,10 +62,11 @@ def _is_joint(advice: Advice, *items: PlannedFinding) -> bool:
 
 def _gain_text(advice: Advice, item: PlannedFinding) -> str:
     gain, predicted = item.finding.gain, item.finding.prediction or advice.prediction
+    about = "at most" if item.finding.gain_is_bound else "about"
     if predicted is None or item.finding.gain_of:
         what = item.finding.gain_of or "the requests a second"
-        return f"Gain (estimate): about {rounded_text(gain)} times {what}."
+        return f"Gain (estimate): {about} {rounded_text(gain)} times {what}."
     now, then = (rounded_text(predicted.current_per_s * x) for x in (1, gain))
     is_joint = _is_joint(advice, item)
-    then = predicted.range_text if is_joint or item.finding.prediction else f"about {then}"
+    then = predicted.range_text if is_joint or item.finding.prediction else f"{about} {then}"
     return f"Gain (estimate{', all changes' * is_joint}): from {now} to {then} requests a second."

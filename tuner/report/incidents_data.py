@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from tuner.formats import report
+from tuner.model.facts import Facts
 from tuner.model.incidents import Incident
 from tuner.report.incidents import story_of
 
 
-def reported_incident(incident: Incident) -> report.ReportedIncident:
-    story = story_of(incident)
+def reported_incident(incident: Incident, facts: Facts | None) -> report.ReportedIncident:
+    story = story_of(incident, facts)
     return report.ReportedIncident(
         kind=incident.kind,
         title=story.title,

@@ -70,7 +70,9 @@ def build_report(advice: Advice) -> report.Report:
         unread=tuple(report.Unread(x.reason, x.remedy) for x in facts.unread),
         prediction=_prediction(advice.prediction) if advice.prediction else None,
         down_now=down_now(facts) or None,
-        incidents=tuple(map(reported_incident, logs.incidents if logs else ())),
+        incidents=tuple(
+            reported_incident(x, advice.facts) for x in (logs.incidents if logs else ())
+        ),
         not_searched=tuple(left_out(logs)),
         afterwards=reported_result(advice.afterwards) if advice.afterwards else None,
     )

@@ -9,6 +9,7 @@ from dataclasses import asdict
 from datetime import datetime, tzinfo
 
 from tuner.model.error_codes import EXPLANATIONS
+from tuner.model.facts import Facts
 from tuner.model.text import wrap
 from tuner.model.traffic import ErrorGroup, LimitHit, Logs, PathStat, Percentiles, Traffic
 from tuner.model.units import counted, format_size
@@ -63,19 +64,19 @@ _TITLES = {
 }
 
 
-def logs_json(logs: Logs) -> str:
+def logs_json(logs: Logs, facts: Facts | None = None) -> str:
     data = asdict(logs)
-    data["incidents"] = [asdict(reported_incident(x)) for x in logs.incidents]
+    data["incidents"] = [asdict(reported_incident(x, facts)) for x in logs.incidents]
     del data["peak_traffic"]
     traffic = data.pop("traffic") or asdict(Traffic((), 0, 0))
     return json.dumps({"schema": SCHEMA, **traffic, **data}, indent=2) + "\n"
 
 
-def logs_text(logs: Logs, zone: tzinfo) -> str:
+def logs_text(logs: Logs, zone: tzinfo, facts: Facts | None = None) -> str:
     def when(at: float) -> str:
         return datetime.fromtimestamp(at, zone).strftime("%Y-%m-%d %H:%M:%S")
 
-    blocks = [list(story_lines(story)) for story in stories(logs)]
+    blocks = [list(story_lines(story)) for story in stories(logs, facts)]
     if traffic := logs.traffic:
         blocks += [
             _table("Traffic", _traffic(traffic, when, zone)),

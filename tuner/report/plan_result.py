@@ -37,7 +37,7 @@ def result_text(result: PlanResult) -> str:
             seen = f": at most {_rate(since)} since"
         return f"{limits} have not met a peak yet{seen}.{_before(result.before)}"
     return (
-        f"{limits} met a peak on {_when(since)}: {_rate(since)}, {_filled(since)}."
+        f"{limits} met a peak on {_when(since)}: {_peak_text(since)}."
         f"{_before(result.before)}{_against_the_estimate(result)}"
     )
 
@@ -47,7 +47,7 @@ def undone_text(plan: AppliedPlan) -> str:
     assert peak
     return (
         f"Apply {plan.number} was undone, so the old limits are back. They fell short on"
-        f" {_when(peak)}: {_rate(peak)}, {_filled(peak)}. `tuner history` lists what that apply"
+        f" {_when(peak)}: {_peak_text(peak)}. `tuner history` lists what that apply"
         " had changed."
     )
 
@@ -57,21 +57,20 @@ def _when(peak: MetPeak) -> str:
 
 
 def _rate(peak: MetPeak) -> str:
-    if not peak.rate_per_s:
-        return "too short to give a rate"
     return f"{rounded_text(peak.rate_per_s)} request{'s' * (peak.rate_per_s != 1)} a second"
 
 
-def _filled(peak: MetPeak) -> str:
+def _peak_text(peak: MetPeak) -> str:
+    """Without a rate where the logs give none, as after a restart or a short burst."""
     if peak.bottleneck:
-        return f"held back by {_LIMITS.get(peak.bottleneck, peak.bottleneck)}"
-    if peak.is_conclusive:
-        return "and no limit was reached"
-    return "and the logs cannot show whether a limit was reached"
+        held = f"held back by {_LIMITS.get(peak.bottleneck, peak.bottleneck)}"
+        return f"{_rate(peak)}, {held}" if peak.rate_per_s else f"requests were {held}"
+    doubt = "the logs cannot show whether a" if not peak.is_conclusive else "no"
+    return f"{_rate(peak)}, and " * bool(peak.rate_per_s) + f"{doubt} limit was reached"
 
 
 def _before(peak: MetPeak | None) -> str:
-    return f" The peak before: {_rate(peak)}, {_filled(peak)}." if peak else ""
+    return f" The peak before: {_peak_text(peak)}." if peak else ""
 
 
 def _against_the_estimate(result: PlanResult) -> str:

@@ -385,10 +385,26 @@ def _allocation_text(allocation: Allocation) -> str:
     basis = size.note if size.basis is Basis.CONFIGURED else size.basis.value
     each = f"{format_size(size.value)} ({basis})"
     ample = allocation.ceiling - allocation.workers >= _THOUSANDS
-    if not allocation.ceiling:
-        return f"{allocation.workers} × {each}; no room beside the rest"
+    if allocation.workers > allocation.ceiling:
+        return f"{allocation.workers} × {each}; {_excess_text(allocation)}"
     room = "thousands more" if ample else allocation.ceiling
     return f"{allocation.workers} × {each}; room for {room}"
+
+
+def _excess_text(allocation: Allocation) -> str:
+    """Why a limit stays above the number that fits."""
+    consumer, ceiling = allocation.consumer, allocation.ceiling
+    room = f"room for {ceiling}" if ceiling else "no room beside the rest"
+    if consumer.pinned:
+        return f"{room}, but the profile pins the limit"
+    if allocation.is_guess or (ceiling and consumer.worker_bytes.basis is Basis.ASSUMED):
+        return f"{room}, if the assumed sizes are right"
+    excess = allocation.workers - ceiling
+    if ceiling and excess * consumer.worker_bytes.value <= allocation.limit.headroom_bytes:
+        return f"{room}, and for {excess} more in the headroom, so the limit can stay"
+    if ceiling and allocation.limit.keepable_bytes > allocation.limit.available_bytes:
+        return f"{room} if quiet pools get busy too, which alone is no reason for a cut"
+    return room
 
 
 def fact_text(fact: object) -> str:

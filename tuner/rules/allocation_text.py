@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tuner.diagnosis.bottleneck import NO_RAISE
-from tuner.model.budget import APACHE, Allocation, Basis, Figure
-from tuner.model.change import MEMORY, Change
+from tuner.model.budget import APACHE, Allocation, Basis, Figure, Limit
+from tuner.model.change import MEMORY, Change, Exactly
 from tuner.model.finding import Finding, Severity
 from tuner.model.size_notes import size_note
 from tuner.model.units import counted, format_size
@@ -18,6 +19,10 @@ from tuner.sizing.consumers import NEED_TOLERANCE
 SMALL_POOL = 64
 OVER_TOLERANCE = 1.1  # A limit that is over the ceiling by less is within the measurement's noise.
 
+HOW_TO_MEASURE = (
+    "To get a worker measured, run tuner again just after the heaviest pages have been served,"
+    " and before any reload."
+)
 _LOADS = {Basis.ASSUMED: "likely", Basis.CONFIGURED: "expected", Basis.MEASURED: "observed"}
 
 
@@ -68,11 +73,65 @@ def as_limit(change: Change, allocation: Allocation) -> Change:
     return replace(change, priority=MEMORY, note=note)
 
 
+def withholds_guesses(ctx: Context) -> bool:
+    """A server that has coped so far gets no number to cut to from a guess, unless it asks."""
+    return ctx.demand.has_carried_traffic and not ctx.options.risky
+
+
+def awaits_a_measurement(ctx: Context, allocation: Allocation) -> bool:
+    return allocation.is_guess and withholds_guesses(ctx)
+
+
+def waits_for_others(ctx: Context, allocation: Allocation) -> bool:
+    """Whether small workers lack room only because of the guess at an application's."""
+    if allocation.consumer.runs_code or not awaits_a_measurement(ctx, allocation):
+        return False
+    beside = need(ctx.budget).within(allocation.limit)
+    return any(x.is_guess and x.consumer.runs_code for x in beside)
+
+
+def unmeasured(who: str, pools: Sequence[tuple[int, Figure]], limit: Limit) -> Finding:
+    """In place of a cut that only a guess calls for. Each pool is its limit and a worker's size."""
+    sizes = [size for _, size in pools]
+    size = max(sizes, key=lambda x: x.value)
+    total_bytes = sum(count * each.value for count, each in pools)
+    why = (
+        f"If each took {'up to ' * (len({x.value for x in sizes}) > 1)}{sized(size)}, they would"
+        f" need {format_size(total_bytes)}, more than is left of"
+        f" {format_size(limit.total_bytes.value)} ({limit.label}). Nothing shows that memory ran"
+        " out, so tuner advises no cut on that guess, though --risky would plan one."
+        if size.basis is Basis.ASSUMED
+        else f"At {sized(size)} a worker, they fit only if the workers beside them are smaller"
+        " than tuner assumes. It advises no cut on that guess, though --risky would plan one."
+    )
+    return Finding(
+        f"Could not measure whether {who} fit in memory",
+        why,
+        steps=(HOW_TO_MEASURE,),
+        severity=Severity.WARNING,
+        estimate=True,
+    )
+
+
+def started_early(changes: Sequence[Change], workers: int) -> str:
+    """Why a raised pool starts most of its children at once, or nothing if it does not."""
+    starts = (x.constraint for x in changes if x.target.name == "pm.start_servers")
+    count = max((int(x.value) for x in starts if isinstance(x, Exactly)), default=0)
+    if count * 2 <= workers:
+        return ""
+    return (
+        f" {'All' if count == workers else 'Most'} start with the pool: the peak seems to have"
+        " come suddenly, and forking them would take seconds."
+    )
+
+
 def too_many(
     ctx: Context, allocation: Allocation, who: str, changes: tuple[Change, ...]
 ) -> Finding:
     consumer, limit, budget = allocation.consumer, allocation.limit, need(ctx.budget)
     size = consumer.worker_bytes
+    if awaits_a_measurement(ctx, allocation):
+        return unmeasured(who, [(consumer.current, size)], limit)
     assumed = size.basis is Basis.ASSUMED
     demand_bytes = consumer.current * size.value
     total = format_size(limit.total_bytes.value)
@@ -187,6 +246,7 @@ def too_few(ctx: Context, allocation: Allocation, who: str, changes: tuple[Chang
             why += f" So the limit stops at {allocation.workers}." * bool(changes)
             rest = "If requests still wait, that" if is_bound else "The rest"
             why += f" {rest} needs more memory or another machine."
+    why += started_early(changes, allocation.workers) * consumer.was_full
     is_pressing = (consumer.firm_need or changes) and not is_futile
     load = _LOADS[Basis.MEASURED if is_bound else wanted.basis]
     purpose = "to take over from mod_php" if takes_over else f"for the {load} load"

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tuner.model.budget import Basis, Figure, IdlePools, Limit, Reserve
 from tuner.model.pool import WorkerPool
-from tuner.model.units import counted
+from tuner.model.units import counted, format_size
 from tuner.model.unknown import known
 from tuner.sizing import workers
 from tuner.sizing.demand import Demand
@@ -16,6 +16,7 @@ from tuner.sizing.worker_cost import CHOSEN_LIMIT_SHARE, worker_bytes
 MANY_POOLS = 10  # With as many, about one in this number is busy at a time.
 MOST_RESTING_SHARE = 0.25  # Of memory, for workers that wait for a request.
 MOST_GROWTH_SHARE = 0.25  # Of memory, for the quiet pools that get busy.
+NAMED_SHARE, NAMED_OVER_MEAN = 0.15, 2  # The report names a pool that holds more than both.
 
 
 def is_in_use(demand: Demand, pool: WorkerPool) -> bool:
@@ -72,12 +73,22 @@ def shared_reserve(
     growth = sum(sorted((max(0, size) for size in full), reverse=True)[:busy])
     growth = min(growth, int(min(x.total_bytes.value for x in limits) * MOST_GROWTH_SHARE))
     running = sum(len(x.processes) for x in (*quiet, *unused) if x.key not in emptied)
-    note = f"{counted(running, 'worker')} running now"
-    note += f", and room for {counted(busy, 'pool')} to get busy" * bool(growth)
+    note = f"{format_size(sum(now.values()))} in {counted(running, 'worker')} running now"
+    note += _largest_text((*quiet, *unused), now)
+    note += f", and {format_size(growth)} for {counted(busy, 'pool')} to get busy" * bool(growth)
     size = Figure(sum(now.values()) + growth, Basis.ASSUMED if growth else Basis.MEASURED, note)
     keys = frozenset(limit.key for limit in limits)
     is_all = all(key in now for key in demand.by_key if key != demand.front.key)
     return Reserve(counted(len(now), "pool" if is_all else "other pool"), size, keys, growth)
+
+
+def _largest_text(pools: Sequence[WorkerPool], held: Mapping[str, int]) -> str:
+    """Names the few that hold much of it, such as those that were raised for an earlier peak."""
+    total_bytes = sum(held.values())
+    least_bytes = total_bytes * max(NAMED_SHARE, NAMED_OVER_MEAN / len(pools))
+    large = sorted((x for x in pools if held[x.key] > least_bytes), key=lambda x: -held[x.key])
+    named = (f"{x.label} has {len(x.processes)}, in {format_size(held[x.key])}" for x in large)
+    return f" ({'; '.join(named)})" if large else ""
 
 
 def _held_bytes(pool: WorkerPool) -> int:

@@ -18,7 +18,7 @@ from tuner.bench.experiments.model import (
 )
 from tuner.bench.experiments.reach import ChangedLimit, forking_s
 from tuner.bench.experiments.urls import suggested_site
-from tuner.bench.experiments.verify import unfair_load
+from tuner.bench.experiments.verify import gains_only_on_pages, unfair_load
 from tuner.bench.experiments.views.optimize import optimization_lines
 from tuner.bench.experiments.views.verify import (
     verification_data,
@@ -375,3 +375,26 @@ def test_static_files_are_no_fair_test_of_fewer_large_workers(server, php, words
 
     assert words in said
     assert ("--allow-backends" in said) == bool(words)
+
+
+@pytest.mark.parametrize(
+    ("is_unfair", "kills", "verdict"), [(False, 0, "worse"), (True, 0, None), (True, 1, "worse")]
+)
+def test_a_load_that_cannot_test_the_plan_does_not_condemn_it(is_unfair, kills, verdict):
+    result = contest(run, lambda: run(50, kills=kills), 3)
+    found = Verification((), contest=result, is_unfair=is_unfair)
+    text = click.unstyle(" ".join(verification_lines(found)))
+
+    assert (verification_data(found)["verdict"], found.failed) == (verdict, bool(verdict))
+    assert f"Verdict: {verdict or 'none'}." in text
+
+
+@pytest.mark.parametrize(
+    ("php", "kinds", "is_unfair"),
+    [("mod_php", "apache", True), ("fpm", "php-fpm", True), ("fpm", "apache php-fpm", False)],
+)
+def test_static_files_still_judge_a_change_to_apache_beside_php(server, php, kinds, is_unfair):
+    advice = server("MaxRequestWorkers 150\n", mpm="prefork", php=php, memory="1G").advise()
+    effects = [x for x in map(Effect.of, advice.plan.decisions) if x.kind in kinds.split()]
+
+    assert gains_only_on_pages(advice, effects) == is_unfair

@@ -1,3 +1,4 @@
+import re
 import time
 
 import pytest
@@ -6,6 +7,7 @@ from tests.diagnosis.scenes import recorded, sample
 from tests.support.advice import SITE
 from tests.support.trees import write_tree
 from tuner.model.errors import InputError
+from tuner.report.text import text_report
 
 NAMED = {"remedies": ("page-cache",)}
 OWN = "/etc/apache2/tuner-page-cache.inc"
@@ -63,11 +65,13 @@ class TestPageCache:
     def test_it_is_offered_at_full_cpu_if_pages_repeat(self, server, pages, is_offered):
         full = sample((400, 30, 0), (5, 5, 25), runnable=5, php_cpus=1.9, machine_busy_share=1)
         text = log(*[(n // 10, f"GET /{n % pages}/") for n in range(300)])
-        items = logged(server, text, alter=recorded(*[full] * 10)).check(self.RULE).items
+        host = logged(server, text, alter=recorded(*[full] * 10))
+        items = host.check(self.RULE).items
 
         assert bool(items) == is_offered
         for item in items:
             assert (item.planned, item.decisions, round(item.finding.gain)) == (False, (), 9)
+            assert re.search(r"Gain \(estimate\): [^.]*at most", text_report(host.advise(), ()))
             assert "up to 98%" in item.finding.why
             assert "60 s old" in item.finding.price
 

@@ -52,6 +52,16 @@ class TestSlowLane:
 
         assert len(offers(host)) == count
 
+    @pytest.mark.parametrize(("later_s", "severity"), [(-9000, "warning"), (9000, "info")])
+    def test_it_is_optional_once_the_limits_have_changed(self, server, later_s, severity):
+        def changed(facts):
+            logs = replace(facts.evidence.logs, changed_at=NIGHT + later_s)
+            return replace(facts, evidence=replace(facts.evidence, logs=logs))
+
+        (offer,) = offers(logged(server, weeks.crawler(1500), alter=changed))
+
+        assert offer.severity.value == severity
+
     def test_quiet(self, server):
         assert not offers(logged(server))
         assert not offers(logged(server, weeks.rush(700)))

@@ -110,10 +110,19 @@ class Verification:
     differences: tuple[Difference, ...] = ()
     refusal: str = ""  # Why the recommended configuration does not start or answer.
     notes: tuple[str, ...] = ()
+    is_unfair: bool = False  # The load can show nothing of what the plan gains.
+
+    @property
+    def is_undecided(self) -> bool:
+        """Doing worse on such a load says nothing of real traffic, unless workers were killed."""
+        result = self.contest
+        if not (self.is_unfair and result and result.verdict is Verdict.WORSE):
+            return False
+        return not (result.kills_differ and result.b.oom_kills)
 
     @property
     def failed(self) -> bool:
-        result = self.contest
+        result = None if self.is_undecided else self.contest
         unproven = result is not None and (result.verdict is Verdict.WORSE or result.swamped)
         return unproven or bool(self.differences or self.refusal)
 

@@ -90,7 +90,14 @@ def verify(
         differences or (),
         refusal,
         tuple(dict.fromkeys((*runner.notes, *notes))),
+        is_unfair=not runner.dynamic and gains_only_on_pages(advice, pending.effects),
     )
+
+
+def gains_only_on_pages(advice: Advice, effects: Sequence[Effect]) -> bool:
+    """Beside changes to PHP, another to Apache can still be judged on static files."""
+    servers = testing_servers(effects, advice.facts)
+    return bool(servers and APACHE not in servers) or _cuts_large_workers(advice, effects)
 
 
 def unfair_load(advice: Advice, effects: Sequence[Effect], *, allow_backends: bool) -> str:

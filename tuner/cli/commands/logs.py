@@ -42,8 +42,8 @@ def command(
     from tuner.probe.logs.summary import summarise_logs
     from tuner.report.logs import logs_json, logs_text
 
-    logs, zone = summarise_logs(selection, files, log_format, since, _progress)
-    show(logs_json(logs) if form == "json" else logs_text(logs, zone))
+    logs, zone, facts = summarise_logs(selection, files, log_format, since, _progress)
+    show(logs_json(logs, facts) if form == "json" else logs_text(logs, zone, facts))
 
 
 @contextmanager

@@ -28,6 +28,7 @@ Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
 class LogSummary(NamedTuple):
     logs: Logs
     zone: tzinfo  # The host's.
+    facts: Facts | None  # Of the server, if the logs are its own.
 
 
 def summarise_logs(
@@ -56,7 +57,7 @@ def summarise_logs(
         logs = read_sources(host, facts if own else None, sources, LogReading(advance), since_at)
     if files:
         refuse_if_nothing_was_read(logs)
-    return LogSummary(logs, zone)
+    return LogSummary(logs, zone, facts if own else None)
 
 
 def _server(selection: Selection, optional: bool) -> tuple[Host | None, Facts | None]:
@@ -75,7 +76,7 @@ def _saved(facts: Facts, since: str | None) -> LogSummary:
         raise InputError("--since needs the logs themselves: a snapshot holds only their totals")
     if facts.evidence.logs is None:
         raise InputError("the snapshot holds nothing from the logs")
-    return LogSummary(facts.evidence.logs, timezone.utc)
+    return LogSummary(facts.evidence.logs, timezone.utc, facts)
 
 
 def _allow_many_files() -> None:

@@ -10,7 +10,7 @@ from tuner.httpd.semantics.anonymous import IDENTIFYING_HEADERS, anonymous_expre
 from tuner.httpd.semantics.virtual_hosts import VirtualHost
 from tuner.model.change import Activation, Added, Change, Exactly, NewDirective, Target
 from tuner.model.config import at_least
-from tuner.model.finding import Finding
+from tuner.model.finding import Finding, Severity
 from tuner.model.incidents import Incident
 from tuner.model.lane import KIND, SUFFIX, VARIABLE, OrdinaryPages
 from tuner.model.move import MOVE_RULE
@@ -51,9 +51,10 @@ def lane_findings(ctx: Context, floods: Sequence[Incident], *, is_named: bool) -
     requests = choose_requests(logs.ordinary if logs else None, floods, room_per_s)
     harmful = [x for x in floods if x.did_harm or any(y.kind in FULL_KINDS for y in x.events)]
     share = max((_share_taken(x, requests) for x in harmful), default=0)
-    when = "in the flood"
+    when, is_past = "in the flood", not is_named and _is_past(ctx, harmful)
     if share < LEAST_UNCACHEABLE_SHARE and logs and logs.ordinary:
         share, when = _share_when_full(logs.ordinary, requests), "when a pool was last full"
+        is_past = False
     if not is_named and (share < LEAST_UNCACHEABLE_SHARE or not (lanes or ctx.config.has_mod_php)):
         return
     obstacle = _obstacle(ctx, sites, lanes)
@@ -71,6 +72,8 @@ def lane_findings(ctx: Context, floods: Sequence[Incident], *, is_named: bool) -
         why.append(f"It gets {children} children, and answers the excess with a 503.")
     if not (obstacle or (logs and logs.ordinary)):
         why.append("No ordinary traffic was found in the log to check this against.")
+    if is_past:
+        why.append("The limits have changed since, and may be enough, so this is optional.")
     price = PRICE
     if not ctx.config.has_module("headers"):
         price += " It loads mod_headers, which switches on any <IfModule mod_headers.c> lines."
@@ -78,6 +81,7 @@ def lane_findings(ctx: Context, floods: Sequence[Incident], *, is_named: bool) -
         TITLE,
         " ".join(why),
         changes,
+        severity=Severity.INFO if is_past else None,
         gain=gain,
         gain_of="as much PHP time for visitors",
         estimate=gain > 1,
@@ -85,6 +89,15 @@ def lane_findings(ctx: Context, floods: Sequence[Incident], *, is_named: bool) -
         obstacle=obstacle,
         needs_remedy=MOVE_RULE if obstacle == _NEEDS_THE_MOVE else "",
     )
+
+
+def _is_past(ctx: Context, floods: Sequence[Incident]) -> bool:
+    """Whether all the harm was done under other limits than today's."""
+    logs = ctx.facts.evidence.logs
+    changed_at = logs.changed_at if logs else None
+    if not (changed_at and floods):
+        return False
+    return all(x.ended_at < changed_at for x in floods)
 
 
 def _share_taken(flood: Incident, requests: LaneRequests) -> float:

@@ -28,6 +28,7 @@ from tuner.report.json_text import Json
 
 _NOTICEABLE = 0.05
 _MOST_NAMED, _LONGEST_CHANGE = 8, 60
+_UNDECIDED = "Static files alone cannot test this plan, so what follows is no verdict. "
 _STYLES = {Verdict.BETTER: GREEN, Verdict.WORSE: RED, Verdict.SAME: BOLD}
 
 
@@ -50,8 +51,9 @@ def verification_lines(found: Verification) -> Iterator[str]:
         yield from contest_table(found.contest, "Current", "Recommended")
         verdict = found.contest.verdict
         yield ""
-        yield f"Verdict: {paint(verdict.value, _STYLES[verdict])}. The responses are the same."
-        yield from wrap(_reason(found.contest), "  ")
+        word = "none" if found.is_undecided else paint(verdict.value, _STYLES[verdict])
+        yield f"Verdict: {word}. The responses are the same."
+        yield from wrap(_UNDECIDED * found.is_undecided + _reason(found.contest), "  ")
     yield from note_lines(found.notes, apart=found.conditions is not None)
 
 
@@ -110,10 +112,11 @@ def _reason(result: Contest) -> str:
 def verification_data(found: Verification) -> Json:
     verdict = found.contest.verdict if found.contest else Verdict.WORSE if found.failed else None
     swamped = _swamped(found.contest) if found.contest and found.contest.swamped else ""
+    reason = _UNDECIDED * found.is_undecided + _reason(found.contest) if found.contest else None
     return {
         "schema": SCHEMA,
-        "verdict": verdict.value if verdict and not swamped else None,
-        "reason": _reason(found.contest) if found.contest and not swamped else None,
+        "verdict": verdict.value if verdict and not (swamped or found.is_undecided) else None,
+        "reason": None if swamped else reason,
         "same_responses": not (found.differences or found.refusal) if found.conditions else None,
         "differences": [asdict(each) for each in found.differences],
         "error": found.refusal or swamped or None,

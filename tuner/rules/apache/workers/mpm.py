@@ -44,7 +44,8 @@ def mpm_sizing(ctx: Context) -> Results:
     costs milliseconds, where swapping or the OOM killer costs the site. It goes up only for a
     need, from `--concurrency`, the profile or observed traffic, and never past what memory holds.
     Spare memory alone is no reason to raise it. A cut that rests on an assumed worker size is
-    risky, unless the server has had no traffic and the limit is the package's own.
+    risky, unless the server has had no traffic and the limit is the package's own. On a server
+    that has coped so far, the finding only says how to get a worker measured.
 
     MaxRequestWorkers, ServerLimit, ThreadsPerChild, ThreadLimit and the spare settings change as
     one set that httpd takes without correcting it. Where the load comes suddenly, enough children
@@ -65,7 +66,8 @@ def mpm_sizing(ctx: Context) -> Results:
     who = f"{consumer.current} Apache workers"
     if allocation.fitting < consumer.current:
         cut = allocation_text.as_proposed(allocation)
-        yield allocation_text.too_many(ctx, cut, who, mpm_changes(ctx, cut))
+        if not allocation_text.waits_for_others(ctx, allocation):
+            yield allocation_text.too_many(ctx, cut, who, mpm_changes(ctx, cut))
         if allocation.workers == consumer.current:  # The cut is not in the plan.
             yield from _spares(ctx, allocation, changes)
     elif allocation_text.is_short(allocation):

@@ -39,6 +39,7 @@ def findings(ctx: Context, gain: CacheGain | None) -> Results:
         _why(gain),
         estimate=gain is not None,
         gain=gain.factor if gain else 1.0,
+        gain_is_bound=True,
         price=_price(ctx),
         obstacle=obstacle,
     )

@@ -72,7 +72,7 @@ def fpm_sizing(ctx: Context) -> Results:
                 found += ((allocation, x) for x in _check_pool(ctx, use, allocation, budget))
         except CannotCheckError as error:
             yield error.unknown
-    yield from as_one(found, has_peak=not is_files_only(ctx))
+    yield from as_one(ctx, found, has_peak=not is_files_only(ctx))
 
 
 def _check_pool(
@@ -152,6 +152,12 @@ def _check_alone(ctx: Context, use: PoolUse, budget: Budget) -> Iterator[Finding
     )
     certain = certain_bytes(ctx.demand, pool, size)
     assumed = size.basis is Basis.ASSUMED
+    is_guess = certain is not None and children * certain <= _total_bytes(limit)
+    if is_guess and allocation_text.withholds_guesses(ctx):
+        yield allocation_text.unmeasured(
+            f"{children} children of PHP-FPM {pool.label}", [(children, size)], limit
+        )
+        return
     yield Finding(
         "One PHP-FPM pool can outgrow memory by itself",
         f"A busy child takes {allocation_text.sized(size)}, so {children} take"
@@ -159,7 +165,7 @@ def _check_alone(ctx: Context, use: PoolUse, budget: Budget) -> Iterator[Finding
         " A rush on that one site would take down the others.",
         tuple(replace(each, priority=MEMORY) for each in changes),
         estimate=assumed,
-        risky=certain is not None and children * certain <= _total_bytes(limit),
+        risky=is_guess,
     )
 
 

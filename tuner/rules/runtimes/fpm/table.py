@@ -9,30 +9,40 @@ from dataclasses import replace
 from tuner.model.budget import Allocation, Basis
 from tuner.model.finding import Finding, Severity
 from tuner.model.units import format_size
+from tuner.rules.allocation_text import awaits_a_measurement, started_early, unmeasured
+from tuner.rules.base import Context
 
 _HEADER = ("Pool", "At the peak", "One worker", "Now", "Recommended")
 
 
 def as_one(
-    found: Sequence[tuple[Allocation | None, Finding]], *, has_peak: bool
+    ctx: Context, found: Sequence[tuple[Allocation | None, Finding]], *, has_peak: bool
 ) -> Iterator[Finding]:
     """Each keeps its own changes, so that a pool that cannot be edited holds back no other.
 
     Reports show findings of the same words as one.
     """
-    groups = defaultdict(list)
+    groups, guessed = defaultdict(list), defaultdict(list)
     for allocation, finding in found:
-        if allocation and finding.changes and allocation.fitting != allocation.consumer.current:
+        if allocation and finding.estimate and awaits_a_measurement(ctx, allocation):
+            guessed[allocation.limit.key].append((allocation, finding))
+        elif allocation and finding.changes and allocation.fitting != allocation.consumer.current:
             rises = allocation.fitting > allocation.consumer.current
             groups[rises, finding.risky].append((allocation, finding))
         else:
             yield finding
+    for group in guessed.values():
+        pools = [(x.consumer.current, x.consumer.worker_bytes) for x, _ in group]
+        who = f"{len(pools)} PHP-FPM pools"
+        yield unmeasured(who, pools, group[0][0].limit) if pools[1:] else group[0][1]
     for (rises, _), group in groups.items():
         if len(group) == 1:
             yield group[0][1]
             continue
         group.sort(key=lambda each: _busyness(each[0]), reverse=True)
         title, why = (_raise_words if rises else _cut_words)([each for each, _ in group])
+        starts = [started_early(finding.changes, x.fitting) for x, finding in group]
+        why += starts[0] * (rises and all(starts) and all(x.consumer.was_full for x, _ in group))
         severities = (finding.severity or Severity.WARNING for _, finding in group)
         rows = (_HEADER, *(_row(allocation) for allocation, _ in group))
         shared = replace(
@@ -49,12 +59,17 @@ def as_one(
 def _raise_words(pools: Sequence[Allocation]) -> tuple[str, str]:
     needs = [(x, x.consumer.need) for x in pools if x.consumer.need]
     why = "Requests waited for these pools."
-    if any(need.basis is Basis.ASSUMED for _, need in needs):
-        why += " The logs do not show exactly how many, so tuner aims high."
+    inexact = [(x, need) for x, need in needs if need.basis is Basis.ASSUMED]
+    for pool, need in inexact[:1]:
+        why += (
+            f" The logs do not count them exactly: {pool.consumer.label} had {need.note}."
+            " tuner aims high, since too few would leave requests waiting."
+        )
     if any(x.ceiling <= x.fitting < need.value for x, need in needs):
         why += " They get as many workers as memory holds beside the other pools."
     else:
         why += " Each gets enough workers for its peak, as far as this host allows."
+    why += " A recording (`tuner watch`) may show that far fewer are enough." * bool(inexact)
     return "have too few workers for the observed load", why
 
 
