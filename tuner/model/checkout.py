@@ -83,7 +83,7 @@ class Checkout:
         return local[len(self.top) + 1 :] if inside else local
 
 
-class Command(NamedTuple):
+class BuildCommand(NamedTuple):
     """Shell text that builds or starts an image."""
 
     origin: Origin
@@ -98,7 +98,7 @@ class Image(NamedTuple):
     env: dict[str, str]
     set_at: dict[str, Origin]  # The line of each variable.
     loads_modules: list[Origin]  # Commands that may enable modules.
-    commands: list[Command]
+    commands: list[BuildCommand]
     copied_at: dict[str, Origin]  # The line of each COPY, by the server's path.
     workdirs: list[str]
     version: Optional[Version] = None

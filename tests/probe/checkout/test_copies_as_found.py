@@ -106,3 +106,13 @@ def test_what_only_the_host_has_is_not_listed_as_unchecked(checkout):
     assert "tuned profile" in str(advice.facts.unread)
     assert "tuned profile" not in words(advice)
     assert "tuner logs" not in words(advice)
+
+
+@pytest.mark.parametrize(("library", "is_windows"), [("php7.dll", True), ("libphp7.so", False)])
+def test_a_dll_in_an_included_file_means_windows(checkout, library, is_windows):
+    files = {
+        "conf/httpd.conf": 'ServerRoot "/xampp-7/apache"\nInclude "conf/extra/php.conf"\n',
+        "conf/extra/php.conf": f'LoadModule php7_module "/xampp-7/php/{library}"\n',
+    }
+
+    assert (checkout(files).facts.apache.config.mpm == "winnt") is is_windows

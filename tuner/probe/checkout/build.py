@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 
 from tuner.host.base import Host
 from tuner.httpd.semantics.modules import MPMS, are_all_known, providers
-from tuner.model.checkout import Command, Image, is_within
+from tuner.model.checkout import BuildCommand, Image, is_within
 from tuner.model.setting import Origin
 from tuner.model.unknown import known
 from tuner.probe.checkout import base_images as table
@@ -123,7 +123,7 @@ class Build:
     def _is_own(self, name: str) -> bool:
         return self._host.is_file(f"{self.directory}/{name}")
 
-    def _run(self, command: Command) -> None:
+    def _run(self, command: BuildCommand) -> None:
         """What a script or a condition does may not happen."""
         origin, text, is_certain = command
         if is_certain and re.search(r"<<-?['\"]?\w", text):  # Its lines are not among the commands.
@@ -137,7 +137,7 @@ class Build:
             elif re.search(_TOUCHES, line) and not self._follow(words, origin, is_certain):
                 raise UnfollowedError(origin)
             for script in self._named_scripts(words):
-                self._run(Command(origin, script, is_certain=False))
+                self._run(BuildCommand(origin, script, is_certain=False))
 
     def _named_scripts(self, words: Sequence[str]) -> Iterator[str]:
         for word in () if words[0] in ("chmod", "chown", "COPY", "ADD") else words:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from copy import deepcopy
 
 from tuner.host.base import Host
-from tuner.model.checkout import Command, Image, StatedSize, is_within
+from tuner.model.checkout import BuildCommand, Image, StatedSize, is_within
 from tuner.model.setting import Origin
 from tuner.model.units import parse_size
 from tuner.model.unknown import known
@@ -86,7 +86,7 @@ def _stages(host: Host, path: str, contexts: Sequence[str]) -> list[Image]:
     for number, name, rest in _instructions(_text(host, path)):
         stage, origin = stages[-1], Origin(path, number)
         if name in ("RUN", "CMD", "ENTRYPOINT"):
-            _add_command(stage, Command(origin, rest, is_certain=name == "RUN"))
+            _add_command(stage, BuildCommand(origin, rest, is_certain=name == "RUN"))
         text = _expanded(rest, {**arguments, **stage.env})
         try:
             words = re.findall(r'"([^"]*)"', text) if text.endswith('"]') else shlex.split(text)
@@ -99,7 +99,7 @@ def _stages(host: Host, path: str, contexts: Sequence[str]) -> list[Image]:
             named.update(dict.fromkeys(words[2:3], stages[-1]))
         elif name == "WORKDIR" and words:
             stage.workdirs.append(posixpath.join(stage.workdirs[-1], words[0]))
-            _add_command(stage, Command(origin, shlex.join(("cd", stage.workdirs[-1]))))
+            _add_command(stage, BuildCommand(origin, shlex.join(("cd", stage.workdirs[-1]))))
         elif name in ("ENV", "ARG") and words:
             pairs = words if "=" in words[0] else [f"{words[0]}={' '.join(words[1:])}"]
             for key, _, value in (pair.partition("=") for pair in pairs):
@@ -113,7 +113,7 @@ def _stages(host: Host, path: str, contexts: Sequence[str]) -> list[Image]:
                 tries = ((x, _copied(host, source, target, x)) for x in contexts)
                 place, files = next((x for x in tries if x[1]), (context, {}))
                 if "--from" in text or not files:
-                    _add_command(stage, Command(origin, shlex.join((name, source, target))))
+                    _add_command(stage, BuildCommand(origin, shlex.join((name, source, target))))
                 else:
                     context = max(context, place, key=contexts.index)
                     stage.mounts.update(files)
@@ -121,7 +121,7 @@ def _stages(host: Host, path: str, contexts: Sequence[str]) -> list[Image]:
     return [stages[-1]._replace(context=context), *stages[-2::-1]]
 
 
-def _add_command(image: Image, command: Command) -> None:
+def _add_command(image: Image, command: BuildCommand) -> None:
     """One that is written as a list may hand a whole line to a shell."""
     text = re.sub(r"^(?:--\S+\s+)+", "", command.text)
     if text.startswith("["):
@@ -183,7 +183,7 @@ def _services(host: Host, path: str) -> Iterator[Image]:
             image = image._replace(base="") if "target" in keys(build) else image
         for node in filter(None, map(service.get, ("entrypoint", "command"))):
             text = word(node) or " ".join(map(word, items(node)))
-            _add_command(image, Command(origin_of(node), text, is_certain=False))
+            _add_command(image, BuildCommand(origin_of(node), text, is_certain=False))
         for volume in items(service.get("volumes")):
             long = [word(keys(volume).get(key)) for key in ("source", "target")]
             source, target, *_ = (*word(volume).split(":"), "") if word(volume) else long

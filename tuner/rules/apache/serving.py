@@ -43,6 +43,11 @@ def is_behind_proxy(ctx: Context) -> bool:
     return bool(ctx.profile.balancer_idle_timeout_s or is_behind_a_proxy(ctx.facts))
 
 
+def is_the_panels(ctx: Context, file: str) -> bool:
+    """Whether a hosting panel writes it, mostly with lines for its own services."""
+    return ctx.facts.managed.get(file) in ("cPanel", "Plesk")
+
+
 def main_change(ctx: Context, name: str, constraint: Constraint, reason: str) -> Change:
     main = ctx.servers.main
     return apache_change(main, main.setting(name), constraint, reason)
@@ -158,4 +163,4 @@ def enable_step(ctx: Context, *modules: str) -> str:
         return f"Run `{commands}`."
     names = " and ".join(f"mod_{name}" for name in missing)
     how = f"in {layout.panel}" if layout.panel else "with LoadModule"
-    return f"Install {names} if need be, and enable it {how}."
+    return f"Install {names} if need be, and enable {'them' if missing[1:] else 'it'} {how}."

@@ -20,13 +20,14 @@ from tuner.pools.proxy_workers import (
     parameter_change,
     proxy_routes,
 )
-from tuner.rules.apache.serving import http2_threads
+from tuner.rules.apache.serving import http2_threads, is_the_panels
 from tuner.rules.base import BOOK, HTTPD, IRIS, PHP, Context, Results, rule
 from tuner.rules.changes import apache_change
 from tuner.rules.worker_counts import allocations, pool_children
 
 ACQUIRE_MS = 3000  # Rides out a burst, and frees the thread well before a client gives up.
 TIMEOUT_MARGIN_S = 5  # So that PHP's own error arrives before Apache gives up.
+ENDLESS_WAIT_S = 3600  # A longer wait was written to mean "never", and is no limit for a script.
 
 
 def _at_once(ctx: Context) -> tuple[int, int]:
@@ -113,13 +114,9 @@ def proxy_pool(ctx: Context) -> Results:
     hosting panel writes are left alone, since it would write them again.
     """
     for worker in {id(x.worker): x.worker for x in proxy_routes(ctx.servers) if x.worker}.values():
-        if (most := worker.number("max")) > 0 and not _is_the_panels(ctx, worker):
+        most = worker.number("max")
+        if most > 0 and not is_the_panels(ctx, line_origin(worker.parameters["max"].line).file):
             yield from _check_max(ctx, worker, most)
-
-
-def _is_the_panels(ctx: Context, worker: ProxyWorker) -> bool:
-    file = line_origin(worker.parameters["max"].line).file
-    return ctx.facts.managed.get(file) in ("cPanel", "Plesk")
 
 
 def _check_max(ctx: Context, worker: ProxyWorker, most: int) -> Results:
@@ -178,12 +175,13 @@ def proxy_timeout(ctx: Context) -> Results:
         if isinstance(wait_s, Unknown):
             yield wait_s
         elif limit and need(limit.number) <= 0:
+            value = f"= {wait_s}" if wait_s <= ENDLESS_WAIT_S else "to what the slowest page needs"
             yield Finding(
                 "Nothing stops a PHP script that Apache gave up on",
                 f"Apache waits {wait_s} s, and PHP has no time limit. Each stuck script keeps its"
                 " child, until the pool has none left.",
                 evidence=(use.pool.origin,),
-                steps=(f"Unless scripts must run on, set request_terminate_timeout = {wait_s}.",),
+                steps=(f"Unless scripts must run on, set request_terminate_timeout {value}.",),
                 severity=Severity.INFO,
             )
         elif limit and (limit_s := need(limit.number)) > wait_s:

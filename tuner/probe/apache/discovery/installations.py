@@ -6,10 +6,12 @@ import posixpath
 import re
 from collections import deque
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 from tuner.host.base import Host
 from tuner.httpd.semantics.patterns import resolve_path, wildcard
+from tuner.httpd.syntax.copies import places_beside
 from tuner.model.errors import InputError
 from tuner.model.unknown import known
 from tuner.probe.apache.discovery.layouts import CUSTOM, DEBIAN, SCHEMES, WINDOWS, Scheme
@@ -109,7 +111,7 @@ def installation_of(host: Host, main_file: str) -> Installation:
             installations = []  # Nothing supports that guess, and its server root would mislead.
     if installations:
         return installations[0]
-    if not host.live and re.search(_OF_WINDOWS, text_of(host, main_file)):
+    if not host.live and _is_of_windows(host, main_file):
         return Installation(WINDOWS, main_file, standard=False)
     copies = (Installation(scheme, main_file, standard=False) for scheme in SCHEMES)
     marked = [
@@ -118,6 +120,15 @@ def installation_of(host: Host, main_file: str) -> Installation:
         if installation.has_any(host, installation.scheme.markers)
     ]
     return marked[0] if marked else Installation(CUSTOM, main_file, standard=False)
+
+
+def _is_of_windows(host: Host, main_file: str) -> bool:
+    """A portable XAMPP names no drive, and loads its only .dll in an included file."""
+    text = text_of(host, main_file)
+    names = re.findall(r"""(?im)^[ \t]*Include(?:Optional)?[ \t]+["']?/?([^"'\s]+)""", text)
+    places = (x for name in names for x in places_beside(f"/{name}", main_file))
+    included = (text_of(host, path) for place in places for path in glob(host, place, []))
+    return any(re.search(_OF_WINDOWS, each) for each in chain([text], included))
 
 
 def find_installations(host: Host) -> list[Installation]:

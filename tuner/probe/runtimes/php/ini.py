@@ -23,6 +23,7 @@ from tuner.probe.textfiles import last_wins, names_in, read_config
 
 OPCACHE_LOADED, XDEBUG_LOADED = "zend_extension.opcache", "zend_extension.xdebug"
 _CEILING, _XDEBUG_MODE = "max_memory_limit", "xdebug.mode"
+_OLDER_CACHES = r"\b(?:apc|xcache|eaccelerator)\.so$"  # They did OPcache's work before PHP 5.5.
 _BUILT_IN_SINCE = (8, 5)  # OPcache, and the ceiling.
 
 _LEAST_MEMORY_BYTES = 2 * MIB  # PHP's first chunk of heap: it refuses a lower limit.
@@ -202,6 +203,8 @@ def _read_file(text: str, path: str, environment: Mapping[str, str], ini: Ini) -
                 if key.lower() == "zend_extension":
                     name = re.search("opcache|xdebug", str(item.value))
                     key = f"zend_extension.{name[0]}" if name else key
+                if key.lower().endswith("extension") and re.search(_OLDER_CACHES, str(item.value)):
+                    key = OPCACHE_LOADED
                 if key in (*_KEYS, OPCACHE_LOADED, XDEBUG_LOADED, _CEILING, _XDEBUG_MODE):
                     ini.lines.setdefault(key, []).append(
                         IniLine(item.value, Origin(path, item.line))

@@ -17,6 +17,7 @@ from tuner.rules.apache.serving import (
     enable_step,
     is_behind_proxy,
     is_files_only,
+    is_the_panels,
     tls_servers,
     unlisted_modules,
     unread_parts,
@@ -90,7 +91,10 @@ def _shared_timeout(ctx: Context, found: FoundDirective, seconds: int) -> Result
     is_chosen = ctx.options.profile and ctx.profile.long_requests
     if seconds <= 2 * LONGEST_TIMEOUT_S or is_chosen or not is_files_only(ctx):
         return
-    if ctx.servers.find("Dav") or _streaming_servers(ctx):
+    # A panel's own WebSockets do with the 300 seconds that it comes with.
+    if ctx.servers.find("Dav") or any(
+        not is_the_panels(ctx, x.directive.file) for x in _streams(ctx)
+    ):
         return
     step = (
         "Give a slow backend its own ProxyTimeout, and a slow script its own virtual host. Then"
@@ -106,8 +110,8 @@ def _shared_timeout(ctx: Context, found: FoundDirective, seconds: int) -> Result
     )
 
 
-def _streaming_servers(ctx: Context) -> set[VirtualHost]:
-    return {x.server for x in ctx.servers.find(*_BACKENDS) if re.search(_STREAMS, x.directive.text)}
+def _streams(ctx: Context) -> list[FoundDirective]:
+    return [x for x in ctx.servers.find(*_BACKENDS) if re.search(_STREAMS, x.directive.text)]
 
 
 def _waiting_servers(ctx: Context) -> set[VirtualHost]:
@@ -125,7 +129,7 @@ def _waiting_servers(ctx: Context) -> set[VirtualHost]:
     has_gateway = any(name.lower().startswith("csp_module") for name in ctx.config.modules)
     if has_gateway or ctx.config.has_module("fcgid", "wsgi", "passenger"):
         waiting.add(servers.main)
-    return waiting | _streaming_servers(ctx)
+    return waiting | {x.server for x in _streams(ctx)}
 
 
 @rule(

@@ -27,6 +27,7 @@ _REASONS = {
     "MaxSpareServers": "Apache stops idle children above this number.",
     "MaxSpareThreads": "Apache stops children while more threads are idle.",
 }
+NEARLY_ALL = 0.9
 _ACTIVATION = "A reload; a stop and start if ServerLimit or ThreadLimit changes."
 
 
@@ -122,14 +123,23 @@ def mpm_clamped(ctx: Context) -> Results:
         return
     names = [spelling(name, ctx.config.version) for name in clamped]
     loud = any(clamp.code or "Spare" not in clamp.name for clamp in need(ctx.servers.clamps()))
+    changes = mpm_changes(ctx)
+    loud = loud and not _is_only_tidy(ctx, changes)
     finding = Finding(
-        f"httpd does not use {' and '.join(names)} as written",
+        f"httpd does not use {' and '.join(', '.join(names).rsplit(', ', 1))} as written",
         " ".join(f"{name} {text}." for name, text in zip(names, clamped.values())),
-        mpm_changes(ctx),
+        changes,
         severity=None if loud else Severity.INFO,
         minor=not loud,
     )
     yield _questioned(ctx, finding)
+
+
+def _is_only_tidy(ctx: Context, changes: tuple[Change, ...]) -> bool:
+    """Whether nearly all the written workers run, and the changes only write what is in effect."""
+    cuts = (x for x in need(ctx.servers.clamps()) if x.name == "MaxRequestWorkers")
+    is_near = all(x.effective >= x.written * NEARLY_ALL for x in cuts)
+    return is_near and all(x.constraint == Exactly(str(x.current.effective)) for x in changes)
 
 
 def _clamped_on_any_mpm(ctx: Context) -> Results:

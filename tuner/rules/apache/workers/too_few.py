@@ -15,7 +15,6 @@ from tuner.rules.worker_counts import allocations
 
 BROWSER_CONNECTIONS = 6
 _LIMIT = "MaxRequestWorkers"
-_STEP = "Raise it to what memory holds. For a number, give --memory and --concurrency."
 
 
 @rule(
@@ -48,8 +47,13 @@ def few_workers(ctx: Context) -> Results:
                 "With pm.max_children = 1, one slow page stops all the others, and a page that"
                 " calls its own site waits until it times out.",
                 evidence=(limit.origin,),
-                steps=(_STEP,),
+                steps=(_step(ctx),),
             )
+
+
+def _step(ctx: Context) -> str:
+    options = "--concurrency" if known(ctx.budget) else "--memory and --concurrency"
+    return f"Raise it to what memory holds. For a number, give {options}."
 
 
 def _is_open(allocation: Allocation | None) -> bool:
@@ -78,5 +82,5 @@ def _in_apache(ctx: Context) -> Results:
             f"The limit allows {counted(workers, 'request')} at a time{where}."
             " A browser opens up to six connections, and everybody else then waits.",
             evidence=tuple(x.origin for x in (*main.own("ServerLimit")[-1:], lines[-1])),
-            steps=(_STEP,),
+            steps=(_step(ctx),),
         )
