@@ -47,7 +47,8 @@ def install(package, prefix):
 
 
 def files_under(directory):
-    return {path.relative_to(directory) for path in directory.rglob("*") if path.is_file()}
+    paths = (path for path in directory.rglob("*") if "__pycache__" not in path.parts)
+    return {path.relative_to(directory) for path in paths if path.is_file()}
 
 
 @pytest.fixture

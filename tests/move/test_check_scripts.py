@@ -14,7 +14,7 @@ from tuner.apply.storage.tree import WritableTree
 
 # Runs before every script: notes the request, and holds it while the test wishes.
 WATCH = """<?php
-if (str_contains($_SERVER['REQUEST_URI'], 'tuner-check-') && isset($_SERVER['PHP_AUTH_PW'])
+if (strstr($_SERVER['REQUEST_URI'], 'tuner-check-') && isset($_SERVER['PHP_AUTH_PW'])
     && isset($_SERVER['HTTP_USER_AGENT'])) {
     $seen = json_encode([$_SERVER['SCRIPT_NAME'], $_SERVER['PHP_AUTH_PW']]);
     file_put_contents('/var/www/open/seen', "$seen\\n", FILE_APPEND);

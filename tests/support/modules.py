@@ -39,8 +39,9 @@ FCGID_SITE = """    DocumentRoot /var/www/html
     </Directory>
 """
 # Passenger would otherwise call its maker.
-PASSENGER_OFFLINE = (
-    "PassengerDisableSecurityUpdateCheck on\nPassengerDisableAnonymousTelemetry on\n"
+PASSENGER_OFFLINE = "".join(
+    f"<IfDirective {name}>\n{name} on\n</IfDirective>\n"
+    for name in ("PassengerDisableSecurityUpdateCheck", "PassengerDisableAnonymousTelemetry")
 )
 
 

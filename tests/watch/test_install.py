@@ -63,7 +63,9 @@ def test_systemd_accepts_every_line_of_the_unit(tmp_path):
     verify = (require("systemd-analyze"), "verify", tmp_path / UNIT)
     done = subprocess.run(verify, capture_output=True, text=True, check=False)
 
-    assert (done.returncode, done.stdout + done.stderr) == (0, "")
+    # It may also complain of the machine's cgroups.
+    faults = [line for line in (done.stdout + done.stderr).splitlines() if UNIT in line]
+    assert (done.returncode, faults) == (0, [])
     assert '--config "/a site/httpd.conf"\n' in Path(tmp_path, UNIT).read_text()
 
 

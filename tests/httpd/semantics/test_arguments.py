@@ -24,7 +24,7 @@ WORDS = (
 LINES = (
     *("ProxyTimeout soon", "ProxyTimeout 30s", "LogLevel warning", "LogLevel warn core:info"),
     *("RewriteEngine yes", "RewriteEngine On # x", "ServerName a b", "AddType text/a"),
-    *("Header ste A b", "ServerTokens ProductOnly", "LimitRequestBody 10M", "Listen http"),
+    *("Header ste A b", "ServerTokens ProductOnly", "LimitRequestBody 1024", "Listen http"),
 )
 
 

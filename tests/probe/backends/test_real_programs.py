@@ -1,6 +1,7 @@
 """Debian's own gunicorn, uWSGI, Tomcat and Puma behind a real Apache. They are downloaded."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -126,7 +127,8 @@ def test_puma(box, tmp_path):
     most = 'most = ENV.fetch("RAILS_MAX_THREADS") { 5 }'
     box.write(f"{APP}/config/puma.rb", f"{most}\nthreads most, most\nworkers 2\n")
     app_servers.start(box, ["puma"], 9292, env={"RAILS_MAX_THREADS": "7"})
-    box.wait_for(lambda: box.run("ps", "-eLo", "comm").stdout.count("srv tp") == 14, "its threads")
+    name = re.compile("puma (?:srv tp|threadpool)")  # The second before Puma 5.
+    box.wait_for(lambda: len(name.findall(box.run("ps", "-eLo", "comm").stdout)) == 14, "threads")
 
     assert probed(box, tmp_path) == ("Puma", "2", "7", "1024")
 

@@ -180,7 +180,9 @@ def test_the_reader_agrees_with_nginx(tmp_path, text):
     if text == "env A":
         (tmp_path / "nginx.conf").write_text("events {}\nenv A")
     main = str(tmp_path / "nginx.conf")
-    command = [require("nginx"), "-T", "-e", "stderr", "-p", tmp_path, "-c", main]
+    usage = subprocess.run([require("nginx"), "-h"], capture_output=True, text=True).stderr
+    log = ("-e", "stderr") if "-e filename" in usage else ()  # Since 1.19.5.
+    command = [require("nginx"), "-T", *log, "-p", tmp_path, "-c", main]
 
     real = subprocess.run(command, capture_output=True, text=True, check=False)
     tree = read_tree(LiveHost(), main)
