@@ -107,7 +107,8 @@ class Image(NamedTuple):
     volumes: tuple[str, ...] = ()  # These hide the files of the base image.
     base: str = ""
     base_at: Optional[Origin] = None  # The line that names it, or the stage that it is built in.
-    context: str = ""  # Of the build, where the Dockerfile ends with this image.
+    context: str = ""  # Of the build, where a COPY line at the Dockerfile's end would serve.
+    start_command: str = ""  # Compose's, in place of the image's own.
 
     # Where the base image is known, and so is what the commands make of it.
     base_files: tuple[str, ...] = ()

@@ -74,6 +74,15 @@ def test_a_module_that_nothing_enables_is_an_error(checkout, commands, is_an_err
         "WORKDIR /etc/apache2",
         "COPY --from=other /a /etc/apache2/conf-enabled/",
         "CMD a2dismod mpm_prefork; apache2-foreground",
+        "RUN sed -i s/150/20/ $F\nENV F=/etc/apache2/mods-available/mpm_prefork.conf",
+        "RUN grep -rl MaxRequestWorkers /etc/apache2 | xargs sed -i s/150/20/",
+        "RUN exec cp /a /etc/apache2/conf-enabled/a.conf",
+        "RUN rm /etc/apache2/sites-available/*.conf",
+        'CMD ["apache2-foreground", "-c", "MaxRequestWorkers 20"]',
+        "CMD apache2-foreground -f /other.conf",
+        "COPY --from=other /rootfs/ /",
+        "ADD rootfs.tar.gz /",
+        "COPY <<EOF /a.py\nfrom debian import a\nEOF",
     ],
 )
 def test_a_command_that_cannot_be_followed_leaves_the_base_unknown(checkout, command):
@@ -93,6 +102,9 @@ def test_a_command_that_cannot_be_followed_leaves_the_base_unknown(checkout, com
         "RUN sed -ri -e 's!/var/www/html!${ROOT}!g' /etc/apache2/sites-available/*.conf",
         "RUN sed -i 's/80/8080/' /etc/apache2/ports.conf; chown -R www-data /etc/apache2",
         "RUN echo 'a quote",
+        "CMD exec apache2 -DFOREGROUND -f /etc/apache2/apache2.conf",
+        "COPY --from=build /app/ /var/www/html",
+        "RUN rm -f /etc/apache2/sites-enabled/*.bak",
     ],
 )
 def test_a_harmless_command_is_passed_over(checkout, command):
@@ -152,6 +164,49 @@ def test_a_file_that_the_image_does_not_enable_is_still_checked(checkout):
 
     assert "config-error" in rules(advice)
     assert advice.facts.apache.config.is_fragment
+
+
+@pytest.mark.parametrize(
+    ("commands", "script"),
+    [
+        (
+            "COPY a.sh /usr/bin/start\nCMD start\n",
+            "#!/bin/sh\nrm -r /etc/apache2/x; cp a /etc/apache2",
+        ),
+        ("COPY a.sh /start\nCMD /start\n", "#!/usr/bin/python3\nopen('/etc/apache2/a.conf', 'w')"),
+        ("ARG D=/etc/apache2\nRUN cp a $D/conf-enabled\n", ""),
+    ],
+)
+def test_an_edit_is_noticed_under_any_name(checkout, commands, script):
+    assert workers(checkout({**image(commands), "a.sh": script}, SITE)) is None
+
+
+def test_two_directories_copied_to_one_place_add_up(checkout):
+    lines = "COPY a/ /etc/apache2/conf-enabled/\nCOPY b/ /etc/apache2/conf-enabled/\n"
+    files = {"a/a.conf": "MaxRequestWorkers 20\n", "b/b.conf": "Timeout 30\n"}
+    advice = checkout({**image(lines), **files}, SITE)
+
+    assert (workers(advice), advice.facts.servers.main.setting("Timeout").number) == (20, 30)
+
+
+@pytest.mark.parametrize(
+    ("files", "is_added"),
+    [
+        ({".dockerignore": "*\n!docker\n"}, False),
+        ({".dockerignore": "**/*.conf\r\n!docker/*\r\n"}, False),
+        ({".dockerignore": "*\n!docker\n!*.conf\n"}, True),
+        ({".dockerignore": ".git\n\n# *\nvendor/\n"}, True),
+        (image("RUN a2enmod rewrite \\\n"), False),
+    ],
+)
+def test_a_copy_line_is_added_only_where_it_would_build(checkout, files, is_added):
+    assert bool(checkout({**image(), **files}, SITE).facts.checkout.addition) == is_added
+
+
+def test_no_copy_line_is_added_where_the_context_is_open(checkout):
+    files = {"docker/Dockerfile": "FROM php:apache\nCOPY . /var/www/html\n"}
+
+    assert checkout(files, "docker/Dockerfile").facts.checkout.addition is None
 
 
 def test_a_volume_hides_the_files_of_the_base(checkout):

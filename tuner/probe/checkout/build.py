@@ -15,20 +15,25 @@ from tuner.model.setting import Origin
 from tuner.model.unknown import known
 from tuner.probe.checkout import base_images as table
 from tuner.probe.checkout.base_images import DEBIAN_DIRECTORY, HTTPD_PREFIX, PHP_DIRECTORY, Base
+from tuner.probe.checkout.dockerfile import ARCHIVE, substituted
+from tuner.probe.textfiles import glob
 
 _TOUCHES = (
     r"\ba2(?:en|dis)|/etc/apache2|APACHE_CONFDIR|\b(?:httpd|apache2)[-\w]*\.conf"
     r"|(?:apache2|HTTPD_PREFIX\}?)/conf|(?<![\w/])(?:\./)?conf/extra|LoadModule|\bapxs"
 )
+_SERVERS = ("httpd", "httpd-foreground", "apache2", "apache2ctl", "apachectl", "apache2-foreground")
+_PATH = ("/usr/local/bin", "/usr/local/sbin", "/usr/bin", "/usr/sbin", "/bin", "/sbin")
 _CHANGES_NO_SETTING = (
-    *("chmod", "chown", "chgrp", "mkdir", "ls", "test", "[", "grep", "source", ".", "exec"),
+    *("chmod", "chown", "chgrp", "mkdir", "ls", "test", "[", "grep", "source", "."),
     *("openssl", "htpasswd", "touch"),
-    *("httpd", "httpd-foreground", "apache2", "apache2ctl", "apachectl", "apache2-foreground"),
+    *_SERVERS,
 )
 _BRINGS_PREFORK = r"php[\d.]*$|phpmy|.*-itk$"
 _MAY_SET_UP_PHP = (
     rf"PHP_INI_DIR|{PHP_DIRECTORY}|php\.ini|xargs.*php-ext|php-ext.*\$(?!\(nproc|\(getconf)"
 )
+_PROGRAMS = (".py", ".pl", ".php", ".rb", ".js")
 _KINDS = {"mod": "mods", "site": "sites", "conf": "conf"}
 # A line with only these bears on no worker, timeout or module.
 _HARMLESS = {
@@ -71,6 +76,7 @@ class Build:
         self._libraries: dict[str, str] = {}  # PHP's name leads to its settings.
         self._scripts: set[str] = set()
         self._texts: list[str] = []  # Of every command and script.
+        self._places = {x: y for x, y in image.env.items() if re.search(_TOUCHES, y)}
         for command in image.commands:
             self._run(command)
         if self._mpm_doubt:
@@ -129,25 +135,48 @@ class Build:
         if is_certain and re.search(r"<<-?['\"]?\w", text):  # Its lines are not among the commands.
             raise UnfollowedError(origin)
         is_certain = is_certain and not re.search(r"(?:^|[;&|]\s*)(?:if|for|while|case)\s", text)
-        for words in _simple_commands(text):
+        for words in _simple_commands(substituted(text, self._places)):
             line = " ".join(words)
             self._texts.append(line)
+            if self._starts_otherwise(words) or self._may_overwrite(words):
+                raise UnfollowedError(origin)
             if re.search(r"\bapt(?:-get|itude)?\b.* install\b", line):
                 self._install(words, origin)
             elif re.search(_TOUCHES, line) and not self._follow(words, origin, is_certain):
                 raise UnfollowedError(origin)
-            for script in self._named_scripts(words):
+            for script in self._named_scripts(words, origin):
                 self._run(BuildCommand(origin, script, is_certain=False))
 
-    def _named_scripts(self, words: Sequence[str]) -> Iterator[str]:
-        for word in () if words[0] in ("chmod", "chown", "COPY", "ADD") else words:
-            paths = (posixpath.join(x, word) for x in ("/usr/local/bin", *self._image.workdirs))
-            for path in map(posixpath.normpath, paths):
+    def _starts_otherwise(self, words: Sequence[str]) -> bool:
+        """With another main file, or with directives among its options."""
+        options = " ".join(words[1:]).replace(f"-f {self.main_file}", "")
+        return posixpath.basename(words[0]) in _SERVERS and bool(
+            re.search(r"(?<!\S)-[cCdf]", options)
+        )
+
+    def _may_overwrite(self, words: Sequence[str]) -> bool:
+        """A tree that is not in the repository, copied to a directory above Apache's."""
+        if words[0] not in ("COPY", "ADD") or len(words) != 3:
+            return False
+        is_tree = words[1].endswith(("/", "/.")) or re.search(ARCHIVE, words[1])
+        return bool(is_tree) and is_within(self.directory, posixpath.normpath(words[2]))
+
+    def _named_scripts(self, words: Sequence[str], origin: Origin) -> Iterator[str]:
+        for word in () if words[0] in ("cd", "mkdir", "chmod", "chown", "COPY", "ADD") else words:
+            directories = (*_PATH, *self._image.workdirs)
+            paths = [posixpath.normpath(posixpath.join(x, word)) for x in directories]
+            # `COPY start.sh /bin/start` does not show whether its target is a directory.
+            paths += [x for x in self._image.copied_at if posixpath.dirname(x) in paths]
+            for path in paths:
                 if path not in self._scripts and len(self._scripts) < _MOST_SCRIPTS:
                     text = known(self._host.read_text(path, limit_bytes=_MOST_SCRIPT_BYTES)) or ""
                     if text and (path.endswith(".sh") or re.match(r"#!.*sh\b", text)):
                         self._scripts.add(path)
                         yield from re.findall(r"(?m)^[ \t]*([^#\s].*)", text.replace("\\\n", " "))
+                    elif re.search(_TOUCHES, text) and (
+                        text[:2] == "#!" or path.endswith(_PROGRAMS)
+                    ):
+                        raise UnfollowedError(origin)
 
     def _install(self, words: Sequence[str], origin: Origin) -> None:
         """A module's package enables it, and any of PHP's may bring mod_php and prefork."""
@@ -169,7 +198,7 @@ class Build:
         name, line = posixpath.basename(words[0]), " ".join(words)
         operands = [x for x in words[1:] if not x.startswith("-")]
         if name in _CHANGES_NO_SETTING:
-            return ">" not in line and "a2" not in line
+            return not re.search(r"[>|]|a2", line)
         if name in ("COPY", "ADD"):  # Of what the repository lacks.
             return words[1].endswith((".crt", ".key", ".pem", "passwd", ".so"))
         if switch := re.fullmatch(r"a2(en|dis)(mod|site|conf)", name):
@@ -188,7 +217,7 @@ class Build:
                 self.includes.append(added[1])
                 return True
             return self._edit(words)
-        return is_certain and self._move(name, operands)
+        return is_certain and self._move(name, operands, origin)
 
     def _switch(self, kind: str, operands: Sequence[str], *, on: bool) -> bool:
         for operand in operands:
@@ -248,7 +277,7 @@ class Build:
         path = re.sub(r"^\$\{?(?:APACHE_CONFDIR|HTTPD_PREFIX)\}?", self.directory, path)
         return posixpath.normpath(path).removeprefix(f"{self.directory}/")
 
-    def _move(self, name: str, operands: Sequence[str]) -> bool:
+    def _move(self, name: str, operands: Sequence[str], origin: Origin) -> bool:
         """`rm`, `ln`, and `cp` or `mv` to where httpd does not read."""
         paths = list(map(self._inside, operands))
         if self.base.kind == "httpd" or not paths:
@@ -266,6 +295,8 @@ class Build:
             return False
         for pattern in paths if name != "cp" else ():
             patterns = (pattern, f"{pattern}/*")
+            if any(self._was_copied(x, origin) for x in patterns):
+                return False
             for file in [x for x in self._files if any(fnmatchcase(x, y) for y in patterns)]:
                 del self._files[file]
             for kind, names in self._enabled.items():
@@ -274,6 +305,12 @@ class Build:
                     x for x in names if not any(fnmatchcase(link.format(x), y) for y in patterns)
                 ]
         return True
+
+    def _was_copied(self, pattern: str, origin: Origin) -> bool:
+        """Whether an earlier line put a file of the repository there."""
+        earlier = [x for x, at in self._image.copied_at.items() if at.line < origin.line]
+        files = glob(self._host, posixpath.join(self.directory, pattern), [])
+        return any(is_within(file, place) for file in files for place in earlier)
 
 
 def load_line(name: str, library: str | None = None) -> str:
@@ -298,7 +335,7 @@ def _simple_commands(text: str) -> Iterator[list[str]]:
     command: list[str] = []
     for word in words:
         if word not in (";", "&&", "||"):
-            if command or not re.match(r"\w+=", word) or re.search(_TOUCHES, word):
+            if command or not re.match(r"\w+=|exec$", word) or re.search(_TOUCHES, word):
                 command.append(word)
         elif command:
             yield command

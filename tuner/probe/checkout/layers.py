@@ -14,6 +14,7 @@ from tuner.model.selection import Selection
 from tuner.probe.apache.discovery.find import discover, read_found
 from tuner.probe.checkout.base_images import PHP_DIRECTORY, base_of
 from tuner.probe.checkout.build import Build, UnfollowedError, load_line
+from tuner.probe.checkout.dockerfile import is_ignored
 from tuner.probe.textfiles import glob
 
 
@@ -82,7 +83,7 @@ def _with_a_drop_in(checkout: Checkout, image: Image, build: Build, own: Host) -
     is_hidden = any(is_within(server, x) for x in image.volumes)
     if is_hidden or mounted(server, checkout.mounts) or own.stat(local) is not None:
         return checkout
-    if not checkout.holds(local):
+    if not checkout.holds(local) or is_ignored(own, image.base_at.file, image.context, DROP_IN):
         return checkout
     addition = Addition(local, image.base_at.file, f"COPY {DROP_IN} {server}")
     return replace(checkout, mounts={**checkout.mounts, server: local}, addition=addition)

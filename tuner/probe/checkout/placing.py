@@ -17,8 +17,9 @@ from tuner.probe.apache.discovery.choice import given_path, named_file, reads
 from tuner.probe.apache.discovery.installations import installed_as, is_fragment
 from tuner.probe.apache.discovery.instances import find_instances
 from tuner.probe.apache.discovery.layouts import DEBIAN, SCHEMES
+from tuner.probe.checkout.dockerfile import based_on
 from tuner.probe.checkout.layers import over_its_base
-from tuner.probe.checkout.recipes import based_on, image_of, is_dockerfile
+from tuner.probe.checkout.recipes import image_of, is_dockerfile
 from tuner.probe.textfiles import glob, text_of
 
 # To take one of these for a checkout would bring in the rest of this machine.
@@ -60,6 +61,7 @@ def checkout_host(host: Host, selection: Selection) -> Host | None:
         base = layered.checkout and layered.checkout.base
         if base and base.unfollowed:
             cause = f"tuner cannot follow what line {base.unfollowed.line} does to Apache's files"
+            file = base.unfollowed.file
         else:
             cause = "tuner does not know the Apache of this image"
         raise InputError(f"{cause}; give Apache's own file to --config", file)
