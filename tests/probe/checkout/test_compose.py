@@ -23,6 +23,8 @@ def services(text, name="compose.yaml"):
     [
         (services(QUEUE + BUNDLER + WEB), 1024),
         (services(QUEUE + BUNDLER), None),
+        ({**services(WEB), **image("RUN apt-get install -y mariadb-server\n")}, None),
+        ({**services(WEB), **image("RUN apt-get install -y postgresql-client\n")}, 1024),
         (services(WEB + " api:\n  build: .\n  mem_limit: 2g\n"), None),
         ({**services(WEB), **services(" web: {mem_limit: 4g}", "compose.override.yaml")}, 4096),
         ({**services(WEB.replace("1g", "${M:-256m}")), ".env": 'M="2g" # Live.\r\n'}, 2048),

@@ -197,6 +197,8 @@ def test_two_directories_copied_to_one_place_add_up(checkout):
         ({".dockerignore": "*\n!docker\n!*.conf\n"}, True),
         ({".dockerignore": ".git\n\n# *\nvendor/\n"}, True),
         (image("RUN a2enmod rewrite \\\n"), False),
+        (image("FROM live AS app_dev\n", "php:apache AS live"), False),
+        (image("FROM dev AS live\n", "php:apache AS dev"), True),
     ],
 )
 def test_a_copy_line_is_added_only_where_it_would_build(checkout, files, is_added):

@@ -17,6 +17,7 @@ from tuner.probe.checkout.base_images import ENVIRONMENT, WORKDIR, base_of
 from tuner.probe.textfiles import MAX_CONFIG_BYTES, glob, split_lines
 
 ARCHIVE = r"\.(?:tar(?:\.\w+)?|t[gbx]z2?)$"
+_NOT_LIVE = r"(?i)(?:^|[-_.])(?:dev|test|x?debug|local|ci$)"
 _HERE_DOCUMENT = r"""(?:^|\s)<<-?["']?([A-Za-z_]\w*)"""
 _VARIABLE = r"\$(?:\{(\w+)(?::?-([^}]*))?\}|(\w+))"
 _OF_THE_HTTPD_IMAGE = r"(?:.*/)?httpd(?::(2\.\d\.\d+)?.*)?"
@@ -121,7 +122,8 @@ def stages_of(
                     stage.copied_at.update(dict.fromkeys(files, origin))
     if wanted and named.get(wanted) is not stages[-1]:
         return [named.get(wanted, stages[0])]
-    takes_a_line = is_context_known and not recipe.rstrip().endswith("\\")
+    is_for_developers = any(re.search(_NOT_LIVE, x) for x in named if named[x] is stages[-1])
+    takes_a_line = is_context_known and not (is_for_developers or recipe.rstrip().endswith("\\"))
     return [stages[-1]._replace(context=context if takes_a_line else ""), *stages[-2::-1]]
 
 

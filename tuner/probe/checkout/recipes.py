@@ -15,6 +15,7 @@ from tuner.probe.textfiles import names_in
 _DOCKERFILE = r"(?i)(.+\.)?(docker|container)file([-.].+)?"
 _COMPOSE = r"(docker-)?compose([-.].+)?\.ya?ml"
 _APACHE = r"apache|httpd"
+_INSTALLS_A_DATABASE = r"(?:mysql|mariadb|redis)-server|\bpostgresql(?:-\d+)?(?:\s|$)"
 _MAY_START_APACHE = rf"{_APACHE}|supervisord|(?:^|/)(?:[\w-]*entrypoint|start|run|init)(?:\.sh)?$"
 
 
@@ -32,7 +33,9 @@ def image_of(host: Host, main_file: str, directories: Sequence[str]) -> Image | 
     most = max(_signs(x, main_file) for x in images)
     best = [x for x in images if _signs(x, main_file) == most]
     sizes = {(x.size.memory_bytes, x.size.cpus) for x in best if x.size}
-    return best[0] if all(most) and len(sizes) == 1 else best[0]._replace(size=None)
+    is_shared = any(re.search(_INSTALLS_A_DATABASE, x.text) for x in best[0].commands)
+    is_sized = all(most) and len(sizes) == 1 and not is_shared
+    return best[0] if is_sized else best[0]._replace(size=None)
 
 
 def _images(host: Host, directories: Sequence[str]) -> Iterator[Image]:
