@@ -21,10 +21,18 @@ _Edits = dict[tuple[int, int], Rewriting]  # By the first and the last line.
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
+def _obstacle(places: list[str], cause: str) -> str:
+    """As in `/a.conf:3, 8, /b.conf:1: cause`."""
+    files = ["", *(place.rpartition(":")[0] for place in places)]
+    short = (x.removeprefix(f"{file}:") for x, file in zip(places, files))
+    return f"{', '.join(short)}: {cause}"
+
+
 class Draft:
     def __init__(self, host: Host, facts: Facts) -> None:
         self.host, self.facts = host, facts
         self.obstacles: list[str] = []
+        self._refused: dict[str, list[str]] = {}
         self.notes: list[str] = []
         self._links: dict[str, FileChange] = {}
         self._new: dict[str, str] = {}
@@ -32,7 +40,14 @@ class Draft:
         self._switches: dict[str, _Edits] = {}
 
     def refuse(self, place: Origin | str, cause: str) -> None:
-        self.obstacles.append(f"{place}: {cause}")
+        """Lines that share a cause share one obstacle, which names them all."""
+        places = self._refused.setdefault(cause, [])
+        if str(place) in places:
+            return
+        if places:
+            self.obstacles.remove(_obstacle(places, cause))
+        places.append(str(place))
+        self.obstacles.append(_obstacle(places, cause))
 
     def link(self, path: str, target: str) -> None:
         """An empty target removes it."""

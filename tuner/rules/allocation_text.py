@@ -12,6 +12,7 @@ from tuner.model.finding import Finding, Severity
 from tuner.model.size_notes import size_note
 from tuner.model.units import counted, format_size
 from tuner.model.unknown import need
+from tuner.rules.apache.serving import is_a_copy
 from tuner.rules.base import Context
 from tuner.sizing.consumers import NEED_TOLERANCE
 
@@ -168,7 +169,7 @@ def too_many(
     )
 
 
-def tolerated(allocation: Allocation, who: str) -> Finding | None:
+def tolerated(ctx: Context, allocation: Allocation, who: str) -> Finding | None:
     """For a limit that stays although memory does not hold it."""
     consumer = allocation.consumer
     is_over = allocation.workers == consumer.current > allocation.ceiling * OVER_TOLERANCE
@@ -187,6 +188,7 @@ def tolerated(allocation: Allocation, who: str) -> Finding | None:
         steps=("Run tuner again after the next peak, while the workers are at their largest.",),
         severity=Severity.INFO,
         estimate=assumed,
+        minor=assumed and is_a_copy(ctx),
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 
 from tuner.host.base import Host
@@ -311,6 +312,8 @@ class Evaluator:
             text, optional = f"{text} (so sites-available is not read)", False
         if lists_modules(pattern) and (is_link or not optional or not has_modules):
             self.state.modules.may_have_more, optional = True, False
+        elif is_link and not lists_modules(pattern) and self._is_there(pattern):
+            text = posixpath.join(posixpath.dirname(text), posixpath.basename(str(found)))
         gaps = self.optional_gaps if optional and not is_link else self.gaps
         gaps.append(self._absent(text, line))
 

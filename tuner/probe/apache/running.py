@@ -26,6 +26,12 @@ _THREADED_MODULES = (
     *("http2", "md", "proxy_hcheck", "heartbeat", "heartmonitor", "wsgi", "jk", "pagespeed"),
     *("passenger", "perl", "shib", "qos", "dispatcher", "weblogic"),
 )
+_VARNISH = (
+    *("/etc/default/varnish", "/etc/sysconfig/varnish", "/etc/varnish/varnish.params"),
+    "/etc/systemd/system/varnish.service",
+    "/etc/systemd/system/varnish.service.d/override.conf",
+)
+_ON_PORT_80 = re.compile(r"""(?m)^[^#\n]*(?:-a ?[\w.=]*:|VARNISH_LISTEN_PORT=["']?)80\b""")
 _PUBLIC_PORTS = {80, 443}
 _LOOPBACK = re.compile(r"127\.|\[::1\]|localhost")
 _PROXIES = {
@@ -124,6 +130,8 @@ def front_proxy(host: Host, servers: VirtualHosts, nginx: Nginx | None) -> str |
         return None
     names = {process.name for process in known(host.processes()) or ()}
     routed = "nginx" if nginx and nginx.routes else None
+    if not (routed or host.live) and any(_ON_PORT_80.search(text_of(host, x)) for x in _VARNISH):
+        routed = "varnish"
     return next((proxy for name, proxy in _PROXIES.items() if name in names), routed)
 
 

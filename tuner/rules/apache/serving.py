@@ -32,11 +32,15 @@ def wants_more(ctx: Context) -> bool:
     return bool(ctx.options.risky or ctx.options.profile or ctx.options.concurrency)
 
 
+def is_a_copy(ctx: Context) -> bool:
+    """Files, and perhaps logs, with no machine to look at."""
+    facts = ctx.facts
+    return facts.apache.state is State.COPIED and known(facts.system.memory_bytes) is None
+
+
 def is_files_only(ctx: Context) -> bool:
     """A copy with no machine and no traffic to look at. A rule cannot wait for evidence there."""
-    facts = ctx.facts
-    is_copy = facts.apache.state is State.COPIED and known(facts.system.memory_bytes) is None
-    return is_copy and not ctx.demand.has_carried_traffic
+    return is_a_copy(ctx) and not ctx.demand.has_carried_traffic
 
 
 def is_behind_proxy(ctx: Context) -> bool:

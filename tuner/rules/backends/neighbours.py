@@ -12,6 +12,7 @@ from tuner.model.pool import BACKEND
 from tuner.model.units import MIB, format_size
 from tuner.model.unknown import Unknown, known, need
 from tuner.pools.apache import apache_cgroup
+from tuner.rules.apache.serving import is_a_copy
 from tuner.rules.base import BOOK, EC2_STUDY, Context, Results, rule
 from tuner.rules.worker_counts import allocations, machine
 from tuner.sizing.demand import SPARE_DATABASE_CONNECTIONS
@@ -55,7 +56,13 @@ def database_connections(ctx: Context) -> Results:
     them for it, since it cannot see which database an application uses, or a pooler between them.
     """
     sized = (x for key, x in allocations(ctx).items() if ctx.demand.by_key[key][1].kind != BACKEND)
-    total = sum(x.workers for x in sized if x.consumer.runs_code)
+    # A copy keeps a limit that memory does not hold, and the sizing rules speak of that.
+    counts = (
+        min(x.workers, x.ceiling) if is_a_copy(ctx) else x.workers
+        for x in sized
+        if x.consumer.runs_code
+    )
+    total = sum(counts)
     for database in _neighbours(ctx, "mysql", "postgresql") if total else ():
         setting = database.max_connections
         if setting is None or total <= (allowed := need(setting.number)):
@@ -96,6 +103,10 @@ def neighbour_memory(ctx: Context) -> Results:
     and whose size tuner cannot tell, is listed under "Could not check".
     """
     yield from _unbudgeted(ctx)
+    yield from large_neighbours(ctx)
+
+
+def large_neighbours(ctx: Context) -> Results:
     budget = known(ctx.budget)
     limit = budget and machine(budget)
     if not limit:
@@ -121,6 +132,7 @@ def neighbour_memory(ctx: Context) -> Results:
                 f" reserves {used} for it, of {format_size(total_bytes)}.",
                 steps=(f"Set {knob} above what its data needs, then run tuner again.",),
                 severity=None if each.used_bytes > total_bytes * LARGE_SHARE else Severity.INFO,
+                minor=is_a_copy(ctx),
             )
         elif size - _unusable_bytes(each, reserved) > total_bytes * OVERSIZED_SHARE:
             yield Finding(
@@ -152,10 +164,13 @@ def _swollen_buffer(
     size_bytes = all_bytes - _unusable_bytes(database, reserved)
     if size_bytes < total_bytes * LARGE_SHARE:
         return None
+    size, total = format_size(size_bytes), format_size(total_bytes)
+    effect = f"the budget keeps {size} of {total} for connections"
+    if size_bytes > total_bytes:
+        effect = f"together they may take {size}, and there is only {total}"
     return Finding(
         f"{buffer.name} of {database.name} takes the workers' memory",
-        f"Every connection may allocate its {format_size(need(buffer.number))}, so the budget keeps"
-        f" {format_size(size_bytes)} of {format_size(total_bytes)} for connections.",
+        f"Every connection may allocate its {format_size(need(buffer.number))}, so {effect}.",
         evidence=(buffer.origin,) if buffer.origin else (),
         steps=(f"Remove that {buffer.name}, and SET it in the sessions that need it.",),
         estimate=True,

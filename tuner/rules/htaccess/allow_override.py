@@ -12,6 +12,7 @@ from tuner.model.htaccess import AccessScan
 from tuner.model.setting import Origin
 from tuner.model.units import counted
 from tuner.model.unknown import CannotCheckError, Unknown, need
+from tuner.rules.apache.serving import is_a_copy, wants_more
 from tuner.rules.base import BOOK, HEANET, HTTPD, Context, Results, rule
 from tuner.rules.htaccess.copying import BlockedError
 from tuner.rules.htaccess.overrides import overrides_of
@@ -49,7 +50,8 @@ def allow_override(ctx: Context) -> Results:
 
     Root parses the copy, so only known per-directory directives with checked arguments are
     copied. A file that anybody but root can write moves only with `--move-htaccess DIR`. Shared
-    hosting is left alone. See docs/htaccess.md.
+    hosting is left alone. In a copy of the files, which shows no cost, the finding is minor.
+    See docs/htaccess.md.
     """
     if ctx.profile.shared_hosting or overrides_of(ctx.servers).all_off:
         return
@@ -90,6 +92,7 @@ class _Trees:
 
     def __init__(self, ctx: Context) -> None:
         self._mover = TreeMover(ctx)
+        self._is_minor = is_a_copy(ctx) and not wants_more(ctx)
         self._main = ctx.servers.main
         self._served = served_directories(ctx.servers)
         self._moved: dict[str, set[VirtualHost]] = {}
@@ -131,7 +134,7 @@ class _Trees:
                     self.evidence.update((x.origin, None) for x in on if x.origin)
             else:
                 self._moved.setdefault(root, set()).add(server)
-                yield Finding(TITLE, WHY, changes, risky=True)
+                yield Finding(TITLE, WHY, changes, risky=True, minor=self._is_minor)
 
     def _moved_above(self, path: str) -> set[VirtualHost]:
         moved: set[VirtualHost] = set()

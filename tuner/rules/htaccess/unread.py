@@ -14,6 +14,7 @@ from tuner.model.htaccess import AccessFile
 from tuner.model.setting import Origin
 from tuner.model.units import counted
 from tuner.model.unknown import CannotCheckError, Unknown, need
+from tuner.rules.apache.serving import is_a_copy
 from tuner.rules.base import HTTPD, Context, Results, rule
 from tuner.rules.htaccess.allowlist import ALLOWED
 from tuner.rules.htaccess.blocks import copy_change, copy_in_effect
@@ -74,7 +75,14 @@ def htaccess_ignored(ctx: Context) -> Results:
                 seen[worst] = None
     for kind, (severity, title, why) in enumerate(_IGNORED):
         if evidence := tuple(origin for rank, origin in seen if rank == kind):
-            yield Finding(title, why, evidence=evidence, steps=(_HOW_TO_MEND,), severity=severity)
+            yield Finding(
+                title,
+                why,
+                evidence=evidence,
+                steps=(_HOW_TO_MEND,),
+                severity=severity,
+                minor=severity is Severity.INFO and is_a_copy(ctx),
+            )
     yield from _unsearched(ctx)
 
 

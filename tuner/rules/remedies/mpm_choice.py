@@ -75,7 +75,9 @@ def mpm_choice(ctx: Context) -> Results:
     if prediction and round(gain, 1) > 1:
         seen += f" With event, such a peak should get {prediction.range_text} requests a second."
     found = move.obstacles if move else tuple(obstacles(facts))
-    if found and not is_named and is_files_only(ctx) and facts.apache.layout.name in LAYOUTS:
+    if move and not is_named:
+        found = found[:1]
+    elif found and not is_named and is_files_only(ctx) and facts.apache.layout.name in LAYOUTS:
         found = ("a copy does not show all that it needs, so run tuner on the host",)
     if is_named and not (move or found):
         found = ("it needs the host's own files, which a snapshot does not have",)

@@ -92,7 +92,7 @@ def _sizing(
     elif changes:
         why = "Requests waited, and after a first few it starts only one process a second."
         yield Finding(f"{pool.label} starts processes too slowly for a burst", why, changes)
-    elif over := allocation_text.tolerated(allocation, who):
+    elif over := allocation_text.tolerated(ctx, allocation, who):
         yield over
 
 

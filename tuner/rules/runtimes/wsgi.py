@@ -72,7 +72,9 @@ def _sized(ctx: Context, group: DaemonGroup, allocation: Allocation) -> Iterator
     if best == safe or not (ctx.options.risky or safe == now):
         if allocation_text.is_short(allocation):
             yield allocation_text.too_few(ctx, allocation, who, _changes(group, allocation, safe))
-        elif over := allocation_text.tolerated(allocation, f"{consumer.current} threads of {who}"):
+        elif over := allocation_text.tolerated(
+            ctx, allocation, f"{consumer.current} threads of {who}"
+        ):
             yield over
     if best != safe:
         yield _riskier(ctx, group, replace(allocation, workers=most), best, is_all=safe == now)

@@ -14,6 +14,7 @@ from tuner.probe.apache.discovery.installations import Installation
 from tuner.probe.apache.discovery.layouts import DEBIAN, SUSE
 from tuner.probe.apache.startup.shell import Shell
 from tuner.probe.system.systemd.launch import read_unit_launch
+from tuner.probe.textfiles import text_of
 
 _HTTPD_ITSELF = re.compile(r".*/(httpd|apache2)([-.]\w+)?")
 _OHS_MAIN_FILE = re.compile(
@@ -65,6 +66,8 @@ def read_startup(
         arguments = _as_start_apache2(host, shell, arguments)
         mpm = variable("APACHE_MPM")
         binary = mpm and f"/usr/sbin/httpd-{mpm}"
+    elif scheme is SUSE and not host.live:
+        arguments = _as_last_started(host, arguments)
     return Startup(shell, arguments, binary or None, False, (*unread, *shell.unread))
 
 
@@ -73,6 +76,15 @@ def _split(options: str) -> list[str]:
         return shlex.split(options)
     except ValueError:  # A lone quote, which a plain `$OPTIONS` passes on as it is.
         return options.split()
+
+
+def _as_last_started(host: Host, arguments: Arguments) -> Arguments:
+    """A copy without sysconfig may still have what SUSE's start script last made of it."""
+    path = "/etc/apache2/sysconfig.d/loadmodule.conf"
+    loads = re.findall(r"(?m)^LoadModule \w+ [\w/.-]+$", text_of(host, path))
+    if not loads:
+        return arguments
+    return arguments._replace(defines=("SYSCONFIG", *arguments.defines), before=tuple(loads))
 
 
 def _as_start_apache2(host: Host, shell: Shell, arguments: Arguments) -> Arguments:

@@ -226,6 +226,8 @@ def _bytes(text: str) -> str:
 
 
 def _memory_limit(text: str) -> Fact[str]:
+    if re.search(r"\$\w|\{\{|<%", text):
+        return Unknown("memory_limit is a placeholder that something else must fill in")
     size_bytes = int(_bytes(text))
     if 0 <= size_bytes < _LEAST_MEMORY_BYTES:
         return Unknown(f"PHP reads memory_limit as {size_bytes} bytes", "write it like 128M")

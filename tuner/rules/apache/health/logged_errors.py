@@ -42,12 +42,13 @@ def logged_errors(ctx: Context) -> Results:
         title, step = EXPLANATIONS[group.code]
         yield Finding(title, _seen(ctx, group), steps=(step,), severity=_severity(ctx, [group]))
     if others := [x for x in groups if x not in explained.values()]:
+        files = " and ".join(dict.fromkeys(x.file for x in others[:_MOST_SHOWN]))
         more = len(others) - _MOST_SHOWN
         why = " ".join(_seen(ctx, group) for group in others[:_MOST_SHOWN])
         yield Finding(
             "The logs have repeated or severe errors",
             why + (f" `tuner logs` lists {more:,} more." if more > 0 else ""),
-            steps=("Read those lines in the log, and fix their cause before tuning.",),
+            steps=(f"Read those lines in {files}, and fix their cause before tuning.",),
             severity=_severity(ctx, others),
         )
 

@@ -18,7 +18,7 @@ from tuner.model.units import GIB, KIB, MIB, counted, format_size
 from tuner.model.unknown import known, need
 from tuner.pools.apache import inspection_bytes
 from tuner.rules.allocation_text import sized
-from tuner.rules.apache.serving import tls_servers, wants_more
+from tuner.rules.apache.serving import is_a_copy, tls_servers, wants_more
 from tuner.rules.base import MODSECURITY, Context, Results, rule
 
 # ModSecurity 2.9.7 with the core rule set 3.3.4; docs/modsecurity.md has the measurements.
@@ -109,6 +109,8 @@ def _memory_is_short(ctx: Context) -> bool:
     found = ctx.allocation(APACHE)
     if found is None or found.consumer.runs_code:
         return False
+    if is_a_copy(ctx) and found.limit in need(ctx.budget).exhausted:
+        return False  # No exemption would make room.
     return found.ceiling < max(found.consumer.current, found.consumer.wanted)
 
 

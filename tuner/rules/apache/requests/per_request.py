@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import takewhile
 
 from tuner.diagnosis.peak import CPU
 from tuner.httpd.semantics.directories import directory_config
@@ -22,7 +23,8 @@ MANY_PIPES = 50
 BUFFERING_REQUESTS_PER_CPU_S = 5000
 _STATUS_HANDLERS = ("server-status", "server-info", "balancer-manager", "ldap-status")
 _ACCESS = ("require", "allow", "deny")
-_ADDRESS = re.compile(r"[\d./]+|.*:.*|all|env=.*", re.I)
+# `Allow from None` is an idiom for nobody, beside `Deny from All`: there is no name to replace.
+_ADDRESS = re.compile(r"[\d./]+|.*:.*|all|none|env=.*", re.I)
 _VERBOSE = re.compile(r"(^|:)(?:debug|trace[1-8])$", re.I)
 
 
@@ -116,7 +118,8 @@ def _resolves(line: Directive) -> bool:
     if line.name == "require":
         words = [word.lower() for word in line.args[:2] if word.lower() != "not"]
         return words[:1] in (["host"], ["forward-dns"])
-    return not all(_ADDRESS.fullmatch(word) for word in line.args[1:])
+    hosts = takewhile(lambda word: not word.startswith("#"), line.args[1:])
+    return not all(map(_ADDRESS.fullmatch, hosts))
 
 
 @rule(

@@ -6,6 +6,8 @@ from tuner.model.budget import Basis
 from tuner.model.finding import Finding, Severity
 from tuner.model.units import format_size
 from tuner.model.unknown import need
+from tuner.rules.apache.serving import is_a_copy
+from tuner.rules.backends.neighbours import large_neighbours
 from tuner.rules.base import HEANET, Context, Results, rule
 
 
@@ -21,7 +23,8 @@ def memory_exhausted(ctx: Context) -> Results:
 
     After the OS, the page cache and the neighbours, nothing useful is left. tuner then leaves the
     worker limits alone: a limit of one would stall the site and still not fit. Give Apache more
-    memory, or make the largest reserve smaller.
+    memory, or make the largest reserve smaller. For a copy of the files, the rule is quiet where
+    `neighbour-memory` names the setting to blame.
     """
     budget = need(ctx.budget)
     for limit in budget.exhausted:
@@ -35,6 +38,8 @@ def memory_exhausted(ctx: Context) -> Results:
         )
         reserved = sum(x.size_bytes.value for x in limit.reserves) + limit.headroom_bytes
         certain = reserved - unclaimed + one_each > total
+        if not certain and _is_blamed_on_a_neighbour(ctx):
+            continue
         yield Finding(
             f"{format_size(total)} is too little memory for even one busy worker",
             f"Of {format_size(total)} ({limit.label}), {format_size(limit.available_bytes)} is"
@@ -45,3 +50,9 @@ def memory_exhausted(ctx: Context) -> Results:
             severity=None if certain else Severity.WARNING,
             estimate=any(size.basis is Basis.ASSUMED for size in sizes),
         )
+
+
+def _is_blamed_on_a_neighbour(ctx: Context) -> bool:
+    if not (is_a_copy(ctx) and ctx.options.runs("neighbour-memory", ctx.profile.skip)):
+        return False
+    return any(isinstance(x, Finding) and not x.minor for x in large_neighbours(ctx))

@@ -73,7 +73,7 @@ def mpm_sizing(ctx: Context) -> Results:
             yield from _spares(ctx, allocation, changes)
     elif allocation_text.is_short(allocation):
         yield _questioned(ctx, allocation_text.too_few(ctx, allocation, "Apache", changes))
-    elif over := allocation_text.tolerated(allocation, who):
+    elif over := allocation_text.tolerated(ctx, allocation, who):
         yield over
     elif threads := _regrouped(ctx):
         why = (

@@ -96,7 +96,7 @@ def _check_pool(
     elif allocation_text.is_short(allocation):
         yield allocation_text.too_few(ctx, allocation, who, changes)
     elif not (cap or changes) and (
-        over := allocation_text.tolerated(allocation, f"{children} of {who}")
+        over := allocation_text.tolerated(ctx, allocation, f"{children} of {who}")
     ):
         yield over
     elif changes and use.pool.name not in ctx.profile.pin.php_fpm:
