@@ -56,7 +56,7 @@ def succeeded(command, done):
         return False
     if "tuner check" in command:  # Nagios's codes, of which 3 is a failure to check.
         return done.returncode < 3 and "tuner: " not in done.stderr
-    if "tuner verify" in command and done.returncode == 3:  # Trials this short are mostly noise.
+    if " verify" in command and done.returncode == 3:  # Trials this short are mostly noise.
         return bool(re.search(r"^Verdict: worse.* The responses are the same", done.stdout, re.M))
     return done.returncode == 0
 

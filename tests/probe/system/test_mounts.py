@@ -86,6 +86,8 @@ def test_fstab_samples_read_as_findmnt_reads_them(shared):
         real = subprocess.run(
             [findmnt, "--json", "--fstab", "--tab-file", path], capture_output=True
         )
+        if "broken" in path.name and not real.stdout:  # Newer versions refuse the whole file.
+            continue
         expected = [
             (row["target"].rstrip("/") or "/", row["fstype"], "noatime" in row["options"])
             for row in json.loads(real.stdout)["filesystems"]

@@ -13,7 +13,7 @@ from tuner.probe.backends.program import AppServer, count, default
 from tuner.probe.textfiles import split_lines
 
 DEFAULT_THREADS = 5  # On the usual Ruby.
-_POOL_THREAD = r"puma (?:srv tp|threadpoo)"  # Ruby cuts a long name short.
+_POOL_THREAD = r"puma srv tp \d"  # The pool's reaper is "puma srv tp reaper".
 # ENV.fetch("NAME") { 5 }, ENV.fetch("NAME", 5) and ENV["NAME"] || 5.
 _VARIABLE = r"""ENV(?:\.fetch\(|(\[))["'](\w+)["'](?:\)\{|,|\]\|\|)["']?(\w+)["']?(?(1)|[})])"""
 
