@@ -133,3 +133,28 @@ def test_the_move_is_not_promised_where_diff_would_refuse_it(advise):
     )
     assert "may undo this type" in offer.finding.obstacle
     assert named.finding.obstacle.startswith(offer.finding.obstacle)
+
+
+@pytest.mark.parametrize("version", [None, 239, 252])
+def test_an_oom_policy_needs_a_systemd_that_is_known_to_have_one(advise, version):
+    files = {**whole(), "etc/systemd/system/httpd.service": "[Service]\nType=notify\n"}
+    if version:
+        files[f"usr/lib/systemd/libsystemd-shared-{version}.so"] = ""
+    assert ("oom-policy" in shown(advise(files))) == (version == 252)
+
+
+def test_an_xdebug_with_no_mode_may_be_version_2(advise):
+    files = {**whole(PHP, mpm="prefork"), "etc/php.ini": "zend_extension=xdebug.so\n"}
+    (finding,) = (x.finding for x in advise(files, only=("xdebug",)).plan.items)
+    assert "xdebug.mode" not in finding.why
+    assert "With Xdebug 3" in finding.steps[0]
+
+
+def test_modsecurity_is_not_blamed_for_a_database_that_takes_everything(advise):
+    rules = 'SecRuleEngine On\nSecRule ARGS "x" "id:1,deny"\n'
+    files = whole(rules, ("security2",))
+    files["etc/my.cnf"] = "[mysqld]\ninnodb_buffer_pool_size=8G\n"
+    found = shown(advise(files, **SIZE))
+    assert "neighbour-memory" in found
+    assert "modsecurity-cost" not in found
+    assert "modsecurity-cost" in shown(advise(files, risky=True, **SIZE))

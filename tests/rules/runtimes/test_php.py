@@ -221,13 +221,15 @@ def test_php_fpm_runs_with_the_advice(sandbox, tmp_path):
 class TestXdebug:
     RULE = "xdebug"
 
-    @pytest.mark.parametrize(("line", "mode"), [("", "develop"), ("xdebug.mode=debug\n", "debug")])
+    @pytest.mark.parametrize(
+        ("line", "mode"), [("", "loads it"), ("xdebug.mode=debug\n", "mode = debug")]
+    )
     def test_fires(self, server, line, mode):
         host = server(php="fpm", files={INI: f"zend_extension=/usr/lib/xdebug.so\n{line}"})
 
         (item,) = host.check(self.RULE).items
 
-        assert f"xdebug.mode = {mode}," in item.finding.why
+        assert f"{mode}," in item.finding.why
         assert item.finding.evidence[0].file == INI
 
     @pytest.mark.parametrize(

@@ -287,13 +287,15 @@ def xdebug(ctx: Context) -> Results:
         if mode and isinstance(mode.effective, Unknown):
             yield mode.effective
         elif mode and mode.effective != "off":
+            # No line need give the default, and then it may be Xdebug 2, which has no modes.
+            how = f" with xdebug.mode = {mode.effective}" * (mode.effective != "develop")
             yield Finding(
                 "Xdebug slows down every PHP request",
-                f"{php.name} loads it with xdebug.mode = {mode.effective}, so each request holds"
-                " its worker and a CPU for longer.",
+                f"{php.name} loads it{how}, so each request holds its worker and a CPU for longer.",
                 evidence=(mode.origin,) if mode.origin else (),
                 steps=(
-                    "Unless this is a development machine, unload it or set xdebug.mode = off.",
+                    "Unless this is a development machine, unload it. With Xdebug 3,"
+                    " xdebug.mode = off will also do.",
                 ),
             )
     for loose in ctx.facts.loose_inis:

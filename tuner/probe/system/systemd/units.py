@@ -69,7 +69,9 @@ def _stops_on_oom(host: Host, unit: UnitFiles) -> bool:
     versions = [int(found[1]) for x in libraries if (found := re.search(r"shared-(\d{3})", x))]
     if versions:
         return max(versions) >= _OOM_POLICY_SINCE
-    return not host.is_file("/usr/lib/systemd/systemd")  # Too old to have that library.
+    # With the program and no such library, it is too old. A copy with neither shows no version.
+    is_running = host.live or host.is_file("/proc/meminfo")
+    return is_running and not host.is_file("/usr/lib/systemd/systemd")
 
 
 def _runs_in(host: Host, pid: int, *names: str) -> bool:
