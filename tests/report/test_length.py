@@ -82,7 +82,7 @@ def test_it_fits_60_lines_and_says_what_it_left_out(server, counts):
 
     assert len(lines) <= 60
     assert max(map(len, lines)) <= 80
-    assert "--all shows" in lines[-3]
+    assert "--all" in lines[-3]
     assert lines[-1] == "Next: tuner diff --patch"
     assert sum(x.startswith("CRITICAL") for x in lines) == counts[0]
     whole = lines_of(advice, in_full=True)

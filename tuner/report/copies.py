@@ -129,7 +129,10 @@ def what_to_give(advice: Advice) -> Iterator[str]:
         yield f"To size the workers, give {' and '.join(what)}, as in {' '.join(options)}."
     gaps = [x for x in config.gaps if x.is_absent]
     if advice.facts.checkout and len(gaps) == 1 and (path := _one_file(advice, gaps[0].lacks)):
-        yield f"Give the missing file with --map {path}=FILE, or =/dev/null if it tunes nothing."
+        yield (  # Not with --root, which refuses --map.
+            f"Give the missing file with --config {advice.facts.checkout.name(config.main_file)}"
+            f" --map {path}=FILE, or =/dev/null if it tunes nothing."
+        )
     elif gaps and advice.facts.checkout and advice.facts.checkout.base:
         yield "Copy the configuration out of the built image (`docker cp`), for --root."
     elif gaps:

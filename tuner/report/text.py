@@ -128,7 +128,7 @@ class _TextReport:
         if left:
             warnings = sum(x.severity is Severity.WARNING for x in left)
             among = f" ({counted(warnings, 'warning')})" * bool(warnings)
-            yield f"{counted(len(left), 'more finding')}{among} did not fit; --all shows them."
+            yield f"{counted(len(left), 'more finding')}{among} did not fit; see --all."
         elif any(x.is_shortened for x in page if x is not self.steps):
             yield paint("This report is shortened; --all shows everything.", DIM)
 
@@ -217,9 +217,9 @@ def _caveats(advice: Advice, most: int | None) -> Iterator[str]:
         shown = lines[: max(most, 1) if most is not None and title == summary.CRASHED else most]
         more = len(lines) - len(shown)
         if not shown:
-            yield f"{paint(title, BOLD)}: {counted(more, 'thing')}; --all shows them."
+            yield f"{paint(title, BOLD)}: {counted(more, 'thing')}; see --all."
             continue
         yield paint(title, BOLD)
         yield from (x for line in shown for x in wrap(line, "  ", "    "))
         if more:
-            yield f"  ... and {more} more; --all shows them."
+            yield f"  ... and {more} more; see --all."

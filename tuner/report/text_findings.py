@@ -31,7 +31,7 @@ def alike_lines(
     if rest and rest[0].severity is Severity.CRITICAL:
         lines += ["  Likewise:", *(x for item in rest for x in _case(item, facts))]
     elif rest:
-        lines.append(f"  ... and {len(rest)} more like these; --all shows them.")
+        lines.append(f"  ... and {len(rest)} more like these; see --all.")
     return lines[1:]
 
 
@@ -129,13 +129,13 @@ def _finding(
     for origin in evidence:
         yield from _place_lines(summary.origin_text(origin, facts), "    ")
     if more := len(listed) - len(listed[:most]) + len(finding.evidence) - len(evidence):
-        yield f"    ... and {counted(more, 'more place')}; --all shows them."
+        yield f"    ... and {counted(more, 'more place')}; see --all."
     steps = finding.steps
     for number, step in enumerate(steps[:most], 1):
         lead = f"  {number}. " if len(steps) > 1 else "  "
         yield from wrap(step, lead, " " * len(lead))
     if more := len(steps) - len(steps[:most]):
-        yield f"  ... and {counted(more, 'more step')}; --all shows them."
+        yield f"  ... and {counted(more, 'more step')}; see --all."
     if item.decisions and not fresh:
         yield "  The changes above fix this too."
     else:

@@ -135,3 +135,9 @@ def test_another_containers_pool_is_not_held_to_apaches_limit(checkout):
     advice = checkout({**DEBIAN, **POOLS, "compose.yaml": service}, CONFIG)
 
     assert isinstance(advice.capacity.memory_bytes, Unknown)
+
+
+def test_the_hint_for_one_missing_file_names_the_config_that_map_needs(checkout):
+    advice = checkout({CONFIG: "ServerRoot /etc/apache2\nInclude lost.conf\n"}, CONFIG)
+
+    assert f"--config {CONFIG} --map /etc/apache2/lost.conf=FILE" in words(advice)
