@@ -75,7 +75,10 @@ def test_a_mirror_holds_27000_slow_downloads(sandbox, spawn, tmp_path, memory):
     box.wait_for(lambda: ask(clients) == 27000, "27000 downloads to begin")
     ask(clients, "again")
     box.wait_for(lambda: ask(clients) == 27000, "every download to go on")
-    box.wait_for(lambda: int(box.status()["ConnsAsyncWriting"]) >= 27000, "event to hold them")
+    # Not ConnsAsyncWriting, which a child renews only when its listener wakes.
+    box.wait_for(lambda: box.status()["BusyWorkers"] == "1", "event to hold them without a thread")
+    established = box.run("ss", "-Htn", "state", "established", "sport = :80").stdout
+    assert established.count("\n") >= 27000
     errors = set(re.findall(r":(?:error|crit|alert)\].*?(AH\d+)", box.read(ERROR_LOG)))
     assert errors <= {
         "AH00484",

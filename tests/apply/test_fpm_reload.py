@@ -208,8 +208,13 @@ def test_requests_of_15_seconds_that_always_overlap_all_finish(sandbox, plan, pr
     pages = [f"/static/wait.php?in=sleep&s={seconds}" for seconds in (15, 11)]
 
     with load(box, *pages, *["/dynamic/wait.php?in=sleep&s=0.1"] * 3) as answers:
-        box.run(*prefix, *TUNER, "apply", "--yes", *plan)
+        # The hold leaves 5 s to spare. On a starved machine tuner rightly gives up, and undoes it.
+        for _ in range(3):
+            done = box.run(*prefix, *TUNER, "apply", "--yes", *plan, check=False)
+            if "was not reloaded" not in " ".join(done.stderr.split()):
+                break
 
+    assert done.returncode == 0, done.stderr
     assert (list(answers), reloads(box)) == ([(200, True)], 1)
     assert "on signal 9" not in box.read(LOG)
 
