@@ -128,12 +128,12 @@ def _no_limit(facts: Facts, basis: str) -> Diagnosis | None:
             f" before the last change. To check it, {_ADVICE}."
         )
         return Diagnosis(None, sentence, "none", basis)
+    searched, span_s = _searched(facts, load) if load else (0, 0.0)
     if load:
         since = " since the last change" if load.requests < load.traffic.requests else ""
         requests = counted(load.requests, "request")
         if not load.traffic.whole:
-            requests = f"about {rounded_text(_searched(facts, load)[0])} requests"
-        span_s = _searched(facts, load)[1]
+            requests = f"about {rounded_text(searched)} requests"
         if not grade and 0 < span_s < SOME_S:  # However many they are, that is too short.
             requests += f" over only {duration_text(span_s)}"
         seen.append(f"the logs show none in {requests}{since}")
@@ -142,7 +142,7 @@ def _no_limit(facts: Facts, basis: str) -> Diagnosis | None:
         return Diagnosis(None, sentence, "low", basis)
     if grade:
         opening, step = "No limit was reached", ""
-    elif load and _searched(facts, load)[0] >= SOME_REQUESTS:
+    elif searched >= SOME_REQUESTS:
         opening, step = "Too short a time to rule out a limit", f" To be sure, {advice}."
     else:
         opening, step = "Too little traffic to find a limit", f" To find one, {advice}."

@@ -34,6 +34,8 @@ from tuner.model.sysctl import Sysctls
 from tuner.model.system import System
 from tuner.model.unknown import NOT_PROBED, Fact, Unknown
 
+PACKAGE = "the package"  # As an owner in `Facts.managed`.
+
 _T = TypeVar("_T")
 
 

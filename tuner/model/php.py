@@ -10,6 +10,9 @@ from tuner.model.process import ProcessMemory, Service, Unit
 from tuner.model.setting import Origin, Setting
 from tuner.model.unknown import Fact, Unknown, known
 
+# With these, Apache's files set a value of mod_php's. An .htaccess file may have the first two.
+VALUE_DIRECTIVES = ("php_value", "php_flag", "php_admin_value", "php_admin_flag")
+
 
 @dataclass(frozen=True)
 class LooseIni:

@@ -11,10 +11,11 @@ from tuner.httpd.semantics.virtual_hosts import VirtualHost, VirtualHosts
 from tuner.httpd.syntax.quoting import quote
 from tuner.model.config import Directive, flattened
 from tuner.model.move import GUARD_NOTE, HANDLER_FILE
+from tuner.model.php import VALUE_DIRECTIVES
 from tuner.model.setting import Origin
 from tuner.model.unknown import known
 from tuner.move.draft import Draft, indent_of, within
-from tuner.move.scopes import ENGINE, VALUE_DIRECTIVES, AccessLine, PhpScopes, may_override
+from tuner.move.scopes import ENGINE, AccessLine, PhpScopes, may_override
 from tuner.move.trees import is_under
 from tuner.move.values import CarriedValues
 

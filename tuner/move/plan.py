@@ -13,6 +13,7 @@ from tuner.model.change import Activation, Change, Exactly, Target
 from tuner.model.errors import InputError
 from tuner.model.facts import Facts
 from tuner.model.move import MOD_PHP, MOVE_KIND, MPM, PHP, PHP_FPM, RUNNING, SERVICE, Move
+from tuner.model.php import VALUE_DIRECTIVES
 from tuner.model.selection import Selection
 from tuner.model.setting import Origin, Setting
 from tuner.model.unknown import known
@@ -20,7 +21,7 @@ from tuner.move import modules, php_ini, surprises
 from tuner.move.draft import Draft
 from tuner.move.handlers import HandlerMover
 from tuner.move.pool import INI_FILE, enable_at_boot, fastcgi_url, prepare_pool
-from tuner.move.scopes import VALUE_DIRECTIVES, PhpScopes
+from tuner.move.scopes import PhpScopes
 from tuner.move.trees import read_trees
 from tuner.move.values import CarriedValues, ValueCarrier
 from tuner.pools.fpm_routes import PoolUse, pool_uses

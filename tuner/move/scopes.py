@@ -15,12 +15,12 @@ from tuner.httpd.semantics.virtual_hosts import VirtualHost, VirtualHosts
 from tuner.model.config import Directive
 from tuner.model.content import lineage
 from tuner.model.htaccess import CONDITIONALS, AccessFile
+from tuner.model.php import VALUE_DIRECTIVES
 from tuner.model.setting import Origin
 from tuner.model.unknown import known
 from tuner.move.php_keys import AT_START_ONLY, SYSTEM_ONLY
 from tuner.move.trees import ServedTree, Trees
 
-VALUE_DIRECTIVES = ("php_value", "php_flag", "php_admin_value", "php_admin_flag")
 ENGINE = "engine"
 
 PHP_MODULE = re.compile(r"mod_php\d?\.c|php\d?_module")

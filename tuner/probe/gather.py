@@ -11,7 +11,7 @@ from tuner.model.apache import Apache, State, is_secret
 from tuner.model.applications import MODULES, Application
 from tuner.model.checkout import Checkout, mounted
 from tuner.model.config import Config
-from tuner.model.facts import Facts
+from tuner.model.facts import PACKAGE, Facts
 from tuner.model.modsecurity import ModSecurityFiles
 from tuner.model.php import Fpm
 from tuner.model.selection import Selection
@@ -33,7 +33,7 @@ from tuner.probe.apache.running import (
     running_values,
     with_loaded_values,
 )
-from tuner.probe.managed import PACKAGE, HeaderNotingHost, find_managed
+from tuner.probe.managed import HeaderNotingHost, find_managed
 from tuner.probe.neighbours.enabled import read_enabled
 from tuner.probe.neighbours.nginx.front_proxy import read_nginx
 from tuner.probe.neighbours.scan import read_neighbours
@@ -130,11 +130,14 @@ def _with_loose_php(host: Host, facts: Facts) -> Facts:
     config = facts.apache.config
     if not (config.has_mod_php or config.incomplete or uses_fastcgi(facts)):
         return facts
+    inis = (facts.apache.php_ini, *(use.fpm.ini for use in pool_uses(facts) if use.referenced))
+    has_inis = any(OPCACHE_LOADED in ini for ini in inis)
+    if has_inis and facts.fpms:
+        return facts
     from tuner.probe.runtimes.loose_files import find_php_files, read_loose_inis, read_loose_pools
 
     files = find_php_files(host)
-    inis = (facts.apache.php_ini, *(use.fpm.ini for use in pool_uses(facts) if use.referenced))
-    if not any(OPCACHE_LOADED in ini for ini in inis):
+    if not has_inis:
         facts = replace(facts, loose_inis=tuple(read_loose_inis(host, facts, files)))
     if facts.fpms:
         return facts

@@ -9,12 +9,11 @@ from typing import Optional
 
 from tuner.host.base import MAX_FILE_BYTES, Host
 from tuner.host.view import HostView
+from tuner.model.facts import PACKAGE
 from tuner.model.unknown import Fact
 from tuner.probe.apache.discovery.installations import Installation
 from tuner.probe.apache.discovery.layouts import PLESK_GENERATED
 from tuner.probe.variables import has_variable_value
-
-PACKAGE = "the package"
 
 _HEADER_BYTES = 2048
 _VENDOR_DIRECTORIES = ("/usr/lib/", "/lib/", "/usr/share/")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from tuner.httpd.semantics.patterns import has_wildcard
 from tuner.model.advice import Advice
 from tuner.model.apache import State
-from tuner.model.facts import Facts
+from tuner.model.facts import PACKAGE, Facts
 from tuner.model.setting import Origin
 from tuner.model.unknown import Unknown, known
 from tuner.pools.apache import SIZED_MPMS, may_hide_php, pool_groups
@@ -52,7 +52,7 @@ def is_partly_checked(advice: Advice) -> bool:
 
 
 def is_of_the_base(origin: Origin, facts: Facts) -> bool:
-    return bool(facts.checkout) and facts.managed.get(origin.file) == "the package"
+    return bool(facts.checkout) and facts.managed.get(origin.file) == PACKAGE
 
 
 def base_image_notice(facts: Facts) -> Iterator[str]:

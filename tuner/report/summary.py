@@ -15,7 +15,7 @@ from tuner.model.applied import PlanState
 from tuner.model.budget import Allocation, Basis, Budget, Figure, Limit, Reserve
 from tuner.model.change import Activation
 from tuner.model.diagnosis import NOTABLE_GAIN
-from tuner.model.facts import Facts
+from tuner.model.facts import PACKAGE, Facts
 from tuner.model.plan import Decision, Plan, PlannedFinding
 from tuner.model.setting import Origin
 from tuner.model.text import printable
@@ -198,7 +198,7 @@ def manager_of(decision: Decision, facts: Facts) -> str | None:
     """The tool or panel that writes the line."""
     origin = decision.change.current.origin
     owner = facts.managed.get(origin.file) if origin else None
-    return None if owner == "the package" else owner
+    return None if owner == PACKAGE else owner
 
 
 def remarks(item: PlannedFinding, facts: Facts) -> Iterator[str]:
@@ -212,8 +212,7 @@ def remarks(item: PlannedFinding, facts: Facts) -> Iterator[str]:
     elif item.finding.obstacle:
         yield f"It cannot be made yet: {item.finding.obstacle}."
     if offered_command(item, facts):
-        is_blocked = item.finding.obstacle and not item.finding.needs_remedy
-        yield "After that, name it:" if is_blocked else "Planned only when you name it:"
+        yield "Planned only when you name it:" if item.is_possible else "After that, name it:"
     for reason in dict.fromkeys(x.change.by_hand for x in item.decisions if x.change.by_hand):
         yield f"By hand: {reason}."
     for owner in sorted(filter(None, {manager_of(x, facts) for x in item.decisions})):

@@ -162,9 +162,9 @@ def _change_lines(decision: Decision, facts: Facts) -> Iterator[str]:
 def _beside(line: str, place: str, style: str = "") -> str:
     """With the place at the right margin, or nothing if it has no room there."""
     gap = WIDTH - len(line) - len(place)
-    return f"{paint(line, style) if style else line}{' ' * gap}{paint(place, DIM)}" * bool(
-        place and gap >= 2
-    )
+    if not place or gap < 2:
+        return ""
+    return f"{paint(line, style) if style else line}{' ' * gap}{paint(place, DIM)}"
 
 
 def _place_lines(place: str, indent: str) -> Iterator[str]:

@@ -53,14 +53,6 @@ class ShadowCgroups:
         return sum(counts) if counts else None
 
 
-def used_bytes(directory: str) -> int:
-    """What a memory cgroup holds that the kernel cannot reclaim."""
-    figures = dict(map(str.split, Path(directory, "memory.stat").read_text().splitlines()))
-    return sum(int(figures.get(x, 0)) for x in ("total_rss", "total_shmem")) or sum(
-        int(figures.get(x, 0)) for x in ("anon", "shmem")
-    )
-
-
 def _is_unified(directory: Path) -> bool:
     return (directory / "cgroup.controllers").exists()
 

@@ -19,6 +19,7 @@ from tuner.model.evidence import Evidence
 from tuner.model.facts import Facts
 from tuner.model.htaccess import AccessFile
 from tuner.model.layout import Layout
+from tuner.model.php import VALUE_DIRECTIVES
 from tuner.model.unknown import Unknown, known
 
 # A line of a key or password file that was included by mistake has the secret as its name.
@@ -26,7 +27,6 @@ _DIRECTIVE_NAME = re.compile(r"[a-z][a-z0-9_]{0,47}")
 _QUOTED = re.compile(r"""(?<!\w)(['"])((?:\\.|(?!\1)[^\\])*)\1""")
 _MESSAGE_WORD = re.compile(r"[^\s,;()<>]*[^\s,;()<>:.]")
 _ODD_TAG = re.compile(r"(</?)[A-Za-z]*[^A-Za-z\s>/][^\s>]*")
-_PHP_NAMES = ("php_value", "php_flag", "php_admin_value", "php_admin_flag")
 # The directives whose kept arguments are URLs, and those where only the first one is.
 _WITH_URLS = re.compile(
     r"location(match)?|proxy(pass\w*|match|set)?|balancermember|(set|add)handler|rewriterule"
@@ -63,7 +63,9 @@ class Redactor:
         config = replace(config, includes=tuple(points))
         content = known(facts.content)
         standard = known(content.standard_access_names) if content else None
-        self._access_names = None if standard is None else {*standard, *self._names, *_PHP_NAMES}
+        self._access_names = (
+            None if standard is None else {*standard, *self._names, *VALUE_DIRECTIVES}
+        )
         scans = facts.access_scans
         if not isinstance(scans, Unknown):
             scans = tuple(replace(scan, files=tuple(map(self._file, scan.files))) for scan in scans)

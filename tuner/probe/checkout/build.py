@@ -92,7 +92,8 @@ class Build:
             files["conf/httpd.conf"] = ";".join(lines)
         else:
             files.update(self._links())
-        texts = {f"{self.directory}/{name}": self._edited(text) for name, text in files.items()}
+        edits = [x for x in self._texts if re.search(_TOUCHES, x)]
+        texts = {f"{self.directory}/{name}": _edited(text, edits) for name, text in files.items()}
         texts.update(self._php_files())
         return {path: f"{text};".replace(";", "\n").encode() for path, text in texts.items()}
 
@@ -107,15 +108,6 @@ class Build:
                     has_settings |= not are_all_known([f"{name}_module"])
                 if has_settings:
                     yield f"{kind}-enabled/{name}.conf", f"Include {file}"
-
-    def _edited(self, text: str) -> str:
-        """Without what a harmless edit may have made untrue."""
-        edits = [x for x in self._texts if re.search(_TOUCHES, x)]
-        if any("allowoverride" in x.lower() for x in edits):
-            text = text.replace("Links;AllowOverride None", "Links;AllowOverride All")
-        if any(re.search("(?i)/var/www|/htdocs|DocumentRoot", x) for x in edits):
-            text = re.sub(r"DocumentRoot [^;]*;", "", text)
-        return text
 
     def _php_files(self) -> Iterator[tuple[str, str]]:
         """None where a command may write PHP's settings."""
@@ -315,6 +307,15 @@ class Build:
 
 def load_line(name: str, library: str | None = None) -> str:
     return f"LoadModule {name}_module modules/{library or f'mod_{name}'}.so"
+
+
+def _edited(text: str, edits: Sequence[str]) -> str:
+    """Without what a harmless edit may have made untrue."""
+    if any("allowoverride" in x.lower() for x in edits):
+        text = text.replace("Links;AllowOverride None", "Links;AllowOverride All")
+    if any(re.search("(?i)/var/www|/htdocs|DocumentRoot", x) for x in edits):
+        text = re.sub(r"DocumentRoot [^;]*;", "", text)
+    return text
 
 
 def _is_harmless(words: Sequence[str]) -> bool:

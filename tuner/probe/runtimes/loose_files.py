@@ -11,12 +11,12 @@ from itertools import islice
 from tuner.host.base import Host
 from tuner.model.config import Problem
 from tuner.model.facts import Facts
-from tuner.model.php import LooseIni
+from tuner.model.php import VALUE_DIRECTIVES, LooseIni
 from tuner.model.unknown import known
 from tuner.pools.fpm_routes import uses_fastcgi
 from tuner.probe.runtimes.fpm.config import read_fpm_config
 from tuner.probe.runtimes.fpm.pools import refused_sizes
-from tuner.probe.runtimes.php.ini import APACHE_DIRECTIVES, read_ini_files
+from tuner.probe.runtimes.php.ini import read_ini_files
 from tuner.probe.textfiles import text_of
 
 SEARCH_DEPTH = 6
@@ -74,7 +74,7 @@ def _may_be_read(path: str, facts: Facts) -> bool:
 
 def _set_elsewhere(host: Host, facts: Facts, files: Sequence[str]) -> Iterator[str]:
     """The keys for which a line of Apache's or of a pool may beat the ini files."""
-    yield from (key for x in facts.servers.find(*APACHE_DIRECTIVES) for key in x.directive.args[:1])
+    yield from (key for x in facts.servers.find(*VALUE_DIRECTIVES) for key in x.directive.args[:1])
     for text in (text_of(host, path) for path in files if path.endswith(".conf")):
         yield from re.findall(_POOL_OVERRIDE, text)
         if re.search(_POOL_TIME_LIMIT, text):

@@ -15,6 +15,7 @@ from tuner.model.config import Directive, flattened
 from tuner.model.content import NO_SITE_FILES, TreeSample
 from tuner.model.setting import Setting
 from tuner.model.unknown import Unknown, known, need
+from tuner.pools.fpm_routes import PoolUse
 from tuner.rules.base import Context
 from tuner.rules.changes import apache_change
 
@@ -41,6 +42,11 @@ def is_a_copy(ctx: Context) -> bool:
 def is_files_only(ctx: Context) -> bool:
     """A copy with no machine and no traffic to look at. A rule cannot wait for evidence there."""
     return is_a_copy(ctx) and not ctx.demand.has_carried_traffic
+
+
+def may_serve(ctx: Context, use: PoolUse) -> bool:
+    """The line that sends a pool requests may be in what a copy lacks."""
+    return use.referenced or bool(ctx.config.incomplete)
 
 
 def is_behind_proxy(ctx: Context) -> bool:

@@ -37,10 +37,12 @@ def open_proxy(ctx: Context) -> Results:
         if all(switch_of(site, "ProxyRequests") == "off" for site in ctx.servers.sites):
             continue
         if ctx.config.has_module("proxy_http", "proxy_connect") or ctx.config.may_load_more:
-            unseen = " Unless a file that is not here limits it, a" if unread_parts(ctx) else " A"
+            who = "Anybody"
+            if unread_parts(ctx):
+                who = "Unless a file that is not here limits it, anybody"
             yield Finding(
                 "Apache is an open proxy",
-                f"ProxyPass does not need ProxyRequests On.{unseen}nybody who reaches the server"
+                f"ProxyPass does not need ProxyRequests On. {who} who reaches the server"
                 " can fetch any address through it, with its workers and its link.",
                 evidence=(line.origin,),
                 steps=("Set ProxyRequests Off, or limit it with Require ip in <Proxy *>.",),

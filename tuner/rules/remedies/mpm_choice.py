@@ -8,6 +8,7 @@ from tuner.model.apache import State
 from tuner.model.diagnosis import Prediction
 from tuner.model.finding import Finding, Severity
 from tuner.model.move import MOVE_RULE
+from tuner.model.php import VALUE_DIRECTIVES
 from tuner.model.setting import Origin
 from tuner.model.unknown import Unknown, need
 from tuner.pools.fpm_routes import uses_fastcgi
@@ -19,7 +20,6 @@ from tuner.sizing.idle_clients import NOTABLE_SHARE
 
 SHOWN_OBSTACLES = 10
 
-_PHP_LINES = ("php_value", "php_flag", "php_admin_value", "php_admin_flag")
 _OUTAGE = "Apache stops and starts once."
 _PRICE = (
     f"{_OUTAGE} PHP is then a service of its own, with its own php.ini, and a php_value line that"
@@ -164,6 +164,6 @@ def move_step(ctx: Context) -> str:
 
 def php_lines(ctx: Context) -> tuple[Origin, ...]:
     """The lines that only mod_php understands."""
-    lines = [found.directive for found in ctx.servers.find(*_PHP_LINES)]
-    lines += [line for line in htaccess_lines(ctx) if line.name in _PHP_LINES]
+    lines = [found.directive for found in ctx.servers.find(*VALUE_DIRECTIVES)]
+    lines += [line for line in htaccess_lines(ctx) if line.name in VALUE_DIRECTIVES]
     return tuple(line.origin for line in lines) if ctx.config.has_mod_php else ()

@@ -15,8 +15,8 @@ from tuner.model.process import ProcessMemory
 from tuner.model.setting import Setting
 from tuner.model.units import GIB, MIB, format_size
 from tuner.model.unknown import Unknown, known, need
-from tuner.pools.fpm_routes import PoolUse, pool_uses
-from tuner.rules.apache.serving import htaccess_lines, is_files_only
+from tuner.pools.fpm_routes import pool_uses
+from tuner.rules.apache.serving import htaccess_lines, is_files_only, may_serve
 from tuner.rules.base import BOOK, PHP, Context, Results, rule
 from tuner.rules.changes import change_by_hand, pool_change
 from tuner.rules.worker_counts import allocations, machine
@@ -76,7 +76,7 @@ def php_memory_limit(ctx: Context) -> Results:
 def _boundless(ctx: Context) -> Results:
     """The limits that the budget cannot judge."""
     key, uses, sized = "memory_limit", pool_uses(ctx.facts), allocations(ctx)
-    inis = [ctx.facts.apache.php_ini, *(x.pool.settings for x in uses if _may_serve(ctx, x))]
+    inis = [ctx.facts.apache.php_ini, *(x.pool.settings for x in uses if may_serve(ctx, x))]
     judged = [ctx.facts.apache.php_ini] * (APACHE in sized)
     if known(ctx.budget):
         judged += (x.pool.settings for x in uses if x.referenced or x.key in sized)
@@ -96,11 +96,6 @@ def _boundless(ctx: Context) -> Results:
                 ),
                 risky=True,
             )
-
-
-def _may_serve(ctx: Context, use: PoolUse) -> bool:
-    """The line that sends it requests may be in what a copy lacks."""
-    return use.referenced or bool(ctx.config.incomplete)
 
 
 def _written(ctx: Context, key: str, *known_inis: Mapping[str, Setting]) -> list[Setting]:

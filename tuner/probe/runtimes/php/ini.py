@@ -13,6 +13,7 @@ from typing import NamedTuple, Optional
 from tuner.host.base import Host
 from tuner.httpd.semantics.virtual_hosts import VirtualHosts
 from tuner.model.config import Directive, Problem
+from tuner.model.php import VALUE_DIRECTIVES
 from tuner.model.setting import Origin, Setting, Shadowed
 from tuner.model.units import GIB, KIB, MIB
 from tuner.model.unknown import Fact, Unknown, known
@@ -31,7 +32,6 @@ _QUANTITY = re.compile(r"(-?)(?:0x([0-9a-f]{1,16})|0o?([0-7]{1,20})|([0-9]{1,20}
 _FACTORS = {"k": KIB, "m": MIB, "g": GIB}
 # OPcache sizes its shared memory before Apache's own directives apply.
 _STARTUP_ONLY = ("opcache.memory_consumption", "opcache.max_accelerated_files")
-APACHE_DIRECTIVES = ("php_value", "php_admin_value", "php_flag", "php_admin_flag")
 
 
 class IniLine(NamedTuple):
@@ -144,7 +144,7 @@ def read_mod_php_ini(host: Host, servers: VirtualHosts) -> dict[str, Setting]:
         return {}
     ini = read_mod_php_files(host, servers)
     for directive in config.directives:
-        if directive.name in APACHE_DIRECTIVES and len(directive.args) == 2:
+        if directive.name in VALUE_DIRECTIVES and len(directive.args) == 2:
             key = directive.args[0]
             if key in _KEYS and key not in _STARTUP_ONLY:
                 ini.lines.setdefault(key, []).append(_line(directive))

@@ -9,7 +9,7 @@ from tuner.model.units import counted
 from tuner.model.unknown import Unknown, known
 from tuner.pools.apache import SIZED_MPMS
 from tuner.pools.fpm_routes import pool_uses
-from tuner.rules.apache.serving import is_behind_proxy
+from tuner.rules.apache.serving import is_behind_proxy, may_serve
 from tuner.rules.base import HTTPD, PHP, Context, Results, rule
 from tuner.rules.worker_counts import allocations
 
@@ -40,7 +40,7 @@ def few_workers(ctx: Context) -> Results:
         yield from _in_apache(ctx)
     for use in () if ctx.profile.shared_hosting else pool_uses(ctx.facts):
         limit = use.pool.setting("pm.max_children")
-        is_used = use.referenced or bool(ctx.config.incomplete)
+        is_used = may_serve(ctx, use)
         if is_used and limit.origin and limit.effective == "1" and _is_open(sized.get(use.key)):
             yield Finding(
                 "PHP-FPM runs one request at a time",
